@@ -1,0 +1,1 @@
+//! Batches of values and the kernels that work on them. No PostgreSQL.
