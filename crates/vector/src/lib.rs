@@ -1,1 +1,11 @@
 //! Batches of values and the kernels that work on them. No PostgreSQL.
+
+mod bytes;
+mod cpu;
+mod vector;
+
+pub use bytes::{Bytes, BytesBuilder, Span};
+pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
+
+/// The most rows that a scan puts in one batch.
+pub const BATCH_ROWS: usize = 2048;
