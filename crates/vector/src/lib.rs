@@ -2,6 +2,7 @@
 
 mod bytes;
 mod cpu;
+pub mod key;
 mod vector;
 
 pub use bytes::{Bytes, BytesBuilder, Span};

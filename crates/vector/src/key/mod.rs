@@ -1,0 +1,168 @@
+//! Keys of groups and joins: one normal form for equal values, and hashes that every process agrees on.
+
+mod hash;
+mod numeric;
+
+use std::rc::Rc;
+
+use crate::{Bytes, BytesBuilder, Data, Dictionary, Scalar, Span, Vector};
+
+pub use hash::{combine_hashes, hash_bytes, hash_int};
+
+/// The hash of a NULL key.
+const NULL_HASH: u64 = 0x9ae1_6a3b_2f90_404f;
+
+/// The hash and equality functions of a type that has no normal form. Neither is called with NULL.
+pub trait ForeignKey {
+    fn hash(&self, value: Scalar<'_>) -> u32;
+    fn equal(&self, left: Scalar<'_>, right: Scalar<'_>) -> bool;
+}
+
+/// When two values of a key are equal.
+#[derive(Clone)]
+pub enum KeyKind {
+    Int,
+    /// `-0` equals `0`, and every NaN equals every other.
+    Float,
+    /// `1.0` equals `1.00`.
+    Numeric,
+    Bytes,
+    /// Trailing blanks do not count.
+    PaddedBytes,
+    Foreign(Rc<dyn ForeignKey>),
+}
+
+impl KeyKind {
+    /// Whether two normalized values are equal. NULL equals NULL.
+    #[inline]
+    pub fn equal(&self, left: Scalar<'_>, right: Scalar<'_>) -> bool {
+        match self {
+            Self::Foreign(key) if left != Scalar::Null && right != Scalar::Null => key.equal(left, right),
+            _ => left == right,
+        }
+    }
+
+    #[inline]
+    fn hash(&self, normalized: Scalar<'_>) -> u64 {
+        match (self, normalized) {
+            (_, Scalar::Null) => NULL_HASH,
+            (Self::Foreign(key), value) => hash_int(key.hash(value).into()),
+            (_, Scalar::Int(value)) => hash_int(value),
+            (_, Scalar::Bytes(value)) => hash_bytes(value),
+            _ => unreachable!("a key is hashed before it is normalized"),
+        }
+    }
+}
+
+/// One key column. It keeps the work done for the last dictionary that it met.
+#[derive(Clone)]
+pub struct Key {
+    kind: KeyKind,
+    normalized: Option<(u64, Rc<Dictionary>)>,
+    hashed_dictionary: u64,
+    /// Zero for an entry that no row has referred to yet.
+    entry_hashes: Vec<u64>,
+}
+
+impl Key {
+    pub fn new(kind: KeyKind) -> Self {
+        Self { kind, normalized: None, hashed_dictionary: 0, entry_hashes: Vec::new() }
+    }
+
+    pub fn kind(&self) -> &KeyKind {
+        &self.kind
+    }
+
+    /// The same rows in a form where equal keys are identical: `Int` for integers and floats, else `Bytes`.
+    /// Dictionaries and constants stay what they are, and a foreign key is returned unchanged.
+    pub fn normalize(&mut self, values: &Vector) -> Vector {
+        let data = match (&self.kind, &values.data) {
+            (KeyKind::Int | KeyKind::Bytes | KeyKind::Foreign(_), _) | (_, Data::Null) => return values.clone(),
+            (_, Data::Constant(value)) => Data::Constant(Rc::new(self.normalize(value))),
+            (_, Data::Dictionary { codes, dictionary }) => {
+                Data::Dictionary { codes: codes.clone(), dictionary: self.normalize_dictionary(dictionary) }
+            }
+            (KeyKind::Float, Data::Float(floats)) => Data::Int(Rc::new(floats.iter().map(float_bits).collect())),
+            (KeyKind::PaddedBytes, Data::Bytes(strings)) => Data::Bytes(without_padding(strings)),
+            (KeyKind::Numeric, _) => {
+                let mut normalized = BytesBuilder::default();
+                (0..values.len).for_each(|row| numeric::push_normalized(values.get(row), &mut normalized));
+                Data::Bytes(normalized.finish())
+            }
+            _ => unreachable!("a key's values are not of its kind"),
+        };
+        Vector { len: values.len, data, nulls: values.nulls.clone() }
+    }
+
+    fn normalize_dictionary(&mut self, dictionary: &Dictionary) -> Rc<Dictionary> {
+        if let Some((id, normalized)) = &self.normalized
+            && *id == dictionary.id
+        {
+            return normalized.clone();
+        }
+        let normalized = Dictionary::new(self.normalize(&dictionary.values));
+        self.normalized = Some((dictionary.id, normalized.clone()));
+        normalized
+    }
+
+    /// Folds each row of `normalized` into its hash. Hashes start as zero, before the first key.
+    pub fn hash(&mut self, normalized: &Vector, hashes: &mut [u64]) {
+        let nulls = normalized.nulls.as_deref().map(Vec::as_slice);
+        match (&self.kind, &normalized.data) {
+            (kind, Data::Dictionary { codes, dictionary }) => {
+                if self.hashed_dictionary != dictionary.id {
+                    self.hashed_dictionary = dictionary.id;
+                    self.entry_hashes.clear();
+                    self.entry_hashes.resize(dictionary.values.len, 0);
+                }
+                fold(hashes, nulls, codes.iter(), |&code| {
+                    let hash = &mut self.entry_hashes[code as usize];
+                    if *hash == 0 {
+                        *hash = kind.hash(dictionary.values.get(code as usize));
+                    }
+                    *hash
+                });
+            }
+            (kind, Data::Constant(value)) => {
+                let hash = kind.hash(value.get(0));
+                fold(hashes, nulls, 0..normalized.len, |_| hash);
+            }
+            (KeyKind::Int | KeyKind::Float, Data::Int(values)) => {
+                fold(hashes, nulls, values.iter(), |&value| hash_int(value));
+            }
+            (KeyKind::Bytes | KeyKind::PaddedBytes | KeyKind::Numeric, Data::Bytes(values)) => {
+                fold(hashes, nulls, values.iter(), hash_bytes);
+            }
+            (kind, _) => fold(hashes, None, 0..normalized.len, |row| kind.hash(normalized.get(row))),
+        }
+    }
+}
+
+#[inline(always)]
+fn fold<T>(
+    hashes: &mut [u64],
+    nulls: Option<&[bool]>,
+    values: impl Iterator<Item = T>,
+    mut hash: impl FnMut(T) -> u64,
+) {
+    let rows = hashes.iter_mut().zip(values);
+    match nulls {
+        None => rows.for_each(|(sum, value)| *sum = combine_hashes(*sum, hash(value))),
+        Some(nulls) => rows.zip(nulls).for_each(|((sum, value), &null)| {
+            *sum = combine_hashes(*sum, if null { NULL_HASH } else { hash(value) });
+        }),
+    }
+}
+
+fn float_bits(value: &f64) -> i64 {
+    // Adding zero turns -0 into 0.
+    (if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits() as i64
+}
+
+fn without_padding(strings: &Bytes) -> Bytes {
+    let spans = strings.spans.iter().zip(strings.iter()).map(|(span, value)| Span {
+        start: span.start,
+        len: value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last as u32 + 1),
+    });
+    Bytes { spans: Rc::new(spans.collect()), buffer: strings.buffer.clone() }
+}
