@@ -36,12 +36,34 @@ pub struct BytesBuilder {
 }
 
 impl BytesBuilder {
+    pub fn with_capacity(rows: usize, bytes: usize) -> Self {
+        Self { spans: Vec::with_capacity(rows), buffer: Vec::with_capacity(bytes) }
+    }
+
     #[inline]
     pub fn push(&mut self, value: &[u8]) {
+        self.push_with(|buffer| buffer.extend_from_slice(value));
+    }
+
+    /// Adds the string that `write` appends to the buffer.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let start = self.buffer.len();
-        assert!(start + value.len() <= u32::MAX as usize, "the values of one batch exceed 4 GB");
-        self.spans.push(Span { start: start as u32, len: value.len() as u32 });
-        self.buffer.extend_from_slice(value);
+        write(&mut self.buffer);
+        assert!(self.buffer.len() <= u32::MAX as usize, "the values of one batch exceed 4 GB");
+        self.spans.push(Span { start: start as u32, len: (self.buffer.len() - start) as u32 });
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        let span = self.spans[row];
+        &self.buffer[span.start as usize..][..span.len as usize]
+    }
+
+    /// The memory that the strings take.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.buffer.len() + self.spans.len() * size_of::<Span>()
     }
 
     pub fn finish(self) -> Bytes {

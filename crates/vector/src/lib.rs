@@ -1,10 +1,15 @@
 //! Batches of values and the kernels that work on them. No PostgreSQL.
 
+mod builder;
 mod bytes;
 mod cpu;
 pub mod key;
+pub mod mask;
+pub mod numeric;
+mod reshape;
 mod vector;
 
+pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span};
 pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
 

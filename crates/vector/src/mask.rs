@@ -1,0 +1,61 @@
+//! Masks, which hold one flag a row, and selections, which list rows.
+
+use std::rc::Rc;
+
+use crate::kernel;
+
+/// The rows that either mask marks. An absent mask marks none.
+pub fn union(left: Option<Rc<Vec<bool>>>, right: Option<Rc<Vec<bool>>>) -> Option<Rc<Vec<bool>>> {
+    match (left, right) {
+        (Some(left), Some(right)) => Some(Rc::new(left.iter().zip(right.iter()).map(|(a, b)| a | b).collect())),
+        (left, right) => left.or(right),
+    }
+}
+
+/// For each byte, the positions of its set bits.
+static SET_BITS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < table.len() {
+        let (mut rest, mut found) = (byte, 0);
+        while rest != 0 {
+            table[byte][found] = rest.trailing_zeros() as u8;
+            rest &= rest - 1;
+            found += 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Multiplying eight flags by this gathers them in the top byte.
+const GATHER_FLAGS: u64 = 0x0102_0408_1020_4080;
+
+kernel! {
+    /// How many rows a mask marks.
+    pub fn count(mask: &[bool]) -> usize {
+        // Sums of bytes, which vectorize best, cannot overflow in runs this short.
+        mask.chunks(128).map(|run| usize::from(run.iter().fold(0u8, |sum, &flag| sum.wrapping_add(flag.into())))).sum()
+    }
+
+    /// The rows that a mask marks, in order.
+    pub fn selection(mask: &[bool]) -> Vec<u32> {
+        let marked = count(mask);
+        if marked == 0 {
+            return Vec::new();
+        }
+        let (groups, rest) = bytemuck::cast_slice::<bool, u8>(mask).as_chunks::<8>();
+        let mut rows = vec![0u32; marked + 8];
+        let (mut found, mut first) = (0, 0u32);
+        for group in groups {
+            let bits = (u64::from_le_bytes(*group).wrapping_mul(GATHER_FLAGS) >> 56) as u8;
+            let positions = SET_BITS[usize::from(bits)].map(|offset| first.wrapping_add(offset.into()));
+            rows[found..found + 8].copy_from_slice(&positions);
+            found += bits.count_ones() as usize;
+            first = first.wrapping_add(8);
+        }
+        rows.truncate(found);
+        rows.extend((first..).zip(rest).filter(|&(_, &flag)| flag != 0).map(|(row, _)| row));
+        rows
+    }
+}

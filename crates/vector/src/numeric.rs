@@ -1,0 +1,187 @@
+//! Converts between scaled integers and the bytes of PostgreSQL's `numeric`, without its length header.
+//!
+//! Those bytes are 16-bit words: a header of one or two words, then digits in base 10,000 from the most significant,
+//! with no zero digit at either end. The header's weight is the power of 10,000 of the first digit.
+
+/// The most decimal places that a scaled integer has.
+pub const MAX_SCALE: u8 = 38;
+
+/// `10^n`, for each `n` that fits.
+pub static POWERS_OF_TEN: [i128; MAX_SCALE as usize + 1] = {
+    let mut powers = [1; MAX_SCALE as usize + 1];
+    let mut n = 1;
+    while n < powers.len() {
+        powers[n] = powers[n - 1] * 10;
+        n += 1;
+    }
+    powers
+};
+
+const BASE: u16 = 10_000;
+const FORM_MASK: u16 = 0xC000;
+const LONG_NEGATIVE: u16 = 0x4000;
+const SHORT: u16 = 0x8000;
+const SPECIAL: u16 = 0xC000;
+const SHORT_NEGATIVE: u16 = 0x2000;
+const SHORT_SCALE_SHIFT: u32 = 7;
+const SHORT_SCALE_MASK: u16 = 0x3F;
+const SHORT_WEIGHT_MASK: u16 = 0x7F;
+
+/// The value as `(units, scale)`. `None` for NaN, the infinities, and values that do not fit.
+#[inline]
+pub fn to_decimal(payload: &[u8]) -> Option<(i128, u8)> {
+    let (words, []) = payload.as_chunks::<2>() else { return None };
+    let header = u16::from_ne_bytes(*words.first()?);
+    let (negative, scale, weight, digits) = match header & FORM_MASK {
+        SPECIAL => return None,
+        SHORT => {
+            // The weight is the low seven bits, in two's complement.
+            let weight = (header << 9) as i16 >> 9;
+            (header & SHORT_NEGATIVE != 0, header >> SHORT_SCALE_SHIFT & SHORT_SCALE_MASK, weight, &words[1..])
+        }
+        form => (form == LONG_NEGATIVE, header & !FORM_MASK, i16::from_ne_bytes(*words.get(1)?), &words[2..]),
+    };
+    let scale = u8::try_from(scale).ok().filter(|&scale| scale <= MAX_SCALE)?;
+    let Some((last, leading)) = digits.split_last() else { return Some((0, scale)) };
+    let last = u16::from_ne_bytes(*last);
+
+    let (head, rest) = leading.split_at(leading.len().min(4));
+    let head = head.iter().fold(0, |sum, digit| sum * u64::from(BASE) + u64::from(u16::from_ne_bytes(*digit)));
+    let mut units = i128::from(head);
+    for digit in rest {
+        units = units.checked_mul(BASE.into())?.checked_add(u16::from_ne_bytes(*digit).into())?;
+    }
+    // The power of ten, in units, of the last digit. Below zero, that digit ends in padding.
+    let exponent = 4 * (i64::from(weight) - leading.len() as i64) + i64::from(scale);
+    let (factor, kept) = match exponent {
+        0.. => (BASE, last),
+        -1 if last % 10 == 0 => (1000, last / 10),
+        -2 if last % 100 == 0 => (100, last / 100),
+        -3 if last % 1000 == 0 => (10, last / 1000),
+        _ => return None,
+    };
+    units = multiply(units, factor.into())?.checked_add(kept.into())?;
+    if exponent > 0 {
+        units = multiply(units, *POWERS_OF_TEN.get(exponent as usize)?)?;
+    }
+    Some((if negative { -units } else { units }, scale))
+}
+
+/// `checked_mul`, without its cost where both factors fit 64 bits.
+#[inline]
+pub fn multiply(left: i128, right: i128) -> Option<i128> {
+    match (i64::try_from(left), i64::try_from(right)) {
+        (Ok(left), Ok(right)) => Some(i128::from(left) * i128::from(right)),
+        _ => left.checked_mul(right),
+    }
+}
+
+/// The same value with `more` decimal places, if it fits.
+#[inline]
+pub fn upscale(units: i128, more: u8) -> Option<i128> {
+    multiply(units, *POWERS_OF_TEN.get(usize::from(more))?)
+}
+
+/// Appends the bytes that PostgreSQL itself makes for `units / 10^scale`.
+#[inline]
+pub fn write_payload(units: i128, scale: u8, out: &mut Vec<u8>) {
+    let digits = Digits::of(units.unsigned_abs(), scale);
+    if u16::from(scale) <= SHORT_SCALE_MASK {
+        let sign = if units < 0 { SHORT_NEGATIVE } else { 0 };
+        let header = SHORT | sign | u16::from(scale) << SHORT_SCALE_SHIFT | digits.weight as u16 & SHORT_WEIGHT_MASK;
+        out.extend_from_slice(&header.to_ne_bytes());
+    } else {
+        let sign = if units < 0 { LONG_NEGATIVE } else { 0 };
+        out.extend_from_slice(&(sign | u16::from(scale)).to_ne_bytes());
+        out.extend_from_slice(&digits.weight.to_ne_bytes());
+    }
+    for digit in digits.significant() {
+        out.extend_from_slice(&digit.to_ne_bytes());
+    }
+}
+
+/// A magnitude in base 10,000, aligned on the decimal point.
+pub(crate) struct Digits {
+    from_least: [u16; 12],
+    count: usize,
+    pub(crate) weight: i16,
+}
+
+impl Digits {
+    #[inline]
+    pub(crate) fn of(magnitude: u128, scale: u8) -> Self {
+        let mut digits = Self { from_least: [0; 12], count: 0, weight: 0 };
+        if magnitude == 0 {
+            return digits;
+        }
+        let (divisor, padding) = [(BASE, 1), (10, 1000), (100, 100), (1000, 10)][usize::from(scale % 4)];
+        let (mut rest, least) = split(magnitude, divisor);
+        digits.push(least * padding);
+        while rest != 0 {
+            let (quotient, digit) = split(rest, BASE);
+            digits.push(digit);
+            rest = quotient;
+        }
+        digits.weight = digits.count as i16 - 1 - i16::from(scale.div_ceil(4));
+        digits
+    }
+
+    #[inline]
+    fn push(&mut self, digit: u16) {
+        self.from_least[self.count] = digit;
+        self.count += 1;
+    }
+
+    /// From the most significant digit to the last that is not zero.
+    #[inline]
+    pub(crate) fn significant(&self) -> impl Iterator<Item = u16> {
+        let digits = &self.from_least[..self.count];
+        let zeros = digits.iter().take_while(|&&digit| digit == 0).count();
+        digits[zeros..].iter().rev().copied()
+    }
+}
+
+/// Quotient and remainder, by a 64-bit division where that is enough.
+#[inline(always)]
+fn split(value: u128, divisor: u16) -> (u128, u16) {
+    match u64::try_from(value) {
+        Ok(narrow) => ((narrow / u64::from(divisor)).into(), (narrow % u64::from(divisor)) as u16),
+        Err(_) => (value / u128::from(divisor), (value % u128::from(divisor)) as u16),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn words(units: i128, scale: u8) -> Vec<u16> {
+        let mut payload = Vec::new();
+        write_payload(units, scale, &mut payload);
+        bytemuck::pod_collect_to_vec(&payload)
+    }
+
+    #[test]
+    fn writes_the_words_that_postgresql_stores() {
+        assert_eq!(words(0, 2), [0x8100]);
+        assert_eq!(words(1_234_550, 2), [0x8101, 1, 2345, 5000]);
+        assert_eq!(words(-5, 5), [0xA2FE, 5000]);
+        assert_eq!(words(100_000_000, 0), [0x8002, 1]);
+    }
+
+    #[test]
+    fn declines_what_is_not_a_scaled_integer() {
+        for words in [&[0xC000u16][..], &[0xD000], &[0x800F, 1], &[0x9476, 1], &[0x807F, 1], &[]] {
+            assert_eq!(to_decimal(bytemuck::cast_slice(words)), None);
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn round_trips(units in -i128::MAX.., shift in 0..127u32, zeros in 0..9u8, scale in 0..=MAX_SCALE) {
+            let units = upscale(units >> shift, zeros).unwrap_or(units);
+            prop_assert_eq!(to_decimal(bytemuck::cast_slice(&words(units, scale))), Some((units, scale)));
+        }
+    }
+}

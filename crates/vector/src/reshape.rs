@@ -1,0 +1,195 @@
+//! Picks, expands and joins the rows of vectors.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::{Batch, Bytes, Data, Decimal, Kind, Vector, VectorBuilder, mask};
+
+/// A way to choose rows, applied alike to each array of a vector.
+trait Pick {
+    fn count(&self) -> usize;
+    fn pick<T: Copy>(&self, values: &[T]) -> Rc<Vec<T>>;
+}
+
+impl Pick for &[u32] {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn pick<T: Copy>(&self, values: &[T]) -> Rc<Vec<T>> {
+        Rc::new(self.iter().map(|&row| values[row as usize]).collect())
+    }
+}
+
+impl Pick for Range<usize> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn pick<T: Copy>(&self, values: &[T]) -> Rc<Vec<T>> {
+        Rc::new(values[self.clone()].to_vec())
+    }
+}
+
+/// The first row, this many times.
+struct Repeat(usize);
+
+impl Pick for Repeat {
+    fn count(&self) -> usize {
+        self.0
+    }
+
+    fn pick<T: Copy>(&self, values: &[T]) -> Rc<Vec<T>> {
+        Rc::new(vec![values[0]; self.0])
+    }
+}
+
+impl<T: Copy> Decimal<T> {
+    fn pick(&self, rows: &impl Pick) -> Self {
+        let shown = self.shown.as_ref().map(|shown| rows.pick(shown));
+        Self { units: rows.pick(&self.units), scale: self.scale, shown }
+    }
+}
+
+impl Vector {
+    fn pick(&self, rows: impl Pick) -> Self {
+        let data = match &self.data {
+            Data::Int(values) => Data::Int(rows.pick(values)),
+            Data::Float(values) => Data::Float(rows.pick(values)),
+            Data::Decimal(values) => Data::Decimal(values.pick(&rows)),
+            Data::WideDecimal(values) => Data::WideDecimal(values.pick(&rows)),
+            Data::Bytes(values) => {
+                Data::Bytes(Bytes { spans: rows.pick(&values.spans), buffer: values.buffer.clone() })
+            }
+            Data::Dictionary { codes, dictionary } => {
+                Data::Dictionary { codes: rows.pick(codes), dictionary: dictionary.clone() }
+            }
+            Data::Constant(_) | Data::Null => self.data.clone(),
+        };
+        Self { len: rows.count(), data, nulls: self.nulls.as_ref().map(|nulls| rows.pick(nulls)) }
+    }
+
+    /// The given rows, in any order and with repeats. Strings and dictionaries stay shared.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        self.pick(rows)
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        if rows.len() == self.len { self.clone() } else { self.pick(rows) }
+    }
+
+    /// The same values, neither as a dictionary nor as a constant. `Data::Null` stays.
+    pub fn flatten(&self) -> Self {
+        match &self.data {
+            Data::Dictionary { dictionary, .. } if dictionary.values.len == 0 => Self::null(self.len),
+            Data::Dictionary { codes, dictionary } => dictionary.values.take(codes).with_nulls(self.nulls.clone()),
+            Data::Constant(value) => value.pick(Repeat(self.len)).with_nulls(self.nulls.clone()),
+            _ => self.clone(),
+        }
+    }
+
+    /// Also makes NULL the rows that `nulls` marks.
+    pub fn with_nulls(mut self, nulls: Option<Rc<Vec<bool>>>) -> Self {
+        self.nulls = mask::union(self.nulls, nulls);
+        self
+    }
+
+    /// Every NULL row, those of `Data::Null` and of NULL dictionary entries included.
+    pub fn null_mask(&self) -> Option<Rc<Vec<bool>>> {
+        match &self.data {
+            Data::Null => Some(Rc::new(vec![true; self.len])),
+            Data::Dictionary { codes, dictionary } => {
+                let entries = dictionary.values.null_mask().map(|entries| codes.as_slice().pick(&entries));
+                mask::union(self.nulls.clone(), entries)
+            }
+            _ => self.nulls.clone(),
+        }
+    }
+
+    /// The rows of all parts, in order. Strings are copied, so the result keeps no large buffer alive; only a
+    /// dictionary that all parts share stays shared.
+    pub fn concat(parts: &[Self]) -> Self {
+        let len = parts.iter().map(|part| part.len).sum();
+        if let Some(joined) = concat_alike(parts, len) {
+            return joined;
+        }
+        let Some(kind) = parts.iter().filter_map(Self::kind).reduce(|a, b| if a == Kind::Bytes { b } else { a }) else {
+            return Self::null(len);
+        };
+        let mut builder = VectorBuilder::with_capacity(kind, len);
+        for part in parts {
+            (0..part.len).for_each(|row| builder.push(part.get(row)));
+        }
+        builder.finish()
+    }
+
+    /// The kind that the vector's form shows. A `numeric` that is held as bytes shows `Kind::Bytes`.
+    pub fn kind(&self) -> Option<Kind> {
+        match &self.data {
+            Data::Int(_) => Some(Kind::Int),
+            Data::Float(_) => Some(Kind::Float),
+            Data::Decimal(_) | Data::WideDecimal(_) => Some(Kind::Numeric),
+            Data::Bytes(_) => Some(Kind::Bytes),
+            Data::Dictionary { dictionary, .. } => dictionary.values.kind(),
+            Data::Constant(value) => value.kind(),
+            Data::Null => None,
+        }
+    }
+}
+
+/// Joins parts that all have the first one's form, array by array.
+fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
+    macro_rules! joined {
+        ($form:pat $(if $same:expr)? => $array:expr) => {{
+            let mut joined = Vec::with_capacity(len);
+            for part in parts {
+                match &part.data {
+                    $form $(if $same)? => joined.extend_from_slice($array),
+                    _ => return None,
+                }
+            }
+            Rc::new(joined)
+        }};
+    }
+    let data = match &parts.first()?.data {
+        Data::Int(_) => Data::Int(joined!(Data::Int(values) => values)),
+        Data::Float(_) => Data::Float(joined!(Data::Float(values) => values)),
+        &Data::Decimal(Decimal { scale, .. }) => {
+            let units = joined!(Data::Decimal(part) if part.scale == scale && part.shown.is_none() => &part.units);
+            Data::Decimal(Decimal { units, scale, shown: None })
+        }
+        Data::Dictionary { dictionary: first, .. } => Data::Dictionary {
+            codes: joined!(Data::Dictionary { codes, dictionary } if dictionary.id == first.id => codes),
+            dictionary: first.clone(),
+        },
+        _ => return None,
+    };
+    let nulls = parts.iter().any(|part| part.nulls.is_some()).then(|| {
+        let mut nulls = Vec::with_capacity(len);
+        for part in parts {
+            match &part.nulls {
+                Some(marks) => nulls.extend_from_slice(marks),
+                None => nulls.resize(nulls.len() + part.len, false),
+            }
+        }
+        Rc::new(nulls)
+    });
+    Some(Vector { len, data, nulls })
+}
+
+impl Batch {
+    pub fn take(&self, rows: &[u32]) -> Self {
+        Self { len: rows.len(), columns: self.columns.iter().map(|column| column.take(rows)).collect() }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self { len: rows.len(), columns: self.columns.iter().map(|column| column.slice(rows.clone())).collect() }
+    }
+
+    /// The rows of batches that have the same columns. See [`Vector::concat`].
+    pub fn concat(parts: &[Self]) -> Self {
+        let width = parts.first().map_or(0, |part| part.columns.len());
+        let column = |n: usize| Vector::concat(&parts.iter().map(|part| part.columns[n].clone()).collect::<Vec<_>>());
+        Self { len: parts.iter().map(|part| part.len).sum(), columns: (0..width).map(column).collect() }
+    }
+}
