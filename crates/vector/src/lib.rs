@@ -8,6 +8,7 @@ pub mod mask;
 pub mod numeric;
 mod reshape;
 mod vector;
+pub mod wire;
 
 pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span};

@@ -1,0 +1,168 @@
+//! Partitions of batches that every process of a node writes, and that are then claimed one by one.
+//!
+//! Batches stay in the team's memory while they fit a budget, and go to temporary files beyond it. Each partition
+//! is a linked list of chunks, so that nothing in memory grows with what is on disk.
+
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+
+use ao_vector::{Batch, wire};
+use bytemuck::{Pod, Zeroable};
+
+use crate::pg::team::{Block, FilePlace, Shareable, Stage, Tasks, Team};
+
+const MIN_BLOCK_BYTES: usize = 16 << 10;
+const MAX_BLOCK_BYTES: usize = 4 << 20;
+
+#[repr(C)]
+struct State {
+    writing: Stage,
+    claims: Tasks,
+    memory: AtomicU64,
+    /// A block with the address of the writer before, then this writer's lists.
+    last_writer: AtomicU64,
+}
+
+// SAFETY: it consists of atomic integers.
+unsafe impl Shareable for State {}
+
+/// Where a chunk is: the link to the next chunk, then a batch. All zeros ends a list.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Link {
+    /// The block's address, or zero for a file.
+    block: u64,
+    file: u64,
+    offset: u64,
+    len: u64,
+}
+
+/// What one process wrote to one partition.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct List {
+    first: Link,
+    rows: u64,
+}
+
+/// One process's handle. Its calls go: `begin`; if that is true, `write` and `finish`; `wait`; then the rest.
+pub struct Exchange {
+    team: Team,
+    state: Block<State>,
+    budget: usize,
+    lists: Vec<List>,
+    /// The block being filled, and how much of it is used.
+    block: Option<(Block<AtomicU8>, usize)>,
+    scratch: Vec<u8>,
+}
+
+impl Exchange {
+    /// Members give the same arguments. `slot` is for [`Team::state`]; `budget` is the memory of all together.
+    pub fn new(team: &Team, slot: usize, partitions: usize, budget: usize) -> Self {
+        let lists = vec![List::zeroed(); partitions];
+        Self { team: team.clone(), state: team.state(slot), budget, lists, block: None, scratch: Vec::new() }
+    }
+
+    /// False if the others have finished writing: the input is used up, and this process must not run it.
+    pub fn begin(&self) -> bool {
+        self.state[0].writing.enter()
+    }
+
+    pub fn write(&mut self, partition: usize, batch: &Batch) {
+        self.scratch.clear();
+        self.scratch.extend_from_slice(bytemuck::bytes_of(&self.lists[partition].first));
+        wire::write(batch, &mut self.scratch);
+        let first = self.keep_in_memory().unwrap_or_else(|| {
+            let FilePlace { file, offset } = self.team.append(&self.scratch);
+            Link { block: 0, file: file.into(), offset, len: self.scratch.len() as u64 }
+        });
+        self.lists[partition] = List { first, rows: self.lists[partition].rows + batch.len as u64 };
+    }
+
+    fn keep_in_memory(&mut self) -> Option<Link> {
+        let len = self.scratch.len();
+        if self.block.as_ref().is_none_or(|(block, used)| block.len() - used < len) {
+            let last = self.block.as_ref().map_or(0, |(block, _)| block.len());
+            let size = (last * 2).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES).min(self.budget / 8).max(len) as u64;
+            let reserve = |used| (used + size <= self.budget as u64).then_some(used + size);
+            self.state[0].memory.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).ok()?;
+            self.block = Some((self.team.allocate(size as usize), 0));
+        }
+        let (block, used) = self.block.as_mut()?;
+        block.write(*used, &self.scratch);
+        *used += len;
+        Some(Link { block: block.address(), file: 0, offset: (*used - len) as u64, len: len as u64 })
+    }
+
+    /// Hands what this process wrote to the team.
+    pub fn finish(&mut self) {
+        let lists: &[u8] = bytemuck::cast_slice(&self.lists);
+        let block = self.team.allocate::<AtomicU8>(size_of::<u64>() + lists.len());
+        let previous = self.state[0].last_writer.swap(block.address(), Ordering::AcqRel);
+        block.write(0, &previous.to_ne_bytes());
+        block.write(size_of::<u64>(), lists);
+        self.scratch = Vec::new();
+        self.state[0].writing.leave(&self.team);
+    }
+
+    /// Waits until all who began have finished. They must not return a row to their parent in between.
+    pub fn wait(&self) {
+        self.state[0].writing.wait(&self.team);
+    }
+
+    /// A partition that no other process gets.
+    pub fn claim(&self) -> Option<usize> {
+        self.state[0].claims.claim(self.lists.len())
+    }
+
+    /// The batches of a partition, in no particular order. It can be read again, and by any process.
+    pub fn read(&self, partition: usize) -> Partition {
+        let mut reader = Partition { team: self.team.clone(), rows: 0, pending: Vec::new(), scratch: Vec::new() };
+        let mut address = self.state[0].last_writer.load(Ordering::Acquire);
+        while address != 0 {
+            let block = self.team.block::<AtomicU8>(address);
+            let (previous, lists) = block.read(0..block.len()).split_at(size_of::<u64>());
+            let list = bytemuck::cast_slice::<u8, List>(lists)[partition];
+            reader.rows += list.rows;
+            reader.pending.push(list.first);
+            address = bytemuck::pod_read_unaligned(previous);
+        }
+        reader
+    }
+}
+
+/// Reads one partition.
+pub struct Partition {
+    team: Team,
+    rows: u64,
+    pending: Vec<Link>,
+    scratch: Vec<u8>,
+}
+
+impl Partition {
+    /// The rows of the whole partition.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    fn open(pending: &mut Vec<Link>, chunk: &[u8]) -> Batch {
+        let (next, batch) = chunk.split_at(size_of::<Link>());
+        pending.push(bytemuck::pod_read_unaligned(next));
+        wire::read(batch)
+    }
+}
+
+impl Iterator for Partition {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        pgrx::check_for_interrupts!();
+        let link = std::iter::from_fn(|| self.pending.pop()).find(|link| link.len > 0)?;
+        if link.block == 0 {
+            self.scratch.resize(link.len as usize, 0);
+            self.team.read(FilePlace { file: link.file as u32, offset: link.offset }, &mut self.scratch);
+            return Some(Self::open(&mut self.pending, &self.scratch));
+        }
+        let block = self.team.block::<AtomicU8>(link.block);
+        Some(Self::open(&mut self.pending, block.read(link.offset as usize..(link.offset + link.len) as usize)))
+    }
+}

@@ -1,0 +1,3 @@
+//! Custom scan nodes that pass batches to each other.
+
+mod exchange;
