@@ -4,3 +4,10 @@ mod executor;
 mod pg;
 
 pgrx::pg_module_magic!();
+
+#[unsafe(no_mangle)]
+extern "C-unwind" fn _PG_init() {
+    pg::guard(|| {
+        // Each module installs its own hooks and settings.
+    });
+}

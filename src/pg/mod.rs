@@ -1,3 +1,11 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 
+mod arena;
+pub mod datum;
+pub mod error;
+pub mod relation;
+mod snapshot;
 pub mod team;
+
+pub use error::{Error, check_for_interrupts, guard};
+pub use snapshot::Snapshot;

@@ -1,0 +1,183 @@
+//! Open relations and their tuple descriptors.
+
+use std::ffi::CStr;
+
+use ao_format::Orientation;
+use ao_vector::{Scalar, Vector};
+use pgrx::pg_sys::{self, Oid};
+
+use super::datum::ValueType;
+
+/// The callbacks of the two access methods. A relation is recognised by which of them it points at.
+static mut METHODS: [*const pg_sys::TableAmRoutine; 2] = [std::ptr::null(); 2];
+
+pub fn register_method(orientation: Orientation, routine: *const pg_sys::TableAmRoutine) {
+    // SAFETY: the backend has one thread.
+    unsafe { METHODS[usize::from(orientation == Orientation::Column)] = routine };
+}
+
+/// A relation that someone else keeps open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Relation(pg_sys::Relation);
+
+/// Names one generation of a relation's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileKey {
+    pub tablespace: Oid,
+    pub number: Oid,
+    pub temporary: bool,
+}
+
+impl Relation {
+    /// # Safety
+    /// The relation must stay open for as long as the result, or a copy of it, is used.
+    pub unsafe fn new(raw: pg_sys::Relation) -> Self {
+        Self(raw)
+    }
+
+    /// Runs `body` on a relation that the transaction has locked already. An error leaves closing it to the abort.
+    pub fn with<R>(oid: Oid, body: impl FnOnce(Self) -> R) -> R {
+        // SAFETY: the relation is open for the length of the call.
+        unsafe {
+            let raw = pg_sys::relation_open(oid, pg_sys::NoLock as i32);
+            let result = body(Self(raw));
+            pg_sys::relation_close(raw, pg_sys::NoLock as i32);
+            result
+        }
+    }
+
+    pub fn raw(self) -> pg_sys::Relation {
+        self.0
+    }
+
+    #[inline]
+    pub fn data<'a>(self) -> &'a pg_sys::RelationData {
+        // SAFETY: the relation is open.
+        unsafe { &*self.0 }
+    }
+
+    #[inline]
+    pub fn class<'a>(self) -> &'a pg_sys::FormData_pg_class {
+        // SAFETY: an open relation has its catalog row.
+        unsafe { &*self.data().rd_rel }
+    }
+
+    pub fn oid(self) -> Oid {
+        self.data().rd_id
+    }
+
+    pub fn name(self) -> String {
+        // SAFETY: a name ends with a zero byte.
+        unsafe { CStr::from_ptr(self.class().relname.data.as_ptr()) }.to_string_lossy().into_owned()
+    }
+
+    /// `None` for a relation of any other access method.
+    #[inline]
+    pub fn orientation(self) -> Option<Orientation> {
+        // SAFETY: the backend has one thread.
+        let [row, column] = unsafe { METHODS };
+        match self.data().rd_tableam {
+            routine if routine.is_null() => None,
+            routine if routine == row => Some(Orientation::Row),
+            routine if routine == column => Some(Orientation::Column),
+            _ => None,
+        }
+    }
+
+    pub fn is_ao(self) -> bool {
+        self.orientation().is_some()
+    }
+
+    #[inline]
+    pub fn descriptor(self) -> Descriptor {
+        Descriptor(self.data().rd_att)
+    }
+
+    pub fn types(self) -> Vec<ValueType> {
+        self.descriptor().types()
+    }
+
+    #[inline]
+    pub fn file_key(self) -> FileKey {
+        #[cfg(feature = "pg15")]
+        let (tablespace, number) = (self.data().rd_node.spcNode, self.data().rd_node.relNode);
+        #[cfg(not(feature = "pg15"))]
+        let (tablespace, number) = (self.data().rd_locator.spcOid, self.data().rd_locator.relNumber);
+        FileKey { tablespace, number, temporary: self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP }
+    }
+
+    /// Whether this transaction made the relation's present files.
+    pub fn has_new_files(self) -> bool {
+        #[cfg(feature = "pg15")]
+        let renewed_in = self.data().rd_firstRelfilenodeSubid;
+        #[cfg(not(feature = "pg15"))]
+        let renewed_in = self.data().rd_firstRelfilelocatorSubid;
+        self.data().rd_createSubid != 0 || renewed_in != 0
+    }
+
+    /// Under `wal_level = minimal`, new files are synced at commit instead.
+    #[inline]
+    pub fn needs_wal(self) -> bool {
+        // SAFETY: the backend has one thread.
+        let replicating = unsafe { pg_sys::wal_level } > pg_sys::WalLevel::WAL_LEVEL_MINIMAL as i32;
+        self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT && (replicating || !self.has_new_files())
+    }
+}
+
+/// The columns of a relation or a slot. `column` is always the attribute number less one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Descriptor(pg_sys::TupleDesc);
+
+impl Descriptor {
+    /// # Safety
+    /// The descriptor must stay alive for as long as the result, or a copy of it, is used.
+    pub unsafe fn new(raw: pg_sys::TupleDesc) -> Self {
+        Self(raw)
+    }
+
+    #[inline]
+    pub fn attributes<'a>(self) -> &'a [pg_sys::FormData_pg_attribute] {
+        // SAFETY: a descriptor is followed by its attributes; since 18, after their compact forms.
+        unsafe {
+            let count = (*self.0).natts as usize;
+            #[cfg(feature = "pg18")]
+            let first = (*self.0).compact_attrs.as_ptr().add(count).cast();
+            #[cfg(not(feature = "pg18"))]
+            let first = (*self.0).attrs.as_ptr();
+            std::slice::from_raw_parts(first, count)
+        }
+    }
+
+    #[inline]
+    pub fn columns(self) -> usize {
+        self.attributes().len()
+    }
+
+    #[inline]
+    pub fn is_dropped(self, column: usize) -> bool {
+        self.attributes()[column].attisdropped
+    }
+
+    #[inline]
+    pub fn value_type(self, column: usize) -> ValueType {
+        let attribute = &self.attributes()[column];
+        ValueType::new(attribute.atttypid, attribute.attlen, attribute.attbyval)
+    }
+
+    pub fn types(self) -> Vec<ValueType> {
+        (0..self.columns()).map(|column| self.value_type(column)).collect()
+    }
+
+    /// What a column holds in rows stored before it was added, as a vector of one row.
+    pub fn missing_value(self, column: usize) -> Vector {
+        let (mut is_null, mut scratch) = (true, Vec::new());
+        if self.is_dropped(column) {
+            return Vector::constant(Scalar::Null, 1);
+        }
+        // SAFETY: the column exists, and its missing value is of its type.
+        unsafe {
+            let datum = pg_sys::getmissingattr(self.0, column as i32 + 1, &mut is_null);
+            Vector::constant(self.value_type(column).scalar(datum, is_null, &mut scratch), 1)
+        }
+    }
+}
