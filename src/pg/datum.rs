@@ -92,7 +92,7 @@ impl ValueType {
     #[inline]
     pub unsafe fn push(self, datum: Datum, is_null: bool, builder: &mut VectorBuilder) {
         // SAFETY: the builder copies the value at once.
-        builder.push(unsafe { self.scalar(datum, is_null, &mut Vec::new()) });
+        unsafe { builder.push(self.scalar(datum, is_null, &mut Vec::new())) };
     }
 
     /// Makes a datum, which lasts until the arena is reset.
@@ -105,7 +105,7 @@ impl ValueType {
             (Self::Float8, Scalar::Float(value)) => Datum::from(value.to_bits()),
             (Self::Numeric, Scalar::Decimal { units, scale }) => numeric_datum(units, scale, arena),
             (Self::Numeric | Self::Varlena, Scalar::Bytes(payload)) => varlena_datum(payload, arena),
-            (Self::Fixed { bytes }, Scalar::Bytes(value)) if value.len() == bytes.into() => {
+            (Self::Fixed { bytes }, Scalar::Bytes(value)) if value.len() == usize::from(bytes) => {
                 Datum::from(copy_with_margins(0, value, 0, arena))
             }
             (Self::CString, Scalar::Bytes(value)) => {
