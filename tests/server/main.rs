@@ -1,0 +1,4 @@
+//! Tests that drive real servers: one module for each concern.
+
+mod harness;
+mod regress;
