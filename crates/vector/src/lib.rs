@@ -3,6 +3,7 @@
 mod builder;
 mod bytes;
 mod cpu;
+pub mod join;
 pub mod key;
 pub mod mask;
 pub mod numeric;

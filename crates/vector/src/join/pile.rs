@@ -1,0 +1,130 @@
+//! Collects batches into one, and knows how much memory they take.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::{Batch, Data, Dictionary, Span, Vector};
+
+/// What a vector costs besides its values.
+const VECTOR_OVERHEAD: usize = 128;
+
+#[derive(Default)]
+pub struct Pile {
+    batches: Vec<Batch>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Pile {
+    pub fn push(&mut self, mut batch: Batch) {
+        for column in &mut batch.columns {
+            if pins_unused_bytes(column) {
+                *column = Vector::concat(&[column.flatten()]);
+            }
+            self.bytes += VECTOR_OVERHEAD + memory(column);
+        }
+        self.rows += batch.len;
+        self.batches.push(batch);
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn batches(&self) -> &[Batch] {
+        &self.batches
+    }
+
+    /// All rows in order, in `width` columns, of which those that are not `wanted` are NULL. Empties the pile.
+    pub fn take(&mut self, width: usize, wanted: impl Fn(usize) -> bool) -> Batch {
+        let Self { mut batches, rows, .. } = std::mem::take(self);
+        // Column by column, so that only one is ever held twice.
+        let columns = (0..width).map(|column| {
+            let parts = batches.iter_mut().map(|batch| std::mem::replace(&mut batch.columns[column], Vector::null(0)));
+            let parts: Vec<Vector> = parts.collect();
+            if wanted(column) { concat(&parts, rows) } else { Vector::null(rows) }
+        });
+        Batch { len: rows, columns: columns.collect() }
+    }
+}
+
+fn string_bytes(spans: &[Span]) -> usize {
+    spans.iter().map(|span| span.len as usize).sum()
+}
+
+/// Whether keeping the vector keeps far more than its rows need. A dictionary that others use is there anyway.
+fn pins_unused_bytes(vector: &Vector) -> bool {
+    match &vector.data {
+        Data::Bytes(strings) => strings.buffer.len() > 2 * string_bytes(&strings.spans),
+        Data::Dictionary { dictionary, .. } => Rc::strong_count(dictionary) == 1 && dictionary.values.len > vector.len,
+        _ => false,
+    }
+}
+
+/// The bytes that the rows will take once joined to others.
+fn memory(vector: &Vector) -> usize {
+    let values = match &vector.data {
+        Data::Int(_) | Data::Float(_) | Data::Decimal(_) => vector.len * size_of::<i64>(),
+        Data::WideDecimal(_) => vector.len * size_of::<i128>(),
+        Data::Bytes(strings) => vector.len * size_of::<Span>() + string_bytes(&strings.spans),
+        Data::Dictionary { codes, dictionary } => match &dictionary.values.data {
+            Data::Bytes(entries) => {
+                codes.iter().map(|&code| size_of::<Span>() + entries.spans[code as usize].len as usize).sum()
+            }
+            _ => vector.len * size_of::<i64>(),
+        },
+        Data::Constant(value) => vector.len * memory(value),
+        Data::Null => 0,
+    };
+    values + vector.nulls.as_ref().map_or(0, |nulls| nulls.len())
+}
+
+/// Like [`Vector::concat`], but strings stay codes where their dictionaries together are small, and other values
+/// never do.
+pub(super) fn concat(parts: &[Vector], rows: usize) -> Vector {
+    if let Some(merged) = merge_dictionaries(parts, rows) {
+        return merged;
+    }
+    match parts {
+        [only] => only.flatten(),
+        _ => Vector::concat(&parts.iter().map(Vector::flatten).collect::<Vec<_>>()),
+    }
+}
+
+fn merge_dictionaries(parts: &[Vector], rows: usize) -> Option<Vector> {
+    let mut dictionaries: Vec<&Rc<Dictionary>> = Vec::new();
+    let mut first_codes = HashMap::with_hasher(foldhash::fast::FixedState::default());
+    let mut entries = 0;
+    let mut shifted = Vec::with_capacity(parts.len());
+    for part in parts {
+        let Data::Dictionary { codes, dictionary } = &part.data else { return None };
+        let first_code = *first_codes.entry(dictionary.id).or_insert_with(|| {
+            dictionaries.push(dictionary);
+            entries += dictionary.values.len;
+            entries - dictionary.values.len
+        });
+        if !matches!(dictionary.values.data, Data::Bytes(_)) || (dictionaries.len() > 1 && entries > rows / 2) {
+            return None;
+        }
+        shifted.push((codes, first_code as u32, part));
+    }
+    let dictionary = match dictionaries[..] {
+        [] => return None,
+        [only] => only.clone(),
+        _ => Dictionary::new(Vector::concat(&dictionaries.iter().map(|each| each.values.clone()).collect::<Vec<_>>())),
+    };
+    let recoded = shifted.into_iter().map(|(codes, first_code, part)| {
+        let codes =
+            if first_code == 0 { codes.clone() } else { Rc::new(codes.iter().map(|c| c + first_code).collect()) };
+        Vector {
+            len: part.len,
+            data: Data::Dictionary { codes, dictionary: dictionary.clone() },
+            nulls: part.nulls.clone(),
+        }
+    });
+    Some(Vector::concat(&recoded.collect::<Vec<_>>()))
+}

@@ -1,0 +1,236 @@
+//! Joins one batch to a table.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Array, Encoder, Index, JoinKind, Store};
+use crate::{BATCH_ROWS, Batch, Vector, mask};
+
+/// Where a column of joined rows comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Probe(usize),
+    Build(usize),
+}
+
+/// The join conditions besides the keys: given pairs of rows, it returns those that satisfy them.
+pub type Condition<'a> = &'a mut dyn FnMut(&Batch) -> Vec<u32>;
+
+/// What a join does.
+pub struct Shape {
+    pub kind: JoinKind,
+    pub probe_keys: Encoder,
+    pub build_keys: Encoder,
+    /// The columns that the condition sees, if there is one. An absent column is NULL.
+    pub tested: Option<Vec<Option<Source>>>,
+    /// The columns that the join returns.
+    pub returned: Vec<Option<Source>>,
+}
+
+impl Shape {
+    /// Whether a build column is ever read from the table.
+    pub fn stores(&self, column: usize) -> bool {
+        let compared = !self.build_keys.is_exact() && column < self.build_keys.key_count();
+        compared || self.tested.iter().flatten().chain(&self.returned).any(|&used| used == Some(Source::Build(column)))
+    }
+
+    /// Whether rows with the same code always match.
+    fn trusts_codes(&self) -> bool {
+        self.build_keys.is_exact() && self.tested.is_none()
+    }
+}
+
+/// The build side, complete.
+pub struct Table {
+    pub rows: usize,
+    pub index: Index,
+    pub store: Store,
+    /// Nonzero for each row that has matched. Empty unless the kind of join marks build rows.
+    pub marks: Array<AtomicU8>,
+}
+
+impl Table {
+    /// Those of `rows` that never matched, as the join returns them.
+    pub fn unmatched(&self, shape: &Shape, rows: Range<usize>) -> Batch {
+        let marks = &**self.marks;
+        let rows: Vec<u32> = rows.filter(|&row| marks[row].load(Relaxed) == 0).map(|row| row as u32).collect();
+        assemble(&shape.returned, None, Some((&self.store, &rows)))
+    }
+
+    /// Prepares the table for another probe side.
+    pub fn clear_marks(&self) {
+        self.marks.iter().for_each(|mark| mark.store(0, Relaxed));
+    }
+}
+
+/// Sets a mark. True for the one caller, in any process, who was first.
+fn claim(mark: &AtomicU8) -> bool {
+    mark.load(Relaxed) == 0 && mark.swap(1, Relaxed) == 0
+}
+
+/// Rows of one side or both, side by side. A missing side is NULL.
+fn assemble(columns: &[Option<Source>], probe: Option<(&Batch, &[u32])>, build: Option<(&Store, &[u32])>) -> Batch {
+    let len = probe.map(|(_, rows)| rows.len()).or(build.map(|(_, rows)| rows.len())).unwrap_or(0);
+    if len == 0 {
+        return Batch::default();
+    }
+    let is_whole = |(batch, rows): (&Batch, &[u32])| {
+        len == batch.len && rows.iter().zip(0..).fold(true, |whole, (&row, position)| whole & (row == position))
+    };
+    let whole = probe.is_some_and(is_whole);
+    let columns = columns.iter().map(|source| match (source, probe, build) {
+        (&Some(Source::Probe(column)), Some((batch, _)), _) if whole => batch.columns[column].clone(),
+        (&Some(Source::Probe(column)), Some((batch, rows)), _) => batch.columns[column].take(rows),
+        (&Some(Source::Build(column)), _, Some((store, rows))) => store.take(column, rows),
+        _ => Vector::null(len),
+    });
+    Batch { len, columns: columns.collect() }
+}
+
+/// Probe rows, each with a build row.
+#[derive(Default)]
+struct Pairs {
+    probe: Vec<u32>,
+    build: Vec<u32>,
+}
+
+impl Pairs {
+    fn retain(&mut self, mut keep: impl FnMut(u32, u32) -> bool) {
+        let mut kept = 0;
+        for pair in 0..self.probe.len() {
+            let (probe, build) = (self.probe[pair], self.build[pair]);
+            (self.probe[kept], self.build[kept]) = (probe, build);
+            kept += usize::from(keep(probe, build));
+        }
+        self.probe.truncate(kept);
+        self.build.truncate(kept);
+    }
+
+    fn select(&mut self, pairs: &[u32]) {
+        if pairs.len() < self.probe.len() {
+            self.probe = pairs.iter().map(|&pair| self.probe[pair as usize]).collect();
+            self.build = pairs.iter().map(|&pair| self.build[pair as usize]).collect();
+        }
+    }
+}
+
+/// One batch on its way through a table.
+pub struct Probe {
+    batch: Batch,
+    /// The rows that have candidates left, each with its next.
+    cursors: Pairs,
+    /// The most candidates that a row tries in the next step.
+    quota: usize,
+    /// Empty where the kind of join does not care.
+    matched: Vec<bool>,
+}
+
+impl Probe {
+    pub fn new(batch: Batch, shape: &mut Shape, table: &Table) -> Self {
+        let codes = shape.probe_keys.encode(&batch);
+        let cares = shape.kind.keeps_unmatched_probe_rows() || shape.kind.stops_at_first_match();
+        let mut matched = vec![false; if cares { batch.len } else { 0 }];
+        let mut cursors = Pairs::default();
+        if table.rows == 0 {
+            // Nothing can match.
+        } else if shape.kind.stops_at_first_match() && shape.trusts_codes() {
+            table.index.contains(&codes).into_iter().for_each(|row| matched[row as usize] = true);
+        } else {
+            (cursors.probe, cursors.build) = table.index.find(&codes);
+        }
+        if shape.kind.returns_only_build_rows() && shape.trusts_codes() {
+            // A chain matches as a whole, so only the first to reach it walks it.
+            let marks = &**table.marks;
+            cursors.retain(|_, first| claim(&marks[first as usize]));
+        }
+        Self { batch, cursors, quota: if shape.kind.stops_at_first_match() { 1 } else { BATCH_ROWS }, matched }
+    }
+
+    /// Does a bounded amount of work, and returns its rows, which may be none. `None` once no candidate is left.
+    pub fn step(&mut self, shape: &mut Shape, table: &Table, condition: Condition<'_>) -> Option<Batch> {
+        if self.cursors.probe.is_empty() {
+            return None;
+        }
+        let mut pairs = self.advance(&table.index);
+        let marks = &**table.marks;
+        let unmarked = |build: u32| marks[build as usize].load(Relaxed) == 0;
+        if shape.kind.returns_only_build_rows() && !shape.trusts_codes() {
+            pairs.retain(|_, build| unmarked(build));
+        }
+        table.store.arrange(&mut pairs.probe, &mut pairs.build);
+        self.verify(&mut pairs, shape, &table.store, condition);
+
+        if !self.matched.is_empty() {
+            pairs.probe.iter().for_each(|&row| self.matched[row as usize] = true);
+        }
+        if shape.kind == JoinKind::RightSemi && !shape.trusts_codes() {
+            pairs.retain(|_, build| claim(&marks[build as usize]));
+        } else if shape.kind.marks_build_rows() {
+            // Writing a mark again would take its cache line from the other processes.
+            pairs.build.iter().filter(|&&row| unmarked(row)).for_each(|&row| marks[row as usize].store(1, Relaxed));
+        }
+        Some(match shape.kind {
+            JoinKind::Semi | JoinKind::Anti => {
+                self.cursors.retain(|probe, _| !self.matched[probe as usize]);
+                Batch::default()
+            }
+            JoinKind::RightAnti => Batch::default(),
+            _ => assemble(&shape.returned, Some((&self.batch, &pairs.probe)), Some((&table.store, &pairs.build))),
+        })
+    }
+
+    /// The next candidates of every row, at most a batch of them.
+    fn advance(&mut self, index: &Index) -> Pairs {
+        if !index.has_repeats() {
+            return std::mem::take(&mut self.cursors);
+        }
+        let successors = index.successors();
+        let rounds = self.quota;
+        self.quota = (rounds * 2).min(BATCH_ROWS);
+        let mut pairs = Pairs::default();
+        // A round takes one candidate of each row, so that the cache misses of their chains overlap.
+        for _ in 0..rounds {
+            pairs.probe.extend_from_slice(&self.cursors.probe);
+            pairs.build.extend_from_slice(&self.cursors.build);
+            self.cursors
+                .build
+                .iter_mut()
+                .for_each(|row| *row = successors[*row as usize].load(Relaxed).wrapping_sub(1));
+            self.cursors.retain(|_, build| build != u32::MAX);
+            if self.cursors.probe.is_empty() || pairs.probe.len() + self.cursors.probe.len() > BATCH_ROWS {
+                break;
+            }
+        }
+        pairs
+    }
+
+    /// Keeps the pairs whose keys are equal and that satisfy the condition.
+    fn verify(&self, pairs: &mut Pairs, shape: &mut Shape, store: &Store, condition: Condition<'_>) {
+        if !shape.build_keys.is_exact() && !pairs.probe.is_empty() {
+            let mut equal = vec![true; pairs.probe.len()];
+            for key in 0..shape.build_keys.key_count() {
+                let values = [&self.batch.columns[key].take(&pairs.probe), &store.take(key, &pairs.build)];
+                shape.probe_keys.compare(&mut shape.build_keys, key, values, &mut equal);
+            }
+            pairs.select(&mask::selection(&equal));
+        }
+        if let Some(tested) = shape.tested.as_ref().filter(|_| !pairs.probe.is_empty()) {
+            let candidates = assemble(tested, Some((&self.batch, &pairs.probe)), Some((store, &pairs.build)));
+            pairs.select(&condition(&candidates));
+        }
+    }
+
+    /// Which rows have matched, where the kind of join cares. A join in several passes carries these along.
+    pub fn matched_mut(&mut self) -> &mut [bool] {
+        &mut self.matched
+    }
+
+    /// After the last step: the probe rows that the join returns without a build row.
+    pub fn finish(mut self, shape: &Shape) -> Batch {
+        if shape.kind.keeps_unmatched_probe_rows() {
+            self.matched.iter_mut().for_each(|matched| *matched = !*matched);
+        }
+        assemble(&shape.returned, Some((&self.batch, &mask::selection(&self.matched))), None)
+    }
+}
