@@ -2,6 +2,7 @@
 
 mod executor;
 mod pg;
+mod planner;
 
 pgrx::pg_module_magic!();
 
@@ -9,5 +10,7 @@ pgrx::pg_module_magic!();
 extern "C-unwind" fn _PG_init() {
     pg::guard(|| {
         // Each module installs its own hooks and settings.
+        executor::register_nodes();
+        planner::install_hooks();
     });
 }

@@ -1,3 +1,13 @@
 //! Custom scan nodes that pass batches to each other.
 
 mod exchange;
+pub mod expression;
+pub mod input;
+pub mod node;
+pub mod request;
+
+/// A node closes a batch early once its values take this much.
+pub const BATCH_BYTES: usize = 8 << 20;
+
+/// Lets parallel workers find each kind of node.
+pub fn register_nodes() {}

@@ -3,6 +3,7 @@
 mod arena;
 pub mod datum;
 pub mod error;
+pub mod plan;
 pub mod relation;
 mod snapshot;
 pub mod team;

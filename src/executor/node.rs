@@ -1,0 +1,300 @@
+//! What every vectorized node implements, and how its batches reach a parent of ours or become tuples.
+
+use std::ffi::CStr;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use ao_vector::Batch;
+use pgrx::pg_sys;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::expression::{Filter, Mode, Projection, Scope};
+use super::input::Input;
+use super::request::Request;
+use crate::pg::plan::counters::Counters;
+use crate::pg::plan::custom_path::{self, ChosenPath, NewPath, NodePlan, Provider};
+use crate::pg::plan::custom_state::{Executable, Launch, Sharing};
+use crate::pg::plan::explain::Explain;
+use crate::pg::plan::tuples::{self, Slot, TupleWriter};
+use crate::pg::plan::{Expr, List, Node, Path, PlanState, expr};
+use crate::pg::team::Team;
+
+/// How a kind of node is planned and started.
+pub trait CustomScan: Operator + Sized {
+    /// What `EXPLAIN` calls the node. It starts with "Ao".
+    const NAME: &'static CStr;
+    /// What [`Run::counters`] holds, by position. `EXPLAIN ANALYZE` shows the sums over all processes.
+    const COUNTERS: &'static [Counter] = &[];
+    /// What the planner tells the node, other than expressions.
+    type Settings: Serialize + DeserializeOwned;
+
+    fn plan(path: ChosenPath<Self::Settings>) -> NodePlan<Self::Settings>;
+
+    /// Also called for a plain `EXPLAIN`, so it reads no data.
+    fn begin(start: Start<'_>, settings: Self::Settings) -> Self;
+
+    fn path(path: NewPath<Self::Settings>) -> Path {
+        custom_path::create::<Provided<Self>>(path)
+    }
+
+    fn register() {
+        custom_path::register::<Provided<Self>>();
+    }
+}
+
+/// A running node. Dropping it must call nothing in PostgreSQL, since that also happens after an error.
+pub trait Operator: 'static {
+    /// Rows of [`NodePlan::columns`]. The plan's filter and target list are applied afterwards. A batch may be empty.
+    /// After `None` it is not called again before a rescan.
+    fn next_batch(&mut self, run: &mut Run) -> Option<Batch>;
+
+    /// Starts again, and forgets requests. The node rescans those of its inputs that it will read again.
+    fn rescan(&mut self);
+
+    fn explain(&self, _explain: &Explain, _run: &Run) {}
+
+    /// Takes up a parent's request, whose columns are positions in [`NodePlan::columns`], or declines it.
+    fn accept(&mut self, _request: Request) -> bool {
+        false
+    }
+
+    /// Whether `next_batch` has applied [`Run::filter`] already.
+    fn filters_itself(&self) -> bool {
+        false
+    }
+
+    /// See [`Executable::shared_bytes`].
+    fn shared_bytes(&self) -> usize {
+        0
+    }
+
+    fn share(&mut self, _event: Sharing) {}
+
+    /// See [`Executable::end`].
+    fn end(&mut self) {}
+}
+
+/// A line of `EXPLAIN ANALYZE`.
+pub enum Counter {
+    Total(&'static CStr),
+    /// Left out when it is zero.
+    Rare(&'static CStr),
+    /// With a second line, in a parallel plan, that lists the leader's and each worker's share.
+    ByProcess(&'static CStr, &'static CStr),
+}
+
+/// What a node is made from.
+pub struct Start<'a> {
+    pub state: Node<pg_sys::CustomScanState>,
+    /// Compiles the plan's expressions.
+    pub scope: &'a Scope,
+    /// One for each child path.
+    pub inputs: Vec<Input>,
+    /// [`NodePlan::columns`].
+    pub columns: List<Expr>,
+    /// [`NodePlan::expressions`], now in terms of `columns`.
+    pub expressions: Vec<List<Expr>>,
+    /// For each of `columns`, whether the target list reads it. One that the filter does not read either may be left NULL.
+    pub is_projected: Vec<bool>,
+}
+
+/// What a node works with.
+pub struct Run {
+    /// The processes that share this run of a parallel-aware node. Otherwise, this process alone.
+    pub team: Team,
+    pub counters: Rc<Counters>,
+    pub filter: Filter,
+    /// Whether the filter may raise errors now.
+    pub mode: Mode,
+}
+
+struct Provided<T>(PhantomData<T>);
+
+impl<T: CustomScan> Provider for Provided<T> {
+    const NAME: &'static CStr = T::NAME;
+    type Settings = T::Settings;
+
+    fn plan(path: ChosenPath<T::Settings>) -> NodePlan<T::Settings> {
+        T::plan(path)
+    }
+
+    fn launch(launch: Launch, settings: T::Settings) -> Box<dyn Executable> {
+        Box::new(Driver::new(launch, T::COUNTERS, |start| Box::new(T::begin(start, settings))))
+    }
+}
+
+/// Runs an operator, and applies its plan's filter and target list.
+pub(super) struct Driver {
+    operator: Box<dyn Operator>,
+    plan: Node<pg_sys::CustomScan>,
+    state: Node<pg_sys::CustomScanState>,
+    counters: &'static [Counter],
+    scope: Scope,
+    run: Run,
+    projection: Projection,
+    is_done: bool,
+    output: Option<TupleOutput>,
+}
+
+/// The batch whose rows are being returned as tuples.
+///
+/// A parent of PostgreSQL's may stop after any row, and heap would then not have evaluated the rest. So the batch is
+/// worked on only as far as no error is raised, and PostgreSQL does the remainder as each row is asked for.
+struct TupleOutput {
+    batch: Batch,
+    next_row: usize,
+    progress: Progress,
+    columns: TupleWriter,
+    results: TupleWriter,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Unfiltered,
+    Filtered,
+    Projected,
+}
+
+impl Driver {
+    fn new(launch: Launch, counters: &'static [Counter], begin: impl FnOnce(Start<'_>) -> Box<dyn Operator>) -> Self {
+        let Launch { plan, state } = launch;
+        let scope = Scope::new(state.base());
+        let columns = expr::of_entries(plan.custom_scan_tlist());
+        let filter = Filter::new(plan.base().qual(), &scope);
+        let projection = Projection::new(expr::of_entries(plan.base().targetlist()), &scope);
+        let operator = begin(Start {
+            state,
+            scope: &scope,
+            inputs: state.custom_ps().iter().map(Input::new).collect(),
+            columns,
+            expressions: plan.custom_exprs().iter().collect(),
+            is_projected: projection.reads(columns.len()),
+        });
+        let run = Run { team: Team::alone(), counters: Counters::new(counters.len()), filter, mode: Mode::Raise };
+        Self { operator, plan, state, counters, scope, run, projection, is_done: false, output: None }
+    }
+
+    fn state(&self) -> PlanState {
+        self.state.base()
+    }
+
+    /// The operator's next rows that are left after the filter, as far as `mode` lets that go.
+    fn next_filtered(&mut self, mode: Mode) -> Option<Batch> {
+        self.run.mode = mode;
+        while !self.is_done {
+            crate::pg::check_for_interrupts();
+            match self.operator.next_batch(&mut self.run) {
+                None => self.is_done = true,
+                Some(batch) => {
+                    let batch = if self.operator.filters_itself() { batch } else { self.run.filter.apply(batch, mode) };
+                    self.state().count_filtered(self.run.filter.take_removed());
+                    if batch.len > 0 {
+                        return Some(batch);
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    pub(super) fn next_batch(&mut self) -> Option<Batch> {
+        self.next_filtered(Mode::Raise).map(|batch| self.projection.evaluate(batch))
+    }
+
+    pub(super) fn accept(&mut self, request: Request) -> bool {
+        let sees_filter = self.operator.filters_itself() || self.run.filter.is_empty();
+        request.through(&self.projection, sees_filter).is_some_and(|request| self.operator.accept(request))
+    }
+
+    #[inline(never)]
+    fn refill_output(&mut self) -> Option<()> {
+        let batch = self.next_filtered(Mode::Decline)?;
+        let (batch, progress) = if self.run.filter.is_unfinished() {
+            (batch, Progress::Unfiltered)
+        } else {
+            self.projection.try_evaluate(&batch).map_or((batch, Progress::Filtered), |done| (done, Progress::Projected))
+        };
+        let (columns, results) = match self.output.take() {
+            Some(output) => (output.columns, output.results),
+            None => (TupleWriter::of_columns(self.state, self.plan), TupleWriter::of_results(self.state)),
+        };
+        self.output = Some(TupleOutput { batch, next_row: 0, progress, columns, results });
+        Some(())
+    }
+}
+
+impl Executable for Driver {
+    fn next_tuple(&mut self) -> Option<Slot> {
+        loop {
+            let Some(output) = self.output.as_mut().filter(|output| output.next_row < output.batch.len) else {
+                self.refill_output()?;
+                continue;
+            };
+            let row = output.next_row;
+            output.next_row += 1;
+            if output.progress == Progress::Projected {
+                return Some(output.results.write(&output.batch.columns, row));
+            }
+            let columns = output.columns.write(&output.batch.columns, row);
+            if let Some(slot) =
+                tuples::filter_and_project(self.state.base(), columns, output.progress == Progress::Filtered)
+            {
+                return Some(slot);
+            }
+            crate::pg::check_for_interrupts();
+        }
+    }
+
+    fn rescan(&mut self) {
+        self.scope.forget_parameters();
+        self.is_done = false;
+        if let Some(output) = &mut self.output {
+            output.batch = Batch::default();
+        }
+        self.operator.rescan();
+    }
+
+    fn explain(&self, explain: &Explain) {
+        self.operator.explain(explain, &self.run);
+        explain.expressions(c"Row by Row", self.scope.interpreted());
+        if !explain.is_analyze() {
+            return;
+        }
+        for (index, counter) in self.counters.iter().enumerate() {
+            let shares = self.run.counters.by_process(index);
+            match (counter, shares.iter().sum()) {
+                (Counter::Rare(_), 0) => {}
+                (Counter::Total(label) | Counter::Rare(label) | Counter::ByProcess(label, _), total) => {
+                    explain.number(label, None, total);
+                }
+            }
+            if let (Counter::ByProcess(_, label), 2..) = (counter, shares.len()) {
+                explain.list(label, shares.iter().map(|share| share.to_string().into_bytes()));
+            }
+        }
+        if let spilled @ 1.. = self.run.team.spilled_bytes() {
+            explain.number(c"Disk Usage", Some(c"kB"), spilled.div_ceil(1024));
+        }
+    }
+
+    fn team(&mut self) -> &mut Team {
+        &mut self.run.team
+    }
+
+    fn counters(&self) -> &Rc<Counters> {
+        &self.run.counters
+    }
+
+    fn shared_bytes(&self) -> usize {
+        self.operator.shared_bytes()
+    }
+
+    fn share(&mut self, event: Sharing) {
+        self.operator.share(event);
+    }
+
+    fn end(&mut self) {
+        self.operator.end();
+    }
+}

@@ -1,0 +1,54 @@
+//! What a node may ask of the nodes below it, so that they do less.
+
+use std::rc::Rc;
+
+use ao_format::BlockSummary;
+use ao_vector::Vector;
+
+use super::expression::Projection;
+
+/// A test of one column that is known only at run time, and may tighten as rows pass. It is a hint: rows that fail it
+/// may still arrive.
+pub trait RuntimeFilter {
+    /// Whether any row of the block may be wanted.
+    fn may_match(&self, block: &BlockSummary) -> bool;
+
+    /// Whether [`Self::select`] is worth reading the column for.
+    fn is_active(&self) -> bool;
+
+    /// The rows that may be wanted, in order. `None` keeps all.
+    fn select(&self, values: &Vector) -> Option<Vec<u32>>;
+}
+
+/// Is given a count of rows, and a summary of exactly those rows for each column asked for. Returns whether it has
+/// accounted for them; if not, they come as batches.
+pub type SummarySink = Rc<dyn Fn(u32, &[BlockSummary]) -> bool>;
+
+/// It is made before the first batch, and holds until the next rescan.
+#[derive(Clone)]
+pub enum Request {
+    Filter {
+        column: usize,
+        filter: Rc<dyn RuntimeFilter>,
+    },
+    /// Offer runs of rows that are all visible and all pass the filter to `sink`, instead of reading them.
+    Summaries {
+        columns: Vec<usize>,
+        sink: SummarySink,
+    },
+}
+
+impl Request {
+    /// The same request in terms of a projection's input. `sees_filter` says whether whoever takes it up knows of
+    /// every filter between itself and that projection.
+    pub(super) fn through(self, projection: &Projection, sees_filter: bool) -> Option<Self> {
+        Some(match self {
+            Self::Filter { column, filter } => Self::Filter { column: projection.source(column)?, filter },
+            Self::Summaries { .. } if !sees_filter || projection.can_fail() => return None,
+            Self::Summaries { columns, sink } => {
+                let columns = columns.into_iter().map(|column| projection.source(column)).collect::<Option<_>>()?;
+                Self::Summaries { columns, sink }
+            }
+        })
+    }
+}

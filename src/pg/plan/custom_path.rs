@@ -1,0 +1,194 @@
+//! Custom paths, and the plans that they become.
+
+use std::ffi::{CStr, CString};
+use std::marker::PhantomData;
+
+use pgrx::pg_sys;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::custom_state::{self, Executable, Launch};
+use super::{Expr, List, Node, Path, Plan, Raw, Rel, Root, Target, expr};
+use crate::pg::guard;
+
+/// A kind of custom scan node.
+pub trait Provider: 'static {
+    /// What `EXPLAIN` calls the node.
+    const NAME: &'static CStr;
+    /// What the planner tells the node, other than expressions.
+    type Settings: Serialize + DeserializeOwned;
+
+    fn plan(path: ChosenPath<Self::Settings>) -> NodePlan<Self::Settings>;
+
+    fn launch(launch: Launch, settings: Self::Settings) -> Box<dyn Executable>;
+}
+
+/// A path to offer to the planner. It can always project.
+pub struct NewPath<S> {
+    pub rel: Rel,
+    pub target: Target,
+    pub param_info: Option<Node<pg_sys::ParamPathInfo>>,
+    pub pathkeys: List<Node<pg_sys::PathKey>>,
+    pub rows: f64,
+    pub startup_cost: f64,
+    pub total_cost: f64,
+    /// Whether the node shares state with its copies in other processes.
+    pub parallel_aware: bool,
+    pub parallel_safe: bool,
+    pub parallel_workers: i32,
+    pub children: Vec<Path>,
+    /// Handed to [`Provider::plan`].
+    pub expressions: Vec<List<Expr>>,
+    pub settings: S,
+}
+
+/// The path that the planner chose.
+pub struct ChosenPath<S> {
+    pub root: Root,
+    pub path: Path,
+    /// A base relation's restrictions, in the order in which PostgreSQL would test them.
+    pub clauses: List<Node<pg_sys::RestrictInfo>>,
+    /// Each has exactly the target of its path.
+    pub children: List<Plan>,
+    pub expressions: Vec<List<Expr>>,
+    pub settings: S,
+}
+
+/// What a path becomes.
+pub struct NodePlan<S> {
+    /// The range table index of the table that the node reads itself, or 0.
+    pub table: pg_sys::Index,
+    /// The node's own columns. The path's target, `filter` and `expressions` must follow from them: in the finished
+    /// plan, each part of those that equals a column has become a reference to it.
+    pub columns: List<Expr>,
+    pub filter: List<Expr>,
+    pub expressions: Vec<List<Expr>>,
+    pub settings: S,
+}
+
+struct Methods<P>(PhantomData<P>);
+
+impl<P: Provider> Methods<P> {
+    const PATH: &'static pg_sys::CustomPathMethods = &pg_sys::CustomPathMethods {
+        CustomName: P::NAME.as_ptr(),
+        PlanCustomPath: Some(plan_path::<P>),
+        ReparameterizeCustomPathByChild: None,
+    };
+    const PLAN: &'static pg_sys::CustomScanMethods =
+        &pg_sys::CustomScanMethods { CustomName: P::NAME.as_ptr(), CreateCustomScanState: Some(create_state::<P>) };
+}
+
+/// Lets parallel workers find the node by its name.
+pub fn register<P: Provider>() {
+    // SAFETY: the table is static.
+    unsafe { pg_sys::RegisterCustomScanMethods(Methods::<P>::PLAN) }
+}
+
+/// The node name of a custom path, whoever provides it.
+pub fn name_of(path: Path) -> Option<&'static CStr> {
+    // SAFETY: every custom path has a static table of methods, with a name.
+    path.cast::<pg_sys::CustomPath>().map(|path| unsafe { CStr::from_ptr((*path.methods).CustomName) })
+}
+
+pub fn create<P: Provider>(new: NewPath<P::Settings>) -> Path {
+    let node = Node::<pg_sys::CustomPath>::zeroed();
+    node.update(|custom| {
+        let path = &mut custom.path;
+        path.pathtype = pg_sys::NodeTag::T_CustomScan;
+        path.parent = new.rel.raw();
+        path.pathtarget = new.target.raw();
+        path.param_info = new.param_info.unwrap_raw();
+        path.pathkeys = new.pathkeys.raw();
+        (path.rows, path.startup_cost, path.total_cost) = (new.rows, new.startup_cost, new.total_cost);
+        path.parallel_aware = new.parallel_aware;
+        path.parallel_safe = new.parallel_safe;
+        path.parallel_workers = new.parallel_workers;
+        #[cfg(feature = "pg18")]
+        {
+            path.disabled_nodes = new.children.iter().map(|child| child.disabled_nodes).sum();
+        }
+        custom.flags = pg_sys::CUSTOMPATH_SUPPORT_PROJECTION;
+        custom.custom_paths = List::from_iter(new.children).raw();
+        custom.custom_private = pack(&new.settings, new.expressions);
+        custom.methods = Methods::<P>::PATH;
+    });
+    node.base()
+}
+
+/// A list that PostgreSQL can copy and send to workers: the settings as text, then the lists of expressions.
+fn pack(settings: &impl Serialize, expressions: Vec<List<Expr>>) -> *mut pg_sys::List {
+    let text = serde_json::to_vec(settings).ok().and_then(|json| CString::new(json).ok()).expect("settings serialize");
+    // SAFETY: the text is copied into PostgreSQL's memory, and the list holds only nodes.
+    unsafe {
+        pg_sys::lcons(pg_sys::makeString(pg_sys::pstrdup(text.as_ptr())).cast(), List::from_iter(expressions).raw())
+    }
+}
+
+/// # Safety
+/// [`pack`] made the list.
+unsafe fn unpack<S: DeserializeOwned>(packed: *mut pg_sys::List) -> (S, Vec<List<Expr>>) {
+    // SAFETY: the first item is a string node, and only the others are read as lists.
+    unsafe {
+        let text = List::<Node<pg_sys::String>>::wrap(packed).get(0).expect("settings come first");
+        let settings = serde_json::from_slice(CStr::from_ptr(text.sval).to_bytes()).expect("settings deserialize");
+        (settings, List::<List<Expr>>::wrap(packed).iter().skip(1).collect())
+    }
+}
+
+unsafe extern "C-unwind" fn plan_path<P: Provider>(
+    root: *mut pg_sys::PlannerInfo,
+    _rel: *mut pg_sys::RelOptInfo,
+    path: *mut pg_sys::CustomPath,
+    target_list: *mut pg_sys::List,
+    clauses: *mut pg_sys::List,
+    children: *mut pg_sys::List,
+) -> *mut pg_sys::Plan {
+    guard(|| {
+        // SAFETY: the arguments are the planner's own, and `create` made the path.
+        let planned = P::plan(unsafe {
+            let (settings, expressions) = unpack((*path).custom_private);
+            let (root, path) = (Node::wrap(root), Node::wrap(path));
+            ChosenPath {
+                root,
+                path,
+                clauses: List::wrap(clauses),
+                children: List::wrap(children),
+                expressions,
+                settings,
+            }
+        });
+        let node = Node::<pg_sys::CustomScan>::zeroed();
+        node.update(|scan| {
+            scan.scan.scanrelid = planned.table;
+            scan.scan.plan.targetlist = target_list;
+            scan.scan.plan.qual = planned.filter.raw();
+            scan.flags = pg_sys::CUSTOMPATH_SUPPORT_PROJECTION;
+            scan.custom_plans = children;
+            scan.custom_exprs = List::from_iter(planned.expressions).raw();
+            scan.custom_private = pack(&planned.settings, Vec::new());
+            scan.custom_scan_tlist = target_entries(planned.columns).raw();
+            scan.methods = Methods::<P>::PLAN;
+        });
+        node.base().raw()
+    })
+}
+
+fn target_entries(columns: List<Expr>) -> List<Node<pg_sys::TargetEntry>> {
+    let entry = |(number, column): (i16, Expr)| {
+        // Finishing a plan may change these in place, so they must not be shared with a child's target list.
+        let column = expr::copy(column);
+        // SAFETY: an entry needs no name.
+        unsafe { Node::wrap(pg_sys::makeTargetEntry(column.raw(), number, std::ptr::null_mut(), false)) }
+    };
+    (1..).zip(columns.iter()).map(entry).collect()
+}
+
+unsafe extern "C-unwind" fn create_state<P: Provider>(_plan: *mut pg_sys::CustomScan) -> *mut pg_sys::Node {
+    guard(|| {
+        custom_state::create(|launch| {
+            // SAFETY: `plan_path` made the plan.
+            let (settings, _) = unsafe { unpack(launch.plan.custom_private) };
+            P::launch(launch, settings)
+        })
+    })
+}

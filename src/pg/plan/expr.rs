@@ -1,0 +1,112 @@
+//! Looks into expressions, and rewrites them.
+
+use std::ffi::c_void;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::{Expr, List, Node, Raw, functions};
+use crate::pg::datum::ValueType;
+use crate::pg::guard;
+
+functions! {
+    pub fn type_of(expr: Expr) -> Oid = exprType;
+    pub fn typmod_of(expr: Expr) -> i32 = exprTypmod;
+    pub fn collation_of(expr: Expr) -> Oid = exprCollation;
+    pub fn equal(left: Expr, right: Expr) -> bool = equal;
+    pub fn copy(expr: Expr) -> Expr = copyObjectImpl;
+    pub fn is_volatile(expr: Expr) -> bool = contain_volatile_functions;
+    pub fn has_subplan(expr: Expr) -> bool = contain_subplans;
+    pub fn is_leakproof(function: Oid) -> bool = get_func_leakproof;
+    /// The clauses that are not one-time filters, or those that are.
+    pub fn bare_clauses(clauses: List<Node<pg_sys::RestrictInfo>>, one_time: bool) -> List<Expr> = extract_actual_clauses;
+    fn make_var(relation: i32, attribute: i16, type_oid: Oid, typmod: i32, collation: Oid, levels_up: u32) -> Expr = makeVar;
+}
+
+pub fn value_type(expr: Expr) -> ValueType {
+    ValueType::of(type_of(expr))
+}
+
+/// A reference to a column of the scan tuple, with the type of `like`.
+pub fn column_reference(column: usize, like: Expr) -> Expr {
+    make_var(pg_sys::INDEX_VAR, column as i16 + 1, type_of(like), typmod_of(like), collation_of(like), 0)
+}
+
+/// The expression without the casts that change no value.
+pub fn without_relabeling(mut expr: Expr) -> Expr {
+    while let Some(relabel) = expr.cast::<pg_sys::RelabelType>() {
+        expr = relabel.arg();
+    }
+    expr
+}
+
+/// In a finished plan, the position of the input column that `expr` merely names.
+pub fn as_column(expr: Expr) -> Option<usize> {
+    usize::try_from(without_relabeling(expr).cast::<pg_sys::Var>()?.varattno - 1).ok()
+}
+
+/// The expressions of a target list.
+pub fn of_entries(entries: List<Node<pg_sys::TargetEntry>>) -> List<Expr> {
+    entries.iter().map(|entry| entry.expr()).collect()
+}
+
+/// Whether `test` holds for the expression or any part of it. Parents come before their children.
+pub fn any(expr: Expr, mut test: impl FnMut(Expr) -> bool) -> bool {
+    type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+
+    unsafe extern "C-unwind" fn visit(node: *mut pg_sys::Node, test: *mut c_void) -> bool {
+        guard(|| {
+            // SAFETY: the walker passes nodes or null, and the `Test` that it was given.
+            unsafe {
+                !node.is_null()
+                    && ((*test.cast::<Test>())(Expr::wrap(node))
+                        || pg_sys::expression_tree_walker(node, Some(visit), test))
+            }
+        })
+    }
+
+    let mut test: Test = &mut test;
+    // SAFETY: `test` outlives the walk.
+    unsafe { visit(expr.unwrap_raw(), (&raw mut test).cast()) }
+}
+
+/// Every `Var` in the expression, repeats included.
+pub fn vars(expr: Expr) -> Vec<Node<pg_sys::Var>> {
+    let mut found = Vec::new();
+    any(expr, |part| {
+        found.extend(part.cast());
+        false
+    });
+    found
+}
+
+/// A copy of the expression, with the outermost parts for which `substitute` has something replaced.
+pub fn replace(expr: Expr, mut substitute: impl FnMut(Expr) -> Option<Expr>) -> Expr {
+    type Substitute<'a> = &'a mut dyn FnMut(Expr) -> Option<Expr>;
+
+    unsafe extern "C-unwind" fn visit(node: *mut pg_sys::Node, substitute: *mut c_void) -> *mut pg_sys::Node {
+        guard(|| {
+            if node.is_null() {
+                return node;
+            }
+            // SAFETY: the mutator passes nodes, and the `Substitute` that it was given. 15 declares the callback without
+            // its arguments, but calls it with them.
+            unsafe {
+                if let Some(replacement) = (*substitute.cast::<Substitute>())(Expr::wrap(node)) {
+                    return replacement.unwrap_raw();
+                }
+                #[cfg(feature = "pg15")]
+                {
+                    let untyped =
+                        std::mem::transmute::<*const (), unsafe extern "C-unwind" fn() -> _>(visit as *const ());
+                    pg_sys::expression_tree_mutator(node, Some(untyped), substitute)
+                }
+                #[cfg(not(feature = "pg15"))]
+                pg_sys::expression_tree_mutator_impl(node, Some(visit), substitute)
+            }
+        })
+    }
+
+    let mut substitute: Substitute = &mut substitute;
+    // SAFETY: `substitute` outlives the walk, which returns a node for a node.
+    unsafe { Expr::wrap(visit(expr.unwrap_raw(), (&raw mut substitute).cast())) }
+}

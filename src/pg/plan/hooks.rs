@@ -1,0 +1,202 @@
+//! The planner's hooks.
+//!
+//! The library may be loaded in the middle of planning, when a partition is opened. The hooks that add paths then
+//! still run for every AO table, but the one around the whole planning has been missed.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::OnceLock;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::{List, Node, Raw, Rel, Root};
+use crate::pg::guard;
+
+pub struct JoinInputs {
+    pub outer: Rel,
+    pub inner: Rel,
+    pub join_type: pg_sys::JoinType::Type,
+    pub extra: Node<pg_sys::JoinPathExtraData>,
+}
+
+pub struct UpperInputs {
+    pub stage: pg_sys::UpperRelationKind::Type,
+    pub input: Rel,
+    /// Present for `UPPERREL_GROUP_AGG`.
+    pub grouping: Option<Node<pg_sys::GroupPathExtraData>>,
+}
+
+pub struct Hooks {
+    /// May change the query before it is planned.
+    pub query: fn(Node<pg_sys::Query>),
+    pub base_paths: fn(Root, Rel, Node<pg_sys::RangeTblEntry>),
+    pub join_paths: fn(Root, Rel, &JoinInputs),
+    pub upper_paths: fn(Root, Rel, &UpperInputs),
+}
+
+struct Chain {
+    ours: Hooks,
+    planner: pg_sys::planner_hook_type,
+    base_paths: pg_sys::set_rel_pathlist_hook_type,
+    join_paths: pg_sys::set_join_pathlist_hook_type,
+    upper_paths: pg_sys::create_upper_paths_hook_type,
+    executor_start: pg_sys::ExecutorStart_hook_type,
+}
+
+static CHAIN: OnceLock<Chain> = OnceLock::new();
+
+thread_local! {
+    /// Of the innermost planning that began after the library was loaded.
+    static CURSOR_OPTIONS: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+pub fn install(ours: Hooks) {
+    // SAFETY: a backend has one thread, and each new hook calls the one that it replaces.
+    CHAIN.get_or_init(|| unsafe {
+        Chain {
+            ours,
+            planner: (&raw mut pg_sys::planner_hook).replace(Some(plan)),
+            base_paths: (&raw mut pg_sys::set_rel_pathlist_hook).replace(Some(add_base_paths)),
+            join_paths: (&raw mut pg_sys::set_join_pathlist_hook).replace(Some(add_join_paths)),
+            upper_paths: (&raw mut pg_sys::create_upper_paths_hook).replace(Some(add_upper_paths)),
+            executor_start: (&raw mut pg_sys::ExecutorStart_hook).replace(Some(start_executor)),
+        }
+    });
+}
+
+fn chain() -> &'static Chain {
+    CHAIN.get().expect("hooks run only once installed")
+}
+
+/// No relation has this OID, so among those that a plan depends on it is a mark and nothing else.
+const VECTORIZED_MARK: Oid = Oid::INVALID;
+
+/// Notes that the statement being planned reads an AO table.
+pub fn mark_statement(root: Root) {
+    // SAFETY: the field is a list of OIDs.
+    root.glob().update(|glob| {
+        glob.relationOids = unsafe { pg_sys::list_append_unique_oid(glob.relationOids, VECTORIZED_MARK) }
+    });
+}
+
+pub fn is_statement_marked(root: Root) -> bool {
+    has_mark(root.glob().relationOids)
+}
+
+fn has_mark(relations: *mut pg_sys::List) -> bool {
+    // SAFETY: both callers pass a list of OIDs.
+    unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_MARK)
+}
+
+/// Whether the statement being planned may be a cursor's, which can move backwards and have a current row.
+pub fn may_be_cursor(root: Root) -> bool {
+    if let Some(options) = CURSOR_OPTIONS.get() {
+        return options & (pg_sys::CURSOR_OPT_FAST_PLAN | pg_sys::CURSOR_OPT_SCROLL) != 0;
+    }
+    // Only a cursor or a LIMIT makes the planner expect part of the result to be fetched.
+    let top = std::iter::successors(Some(root), |root| root.parent_root()).last().unwrap_or(root);
+    // SAFETY: the portal is null or live.
+    let is_select = unsafe { pg_sys::ActivePortal.as_ref() }
+        .is_none_or(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_SELECT);
+    top.tuple_fraction > 0.0 && !(is_select && top.parse().limitCount().is_some())
+}
+
+/// Calls a hook that another library has set.
+macro_rules! call_previous {
+    ($hook:expr, $($arg:expr),+) => {
+        $hook.map(|hook| pg_sys::ffi::pg_guard_ffi_boundary(|| hook($($arg),+)))
+    };
+}
+
+unsafe extern "C-unwind" fn plan(
+    query: *mut pg_sys::Query,
+    text: *const c_char,
+    options: c_int,
+    parameters: pg_sys::ParamListInfo,
+) -> *mut pg_sys::PlannedStmt {
+    guard(|| {
+        struct Restore(Option<u32>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURSOR_OPTIONS.set(self.0);
+            }
+        }
+
+        let _outer = Restore(CURSOR_OPTIONS.replace(Some(options as u32)));
+        // SAFETY: the arguments are the planner's own.
+        unsafe {
+            (chain().ours.query)(Node::wrap(query));
+            call_previous!(chain().planner, query, text, options, parameters)
+                .unwrap_or_else(|| pg_sys::standard_planner(query, text, options, parameters))
+        }
+    })
+}
+
+unsafe extern "C-unwind" fn add_base_paths(
+    root: *mut pg_sys::PlannerInfo,
+    rel: *mut pg_sys::RelOptInfo,
+    index: pg_sys::Index,
+    entry: *mut pg_sys::RangeTblEntry,
+) {
+    guard(|| {
+        // SAFETY: the arguments are the planner's own.
+        unsafe {
+            call_previous!(chain().base_paths, root, rel, index, entry);
+            (chain().ours.base_paths)(Node::wrap(root), Node::wrap(rel), Node::wrap(entry));
+        }
+    })
+}
+
+unsafe extern "C-unwind" fn add_join_paths(
+    root: *mut pg_sys::PlannerInfo,
+    rel: *mut pg_sys::RelOptInfo,
+    outer: *mut pg_sys::RelOptInfo,
+    inner: *mut pg_sys::RelOptInfo,
+    join_type: pg_sys::JoinType::Type,
+    extra: *mut pg_sys::JoinPathExtraData,
+) {
+    guard(|| {
+        // SAFETY: the arguments are the planner's own.
+        unsafe {
+            call_previous!(chain().join_paths, root, rel, outer, inner, join_type, extra);
+            let inputs =
+                JoinInputs { outer: Node::wrap(outer), inner: Node::wrap(inner), join_type, extra: Node::wrap(extra) };
+            (chain().ours.join_paths)(Node::wrap(root), Node::wrap(rel), &inputs);
+        }
+    })
+}
+
+unsafe extern "C-unwind" fn add_upper_paths(
+    root: *mut pg_sys::PlannerInfo,
+    stage: pg_sys::UpperRelationKind::Type,
+    input: *mut pg_sys::RelOptInfo,
+    rel: *mut pg_sys::RelOptInfo,
+    extra: *mut c_void,
+) {
+    guard(|| {
+        // SAFETY: the arguments are the planner's own, and the stage tells what `extra` is.
+        unsafe {
+            call_previous!(chain().upper_paths, root, stage, input, rel, extra);
+            // A set operation has no single input.
+            let Some(input) = Raw::wrap(input) else { return };
+            let grouping = if stage == pg_sys::UpperRelationKind::UPPERREL_GROUP_AGG { Raw::wrap(extra) } else { None };
+            (chain().ours.upper_paths)(Node::wrap(root), Node::wrap(rel), &UpperInputs { stage, input, grouping });
+        }
+    })
+}
+
+unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags: c_int) {
+    guard(|| {
+        // SAFETY: the arguments are the executor's own.
+        unsafe {
+            // Compiling expressions takes longer than most vectorized queries, which would hardly run them.
+            let statement = (*query).plannedstmt;
+            if (*statement).jitFlags != 0 && has_mark((*statement).relationOids) {
+                (*statement).jitFlags = 0;
+            }
+            call_previous!(chain().executor_start, query, flags)
+                .unwrap_or_else(|| pg_sys::standard_ExecutorStart(query, flags));
+        }
+    })
+}

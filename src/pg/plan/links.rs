@@ -1,0 +1,109 @@
+//! The types of node in use, and the types of their pointer fields.
+
+use pgrx::pg_sys::{self, NodeTag};
+
+use super::node::Tagged;
+use super::{Expr, List, Node, Path, Plan, PlanState, Rel, Root, Target, links};
+
+macro_rules! tagged {
+    ($($base:ident { $($node:ident: $($tag:ident)|+),+ $(,)? })+) => {$($(
+        impl Tagged for pg_sys::$node {
+            const TAGS: &'static [NodeTag] = &[$(NodeTag::$tag),+];
+            type Base = pg_sys::$base;
+        }
+    )+)+};
+}
+
+tagged! {
+    Expr {
+        Aggref: T_Aggref,
+        ArrayExpr: T_ArrayExpr,
+        BoolExpr: T_BoolExpr,
+        BooleanTest: T_BooleanTest,
+        CaseExpr: T_CaseExpr,
+        CaseTestExpr: T_CaseTestExpr,
+        CoalesceExpr: T_CoalesceExpr,
+        Const: T_Const,
+        FuncExpr: T_FuncExpr,
+        MinMaxExpr: T_MinMaxExpr,
+        NullTest: T_NullTest,
+        OpExpr: T_OpExpr | T_DistinctExpr | T_NullIfExpr,
+        Param: T_Param,
+        RelabelType: T_RelabelType,
+        ScalarArrayOpExpr: T_ScalarArrayOpExpr,
+        SubPlan: T_SubPlan,
+        TargetEntry: T_TargetEntry,
+        Var: T_Var,
+    }
+    Path {
+        AggPath: T_AggPath,
+        AppendPath: T_AppendPath,
+        CustomPath: T_CustomPath,
+        GatherPath: T_GatherPath,
+        ProjectionPath: T_ProjectionPath,
+        SubqueryScanPath: T_SubqueryScanPath,
+    }
+    Plan {
+        CustomScan: T_CustomScan,
+    }
+    PlanState {
+        AppendState: T_AppendState,
+        CustomScanState: T_CustomScanState,
+        ResultState: T_ResultState,
+        SubqueryScanState: T_SubqueryScanState,
+    }
+}
+
+type TargetList = List<Node<pg_sys::TargetEntry>>;
+type Clauses = List<Node<pg_sys::RestrictInfo>>;
+type SortClauses = List<Node<pg_sys::SortGroupClause>>;
+type PathKeys = List<Node<pg_sys::PathKey>>;
+
+links! {
+    ArrayExpr { elements: List<Expr> }
+    BoolExpr { args: List<Expr> }
+    BooleanTest { arg: Expr }
+    CaseExpr { arg: Option<Expr>, args: List<Node<pg_sys::CaseWhen>>, defresult: Expr }
+    CaseWhen { expr: Expr, result: Expr }
+    CoalesceExpr { args: List<Expr> }
+    FuncExpr { args: List<Expr> }
+    MinMaxExpr { args: List<Expr> }
+    NullTest { arg: Expr }
+    OpExpr { args: List<Expr> }
+    RelabelType { arg: Expr }
+    ScalarArrayOpExpr { args: List<Expr> }
+    TargetEntry { expr: Expr }
+
+    Query {
+        targetList: TargetList,
+        sortClause: SortClauses,
+        limitCount: Option<Expr>,
+        limitOffset: Option<Expr>,
+    }
+    PlannerInfo {
+        parse: Node<pg_sys::Query>,
+        glob: Node<pg_sys::PlannerGlobal>,
+        parent_root: Option<Root>,
+        sort_pathkeys: PathKeys,
+    }
+    RelOptInfo {
+        reltarget: Target,
+        pathlist: List<Path>,
+        partial_pathlist: List<Path>,
+        cheapest_total_path: Option<Path>,
+        baserestrictinfo: Clauses,
+    }
+    RestrictInfo { clause: Expr }
+    PathTarget { exprs: List<Expr> }
+    Path { parent: Rel, pathtarget: Target, param_info: Option<Node<pg_sys::ParamPathInfo>>, pathkeys: PathKeys }
+    AppendPath { subpaths: List<Path> }
+    CustomPath { custom_paths: List<Path> }
+    ProjectionPath { subpath: Path }
+    SubqueryScanPath { subpath: Path }
+
+    Plan { targetlist: TargetList, qual: List<Expr> }
+    CustomScan { custom_plans: List<Plan>, custom_exprs: List<List<Expr>>, custom_scan_tlist: TargetList }
+    PlanState { plan: Plan, lefttree: Option<PlanState> }
+    CustomScanState { custom_ps: List<PlanState> }
+    SubqueryScanState { subplan: PlanState }
+}

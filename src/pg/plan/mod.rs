@@ -1,0 +1,29 @@
+//! Expressions, paths, plans and the custom scan interface.
+
+pub mod counters;
+pub mod custom_path;
+pub mod custom_state;
+pub mod explain;
+pub mod expr;
+pub mod hooks;
+pub mod interpreter;
+mod links;
+mod list;
+mod node;
+pub mod paths;
+pub mod state;
+pub mod tuples;
+
+pub use list::List;
+pub use node::{Node, Raw};
+pub(crate) use node::{functions, links};
+
+use pgrx::pg_sys;
+
+pub type Expr = Node<pg_sys::Expr>;
+pub type Path = Node<pg_sys::Path>;
+pub type Plan = Node<pg_sys::Plan>;
+pub type PlanState = Node<pg_sys::PlanState>;
+pub type Rel = Node<pg_sys::RelOptInfo>;
+pub type Root = Node<pg_sys::PlannerInfo>;
+pub type Target = Node<pg_sys::PathTarget>;

@@ -1,0 +1,44 @@
+//! The planner's functions for paths and their costs.
+
+use pgrx::pg_sys;
+
+use super::{Expr, List, Path, Rel, Root, Target, functions};
+
+functions! {
+    /// May free `path`, and others of the relation that it beats.
+    pub fn add(rel: Rel, path: Path) = add_path;
+    /// May free `path`, and others of the relation that it beats.
+    pub fn add_partial(rel: Rel, path: Path) = add_partial_path;
+    pub fn project(root: Root, rel: Rel, input: Path, target: Target) -> Path = create_projection_path;
+}
+
+/// What PostgreSQL charges for evaluating the expressions.
+pub fn evaluation_cost(root: Root, exprs: List<Expr>) -> pg_sys::QualCost {
+    let mut cost = pg_sys::QualCost::default();
+    // SAFETY: both are live nodes; a list of expressions is an expression to the walker.
+    unsafe { pg_sys::cost_qual_eval_node(&raw mut cost, exprs.raw().cast(), root.raw()) };
+    cost
+}
+
+/// The planner's cost settings.
+pub struct Prices {
+    pub page: f64,
+    pub tuple: f64,
+    pub operator: f64,
+}
+
+pub fn prices() -> Prices {
+    // SAFETY: it only reads settings.
+    unsafe {
+        Prices { page: pg_sys::seq_page_cost, tuple: pg_sys::cpu_tuple_cost, operator: pg_sys::cpu_operator_cost }
+    }
+}
+
+/// How many processes' worth of work a partial path's workers and leader do.
+pub fn parallel_divisor(workers: i32) -> f64 {
+    // SAFETY: it only reads a setting.
+    let leader_takes_part = unsafe { pg_sys::parallel_leader_participation };
+    // As PostgreSQL reckons it, each worker takes 30% of the leader's time.
+    let leader = if leader_takes_part || workers == 0 { (1.0 - 0.3 * f64::from(workers)).max(0.0) } else { 0.0 };
+    f64::from(workers) + leader
+}

@@ -1,0 +1,96 @@
+//! Runs plan nodes, and does the executor's part for those whose rows are pulled as batches.
+
+use pgrx::pg_sys::{self, ffi::pg_guard_ffi_boundary};
+
+use super::tuples::Slot;
+use super::{Node, PlanState, Raw, functions};
+
+functions! {
+    fn rescan_now(state: PlanState) = ExecReScan;
+    fn run(state: PlanState) -> Option<Slot> = ExecProcNode;
+    pub fn check_stack_depth() = check_stack_depth;
+}
+
+impl PlanState {
+    pub fn next_tuple(self) -> Option<Slot> {
+        run(self).filter(|slot| !slot.is_empty())
+    }
+
+    /// Whether a parameter that the node depends on has changed since it last started.
+    pub fn has_changed_parameters(self) -> bool {
+        !self.chgParam.is_null()
+    }
+
+    /// Makes the node start again: now, or with changed parameters when it next runs.
+    pub fn rescan(self) {
+        if !self.has_changed_parameters() {
+            rescan_now(self);
+        }
+    }
+
+    /// Carries out a rescan that is due, and says whether one was.
+    pub fn catch_up(self) -> bool {
+        let is_due = self.has_changed_parameters();
+        if is_due {
+            rescan_now(self);
+        }
+        is_due
+    }
+
+    /// Books the time of `work`, and the rows that `rows` finds in its result, to this node.
+    pub fn instrumented<R>(self, work: impl FnOnce() -> R, rows: impl FnOnce(&R) -> usize) -> R {
+        let instrument = self.instrument;
+        if instrument.is_null() {
+            return work();
+        }
+        // SAFETY: the instrumentation is this node's, and the node is not running otherwise.
+        unsafe { pg_sys::InstrStartNode(instrument) };
+        let result = work();
+        // SAFETY: it was started above.
+        unsafe { pg_sys::InstrStopNode(instrument, rows(&result) as f64) };
+        result
+    }
+
+    /// Adds to "Rows Removed by Filter".
+    pub fn count_filtered(self, rows: usize) {
+        // SAFETY: the instrumentation is null or live.
+        if let Some(instrument) = unsafe { self.instrument.as_mut() } {
+            instrument.nfiltered1 += rows as f64;
+        }
+    }
+}
+
+impl Node<pg_sys::AppendState> {
+    /// `None` if some run asynchronously, which only the node itself can drive.
+    pub fn children(self) -> Option<Vec<PlanState>> {
+        // SAFETY: the array has `as_nplans` nodes.
+        let child = |index| unsafe { PlanState::wrap(self.appendplans.add(index).read()) };
+        (self.as_nasyncplans == 0).then(|| (0..self.as_nplans as usize).map(child).collect())
+    }
+
+    /// The child being read. Pruning and the other processes of a Parallel Append have their say.
+    pub fn current_child(self) -> Option<usize> {
+        if self.as_begun { usize::try_from(self.as_whichplan).ok() } else { self.next_child() }
+    }
+
+    pub fn next_child(self) -> Option<usize> {
+        let choose = self.choose_next_subplan.filter(|_| self.as_nplans > 0)?;
+        // SAFETY: this is how the node itself moves on.
+        unsafe { pg_guard_ffi_boundary(|| choose(self.raw())) }.then(|| {
+            self.update(|append| append.as_begun = true);
+            self.as_whichplan as usize
+        })
+    }
+}
+
+impl Node<pg_sys::ResultState> {
+    /// Whether the node's one-time filter lets rows through.
+    pub fn is_open(self) -> bool {
+        if self.rs_checkqual {
+            // SAFETY: both belong to this node.
+            let passes = unsafe { pg_sys::ExecQual(self.resconstantqual, self.ps.ps_ExprContext) };
+            self.update(|result| (result.rs_checkqual, result.rs_done) = (false, !passes));
+        }
+        !self.rs_done
+    }
+}

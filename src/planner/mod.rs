@@ -1,0 +1,62 @@
+//! Offers the vectorized nodes to PostgreSQL's planner.
+
+pub mod costs;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
+
+use crate::pg::plan::hooks::{self, Hooks, JoinInputs, UpperInputs};
+use crate::pg::plan::{Node, Path, Rel, Root, custom_path};
+use crate::pg::relation::Relation;
+
+static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
+
+pub fn install_hooks() {
+    GucRegistry::define_bool_guc(
+        c"ao.enable_vectorization",
+        c"Lets the planner use vectorized nodes in statements that read append-optimized tables.",
+        c"When off, such statements run on PostgreSQL's own plan nodes.",
+        &ENABLE_VECTORIZATION,
+        GucContext::Userset,
+        GucFlags::EXPLAIN,
+    );
+    hooks::install(Hooks {
+        query: prepare_query,
+        base_paths: add_base_paths,
+        join_paths: add_join_paths,
+        upper_paths: add_upper_paths,
+    });
+}
+
+fn prepare_query(_query: Node<pg_sys::Query>) {}
+
+fn add_base_paths(root: Root, _rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
+    let is_table = entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh;
+    if is_table && ENABLE_VECTORIZATION.get() && Relation::with(entry.relid, Relation::is_ao) {
+        hooks::mark_statement(root);
+    }
+}
+
+fn add_join_paths(root: Root, _rel: Rel, _inputs: &JoinInputs) {
+    if !hooks::is_statement_marked(root) {
+        return;
+    }
+}
+
+fn add_upper_paths(root: Root, _rel: Rel, _inputs: &UpperInputs) {
+    if !hooks::is_statement_marked(root) {
+        return;
+    }
+}
+
+/// Whether a parent of ours would get the path's rows as batches, without tuples being formed.
+pub fn yields_batches(path: Path) -> bool {
+    if let Some(projection) = path.cast::<pg_sys::ProjectionPath>() {
+        yields_batches(projection.subpath())
+    } else if let Some(subquery) = path.cast::<pg_sys::SubqueryScanPath>() {
+        yields_batches(subquery.subpath())
+    } else if let Some(append) = path.cast::<pg_sys::AppendPath>() {
+        append.subpaths().iter().any(yields_batches)
+    } else {
+        custom_path::name_of(path).is_some_and(|name| name.to_bytes().starts_with(b"Ao"))
+    }
+}
