@@ -1,8 +1,11 @@
 //! Batches of values and the kernels that work on them. No PostgreSQL.
 
+pub mod accumulate;
 mod builder;
 mod bytes;
 mod cpu;
+pub mod group;
+pub mod grouping;
 pub mod join;
 pub mod key;
 pub mod mask;

@@ -150,6 +150,61 @@ fn split(value: u128, divisor: u16) -> (u128, u16) {
     }
 }
 
+/// Any `numeric`, however large, taken apart.
+pub(crate) enum Parts<'a> {
+    NaN,
+    Infinity { negative: bool },
+    Finite { negative: bool, scale: u16, weight: i16, digits: &'a [[u8; 2]] },
+}
+
+impl<'a> Parts<'a> {
+    const INFINITE: u16 = 0x1000;
+
+    pub(crate) fn of(payload: &'a [u8]) -> Option<Self> {
+        let (header, rest) = payload.as_chunks::<2>().0.split_first()?;
+        let header = u16::from_ne_bytes(*header);
+        let negative = header & SHORT_NEGATIVE != 0;
+        Some(match header & FORM_MASK {
+            SPECIAL if header & Self::INFINITE == 0 => Self::NaN,
+            SPECIAL => Self::Infinity { negative },
+            SHORT => {
+                let scale = header >> SHORT_SCALE_SHIFT & SHORT_SCALE_MASK;
+                Self::Finite { negative, scale, weight: (header << 9) as i16 >> 9, digits: rest }
+            }
+            form => {
+                let (weight, digits) = rest.split_first()?;
+                let weight = i16::from_ne_bytes(*weight);
+                Self::Finite { negative: form == LONG_NEGATIVE, scale: header & !FORM_MASK, weight, digits }
+            }
+        })
+    }
+
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        let flag = |is_set, bit| if is_set { bit } else { 0 };
+        let (header, weight, digits) = match *self {
+            Self::NaN => (SPECIAL, None, &[][..]),
+            Self::Infinity { negative } => (SPECIAL | Self::INFINITE | flag(negative, SHORT_NEGATIVE), None, &[][..]),
+            Self::Finite { negative, scale: scale @ ..=SHORT_SCALE_MASK, weight: weight @ -64..64, digits } => {
+                let fields = scale << SHORT_SCALE_SHIFT | weight as u16 & SHORT_WEIGHT_MASK;
+                (SHORT | flag(negative, SHORT_NEGATIVE) | fields, None, digits)
+            }
+            Self::Finite { negative, scale, weight, digits } => {
+                (flag(negative, LONG_NEGATIVE) | scale, Some(weight), digits)
+            }
+        };
+        out.extend(header.to_ne_bytes());
+        out.extend(weight.into_iter().flat_map(i16::to_ne_bytes));
+        out.extend(digits.as_flattened());
+    }
+}
+
+/// The decimal places of a quotient: enough for 16 significant digits, and no fewer than either operand shows. Each
+/// operand is given by the weight and the value of its first digit.
+pub(crate) fn quotient_scale(dividend: (i32, u16), divisor: (i32, u16), shown: u32) -> u32 {
+    let weight = dividend.0 - divisor.0 - i32::from(dividend.1 <= divisor.1);
+    (16 - 4 * weight).max(shown as i32).min(1000) as u32
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -1,5 +1,6 @@
 //! The normal form of a `numeric`: its significant digits and their power of ten.
 
+use crate::numeric::Parts;
 use crate::{BytesBuilder, Scalar};
 
 /// The first byte of each form.
@@ -16,8 +17,7 @@ enum Form {
 pub(super) fn push_normalized(value: Scalar<'_>, out: &mut BytesBuilder) {
     match value {
         Scalar::Decimal { units, scale } => push_scaled(units, -i32::from(scale), out),
-        // A NULL row may hold an empty string.
-        Scalar::Bytes(payload) if payload.len() >= 2 => push_payload(payload, out),
+        Scalar::Bytes(payload) => push_payload(payload, out),
         _ => out.push(&[]),
     }
 }
@@ -51,24 +51,24 @@ fn push_scaled(mut units: i128, mut exponent: i32, out: &mut BytesBuilder) {
 
 /// PostgreSQL stores no leading or trailing zero digits, so only the header differs between equal values.
 fn push_payload(payload: &[u8], out: &mut BytesBuilder) {
-    let word = |bytes: &[u8]| u16::from_ne_bytes([bytes[0], bytes[1]]);
-    let header = word(payload);
-    let (negative, weight, digits) = match header >> 14 {
-        3 => return out.push(&[Form::Special as u8, (header >> 12) as u8]),
-        2 => (header & 0x2000 != 0, ((header << 9) as i16) >> 9, &payload[2..]),
-        sign => (sign == 1, word(&payload[2..]) as i16, &payload[4..]),
+    let (negative, weight, digits) = match Parts::of(payload) {
+        Some(Parts::Finite { negative, weight, digits, .. }) => (negative, weight, digits),
+        Some(Parts::Infinity { negative }) => return out.push(&[Form::Special as u8, negative.into()]),
+        Some(Parts::NaN) | None => return out.push(&[Form::Special as u8]),
     };
-    let count = digits.len() / 2;
+    let count = digits.len();
     let mut exponent = 4 * (i32::from(weight) + 1 - count as i32);
-    let units = digits.chunks_exact(2).map(word).enumerate().try_fold(0i128, |units, (index, mut digit)| {
-        let mut base = 10_000;
-        while index + 1 == count && base > 1 && digit % 10 == 0 {
-            (digit, base, exponent) = (digit / 10, base / 10, exponent + 1);
-        }
-        units.checked_mul(base)?.checked_add(if negative { -i128::from(digit) } else { digit.into() })
-    });
+    let units =
+        digits.iter().copied().map(u16::from_ne_bytes).enumerate().try_fold(0i128, |units, (index, mut digit)| {
+            let mut base = 10_000;
+            while index + 1 == count && base > 1 && digit % 10 == 0 {
+                (digit, base, exponent) = (digit / 10, base / 10, exponent + 1);
+            }
+            units.checked_mul(base)?.checked_add(if negative { -i128::from(digit) } else { digit.into() })
+        });
     match units {
         Some(units) => push_scaled(units, exponent, out),
-        None => out.push(&[&[Form::Digits as u8, negative.into()], &weight.to_le_bytes()[..], digits].concat()),
+        None => out
+            .push(&[&[Form::Digits as u8, negative.into()], &weight.to_le_bytes()[..], digits.as_flattened()].concat()),
     }
 }

@@ -1,0 +1,96 @@
+//! `min` and `max` of integers and floats, and with them `bool_and` and `bool_or`.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::states::{Fold, collect, floats_of, fold, integers_of};
+use super::{End, Output, Overflow, Summary};
+use crate::group::Groups;
+use crate::{Kind, Scalar, Vector, kernel};
+
+/// Keeps the highest rank, where ranks are integers in the order of preference.
+pub(super) struct Extreme {
+    pub(super) end: End,
+    pub(super) is_float: bool,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Best {
+    rank: i64,
+    is_set: i64,
+}
+
+impl Best {
+    #[inline(always)]
+    fn offer(&mut self, rank: i64) {
+        *self = Self { rank: self.rank.max(rank), is_set: 1 };
+    }
+}
+
+impl Extreme {
+    /// Inverting the bits reverses the order.
+    fn flip(&self) -> i64 {
+        if self.end == End::Least { !0 } else { 0 }
+    }
+}
+
+impl Fold for Extreme {
+    type State = Best;
+    const EMPTY: Best = Best { rank: i64::MIN, is_set: 0 };
+
+    fn update(&mut self, states: &mut [Best], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
+        let ordered = if self.is_float { float_orders(&floats_of(&values[0])).into() } else { integers_of(&values[0]) };
+        let flip = self.flip();
+        let offer_run = |best: &mut Best, run: &[i64]| best.offer(highest(run, flip));
+        fold(states, groups, &ordered, |best, value| best.offer(value ^ flip), offer_run);
+        Ok(())
+    }
+
+    fn summarize(&self, summary: &Summary<'_>) -> Option<Best> {
+        let ordered = match self.end.of(summary) {
+            Scalar::Int(value) => value,
+            // A bound does not say which of the two zeros the rows hold.
+            Scalar::Float(value) if value != 0.0 => float_order(value),
+            _ => return None,
+        };
+        Some(Best { rank: ordered ^ self.flip(), is_set: 1 })
+    }
+
+    fn merge(&self, best: &mut Best, other: Best) -> Result<(), Overflow> {
+        *best = Best { rank: best.rank.max(other.rank), is_set: best.is_set | other.is_set };
+        Ok(())
+    }
+
+    fn finish(&self, _: Output, states: impl ExactSizeIterator<Item = Best>) -> Result<Vector, Overflow> {
+        let values = states.map(|best| match best.rank ^ self.flip() {
+            _ if best.is_set == 0 => Scalar::Null,
+            ordered if self.is_float => Scalar::Float(f64::from_bits(reverse_negative(ordered) as u64)),
+            value => Scalar::Int(value),
+        });
+        Ok(collect(if self.is_float { Kind::Float } else { Kind::Int }, values))
+    }
+}
+
+/// An integer that sorts as PostgreSQL sorts the float: NaN highest.
+#[inline(always)]
+fn float_order(value: f64) -> i64 {
+    reverse_negative(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
+}
+
+#[inline(always)]
+fn reverse_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) & i64::MAX)
+}
+
+kernel! {
+    fn float_orders(values: &[f64]) -> Vec<i64> {
+        let mut orders = vec![0; values.len()];
+        orders.iter_mut().zip(values).for_each(|(order, &value)| *order = float_order(value));
+        orders
+    }
+
+    /// The highest of the values, each with the bits of `flip` inverted.
+    pub(super) fn highest(values: &[i64], flip: i64) -> i64 {
+        values.iter().fold(i64::MIN, |highest, &value| highest.max(value ^ flip))
+    }
+}

@@ -1,0 +1,143 @@
+//! The running states of aggregates, one for each group, with exactly PostgreSQL's results.
+
+mod big;
+mod count;
+mod extreme;
+mod float;
+mod integer;
+mod numeric_extreme;
+mod numeric_spread;
+mod numeric_sum;
+mod states;
+mod text_extreme;
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use crate::group::Groups;
+use crate::{Scalar, Vector};
+
+/// A result that its type cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overflow {
+    Float,
+    Numeric,
+}
+
+/// What is computed from a state. Several aggregates may share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// The count, sum, minimum or maximum itself.
+    Value,
+    Average,
+    /// The variance of a sample or of a population, or its square root.
+    Spread {
+        sample: bool,
+        root: bool,
+    },
+}
+
+/// What is known of the non-NULL values of some rows without reading them. `Scalar::Null` stands for unknown.
+#[derive(Clone, Copy, Debug)]
+pub struct Summary<'a> {
+    pub count: u32,
+    /// A `Scalar::Decimal`, for integers too.
+    pub total: Scalar<'a>,
+    pub least: Scalar<'a>,
+    pub greatest: Scalar<'a>,
+}
+
+/// The states of one aggregate.
+pub trait Accumulator {
+    /// Adds empty states until there are `groups`.
+    fn grow(&mut self, groups: usize);
+
+    fn clear(&mut self);
+
+    fn memory(&self) -> usize;
+
+    /// Whether rows with a NULL argument are left out before `update`.
+    fn skips_nulls(&self) -> bool {
+        true
+    }
+
+    /// Takes in at least one row.
+    fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow>;
+
+    /// Takes in rows by their summary, or returns false if that does not tell enough. `summary.count` is not zero.
+    fn add_summary(&mut self, _group: u32, _summary: &Summary<'_>) -> bool {
+        false
+    }
+
+    /// How many vectors `export` makes. `None` if states cannot be merged.
+    fn state_width(&self) -> Option<usize>;
+
+    /// The states of the given groups, for `merge`. The groups are not used again.
+    fn export(&mut self, groups: &[u32]) -> Vec<Vector>;
+
+    fn merge(&mut self, groups: &Groups, states: &[Vector]) -> Result<(), Overflow>;
+
+    fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow>;
+}
+
+/// Which end of the order an aggregate keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Least,
+    Greatest,
+}
+
+impl End {
+    /// Whether a value that compares so with the best one takes its place. As in PostgreSQL, the last of equals stays.
+    #[inline]
+    fn prefers(self, order: Ordering) -> bool {
+        order != if self == Self::Least { Ordering::Greater } else { Ordering::Less }
+    }
+
+    fn of<'a>(self, summary: &Summary<'a>) -> Scalar<'a> {
+        if self == Self::Least { summary.least } else { summary.greatest }
+    }
+}
+
+/// The order of strings under a collation.
+pub type Collation = Rc<dyn Fn(&[u8], &[u8]) -> Ordering>;
+
+/// The accumulators that need no help from PostgreSQL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    Count,
+    /// Sum and average of integers of at most 32 bits.
+    IntegerSum,
+    /// Sum and average of `bigint` and `numeric`.
+    NumericSum,
+    /// The variance family, of any integer and of `numeric`.
+    NumericSpread,
+    Float4Sum,
+    Float8Sum,
+    FloatAverage,
+    FloatSpread,
+    IntegerExtreme(End),
+    FloatExtreme(End),
+    NumericExtreme(End),
+    /// By bytes, or by the collation given.
+    TextExtreme(End),
+}
+
+impl Kernel {
+    pub fn accumulator(self, collation: Option<Collation>) -> Box<dyn Accumulator> {
+        match self {
+            Self::Count => states::boxed(count::Count),
+            Self::IntegerSum => states::boxed(integer::IntegerSum),
+            Self::NumericSum => Box::new(numeric_sum::NumericSum::default()),
+            Self::NumericSpread => Box::new(numeric_spread::NumericSpread::default()),
+            Self::Float4Sum => states::boxed(float::FloatSum::<true>),
+            Self::Float8Sum => states::boxed(float::FloatSum::<false>),
+            Self::FloatAverage => states::boxed(float::FloatMoments { needs_squares: false }),
+            Self::FloatSpread => states::boxed(float::FloatMoments { needs_squares: true }),
+            Self::IntegerExtreme(end) => states::boxed(extreme::Extreme { end, is_float: false }),
+            Self::FloatExtreme(end) => states::boxed(extreme::Extreme { end, is_float: true }),
+            Self::NumericExtreme(end) => Box::new(numeric_extreme::NumericExtreme::new(end)),
+            Self::TextExtreme(end) => Box::new(text_extreme::TextExtreme::new(end, collation)),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `min` and `max` of `numeric`.
+
+use std::cmp::Ordering;
+
+use hashbrown::HashMap;
+
+use super::big::Big;
+use super::extreme::highest;
+use super::states::fold;
+use super::{Accumulator, End, Output, Overflow, Summary};
+use crate::group::Groups;
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
+
+type Scaled = (i128, u8);
+
+pub(super) struct NumericExtreme {
+    end: End,
+    /// The best of each group's scaled integers.
+    scaled: Vec<Option<Scaled>>,
+    /// The best of the other values, for the groups that have any.
+    others: HashMap<usize, Big, foldhash::fast::FixedState>,
+    other_bytes: usize,
+}
+
+fn compare((left, left_scale): Scaled, (right, right_scale): Scaled) -> Ordering {
+    match left_scale.cmp(&right_scale) {
+        Ordering::Equal => left.cmp(&right),
+        // What overflows is further from zero than any value that fits.
+        Ordering::Less => {
+            numeric::upscale(left, right_scale - left_scale).map_or(left.cmp(&0), |left| left.cmp(&right))
+        }
+        Ordering::Greater => compare((right, right_scale), (left, left_scale)).reverse(),
+    }
+}
+
+#[inline(always)]
+fn offer_scaled(end: End, best: &mut Option<Scaled>, value: Scaled) {
+    let order = |best: Scaled| if best.1 == value.1 { value.0.cmp(&best.0) } else { compare(value, best) };
+    if best.is_none_or(|best| end.prefers(order(best))) {
+        *best = Some(value);
+    }
+}
+
+impl NumericExtreme {
+    pub(super) fn new(end: End) -> Self {
+        Self { end, scaled: Vec::new(), others: HashMap::default(), other_bytes: 0 }
+    }
+
+    fn offer(&mut self, group: usize, value: Scalar<'_>) {
+        let scaled = match value {
+            Scalar::Decimal { units, scale } => Some((units, scale)),
+            Scalar::Bytes(payload) => numeric::to_decimal(payload),
+            _ => return,
+        };
+        if let Some(scaled) = scaled {
+            return offer_scaled(self.end, &mut self.scaled[group], scaled);
+        }
+        let value = Big::of(value);
+        if self.others.get(&group).is_none_or(|best| self.end.prefers(value.compare(best))) {
+            self.other_bytes += value.memory();
+            self.other_bytes -= self.others.insert(group, value).map_or(0, |old| old.memory());
+        }
+    }
+}
+
+impl Accumulator for NumericExtreme {
+    fn grow(&mut self, groups: usize) {
+        self.scaled.resize(groups, None);
+    }
+
+    fn clear(&mut self) {
+        self.scaled.clear();
+        self.others.clear();
+        self.other_bytes = 0;
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(self.scaled.as_slice()) + self.other_bytes
+    }
+
+    fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
+        let (end, values) = (self.end, arguments[0].flatten());
+        let &Data::Decimal(Decimal { ref units, scale, shown: None }) = &values.data else {
+            return self.merge(groups, &[values]);
+        };
+        let flip = if end == End::Least { !0 } else { 0 };
+        let offer = |best: &mut Option<Scaled>, units: i64| offer_scaled(end, best, (units.into(), scale));
+        fold(&mut self.scaled, groups, units, offer, |best, run| offer(best, highest(run, flip) ^ flip));
+        Ok(())
+    }
+
+    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
+        let bound = self.end.of(summary);
+        self.offer(group as usize, bound);
+        bound != Scalar::Null
+    }
+
+    fn state_width(&self) -> Option<usize> {
+        Some(1)
+    }
+
+    fn export(&mut self, groups: &[u32]) -> Vec<Vector> {
+        vec![self.finish(Output::Value, groups).expect("a value that came as a numeric fits one")]
+    }
+
+    fn merge(&mut self, groups: &Groups, states: &[Vector]) -> Result<(), Overflow> {
+        groups.for_each(|group, row| self.offer(group, states[0].get(row)));
+        Ok(())
+    }
+
+    fn finish(&mut self, _: Output, groups: &[u32]) -> Result<Vector, Overflow> {
+        let mut values = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
+        for group in groups.iter().map(|&group| group as usize) {
+            let scaled = self.scaled[group].map_or(Scalar::Null, |(units, scale)| Scalar::Decimal { units, scale });
+            match self.others.get(&group) {
+                Some(other) if scaled == Scalar::Null || self.end.prefers(other.compare(&Big::of(scaled))) => {
+                    other.push_to(&mut values)?;
+                }
+                _ => values.push(scaled),
+            }
+        }
+        Ok(values.finish())
+    }
+}

@@ -1,0 +1,98 @@
+//! The variance family of integers and `numeric`, from the exact sums of the values and of their squares.
+
+use std::rc::Rc;
+
+use super::big::Big;
+use super::numeric_sum::NumericSum;
+use super::{Accumulator, Output, Overflow};
+use crate::group::Groups;
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
+
+#[derive(Default)]
+pub(super) struct NumericSpread {
+    values: NumericSum,
+    squares: NumericSum,
+}
+
+fn squares_of(units: &[i64], scale: u8, shown: Option<&Vec<u8>>) -> Vector {
+    let shown = shown.map(|shown| Rc::new(shown.iter().map(|places| places * 2).collect()));
+    let data = if units.iter().fold(true, |all, &units| all & i32::try_from(units).is_ok()) {
+        Data::Decimal(Decimal {
+            units: Rc::new(units.iter().map(|units| units * units).collect()),
+            scale: scale * 2,
+            shown,
+        })
+    } else {
+        let squares = units.iter().map(|&units| i128::from(units) * i128::from(units));
+        Data::WideDecimal(Decimal { units: Rc::new(squares.collect()), scale: scale * 2, shown })
+    };
+    Vector { len: units.len(), data, nulls: None }
+}
+
+impl Accumulator for NumericSpread {
+    fn grow(&mut self, groups: usize) {
+        self.values.grow(groups);
+        self.squares.grow(groups);
+    }
+
+    fn clear(&mut self) {
+        self.values.clear();
+        self.squares.clear();
+    }
+
+    fn memory(&self) -> usize {
+        self.values.memory() + self.squares.memory()
+    }
+
+    fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
+        let values = arguments[0].flatten();
+        match &values.data {
+            Data::Int(units) => self.squares.update(groups, &[squares_of(units, 0, None)])?,
+            Data::Decimal(Decimal { units, scale, shown }) if *scale <= numeric::MAX_SCALE / 2 => {
+                self.squares.update(groups, &[squares_of(units, *scale, shown.as_deref())])?;
+            }
+            _ => groups.for_each(|group, row| {
+                let value = Big::of(values.get(row));
+                self.squares.add_big(group, &value.times(&value), 1);
+            }),
+        }
+        self.values.update(groups, &[values])
+    }
+
+    fn state_width(&self) -> Option<usize> {
+        Some(2 * NumericSum::STATE_WIDTH)
+    }
+
+    fn export(&mut self, groups: &[u32]) -> Vec<Vector> {
+        [self.values.export(groups), self.squares.export(groups)].concat()
+    }
+
+    fn merge(&mut self, groups: &Groups, states: &[Vector]) -> Result<(), Overflow> {
+        let (values, squares) = states.split_at(NumericSum::STATE_WIDTH);
+        self.values.merge(groups, values)?;
+        self.squares.merge(groups, squares)
+    }
+
+    fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
+        let Output::Spread { sample, root } = output else { return self.values.finish(output, groups) };
+        let mut results = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
+        for group in groups.iter().map(|&group| group as usize) {
+            let count = i128::from(self.values.count(group));
+            let divisor = count * (count - i128::from(sample));
+            if divisor == 0 {
+                results.push(Scalar::Null);
+                continue;
+            }
+            let sum = self.values.total(group);
+            let dividend = self.squares.total(group).times(&Big::scaled(count, 0)).plus(&sum.times(&sum).negated());
+            let result = match dividend {
+                Big::Finite { .. } if dividend.compare(&Big::scaled(0, 0)).is_le() => Big::scaled(0, 0),
+                Big::Finite { .. } if root => dividend.divided_by(divisor).square_root(),
+                Big::Finite { .. } => dividend.divided_by(divisor),
+                _ => Big::NaN,
+            };
+            result.push_to(&mut results)?;
+        }
+        Ok(results.finish())
+    }
+}

@@ -1,0 +1,285 @@
+//! `sum` and `avg` of `bigint` and `numeric`: in 128 bits, with whatever does not fit there added up on the side.
+
+use bytemuck::{Pod, Zeroable};
+use hashbrown::HashMap;
+
+use super::big::Big;
+use super::states::{from_words, to_words, words_in};
+use super::{Accumulator, Output, Overflow, Summary};
+use crate::group::Groups;
+use crate::numeric::{self, POWERS_OF_TEN};
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, kernel};
+
+/// A sum is kept below this, so that no number of 64-bit values can overflow it.
+const HEADROOM: u128 = 1 << 126;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Total {
+    units: i128,
+    count: i64,
+    /// Means nothing while `count` is zero.
+    places: Places,
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Places {
+    scale: u8,
+    /// The most that any value showed. Never above `scale`.
+    shown: u8,
+    padding: [u8; 6],
+}
+
+impl Places {
+    fn new(scale: u8, shown: u8) -> Self {
+        Self { scale, shown, padding: [0; 6] }
+    }
+
+    #[inline(always)]
+    fn same(self, other: Self) -> bool {
+        bytemuck::cast::<_, u64>(self) == bytemuck::cast(other)
+    }
+}
+
+impl Total {
+    #[inline]
+    fn checked_add(self, other: Self) -> Option<Self> {
+        let own = if self.count == 0 { other.places } else { self.places };
+        let scale = own.scale.max(other.places.scale);
+        let aligned = |units, from| if from == scale { Some(units) } else { numeric::upscale(units, scale - from) };
+        let units = aligned(self.units, own.scale)?.checked_add(aligned(other.units, other.places.scale)?)?;
+        let places = Places::new(scale, own.shown.max(other.places.shown));
+        (units.unsigned_abs() < HEADROOM).then_some(Self { units, count: self.count + other.count, places })
+    }
+
+    /// The units at the scale that is shown.
+    fn shown_units(self) -> i128 {
+        match self.places.scale - self.places.shown {
+            0 => self.units,
+            hidden => self.units / POWERS_OF_TEN[usize::from(hidden)],
+        }
+    }
+
+    fn to_big(self) -> Big {
+        Big::scaled(self.shown_units(), if self.count == 0 { 0 } else { self.places.shown })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct NumericSum {
+    totals: Vec<Total>,
+    /// What new totals start with: that of the last values, so that the next ones need no alignment.
+    places: Places,
+    excess: HashMap<usize, Big, foldhash::fast::FixedState>,
+    excess_bytes: usize,
+}
+
+impl NumericSum {
+    pub(super) const STATE_WIDTH: usize = words_in::<Total>() + 1;
+
+    pub(super) fn count(&self, group: usize) -> i64 {
+        self.totals[group].count
+    }
+
+    pub(super) fn total(&self, group: usize) -> Big {
+        let total = self.totals[group].to_big();
+        self.excess.get(&group).map(|excess| excess.plus(&total)).unwrap_or(total)
+    }
+
+    /// Adds the sum of `count` values.
+    pub(super) fn add_big(&mut self, group: usize, value: &Big, count: i64) {
+        let total = &mut self.totals[group];
+        if total.count == 0 {
+            total.places = Places::default();
+        }
+        total.count += count;
+        let sum = self.excess.get(&group).map_or_else(|| value.clone(), |excess| excess.plus(value));
+        self.excess_bytes += sum.memory();
+        self.excess_bytes -= self.excess.insert(group, sum).map_or(0, |old| old.memory());
+    }
+
+    #[inline]
+    fn add(&mut self, group: usize, other: Total) {
+        match self.totals[group].checked_add(other) {
+            Some(sum) => self.totals[group] = sum,
+            None => self.add_big(group, &other.to_big(), other.count),
+        }
+    }
+
+    #[cold]
+    fn add_unaligned(&mut self, group: u32, units: i64, places: Places) {
+        self.add(group as usize, Total { units: units.into(), count: 1, places });
+    }
+
+    fn add_narrow(&mut self, groups: &Groups, units: &[i64], scale: u8, shown: Option<&[u8]>) {
+        let places = Places::new(scale, scale);
+        self.places = places;
+        match (groups, shown) {
+            (Groups::Runs(runs), _) => {
+                for (group, run) in runs {
+                    let most = shown.and_then(|shown| shown[run.clone()].iter().copied().max());
+                    let places = Places::new(scale, most.unwrap_or(scale));
+                    self.add(
+                        *group as usize,
+                        Total { units: sum(&units[run.clone()]), count: run.len() as i64, places },
+                    );
+                }
+            }
+            (Groups::Each(groups), None) => {
+                let mut row = 0;
+                while row < groups.len() {
+                    row += add_aligned(&mut self.totals, &groups[row..], &units[row..], places);
+                    if let Some(&group) = groups.get(row) {
+                        self.add_unaligned(group, units[row], places);
+                        row += 1;
+                    }
+                }
+            }
+            (Groups::Each(groups), Some(shown)) => {
+                for ((&group, &units), &shown) in groups.iter().zip(units).zip(shown) {
+                    let total = &mut self.totals[group as usize];
+                    if total.places.scale == scale && total.places.shown >= shown && total.count != 0 {
+                        total.units += i128::from(units);
+                        total.count += 1;
+                    } else {
+                        self.add_unaligned(group, units, Places::new(scale, shown));
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_payload(&mut self, group: usize, payload: &[u8]) {
+        match numeric::to_decimal(payload) {
+            Some((units, scale)) => self.add(group, Total { units, count: 1, places: Places::new(scale, scale) }),
+            None => self.add_big(group, &Big::of(Scalar::Bytes(payload)), 1),
+        }
+    }
+}
+
+/// Adds values until one meets a total with other places, and returns how many it added.
+fn add_aligned(totals: &mut [Total], groups: &[u32], units: &[i64], places: Places) -> usize {
+    for (row, (&group, &units)) in groups.iter().zip(units).enumerate() {
+        let total = &mut totals[group as usize];
+        if !total.places.same(places) {
+            return row;
+        }
+        total.units += i128::from(units);
+        total.count += 1;
+    }
+    groups.len()
+}
+
+impl Accumulator for NumericSum {
+    fn grow(&mut self, groups: usize) {
+        self.totals.resize(groups, Total { units: 0, count: 0, places: self.places });
+    }
+
+    fn clear(&mut self) {
+        self.totals.clear();
+        self.excess.clear();
+        self.excess_bytes = 0;
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(self.totals.as_slice()) + self.excess_bytes
+    }
+
+    fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
+        match &arguments[0].flatten().data {
+            Data::Int(units) => self.add_narrow(groups, units, 0, None),
+            Data::Decimal(Decimal { units, scale, shown }) => {
+                self.add_narrow(groups, units, *scale, shown.as_deref().map(Vec::as_slice));
+            }
+            Data::WideDecimal(Decimal { units, scale, shown }) => groups.for_each(|group, row| {
+                let places = Places::new(*scale, shown.as_ref().map_or(*scale, |shown| shown[row]));
+                self.add(group, Total { units: units[row], count: 1, places });
+            }),
+            Data::Bytes(payloads) => groups.for_each(|group, row| self.add_payload(group, payloads.get(row))),
+            _ => unreachable!("an aggregate of numbers got other values"),
+        }
+        Ok(())
+    }
+
+    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
+        let Scalar::Decimal { units, scale } = summary.total else { return false };
+        self.add(group as usize, Total { units, count: summary.count.into(), places: Places::new(scale, scale) });
+        true
+    }
+
+    fn state_width(&self) -> Option<usize> {
+        Some(Self::STATE_WIDTH)
+    }
+
+    fn export(&mut self, groups: &[u32]) -> Vec<Vector> {
+        let mut states = to_words(&self.totals, groups);
+        if self.excess.is_empty() {
+            states.push(Vector::null(groups.len()));
+            return states;
+        }
+        let mut excess = VectorBuilder::with_capacity(Kind::Bytes, groups.len());
+        for &group in groups {
+            let bytes = self.excess.get(&(group as usize)).map(Big::to_bytes);
+            excess.push(bytes.as_deref().map_or(Scalar::Null, Scalar::Bytes));
+        }
+        states.push(excess.finish());
+        states
+    }
+
+    fn merge(&mut self, groups: &Groups, states: &[Vector]) -> Result<(), Overflow> {
+        let others: Vec<Total> = from_words(states);
+        groups.for_each(|group, row| {
+            if others[row].count != 0 {
+                self.add(group, others[row]);
+            }
+        });
+        let excess = &states[words_in::<Total>()];
+        if !matches!(excess.data, Data::Null) {
+            groups.for_each(|group, row| {
+                if let Scalar::Bytes(bytes) = excess.get(row) {
+                    self.add_big(group, &Big::from_bytes(bytes), 0);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
+        let mut results = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
+        for group in groups.iter().map(|&group| group as usize) {
+            let total = self.totals[group];
+            let (units, scale) = (total.shown_units(), total.places.shown);
+            match (output, !self.excess.is_empty() && self.excess.contains_key(&group)) {
+                _ if total.count == 0 => results.push(Scalar::Null),
+                (Output::Average, false) => push_average(units, scale, total.count, &mut results)?,
+                (Output::Average, true) => self.total(group).divided_by(total.count.into()).push_to(&mut results)?,
+                (_, false) => results.push(Scalar::Decimal { units, scale }),
+                (_, true) => self.total(group).push_to(&mut results)?,
+            }
+        }
+        Ok(results.finish())
+    }
+}
+
+/// Pushes the average of `count` values whose sum is `units / 10^scale`.
+pub(super) fn push_average(units: i128, scale: u8, count: i64, out: &mut VectorBuilder) -> Result<(), Overflow> {
+    if count == 0 {
+        out.push(Scalar::Null);
+        return Ok(());
+    }
+    Big::scaled(units, scale).divided_by(count.into()).push_to(out)
+}
+
+kernel! {
+    /// Adds the halves of the values apart, which needs no carry and so vectorizes.
+    fn sum(values: &[i64]) -> i128 {
+        let (mut high, mut low) = (0u64, 0u64);
+        for &value in values {
+            let biased = (value ^ i64::MIN) as u64;
+            high += biased >> 32;
+            low += biased & u64::from(u32::MAX);
+        }
+        (i128::from(high) << 32) + i128::from(low) + values.len() as i128 * i128::from(i64::MIN)
+    }
+}
