@@ -3,6 +3,8 @@
 mod arena;
 pub mod datum;
 pub mod error;
+mod function;
+pub mod keys;
 pub mod plan;
 pub mod relation;
 mod snapshot;

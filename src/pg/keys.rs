@@ -1,0 +1,88 @@
+//! Which values an equality operator counts as the same key.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use ao_vector::Scalar;
+use ao_vector::key::{ForeignKey, KeyKind};
+use pgrx::pg_sys::{self, Oid};
+
+use super::datum::ValueType;
+use super::function::{Function, Scratch};
+use super::plan::functions;
+
+functions! {
+    fn function_of(operator: Oid) -> Oid = get_opcode;
+    fn is_deterministic(collation: Oid) -> bool = get_collation_isdeterministic;
+}
+
+/// The operators whose equal values have one normal form.
+fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
+    use pg_sys::*;
+    // With no collation, PostgreSQL's own function raises the error.
+    let is_bytewise = || collation != Oid::INVALID && is_deterministic(collation);
+    Some(match function_of(operator).to_u32() {
+        F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
+        | F_BOOLEQ | F_CHAREQ | F_OIDEQ | F_ENUM_EQ | F_PG_LSN_EQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ
+        | F_TIMESTAMPTZ_EQ => KeyKind::Int,
+        F_FLOAT4EQ | F_FLOAT8EQ | F_FLOAT48EQ | F_FLOAT84EQ => KeyKind::Float,
+        F_NUMERIC_EQ => KeyKind::Numeric,
+        F_BYTEAEQ | F_UUID_EQ | F_MACADDR_EQ | F_MACADDR8_EQ => KeyKind::Bytes,
+        F_TEXTEQ if is_bytewise() => KeyKind::Bytes,
+        F_BPCHAREQ if is_bytewise() => KeyKind::PaddedBytes,
+        _ => return None,
+    })
+}
+
+/// Whether one [`KeyKind`] serves both sides of a hashable operator.
+pub fn has_common_key(operator: Oid) -> bool {
+    let (mut left, mut right) = (Oid::INVALID, Oid::INVALID);
+    // SAFETY: a catalog lookup that fills two variables.
+    unsafe { pg_sys::op_input_types(operator, &raw mut left, &raw mut right) };
+    left == right || native_kind(operator, Oid::INVALID).is_some()
+}
+
+/// How values of `value_type` compare under a hashable operator. The result lasts as long as the current memory context.
+pub fn key_kind(operator: Oid, collation: Oid, value_type: Oid) -> KeyKind {
+    native_kind(operator, collation).unwrap_or_else(|| {
+        let (mut hash, mut right_hash) = (Oid::INVALID, Oid::INVALID);
+        // SAFETY: a catalog lookup that fills two variables.
+        let is_hashable = unsafe { pg_sys::get_op_hash_functions(operator, &raw mut hash, &raw mut right_hash) };
+        assert!(is_hashable, "operator {} has no hash function", operator.to_u32());
+        KeyKind::Foreign(Rc::new(Operators {
+            value_type: ValueType::of(value_type),
+            hash: Function::new(hash, 1, collation),
+            equal: Function::new(function_of(operator), 2, collation),
+            scratch: RefCell::new(Scratch::new()),
+        }))
+    })
+}
+
+struct Operators {
+    value_type: ValueType,
+    hash: Function,
+    equal: Function,
+    scratch: RefCell<Scratch>,
+}
+
+impl Operators {
+    fn call<const N: usize>(&self, function: Function, values: [Scalar<'_>; N]) -> usize {
+        super::check_for_interrupts();
+        // SAFETY: both functions take values of the key's type, and return their result by value.
+        let result = self
+            .scratch
+            .borrow_mut()
+            .run(|arena| unsafe { function.call(values.map(|value| self.value_type.datum(value, arena))) });
+        if result.isnull { 0 } else { result.value.value() }
+    }
+}
+
+impl ForeignKey for Operators {
+    fn hash(&self, value: Scalar<'_>) -> u32 {
+        self.call(self.hash, [value]) as u32
+    }
+
+    fn equal(&self, left: Scalar<'_>, right: Scalar<'_>) -> bool {
+        self.call(self.equal, [left, right]) != 0
+    }
+}
