@@ -116,7 +116,13 @@ impl Exchange {
 
     /// The batches of a partition, in no particular order. It can be read again, and by any process.
     pub fn read(&self, partition: usize) -> Partition {
-        let mut reader = Partition { team: self.team.clone(), rows: 0, pending: Vec::new(), scratch: Vec::new() };
+        let mut reader = Partition {
+            team: self.team.clone(),
+            rows: 0,
+            pending: Vec::new(),
+            has_all_links: false,
+            scratch: Vec::new(),
+        };
         let mut address = self.state[0].last_writer.load(Ordering::Acquire);
         while address != 0 {
             let block = self.team.block::<AtomicU8>(address);
@@ -135,6 +141,7 @@ pub struct Partition {
     team: Team,
     rows: u64,
     pending: Vec<Link>,
+    has_all_links: bool,
     scratch: Vec<u8>,
 }
 
@@ -144,10 +151,29 @@ impl Partition {
         self.rows
     }
 
-    fn open(pending: &mut Vec<Link>, chunk: &[u8]) -> Batch {
-        let (next, batch) = chunk.split_at(size_of::<Link>());
-        pending.push(bytemuck::pod_read_unaligned(next));
-        wire::read(batch)
+    /// With `wanted`, each writer's batches come in the order in which it wrote them. That costs a pass over the links.
+    pub fn oldest_first(mut self, wanted: bool) -> Self {
+        let mut next = 0;
+        while let Some(&link) = self.pending.get(next).filter(|_| wanted) {
+            if link.len > 0 {
+                let older =
+                    self.with_chunk(Link { len: size_of::<Link>() as u64, ..link }, bytemuck::pod_read_unaligned);
+                self.pending.push(older);
+            }
+            next += 1;
+        }
+        self.has_all_links = wanted;
+        self
+    }
+
+    fn with_chunk<R>(&mut self, link: Link, read: impl FnOnce(&[u8]) -> R) -> R {
+        pgrx::check_for_interrupts!();
+        if link.block == 0 {
+            self.scratch.resize(link.len as usize, 0);
+            self.team.read(FilePlace { file: link.file as u32, offset: link.offset }, &mut self.scratch);
+            return read(&self.scratch);
+        }
+        read(self.team.block::<AtomicU8>(link.block).read(link.offset as usize..(link.offset + link.len) as usize))
     }
 }
 
@@ -155,14 +181,12 @@ impl Iterator for Partition {
     type Item = Batch;
 
     fn next(&mut self) -> Option<Batch> {
-        pgrx::check_for_interrupts!();
         let link = std::iter::from_fn(|| self.pending.pop()).find(|link| link.len > 0)?;
-        if link.block == 0 {
-            self.scratch.resize(link.len as usize, 0);
-            self.team.read(FilePlace { file: link.file as u32, offset: link.offset }, &mut self.scratch);
-            return Some(Self::open(&mut self.pending, &self.scratch));
-        }
-        let block = self.team.block::<AtomicU8>(link.block);
-        Some(Self::open(&mut self.pending, block.read(link.offset as usize..(link.offset + link.len) as usize)))
+        let (older, batch) = self.with_chunk(link, |chunk| {
+            let (older, batch) = chunk.split_at(size_of::<Link>());
+            (bytemuck::pod_read_unaligned::<Link>(older), wire::read(batch))
+        });
+        self.pending.extend((!self.has_all_links).then_some(older));
+        Some(batch)
     }
 }

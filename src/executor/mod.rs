@@ -1,5 +1,6 @@
 //! Custom scan nodes that pass batches to each other.
 
+pub mod aggregate;
 mod exchange;
 pub mod expression;
 pub mod input;
@@ -10,4 +11,6 @@ pub mod request;
 pub const BATCH_BYTES: usize = 8 << 20;
 
 /// Lets parallel workers find each kind of node.
-pub fn register_nodes() {}
+pub fn register_nodes() {
+    <aggregate::Aggregate as node::CustomScan>::register();
+}

@@ -1,6 +1,8 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 
+pub mod aggregate;
 mod arena;
+pub mod collation;
 pub mod datum;
 pub mod error;
 mod function;

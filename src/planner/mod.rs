@@ -1,5 +1,6 @@
 //! Offers the vectorized nodes to PostgreSQL's planner.
 
+mod aggregate;
 pub mod costs;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
@@ -42,10 +43,11 @@ fn add_join_paths(root: Root, _rel: Rel, _inputs: &JoinInputs) {
     }
 }
 
-fn add_upper_paths(root: Root, _rel: Rel, _inputs: &UpperInputs) {
+fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
     if !hooks::is_statement_marked(root) {
         return;
     }
+    aggregate::add_paths(root, rel, inputs);
 }
 
 /// Whether a parent of ours would get the path's rows as batches, without tuples being formed.

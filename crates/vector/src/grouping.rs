@@ -83,24 +83,28 @@ impl Grouping {
                 continue;
             }
             let required = if accumulator.skips_nulls() { arguments } else { &[] };
-            let left_out = required.iter().map(Vector::null_mask).fold(not_true(filter), mask::union);
-            let taken = left_out.map(|left_out| mask::selection(&left_out.iter().map(|out| !out).collect::<Vec<_>>()));
-            match taken {
+            match rows_marked(filter, required) {
                 Some(taken) if taken.is_empty() => {}
-                Some(taken) if taken.len() < rows.len => {
+                Some(taken) => {
                     let arguments: Vec<_> = arguments.iter().map(|argument| argument.take(&taken)).collect();
                     accumulator.update(&groups.take(&taken), &arguments)?;
                 }
-                _ => accumulator.update(groups, arguments)?,
+                None => accumulator.update(groups, arguments)?,
             }
         }
         Ok(())
     }
 
-    /// Gives rows to one aggregate of a grouping with no keys, by their summary. False if that does not tell enough.
-    pub fn add_summary(&mut self, aggregate: usize, summary: &Summary<'_>) -> bool {
-        let has_its_group = self.key_count == 0 && self.len() == 1;
-        has_its_group && (summary.count == 0 || self.aggregates[aggregate].accumulator.add_summary(0, summary))
+    /// Adds rows to the group of a grouping with no keys, by one summary for each aggregate. False, and nothing is
+    /// added, unless they all tell enough.
+    pub fn add_summaries(&mut self, summaries: &[Summary<'_>]) -> bool {
+        let mut offers: Vec<_> = self.aggregates.iter_mut().zip(summaries).collect();
+        offers.retain(|(aggregate, summary)| summary.count > 0 || !aggregate.accumulator.skips_nulls());
+        let suffice = offers.iter().all(|(aggregate, summary)| aggregate.accumulator.accepts(summary));
+        if suffice {
+            offers.into_iter().for_each(|(aggregate, summary)| aggregate.accumulator.add_summary(summary));
+        }
+        suffice
     }
 
     /// Partial groups, for `merge`. The grouping is cleared before they are used again.
@@ -140,6 +144,13 @@ impl Grouping {
     pub fn row_hashes(&mut self, batch: &Batch) -> Vec<u32> {
         self.index.spare_bits_of(&self.keys_of(batch))
     }
+}
+
+/// The rows in which `condition` is true and none of `required` is NULL. `None` if that is all of them.
+pub fn rows_marked(condition: &Vector, required: &[Vector]) -> Option<Vec<u32>> {
+    let left_out = required.iter().map(Vector::null_mask).fold(not_true(condition), mask::union)?;
+    Some(mask::selection(&left_out.iter().map(|out| !out).collect::<Vec<_>>()))
+        .filter(|rows| rows.len() < condition.len)
 }
 
 /// The rows in which a Boolean is false or NULL.

@@ -22,9 +22,11 @@ tagged! {
         BooleanTest: T_BooleanTest,
         CaseExpr: T_CaseExpr,
         CaseTestExpr: T_CaseTestExpr,
+        CaseWhen: T_CaseWhen,
         CoalesceExpr: T_CoalesceExpr,
         Const: T_Const,
         FuncExpr: T_FuncExpr,
+        GroupingFunc: T_GroupingFunc,
         MinMaxExpr: T_MinMaxExpr,
         NullTest: T_NullTest,
         OpExpr: T_OpExpr | T_DistinctExpr | T_NullIfExpr,
@@ -47,6 +49,7 @@ tagged! {
         CustomScan: T_CustomScan,
     }
     PlanState {
+        AggState: T_AggState,
         AppendState: T_AppendState,
         CustomScanState: T_CustomScanState,
         ResultState: T_ResultState,

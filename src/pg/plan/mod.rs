@@ -5,6 +5,7 @@ pub mod custom_path;
 pub mod custom_state;
 pub mod explain;
 pub mod expr;
+pub mod grouping;
 pub mod hooks;
 pub mod interpreter;
 mod links;

@@ -116,7 +116,7 @@ impl Fold for FloatMoments {
         let values = states.map(|state| {
             let (dividend, divisor, root) = match output {
                 Output::Spread { sample, root } => (state.squares, state.count - f64::from(u8::from(sample)), root),
-                Output::Value | Output::Average => (state.sum, state.count, false),
+                _ => (state.sum, state.count, false),
             };
             let quotient = dividend / divisor;
             if divisor <= 0.0 { Scalar::Null } else { Scalar::Float(if root { quotient.sqrt() } else { quotient }) }

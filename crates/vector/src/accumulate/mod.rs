@@ -35,6 +35,8 @@ pub enum Output {
         sample: bool,
         root: bool,
     },
+    /// The result of one of the final functions of an accumulator that has no kernel.
+    Foreign(usize),
 }
 
 /// What is known of the non-NULL values of some rows without reading them. `Scalar::Null` stands for unknown.
@@ -64,10 +66,13 @@ pub trait Accumulator {
     /// Takes in at least one row.
     fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow>;
 
-    /// Takes in rows by their summary, or returns false if that does not tell enough. `summary.count` is not zero.
-    fn add_summary(&mut self, _group: u32, _summary: &Summary<'_>) -> bool {
+    /// Whether a summary tells enough to stand for its rows, of which at least one is not NULL.
+    fn accepts(&self, _summary: &Summary<'_>) -> bool {
         false
     }
+
+    /// Adds the rows of a summary that it accepts to the first group.
+    fn add_summary(&mut self, _summary: &Summary<'_>) {}
 
     /// How many vectors `export` makes. `None` if states cannot be merged.
     fn state_width(&self) -> Option<usize>;

@@ -89,10 +89,12 @@ impl Accumulator for NumericExtreme {
         Ok(())
     }
 
-    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
-        let bound = self.end.of(summary);
-        self.offer(group as usize, bound);
-        bound != Scalar::Null
+    fn accepts(&self, summary: &Summary<'_>) -> bool {
+        self.end.of(summary) != Scalar::Null
+    }
+
+    fn add_summary(&mut self, summary: &Summary<'_>) {
+        self.offer(0, self.end.of(summary));
     }
 
     fn state_width(&self) -> Option<usize> {

@@ -202,10 +202,14 @@ impl Accumulator for NumericSum {
         Ok(())
     }
 
-    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
-        let Scalar::Decimal { units, scale } = summary.total else { return false };
-        self.add(group as usize, Total { units, count: summary.count.into(), places: Places::new(scale, scale) });
-        true
+    fn accepts(&self, summary: &Summary<'_>) -> bool {
+        summary.total != Scalar::Null
+    }
+
+    fn add_summary(&mut self, summary: &Summary<'_>) {
+        if let Scalar::Decimal { units, scale } = summary.total {
+            self.add(0, Total { units, count: summary.count.into(), places: Places::new(scale, scale) });
+        }
     }
 
     fn state_width(&self) -> Option<usize> {

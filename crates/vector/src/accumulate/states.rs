@@ -51,9 +51,13 @@ impl<F: Fold> Accumulator for States<F> {
         self.fold.update(&mut self.states, groups, arguments)
     }
 
-    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
-        let state = &mut self.states[group as usize];
-        self.fold.summarize(summary).is_some_and(|other| self.fold.merge(state, other).is_ok())
+    fn accepts(&self, summary: &Summary<'_>) -> bool {
+        self.fold.summarize(summary).is_some()
+    }
+
+    fn add_summary(&mut self, summary: &Summary<'_>) {
+        let other = self.fold.summarize(summary).expect("the summary was accepted");
+        self.fold.merge(&mut self.states[0], other).expect("what has summaries cannot overflow");
     }
 
     fn state_width(&self) -> Option<usize> {

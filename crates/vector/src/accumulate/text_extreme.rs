@@ -35,7 +35,7 @@ impl TextExtreme {
     }
 
     #[inline]
-    pub(super) fn best(&self, group: usize) -> Option<&[u8]> {
+    fn best(&self, group: usize) -> Option<&[u8]> {
         let place = self.places[group];
         (place.room != 0).then(|| &self.buffer[place.start..][..place.len as usize])
     }
@@ -50,7 +50,7 @@ impl TextExtreme {
     }
 
     #[inline]
-    pub(super) fn offer(&mut self, group: usize, value: &[u8]) {
+    fn offer(&mut self, group: usize, value: &[u8]) {
         if self.best(group).is_some_and(|best| !self.end.prefers(self.compare(value, best))) {
             return;
         }
@@ -119,10 +119,14 @@ impl Accumulator for TextExtreme {
         Ok(())
     }
 
-    fn add_summary(&mut self, group: u32, summary: &Summary<'_>) -> bool {
-        let (None, Scalar::Bytes(value)) = (&self.collation, self.end.of(summary)) else { return false };
-        self.offer(group as usize, value);
-        true
+    fn accepts(&self, summary: &Summary<'_>) -> bool {
+        self.collation.is_none() && self.end.of(summary) != Scalar::Null
+    }
+
+    fn add_summary(&mut self, summary: &Summary<'_>) {
+        if let Scalar::Bytes(value) = self.end.of(summary) {
+            self.offer(0, value);
+        }
     }
 
     fn state_width(&self) -> Option<usize> {

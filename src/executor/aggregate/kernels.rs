@@ -1,0 +1,55 @@
+//! Which of PostgreSQL's aggregates have a kernel.
+
+use ao_vector::accumulate::{End, Kernel, Output};
+use pgrx::pg_sys::{
+    BOOLOID, BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, MONEYOID, NUMERICOID, Oid,
+    TEXTOID, TIMEOID, TIMESTAMPOID, TIMESTAMPTZOID,
+};
+
+use crate::pg::plan::expr;
+use crate::pg::plan::grouping::{Aggref, built_in_name};
+
+/// The type of an aggregate's only argument.
+pub(super) fn argument_type(call: Aggref) -> Option<Oid> {
+    call.args().exactly().map(|[argument]| expr::type_of(argument.expr()))
+}
+
+pub fn kernel_of(call: Aggref) -> Option<(Kernel, Output)> {
+    let name = built_in_name(call.aggfnoid)?;
+    let spread = |sample, root| Output::Spread { sample, root };
+    let output = match name.as_str() {
+        "count" => return Some((Kernel::Count, Output::Value)),
+        "min" | "bool_and" | "every" => return Some((extreme(End::Least, argument_type(call)?)?, Output::Value)),
+        "max" | "bool_or" => return Some((extreme(End::Greatest, argument_type(call)?)?, Output::Value)),
+        "sum" => Output::Value,
+        "avg" => Output::Average,
+        "var_pop" => spread(false, false),
+        "var_samp" | "variance" => spread(true, false),
+        "stddev_pop" => spread(false, true),
+        "stddev_samp" | "stddev" => spread(true, true),
+        _ => return None,
+    };
+    let kernel = match (argument_type(call)?, output) {
+        (INT2OID | INT4OID | INT8OID | NUMERICOID, Output::Spread { .. }) => Kernel::NumericSpread,
+        (INT2OID | INT4OID, _) => Kernel::IntegerSum,
+        (INT8OID | NUMERICOID, _) => Kernel::NumericSum,
+        (FLOAT4OID, Output::Value) => Kernel::Float4Sum,
+        (FLOAT8OID, Output::Value) => Kernel::Float8Sum,
+        (FLOAT4OID | FLOAT8OID, Output::Average) => Kernel::FloatAverage,
+        (FLOAT4OID | FLOAT8OID, _) => Kernel::FloatSpread,
+        _ => return None,
+    };
+    Some((kernel, output))
+}
+
+fn extreme(end: End, argument: Oid) -> Option<Kernel> {
+    Some(match argument {
+        BOOLOID | INT2OID | INT4OID | INT8OID | MONEYOID | DATEOID | TIMEOID | TIMESTAMPOID | TIMESTAMPTZOID => {
+            Kernel::IntegerExtreme(end)
+        }
+        FLOAT4OID | FLOAT8OID => Kernel::FloatExtreme(end),
+        NUMERICOID => Kernel::NumericExtreme(end),
+        TEXTOID | BPCHAROID | BYTEAOID => Kernel::TextExtreme(end),
+        _ => return None,
+    })
+}

@@ -1,0 +1,34 @@
+//! What the planner tells the aggregate node.
+//!
+//! The node's own columns are the keys, then the aggregates, then the `GROUPING` calls.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Layout {
+    pub keys: Vec<Key>,
+    /// The keys of each grouping set. A plain `GROUP BY` has one set, of all keys.
+    pub sets: Vec<Vec<usize>>,
+    pub feeds: Vec<Feed>,
+    /// For each aggregate, the position of its feed.
+    pub calls: Vec<usize>,
+    /// For each `GROUPING` call, the keys that it asks about.
+    pub groupings: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Key {
+    /// Of the input.
+    pub column: usize,
+    /// The OID of the equality operator. `None` for a column that the other keys determine.
+    pub operator: Option<u32>,
+}
+
+/// The input columns of one transition state, which several aggregates may share.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Feed {
+    pub arguments: Vec<usize>,
+    pub filter: Option<usize>,
+    /// For `DISTINCT`, the OID of the argument's equality operator.
+    pub distinct: Option<u32>,
+}

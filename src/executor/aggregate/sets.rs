@@ -1,0 +1,152 @@
+//! Builds the groupings of an aggregate node, and arranges the input's columns for them.
+//!
+//! Each grouping set has one grouping for its aggregates. Each `DISTINCT` argument adds another, keyed by the set's
+//! keys and that argument, whose finished groups are then the rows of those aggregates.
+
+use std::rc::Rc;
+
+use ao_vector::accumulate::{Collation, Kernel, Output};
+use ao_vector::group::KeyColumn;
+use ao_vector::grouping::{Aggregate, Grouping, rows_marked};
+use ao_vector::{Batch, Scalar, Vector};
+use pgrx::pg_sys;
+
+use super::kernels::{argument_type, kernel_of};
+use super::layout::{Feed, Key, Layout};
+use super::pass::Member;
+use crate::pg::aggregate::ForeignAggregate;
+use crate::pg::plan::grouping::Aggref;
+use crate::pg::plan::{Expr, List, PlanState, expr};
+use crate::pg::{collation, keys};
+
+/// What the groupings are built from.
+pub(super) struct Blueprint<'a> {
+    pub(super) layout: &'a Layout,
+    pub(super) calls: &'a [Aggref],
+    pub(super) inputs: List<Expr>,
+    pub(super) node: PlanState,
+    /// For each grouping.
+    pub(super) memory: usize,
+}
+
+impl Blueprint<'_> {
+    fn key_column(&self, key: Key) -> KeyColumn {
+        let input = self.inputs.get(key.column).expect("a key is a column of the input");
+        let kind_under =
+            |operator: u32| keys::key_kind(operator.into(), expr::collation_of(input), expr::type_of(input));
+        KeyColumn { kind: expr::value_type(input).kind(), equality: key.operator.map(kind_under) }
+    }
+
+    pub(super) fn key_columns(&self, set: &[usize]) -> Vec<KeyColumn> {
+        set.iter().map(|&key| self.key_column(self.layout.keys[key])).collect()
+    }
+
+    pub(super) fn main_member(&self, set: &[usize]) -> Member {
+        let mut outputs = vec![(0, Output::Value); self.calls.len()];
+        let aggregates = self.layout.feeds.iter().enumerate().map(|(position, feed)| {
+            let sharers: Vec<usize> =
+                (0..self.calls.len()).filter(|&call| self.layout.calls[call] == position).collect();
+            let calls: Vec<Aggref> = sharers.iter().map(|&call| self.calls[call]).collect();
+            for (index, &call) in sharers.iter().enumerate() {
+                outputs[call] = (position, kernel_of(self.calls[call]).map_or(Output::Foreign(index), |known| known.1));
+            }
+            let accumulator = match kernel_of(calls[0]) {
+                Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0])),
+                None => Box::new(ForeignAggregate::new(&calls, self.node.plan().parallel_aware, self.node)),
+            };
+            Aggregate { accumulator, arguments: feed.arguments.len() }
+        });
+        Member::new(Grouping::new(&self.key_columns(set), aggregates.collect(), self.memory), outputs)
+    }
+
+    pub(super) fn distinct_member(&self, set: &[usize], feed: &Feed) -> Member {
+        let mut keys = self.key_columns(set);
+        keys.push(self.key_column(Key { column: feed.arguments[0], operator: feed.distinct }));
+        Member::new(Grouping::new(&keys, Vec::new(), self.memory), Vec::new())
+    }
+}
+
+/// How the `min` or `max` of strings compares them, if not by their bytes.
+fn order_of(kernel: Kernel, call: Aggref) -> Option<Collation> {
+    let (oid, argument) = (call.inputcollid, argument_type(call)?);
+    if !matches!(kernel, Kernel::TextExtreme(_)) || argument == pg_sys::BYTEAOID {
+        return None;
+    }
+    let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation::is_bytewise(oid));
+    let significant =
+        move |text: &[u8]| text.iter().rposition(|&byte| !is_padded || byte != b' ').map_or(0, |last| last + 1);
+    let compare = move |left: &[u8], right: &[u8]| {
+        let (left, right) = (&left[..significant(left)], &right[..significant(right)]);
+        if is_bytewise { left.cmp(right) } else { collation::compare(left, right, oid) }
+    };
+    (is_padded || !is_bytewise).then(|| Rc::new(compare) as Collation)
+}
+
+impl Layout {
+    /// The feeds with `DISTINCT`, each once.
+    pub(super) fn distinct_feeds(&self) -> Vec<Feed> {
+        let is_first =
+            |(position, feed): &(usize, &Feed)| feed.distinct.is_some() && !self.feeds[..*position].contains(feed);
+        self.feeds.iter().enumerate().filter(is_first).map(|(_, feed)| feed.clone()).collect()
+    }
+
+    fn keys_in(&self, set: usize, input: &Batch) -> Vec<Vector> {
+        self.sets[set].iter().map(|&key| input.columns[self.keys[key].column].clone()).collect()
+    }
+
+    /// Rows for a set's main grouping. `columns_of` gives a feed's filter and arguments, if it takes any of them.
+    pub(super) fn main_rows(
+        &self,
+        len: usize,
+        mut columns: Vec<Vector>,
+        columns_of: impl Fn(usize, &Feed) -> Option<(Option<Vector>, Vec<Vector>)>,
+    ) -> Batch {
+        let all = Vector::constant(Scalar::Int(1), len);
+        for (position, feed) in self.feeds.iter().enumerate() {
+            match columns_of(position, feed) {
+                Some((filter, arguments)) => {
+                    columns.extend([filter.unwrap_or_else(|| all.clone())].into_iter().chain(arguments))
+                }
+                None => columns.extend(vec![Vector::null(len); 1 + feed.arguments.len()]),
+            }
+        }
+        Batch { len, columns }
+    }
+
+    /// The input's rows, for the aggregates without `DISTINCT`.
+    pub(super) fn plain_rows(&self, set: usize, input: &Batch) -> Batch {
+        let column = |&column: &usize| input.columns[column].clone();
+        self.main_rows(input.len, self.keys_in(set, input), |_, feed| {
+            feed.distinct
+                .is_none()
+                .then(|| (feed.filter.as_ref().map(column), feed.arguments.iter().map(column).collect()))
+        })
+    }
+
+    /// The input's rows, for the grouping that finds a feed's distinct arguments.
+    pub(super) fn distinct_rows(&self, set: usize, feed: &Feed, input: &Batch) -> Batch {
+        let mut rows = Batch { len: input.len, columns: self.keys_in(set, input) };
+        rows.columns.push(input.columns[feed.arguments[0]].clone());
+        feed.filter
+            .and_then(|filter| rows_marked(&input.columns[filter], &[]))
+            .map(|kept| rows.take(&kept))
+            .unwrap_or(rows)
+    }
+
+    /// That grouping's finished groups, for the aggregates that wanted them.
+    pub(super) fn deduplicated_rows(&self, feed: &Feed, mut groups: Batch) -> Batch {
+        let arguments = groups.columns.split_off(groups.columns.len() - 1);
+        self.main_rows(groups.len, groups.columns, |_, other| (other == feed).then(|| (None, arguments.clone())))
+    }
+
+    /// A set's finished groups, as the node's columns.
+    pub(super) fn result_rows(&self, set: usize, mut groups: Batch) -> Batch {
+        let (set, len) = (&self.sets[set], groups.len);
+        let results = groups.columns.split_off(set.len());
+        let key =
+            |key| set.iter().position(|&own| own == key).map_or(Vector::null(len), |at| groups.columns[at].clone());
+        let absent = |keys: &Vec<usize>| keys.iter().fold(0, |bits, key| bits << 1 | i64::from(!set.contains(key)));
+        let groupings = self.groupings.iter().map(|keys| Vector::constant(Scalar::Int(absent(keys)), len));
+        Batch { len, columns: (0..self.keys.len()).map(key).chain(results).chain(groupings).collect() }
+    }
+}

@@ -1,0 +1,86 @@
+//! The planner's view of aggregates and grouping.
+
+use std::ffi::CStr;
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions, links};
+
+pub type Aggref = Node<pg_sys::Aggref>;
+pub type GroupClause = Node<pg_sys::SortGroupClause>;
+type TargetList = List<Node<pg_sys::TargetEntry>>;
+
+/// Objects from this number on are not part of PostgreSQL itself.
+const FIRST_ADDED_OID: u32 = 10_000;
+
+links! {
+    Aggref {
+        args: TargetList,
+        aggorder: List<GroupClause>,
+        aggdistinct: List<GroupClause>,
+        aggfilter: Option<Expr>,
+    }
+    GroupingFunc { refs: List<i32> }
+    GroupPathExtraData { havingQual: List<Expr>, targetList: TargetList }
+    Query { groupClause: List<GroupClause>, distinctClause: List<GroupClause>, groupingSets: List<List<i32>> }
+}
+
+functions! {
+    pub fn clause_expression(clause: GroupClause, entries: TargetList) -> Expr = get_sortgroupclause_expr;
+    fn null_like(type_oid: Oid, typmod: i32, collation: Oid) -> Expr = makeNullConst;
+    fn empty_target() -> Target = create_empty_pathtarget;
+    fn add_column(target: Target, column: Expr, reference: u32) = add_column_to_pathtarget;
+    fn with_cost_and_width(root: Root, target: Target) -> Target = set_pathtarget_cost_width;
+}
+
+/// The column of `target` that a clause refers to.
+pub fn target_column(target: Target, clause: GroupClause) -> Option<Expr> {
+    // SAFETY: the array, if there is one, has an entry for each column.
+    let reference = |column| (!target.sortgrouprefs.is_null()).then(|| unsafe { *target.sortgrouprefs.add(column) });
+    target.exprs().get((0..target.exprs().len()).find(|&column| reference(column) == Some(clause.tleSortGroupRef))?)
+}
+
+pub fn target_of(root: Root, columns: &[Expr]) -> Target {
+    let target = empty_target();
+    columns.iter().for_each(|&column| add_column(target, column, 0));
+    with_cost_and_width(root, target)
+}
+
+/// `CASE WHEN condition THEN value END`.
+pub fn only_when(condition: Expr, value: Expr) -> Expr {
+    let (type_oid, collation) = (super::expr::type_of(value), super::expr::collation_of(value));
+    let (when, case) = (Node::<pg_sys::CaseWhen>::zeroed(), Node::<pg_sys::CaseExpr>::zeroed());
+    when.update(|when| (when.expr, when.result, when.location) = (condition.raw(), value.raw(), -1));
+    case.update(|case| {
+        (case.casetype, case.casecollid, case.location) = (type_oid, collation, -1);
+        case.args = List::from_iter([when]).raw();
+        case.defresult = null_like(type_oid, -1, collation).raw();
+    });
+    case.base()
+}
+
+pub fn estimate_groups(root: Root, keys: List<Expr>, rows: f64) -> f64 {
+    // SAFETY: both are live, and the last two arguments are optional.
+    unsafe { pg_sys::estimate_num_groups(root.raw(), keys.raw(), rows, std::ptr::null_mut(), std::ptr::null_mut()) }
+}
+
+/// A Gather of `rows` rows in all.
+pub fn gather(root: Root, rel: Rel, partial: Path, mut rows: f64) -> Path {
+    // SAFETY: the nodes are live, and the path needs no outer relation.
+    unsafe {
+        let (target, outer) = (partial.pathtarget, std::ptr::null_mut());
+        Path::wrap(pg_sys::create_gather_path(root.raw(), rel.raw(), partial.raw(), target, outer, &raw mut rows))
+    }
+}
+
+pub fn is_hashing_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_hashagg }
+}
+
+/// The name of a function that is part of PostgreSQL.
+pub fn built_in_name(function: Oid) -> Option<String> {
+    // SAFETY: a built-in function exists, and so has a name.
+    (function.to_u32() < FIRST_ADDED_OID)
+        .then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
+}

@@ -1,0 +1,187 @@
+//! Works out what the aggregate node would compute for a query, and from which input columns.
+
+use pgrx::pg_sys;
+
+use crate::executor::aggregate::kernels::kernel_of;
+use crate::executor::aggregate::layout::{Feed, Key, Layout};
+use crate::pg::plan::grouping::{self, Aggref, GroupClause};
+use crate::pg::plan::{Expr, List, Node, Rel, Root, Target, expr, paths};
+
+/// Each grouping set keeps a table and partitions of its own. PostgreSQL, which can sort instead, takes over past this.
+const MOST_SETS: usize = 64;
+
+/// `pg_aggregate.aggkind` of an aggregate without `WITHIN GROUP`.
+const ORDINARY: u8 = b'n';
+
+#[derive(Default)]
+pub(super) struct Shape {
+    pub(super) layout: Layout,
+    /// What the input must compute.
+    pub(super) inputs: Vec<Expr>,
+    keys: Vec<Expr>,
+    calls: Vec<Aggref>,
+    groupings: Vec<Expr>,
+    pub(super) having: List<Expr>,
+}
+
+impl Shape {
+    pub(super) fn of_grouping(
+        root: Root,
+        rel: Rel,
+        input: Rel,
+        extra: Node<pg_sys::GroupPathExtraData>,
+    ) -> Option<Self> {
+        let (clauses, sets) = (root.parse().groupClause(), root.parse().groupingSets());
+        let mut shape = Self { having: cheapest_first(root, extra.havingQual()), ..Self::default() };
+        for clause in clauses.iter() {
+            let key = grouping::clause_expression(clause, extra.targetList());
+            // The finished plan finds a key by its value, which must then tell it from what the sets leave as it is.
+            let is_ambiguous = key.cast::<pg_sys::Const>().is_some() || position(&shape.keys, key).is_some();
+            if is_ambiguous && !sets.is_empty() {
+                return None;
+            }
+            shape.add_key(key, grouping::target_column(input.reltarget(), clause)?, Some(clause))?;
+        }
+        let keys_of = |references: List<i32>| -> Option<Vec<usize>> {
+            let key = |reference| clauses.iter().position(|clause| clause.tleSortGroupRef == reference as u32);
+            references.iter().map(key).collect()
+        };
+        for part in shape.parts_of(rel.reltarget().exprs().iter().chain(shape.having.iter())) {
+            if let Some(call) = part.cast() {
+                shape.add_call(call)?;
+            } else if let Some(call) = part.cast::<pg_sys::GroupingFunc>() {
+                shape.layout.groupings.push(keys_of(call.refs())?);
+                shape.groupings.push(part);
+            } else if sets.is_empty() && !clauses.is_empty() {
+                shape.add_key(part, part, None)?;
+            } else {
+                return None;
+            }
+        }
+        shape.layout.sets =
+            if sets.is_empty() { shape.one_set() } else { sets.iter().map(keys_of).collect::<Option<_>>()? };
+        (sets.len() <= MOST_SETS).then_some(shape)
+    }
+
+    /// For `SELECT DISTINCT`, whose input has the columns of `target`.
+    pub(super) fn of_distinct(root: Root, target: Target) -> Option<Self> {
+        let mut shape = Self::default();
+        for clause in root.parse().distinctClause().iter() {
+            let key = grouping::clause_expression(clause, root.parse().targetList());
+            shape.add_key(key, key, Some(clause))?;
+        }
+        shape.layout.sets = shape.one_set();
+        let is_covered = target.exprs().iter().all(|column| position(&shape.keys, column).is_some());
+        (is_covered && !root.parse().hasDistinctOn).then_some(shape)
+    }
+
+    fn one_set(&self) -> Vec<Vec<usize>> {
+        vec![(0..self.keys.len()).collect()]
+    }
+
+    /// The node's own columns.
+    pub(super) fn columns(&self) -> List<Expr> {
+        let calls = self.calls.iter().map(|call| call.base());
+        self.keys.iter().copied().chain(calls).chain(self.groupings.iter().copied()).collect()
+    }
+
+    pub(super) fn foreign_calls(&self) -> usize {
+        self.calls.iter().filter(|&&call| kernel_of(call).is_none()).count()
+    }
+
+    /// What the expressions need besides the keys: aggregates, `GROUPING` calls, and columns that the keys determine.
+    fn parts_of(&self, expressions: impl Iterator<Item = Expr>) -> Vec<Expr> {
+        use pg_sys::NodeTag::{T_Aggref, T_GroupingFunc, T_PlaceHolderVar, T_Var};
+        let mut parts = Vec::new();
+        for expression in expressions {
+            expr::replace(expression, |part| {
+                if position(&self.keys, part).is_none() {
+                    matches!(part.tag(), T_Aggref | T_GroupingFunc | T_PlaceHolderVar | T_Var).then_some(())?;
+                    intern(&mut parts, part);
+                }
+                Some(part)
+            });
+        }
+        parts
+    }
+
+    /// Equal expressions become one column, which would be wrong for volatile ones.
+    fn input_column(&mut self, input: Expr) -> Option<usize> {
+        (!expr::is_volatile(input)).then(|| intern(&mut self.inputs, input))
+    }
+
+    fn add_key(&mut self, key: Expr, input: Expr, clause: Option<GroupClause>) -> Option<()> {
+        let operator = match clause {
+            Some(clause) => Some(hashed_by(clause)?),
+            None => None,
+        };
+        let column = self.input_column(input)?;
+        self.layout.keys.push(Key { column, operator });
+        self.keys.push(key);
+        Some(())
+    }
+
+    fn add_call(&mut self, call: Aggref) -> Option<()> {
+        let kernel = |call| kernel_of(call).map(|(kernel, _)| kernel);
+        // PostgreSQL feeds these in sorted order, which only the kernels are known not to depend on.
+        let is_sorted = !call.aggorder().is_empty() || (!call.aggdistinct().is_empty() && kernel(call).is_none());
+        if is_sorted || call.aggkind as u8 != ORDINARY {
+            return None;
+        }
+        let distinct = match call.aggdistinct().get(0) {
+            Some(clause) => Some(hashed_by(clause)?),
+            None => None,
+        };
+        let filter = match call.aggfilter() {
+            Some(condition) => Some(self.input_column(condition)?),
+            None => None,
+        };
+        let arguments =
+            call.args().iter().map(|argument| self.input_column(guarded(argument.expr(), call.aggfilter())));
+        let feed = Feed { arguments: arguments.collect::<Option<_>>()?, filter, distinct };
+
+        let shares_state = |other: Aggref| match kernel(call) {
+            Some(own) => kernel(other) == Some(own) && other.inputcollid == call.inputcollid,
+            None => kernel(other).is_none() && other.aggtransno == call.aggtransno,
+        };
+        let mut earlier = self.calls.iter().zip(&self.layout.calls);
+        let shared = earlier.find(|&(&other, &position)| self.layout.feeds[position] == feed && shares_state(other));
+        let position = shared.map(|(_, &position)| position).unwrap_or_else(|| {
+            self.layout.feeds.push(feed);
+            self.layout.feeds.len() - 1
+        });
+        self.layout.calls.push(position);
+        self.calls.push(call);
+        Some(())
+    }
+}
+
+fn hashed_by(clause: GroupClause) -> Option<u32> {
+    clause.hashable.then(|| clause.eqop.to_u32())
+}
+
+/// An argument must not be evaluated for the rows that its `FILTER` rejects.
+fn guarded(argument: Expr, filter: Option<Expr>) -> Expr {
+    let is_harmless =
+        matches!(expr::without_relabeling(argument).tag(), pg_sys::NodeTag::T_Var | pg_sys::NodeTag::T_Const);
+    filter.filter(|_| !is_harmless).map_or(argument, |filter| grouping::only_when(filter, argument))
+}
+
+/// The order in which PostgreSQL would test the conditions.
+fn cheapest_first(root: Root, conditions: List<Expr>) -> List<Expr> {
+    let cost = |condition: &Expr| paths::evaluation_cost(root, List::from_iter([*condition])).per_tuple;
+    let mut conditions: Vec<Expr> = conditions.iter().collect();
+    conditions.sort_by(|left, right| cost(left).total_cmp(&cost(right)));
+    conditions.into_iter().collect()
+}
+
+fn position(list: &[Expr], wanted: Expr) -> Option<usize> {
+    list.iter().position(|&item| expr::equal(item, wanted))
+}
+
+fn intern(list: &mut Vec<Expr>, item: Expr) -> usize {
+    position(list, item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}
