@@ -1,4 +1,5 @@
 //! Tests that drive real servers: one module for each concern.
 
 mod harness;
+mod options;
 mod regress;

@@ -106,7 +106,14 @@ impl Draw {
             17 => vec![self.brand(), self.word(words.part_containers())],
             18 => vec![self.number(312, 315)],
             19 => {
-                vec![self.brand(), self.brand(), self.brand(), self.number(1, 10), self.number(10, 20), self.number(20, 30)]
+                vec![
+                    self.brand(),
+                    self.brand(),
+                    self.brand(),
+                    self.number(1, 10),
+                    self.number(10, 20),
+                    self.number(20, 30),
+                ]
             }
             20 => vec![self.word(words.part_colors()), self.year(), self.word(words.nations())],
             _ => self.distinct(10..=34, 7),

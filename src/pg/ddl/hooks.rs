@@ -1,0 +1,188 @@
+//! The utility hook, and the event trigger that stands in for it while the library is not loaded yet.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::sync::OnceLock;
+
+use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
+use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{PgMemoryContexts, PgSqlErrorCode};
+
+use super::Statement;
+use crate::pg::options::Options;
+use crate::pg::options::catalog::{self, Holder, Table};
+use crate::pg::{Error, guard};
+
+/// Edits a statement, and returns the options of what does not exist until it runs.
+pub type Prepare = fn(Statement) -> Option<Pending>;
+
+/// Options that are stored as soon as their table or column is created, so that they apply to its first row.
+#[derive(Clone)]
+pub struct Pending {
+    pub table_name: CString,
+    /// `None` if the table exists already.
+    pub table: Option<Options>,
+    pub columns: Vec<(CString, Options)>,
+}
+
+/// Each statement has its own, so one that is skipped, fails or runs others leaves nothing for another.
+#[derive(Default)]
+struct Scope {
+    seen_by_hook: bool,
+    pending: Option<Pending>,
+}
+
+thread_local! {
+    static SCOPE: RefCell<Scope> = RefCell::default();
+}
+
+/// Puts the enclosing statement's scope back.
+struct Enclosing(Scope);
+
+impl Drop for Enclosing {
+    fn drop(&mut self) {
+        SCOPE.set(std::mem::take(&mut self.0));
+    }
+}
+
+struct Hooks {
+    prepare: Prepare,
+    next_utility: pg_sys::ProcessUtility_hook_type,
+    next_object_access: pg_sys::object_access_hook_type,
+}
+
+static HOOKS: OnceLock<Hooks> = OnceLock::new();
+
+fn hooks() -> &'static Hooks {
+    HOOKS.get().expect("the hooks are installed when the library is loaded")
+}
+
+pub fn install(prepare: Prepare) {
+    // SAFETY: the backend has one thread.
+    HOOKS.get_or_init(|| unsafe {
+        Hooks {
+            prepare,
+            next_utility: (&raw mut pg_sys::ProcessUtility_hook).replace(Some(process_utility)),
+            next_object_access: (&raw mut pg_sys::object_access_hook).replace(Some(object_access)),
+        }
+    });
+}
+
+// Without pgrx's wrapper, so that statements that are not ours pass through untouched.
+unsafe extern "C-unwind" {
+    fn standard_ProcessUtility(
+        planned: *mut pg_sys::PlannedStmt,
+        text: *const c_char,
+        read_only: bool,
+        context: pg_sys::ProcessUtilityContext::Type,
+        parameters: pg_sys::ParamListInfo,
+        environment: *mut pg_sys::QueryEnvironment,
+        destination: *mut pg_sys::DestReceiver,
+        completion: *mut pg_sys::QueryCompletion,
+    );
+}
+
+#[expect(clippy::too_many_arguments, reason = "the signature is PostgreSQL's")]
+unsafe extern "C-unwind" fn process_utility(
+    planned: *mut pg_sys::PlannedStmt,
+    text: *const c_char,
+    read_only: bool,
+    context: pg_sys::ProcessUtilityContext::Type,
+    parameters: pg_sys::ParamListInfo,
+    environment: *mut pg_sys::QueryEnvironment,
+    destination: *mut pg_sys::DestReceiver,
+    completion: *mut pg_sys::QueryCompletion,
+) {
+    let next = hooks().next_utility.unwrap_or(standard_ProcessUtility);
+    // SAFETY: the arguments are PostgreSQL's, and a read-only tree is copied before it is edited.
+    unsafe {
+        if Statement::new((*planned).utilityStmt).is_none() {
+            return next(planned, text, read_only, context, parameters, environment, destination, completion);
+        }
+        guard(|| {
+            let planned = if read_only { pg_sys::copyObjectImpl(planned.cast()).cast() } else { planned };
+            let pending = prepare((*planned).utilityStmt);
+            let _enclosing = Enclosing(SCOPE.replace(Scope { seen_by_hook: true, pending }));
+            pg_guard_ffi_boundary(|| {
+                next(planned, text, false, context, parameters, environment, destination, completion)
+            });
+        })
+    }
+}
+
+/// # Safety
+/// `tree` is a utility statement that may be edited, and the current memory context lives as long as it is used.
+unsafe fn prepare(tree: *mut pg_sys::Node) -> Option<Pending> {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        // PostgreSQL is about to refuse the statement in the first two cases. A preloaded library runs in every database.
+        if pg_sys::XactReadOnly
+            || pg_sys::IsInParallelMode()
+            || pg_sys::get_am_oid(c"ao_row".as_ptr(), true) == Oid::INVALID
+        {
+            return None;
+        }
+        (hooks().prepare)(Statement::new(tree)?)
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn pg_finfo_ao_prepare_ddl() -> &'static pg_sys::Pg_finfo_record {
+    &pg_sys::Pg_finfo_record { api_version: 1 }
+}
+
+/// The event trigger on `ddl_command_start`. Calling it loads the library, too late for the hook to see this statement.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn ao_prepare_ddl(call: pg_sys::FunctionCallInfo) -> Datum {
+    // SAFETY: the context's tag is checked. PostgreSQL has copied a read-only tree before it fires event triggers.
+    guard(|| unsafe {
+        let context = (*call).context;
+        if !pgrx::is_a(context, pg_sys::NodeTag::T_EventTriggerData) {
+            Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "ao.prepare_ddl() is only for its event trigger")
+                .raise();
+        }
+        if !SCOPE.with_borrow(|scope| scope.seen_by_hook) {
+            let tree = (*context.cast::<pg_sys::EventTriggerData>()).parsetree;
+            let pending =
+                PgMemoryContexts::For(pg_sys::GetMemoryChunkContext(tree.cast())).switch_to(|_| prepare(tree));
+            // Nothing ends this scope, but the hook opens another for every later statement.
+            SCOPE.set(Scope { seen_by_hook: false, pending });
+        }
+        Datum::null()
+    })
+}
+
+unsafe extern "C-unwind" fn object_access(
+    access: pg_sys::ObjectAccessType::Type,
+    catalog: Oid,
+    object: Oid,
+    column: c_int,
+    argument: *mut c_void,
+) {
+    if let Some(next) = hooks().next_object_access {
+        // SAFETY: the arguments are PostgreSQL's.
+        unsafe { next(access, catalog, object, column, argument) };
+    }
+    if access == pg_sys::ObjectAccessType::OAT_POST_CREATE && catalog == pg_sys::RelationRelationId {
+        guard(|| store_pending(object, column));
+    }
+}
+
+/// `column` is zero when the whole relation is new.
+fn store_pending(relation: Oid, column: c_int) {
+    let Some(pending) = SCOPE.with_borrow(|scope| scope.pending.clone()) else { return };
+    // SAFETY: the new catalog rows are complete when the hook is called.
+    unsafe { pg_sys::CommandCounterIncrement() };
+    let is_meant = |table: &Table| table.can_be_ao() && table.name() == pending.table_name;
+    let Some(table) = Table::find(relation).filter(is_meant) else { return };
+    if let Some(options) = pending.table {
+        SCOPE.with_borrow_mut(|scope| scope.pending = None);
+        catalog::write(Holder::Table(relation), options);
+    }
+    for (name, options) in pending.columns {
+        let is_new = |&holder: &Holder| column == 0 || holder == Holder::Column(relation, column as i16);
+        if let Some(holder) = table.column(&name).filter(is_new) {
+            catalog::write(holder, options);
+        }
+    }
+}

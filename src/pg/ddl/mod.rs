@@ -1,0 +1,12 @@
+//! Lets us see and edit the statements that define tables, before PostgreSQL runs them.
+
+mod hooks;
+mod settings;
+mod statements;
+
+pub use hooks::{Pending, install};
+pub use settings::{TextSetting, default_method, default_method_was_set_in_session};
+pub use statements::{AlterTable, Change, CreateTable, Statement};
+
+/// Before 17, PostgreSQL refuses an access method on a partitioned table.
+pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));

@@ -1,0 +1,188 @@
+//! Reads and writes our entries of the catalogs' option lists, and leaves the others as they are.
+
+use std::ffi::{CStr, CString};
+use std::ptr::{null, null_mut};
+
+use pgrx::pg_sys::SysCacheIdentifier::{ATTNUM, RELOID};
+use pgrx::pg_sys::{self, AsPgCStr, Datum, Oid};
+use pgrx::{FromDatum, PgList};
+
+use super::{Name, Options};
+
+/// What has options: a relation, or its column of this attribute number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    Table(Oid),
+    Column(Oid, i16),
+}
+
+impl Holder {
+    /// The catalog, its cache, and its column of options.
+    fn place(self) -> (Oid, i32, i32) {
+        match self {
+            Holder::Table(_) => (pg_sys::RelationRelationId, RELOID as i32, pg_sys::Anum_pg_class_reloptions as i32),
+            Holder::Column(..) => {
+                (pg_sys::AttributeRelationId, ATTNUM as i32, pg_sys::Anum_pg_attribute_attoptions as i32)
+            }
+        }
+    }
+
+    /// Runs `body` on the holder's catalog row, if it has one, and the row's options, which may be a null pointer.
+    fn with_row<R>(self, body: impl FnOnce(pg_sys::HeapTuple, Datum) -> R) -> Option<R> {
+        let (_, cache, column) = self.place();
+        // SAFETY: the keys are those of the cache, and the row is pinned while `body` runs.
+        unsafe {
+            let row = match self {
+                Holder::Table(relation) => pg_sys::SearchSysCache1(cache, relation.into()),
+                Holder::Column(relation, number) => pg_sys::SearchSysCache2(cache, relation.into(), number.into()),
+            };
+            (!row.is_null()).then(|| {
+                let mut is_null = true;
+                let list = pg_sys::SysCacheGetAttr(cache, row, column as i16, &mut is_null);
+                let result = body(row, if is_null { Datum::null() } else { list });
+                pg_sys::ReleaseSysCache(row);
+                result
+            })
+        }
+    }
+}
+
+pub fn read(holder: Holder) -> Options {
+    let mut options = Options::default();
+    holder.with_row(|_, list| {
+        // SAFETY: the list is an array of text, whose elements are laid out as those of bytea.
+        let entries = unsafe { pgrx::Array::<&[u8]>::from_datum(list, list.is_null()) };
+        for entry in entries.iter().flat_map(|entries| entries.iter().flatten()) {
+            let mut parts = entry.splitn(2, |&byte| byte == b'=');
+            if let Some(name) = parts.next().and_then(Name::parse)
+                && let Some(Ok(value)) = parts.next().map(CString::new)
+            {
+                // They were checked when stored, and a catalog edited by hand should not make the table unusable.
+                options.set(name, &value);
+            }
+        }
+    });
+    options
+}
+
+/// Replaces our entries and makes the change visible. The caller has locked the relation against other DDL.
+pub fn write(holder: Holder, options: Options) {
+    if read(holder) == options {
+        return;
+    }
+    let (catalog, _, mut column) = holder.place();
+    // SAFETY: the lists are of `DefElem`s, the new value is of the column's type, and the catalog is open while in use.
+    unsafe {
+        let (mut removed, mut added) = (PgList::new(), PgList::new());
+        for name in Name::ALL {
+            removed.push(pg_sys::makeDefElem(name.text().as_pg_cstr(), null_mut(), -1));
+            if let Some(value) = options.value(name) {
+                let value = pg_sys::makeString(value.as_pg_cstr());
+                added.push(pg_sys::makeDefElem(name.text().as_pg_cstr(), value.cast(), -1));
+            }
+        }
+        let catalog = pg_sys::table_open(catalog, pg_sys::RowExclusiveLock as i32);
+        holder.with_row(|row, old| {
+            let others = pg_sys::transformRelOptions(old, removed.into_pg(), null(), null_mut(), false, true);
+            let mut new = pg_sys::transformRelOptions(others, added.into_pg(), null(), null_mut(), false, false);
+            let mut is_null = new.is_null();
+            let row = pg_sys::heap_modify_tuple_by_cols(
+                row,
+                (*catalog).rd_att,
+                1,
+                &raw mut column,
+                &raw mut new,
+                &raw mut is_null,
+            );
+            pg_sys::CatalogTupleUpdate(catalog, &raw mut (*row).t_self, row);
+        });
+        pg_sys::table_close(catalog, pg_sys::RowExclusiveLock as i32);
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
+/// A copy of a relation's `pg_class` row. It needs no lock.
+#[derive(Clone, Copy)]
+pub struct Table(pg_sys::FormData_pg_class);
+
+impl Table {
+    pub fn find(relation: Oid) -> Option<Table> {
+        // SAFETY: the row is one of pg_class.
+        Holder::Table(relation).with_row(|row, _| Table(unsafe { *pg_sys::heap_tuple_get_struct(row) }))
+    }
+
+    pub fn oid(&self) -> Oid {
+        self.0.oid
+    }
+
+    pub fn name(&self) -> CString {
+        name_text(&self.0.relname)
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.0.relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    /// Whether it is of a kind that may have one of our access methods.
+    pub fn can_be_ao(&self) -> bool {
+        self.is_partitioned() || matches!(self.0.relkind as u8, pg_sys::RELKIND_RELATION | pg_sys::RELKIND_MATVIEW)
+    }
+
+    pub fn options(&self) -> Options {
+        read(Holder::Table(self.oid()))
+    }
+
+    /// Its access method, or for a partitioned table the one that it gives its new partitions.
+    pub fn method(&self) -> Option<CString> {
+        if self.0.relam == Oid::INVALID {
+            return self.options().method().map(CStr::to_owned);
+        }
+        // SAFETY: the result is null or a C string.
+        unsafe { pg_sys::get_am_name(self.0.relam).as_ref().map(|name| CStr::from_ptr(name).to_owned()) }
+    }
+
+    /// The table that it is a partition of.
+    pub fn parent(&self) -> Option<Table> {
+        unsafe extern "C-unwind" {
+            fn get_partition_parent(relation: Oid, even_if_detached: bool) -> Oid;
+        }
+        if !self.0.relispartition {
+            return None;
+        }
+        // SAFETY: it is a partition, and the boundary turns an error into a panic.
+        Table::find(unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| get_partition_parent(self.oid(), true)) })
+    }
+
+    pub fn column(&self, name: &CStr) -> Option<Holder> {
+        // SAFETY: the name is a C string.
+        let number = unsafe { pg_sys::get_attnum(self.oid(), name.as_ptr()) };
+        (number > 0).then_some(Holder::Column(self.oid(), number))
+    }
+
+    /// The columns that have options of ours, by name.
+    pub fn column_options(&self) -> Vec<(CString, Options)> {
+        let named_options = |number| {
+            let holder = Holder::Column(self.oid(), number);
+            let options = Some(read(holder)).filter(|options| !options.is_empty())?;
+            // SAFETY: the row is one of pg_attribute.
+            let attribute: pg_sys::FormData_pg_attribute =
+                holder.with_row(|row, _| unsafe { *pg_sys::heap_tuple_get_struct(row) })?;
+            (!attribute.attisdropped).then(|| (name_text(&attribute.attname), options))
+        };
+        (1..=self.0.relnatts).filter_map(named_options).collect()
+    }
+
+    /// The caller has locked the table.
+    pub fn has_brin_index(&self) -> bool {
+        crate::pg::relation::Relation::with(self.oid(), |relation| {
+            // SAFETY: the relation is open, and the list holds OIDs.
+            let indexes = unsafe { PgList::<Oid>::from_pg(pg_sys::RelationGetIndexList(relation.raw())) };
+            indexes.iter_oid().filter_map(Table::find).any(|index| index.0.relam == pg_sys::BRIN_AM_OID)
+        })
+    }
+}
+
+fn name_text(name: &pg_sys::NameData) -> CString {
+    // SAFETY: a name ends with a zero byte.
+    unsafe { CStr::from_ptr(name.data.as_ptr()) }.to_owned()
+}
