@@ -62,6 +62,10 @@ impl Exchange {
         Self { team: team.clone(), state: team.state(slot), budget, lists, block: None, scratch: Vec::new() }
     }
 
+    pub fn partitions(&self) -> usize {
+        self.lists.len()
+    }
+
     /// False if the others have finished writing: the input is used up, and this process must not run it.
     pub fn begin(&self) -> bool {
         self.state[0].writing.enter()
@@ -95,13 +99,18 @@ impl Exchange {
 
     /// Hands what this process wrote to the team.
     pub fn finish(&mut self) {
+        self.publish();
+        self.state[0].writing.leave(&self.team);
+    }
+
+    /// Like [`Exchange::finish`], for a node that waits for the writers by its own means and never calls `begin`.
+    pub fn publish(&mut self) {
         let lists: &[u8] = bytemuck::cast_slice(&self.lists);
         let block = self.team.allocate::<AtomicU8>(size_of::<u64>() + lists.len());
         let previous = self.state[0].last_writer.swap(block.address(), Ordering::AcqRel);
         block.write(0, &previous.to_ne_bytes());
         block.write(size_of::<u64>(), lists);
         self.scratch = Vec::new();
-        self.state[0].writing.leave(&self.team);
     }
 
     /// Waits until all who began have finished. They must not return a row to their parent in between.

@@ -4,6 +4,7 @@ pub mod aggregate;
 mod exchange;
 pub mod expression;
 pub mod input;
+pub mod join;
 pub mod node;
 pub mod request;
 
@@ -13,4 +14,5 @@ pub const BATCH_BYTES: usize = 8 << 20;
 /// Lets parallel workers find each kind of node.
 pub fn register_nodes() {
     <aggregate::Aggregate as node::CustomScan>::register();
+    <join::HashJoin as node::CustomScan>::register();
 }

@@ -2,10 +2,13 @@
 
 mod aggregate;
 pub mod costs;
+mod decorrelate;
+pub mod join;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
-use crate::pg::plan::hooks::{self, Hooks, JoinInputs, UpperInputs};
+use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
+use crate::pg::plan::query::Query;
 use crate::pg::plan::{Node, Path, Rel, Root, custom_path};
 use crate::pg::relation::Relation;
 
@@ -21,14 +24,20 @@ pub fn install_hooks() {
         GucFlags::EXPLAIN,
     );
     hooks::install(Hooks {
-        query: prepare_query,
+        statement: plan_statement,
         base_paths: add_base_paths,
         join_paths: add_join_paths,
         upper_paths: add_upper_paths,
     });
 }
 
-fn prepare_query(_query: Node<pg_sys::Query>) {}
+/// A correlated subquery may be best left as it is, with an index and few outer rows, so both forms are planned.
+fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
+    let rewritten = ENABLE_VECTORIZATION.get().then(|| decorrelate::rewritten(query)).flatten();
+    let plain = planner(query);
+    let other = rewritten.filter(|_| hooks::is_plan_marked(plain)).map(planner);
+    other.filter(|other| other.planTree().total_cost < plain.planTree().total_cost).unwrap_or(plain)
+}
 
 fn add_base_paths(root: Root, _rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     let is_table = entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh;
@@ -37,9 +46,9 @@ fn add_base_paths(root: Root, _rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     }
 }
 
-fn add_join_paths(root: Root, _rel: Rel, _inputs: &JoinInputs) {
-    if !hooks::is_statement_marked(root) {
-        return;
+fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
+    if hooks::is_statement_marked(root) {
+        join::add_paths(root, rel, inputs);
     }
 }
 

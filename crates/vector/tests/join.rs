@@ -87,7 +87,7 @@ fn hash_join(shape: &mut Shape, table: &Table, probe: &[Keys]) -> Vec<Keys> {
     let numbers = |batch: &Batch, row| [0, 1].map(|column| integer(batch.columns[column].get(row)));
     let mut test = |pairs: &Batch| {
         let holds = |&row: &u32| matches!(numbers(pairs, row as usize), [Some(a), Some(b)] if condition(a, b));
-        (0..pairs.len as u32).filter(holds).collect()
+        Some((0..pairs.len as u32).filter(holds).collect())
     };
     let mut batches = Vec::new();
     let probe = side(probe);
@@ -169,7 +169,7 @@ fn a_filter_rests_only_while_it_removes_little() {
     let range = |first: i64| integers((first..first + BATCH_ROWS as i64).map(Some));
     let tested_batches = |values: Vector| {
         let filter = KeyFilter::new(key_set(&Codes::of(&range(0)), 1 << 20));
-        (0..1000).filter(|_| filter.wants_batch()).map(|_| filter.select(&values)).count()
+        (0..1000).filter(|_| filter.wants_batch()).map(|_| filter.matching_rows(&values)).count()
     };
     assert_eq!(tested_batches(range(1500)), 1000);
     assert!((8..40).contains(&tested_batches(range(10))));

@@ -9,8 +9,11 @@ use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::query::Query;
 use super::{List, Node, Raw, Rel, Root};
 use crate::pg::guard;
+
+pub type Statement = Node<pg_sys::PlannedStmt>;
 
 pub struct JoinInputs {
     pub outer: Rel,
@@ -27,8 +30,8 @@ pub struct UpperInputs {
 }
 
 pub struct Hooks {
-    /// May change the query before it is planned.
-    pub query: fn(Node<pg_sys::Query>),
+    /// Plans a statement with the planner that it is given, which changes the query.
+    pub statement: fn(Query, &dyn Fn(Query) -> Statement) -> Statement,
     pub base_paths: fn(Root, Rel, Node<pg_sys::RangeTblEntry>),
     pub join_paths: fn(Root, Rel, &JoinInputs),
     pub upper_paths: fn(Root, Rel, &UpperInputs),
@@ -83,8 +86,12 @@ pub fn is_statement_marked(root: Root) -> bool {
     has_mark(root.glob().relationOids)
 }
 
+pub fn is_plan_marked(statement: Statement) -> bool {
+    has_mark(statement.relationOids)
+}
+
 fn has_mark(relations: *mut pg_sys::List) -> bool {
-    // SAFETY: both callers pass a list of OIDs.
+    // SAFETY: every caller passes a list of OIDs.
     unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_MARK)
 }
 
@@ -126,9 +133,13 @@ unsafe extern "C-unwind" fn plan(
         let _outer = Restore(CURSOR_OPTIONS.replace(Some(options as u32)));
         // SAFETY: the arguments are the planner's own.
         unsafe {
-            (chain().ours.query)(Node::wrap(query));
-            call_previous!(chain().planner, query, text, options, parameters)
-                .unwrap_or_else(|| pg_sys::standard_planner(query, text, options, parameters))
+            let planner = |query: Query| {
+                let statement = call_previous!(chain().planner, query.raw(), text, options, parameters);
+                Node::wrap(
+                    statement.unwrap_or_else(|| pg_sys::standard_planner(query.raw(), text, options, parameters)),
+                )
+            };
+            (chain().ours.statement)(Node::wrap(query), &planner).raw()
         }
     })
 }

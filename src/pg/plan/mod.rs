@@ -8,10 +8,12 @@ pub mod expr;
 pub mod grouping;
 pub mod hooks;
 pub mod interpreter;
+pub mod joins;
 mod links;
 mod list;
 mod node;
 pub mod paths;
+pub mod query;
 pub mod state;
 pub mod tuples;
 

@@ -1,4 +1,5 @@
-//! Memory that every member of a team can reach. It is freed all at once, when the run ends.
+//! Memory that every member of a team can reach. It is freed all at once: when the run ends, or for a team of one
+//! when its last block is dropped.
 
 use std::ops::{Deref, Range};
 use std::slice;
@@ -46,8 +47,10 @@ impl<T: Shareable> Deref for Block<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        self.team.shared();
-        // SAFETY: the run has not ended, so the memory is there, and any bits are a valid `T`.
+        if self.team.is_shared() {
+            self.team.check_running();
+        }
+        // SAFETY: shared memory lasts for the run and private memory for as long as `team`. Any bits are a valid `T`.
         unsafe { slice::from_raw_parts(self.start, self.len) }
     }
 }

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use pgrx::pg_sys;
 
 pub use files::FilePlace;
-pub use memory::{Address, Block, Shareable};
+pub use memory::{Block, Shareable};
 pub use waiting::{Stage, Tasks};
 
 /// How many values [`Team::state`] can hold.
@@ -187,8 +187,12 @@ impl Team {
         self.shared().map(|shared| unsafe { &(*shared.header).spilled_bytes })
     }
 
-    fn shared(&self) -> Option<Shared> {
+    fn check_running(&self) {
         assert!(!self.0.ended.get(), "a node used its shared state after the run ended");
+    }
+
+    fn shared(&self) -> Option<Shared> {
+        self.check_running();
         self.0.shared
     }
 

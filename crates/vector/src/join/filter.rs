@@ -19,7 +19,6 @@ pub struct KeyFilter {
     keys: Rc<KeySet>,
     /// Rows tested and rows passed in this trial.
     trial: Cell<(u64, u64)>,
-    pass_rate: Cell<f64>,
     resting: Cell<u32>,
     next_rest: Cell<u32>,
     removed: Cell<u64>,
@@ -27,13 +26,8 @@ pub struct KeyFilter {
 
 impl KeyFilter {
     pub fn new(keys: Rc<KeySet>) -> Self {
-        let (trial, pass_rate, resting, removed) = Default::default();
-        Self { keys, trial, pass_rate, resting, next_rest: Cell::new(16), removed }
-    }
-
-    /// A filter with the same keys, for another column.
-    pub fn fork(&self) -> Self {
-        Self::new(self.keys.clone())
+        let (trial, resting, removed) = Default::default();
+        Self { keys, trial, resting, next_rest: Cell::new(16), removed }
     }
 
     /// False if no value from `min` to `max` can match.
@@ -46,24 +40,19 @@ impl KeyFilter {
         self.resting.replace(self.resting.get().saturating_sub(1)) == 0
     }
 
-    /// The share of rows that passed of late, by which several filters are ordered.
-    pub fn pass_rate(&self) -> f64 {
-        self.pass_rate.get()
-    }
-
-    pub fn removed_rows(&self) -> u64 {
-        self.removed.get()
+    /// How many rows it has removed since this was last asked.
+    pub fn take_removed(&self) -> u64 {
+        self.removed.take()
     }
 
     /// The rows that may match. NULL never does.
-    pub fn select(&self, values: &Vector) -> Vec<u32> {
+    pub fn matching_rows(&self, values: &Vector) -> Vec<u32> {
         let rows = self.keys.select(&Codes::of(values));
         self.removed.update(|removed| removed + (values.len - rows.len()) as u64);
         self.trial.update(|(tested, passed)| (tested + values.len as u64, passed + rows.len() as u64));
         if self.trial.get().0 >= TRIAL_ROWS {
             let (tested, passed) = self.trial.take();
-            self.pass_rate.set(passed as f64 / tested as f64);
-            if self.pass_rate.get() > USEFUL_PASS_RATE {
+            if passed as f64 / tested as f64 > USEFUL_PASS_RATE {
                 self.resting.set(self.next_rest.replace((self.next_rest.get() * 2).min(MAX_REST_BATCHES)));
             }
         }

@@ -43,6 +43,10 @@ impl JoinKind {
     pub const ALL: [Self; 8] =
         [Self::Inner, Self::Left, Self::Right, Self::Full, Self::Semi, Self::Anti, Self::RightSemi, Self::RightAnti];
 
+    pub fn name(self) -> &'static str {
+        ["Inner", "Left", "Right", "Full", "Semi", "Anti", "Right Semi", "Right Anti"][self as usize]
+    }
+
     pub fn keeps_unmatched_probe_rows(self) -> bool {
         matches!(self, Self::Left | Self::Full | Self::Anti)
     }

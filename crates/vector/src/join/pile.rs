@@ -39,6 +39,10 @@ impl Pile {
         &self.batches
     }
 
+    pub fn into_batches(self) -> Vec<Batch> {
+        self.batches
+    }
+
     /// All rows in order, in `width` columns, of which those that are not `wanted` are NULL. Empties the pile.
     pub fn take(&mut self, width: usize, wanted: impl Fn(usize) -> bool) -> Batch {
         let Self { mut batches, rows, .. } = std::mem::take(self);

@@ -14,8 +14,9 @@ pub enum Source {
     Build(usize),
 }
 
-/// The join conditions besides the keys: given pairs of rows, it returns those that satisfy them.
-pub type Condition<'a> = &'a mut dyn FnMut(&Batch) -> Vec<u32>;
+/// The join conditions besides the keys: given pairs of rows, it returns those that satisfy them, or `None`
+/// if all do.
+pub type Condition<'a> = &'a mut dyn FnMut(&Batch) -> Option<Vec<u32>>;
 
 /// What a join does.
 pub struct Shape {
@@ -217,7 +218,7 @@ impl Probe {
         }
         if let Some(tested) = shape.tested.as_ref().filter(|_| !pairs.probe.is_empty()) {
             let candidates = assemble(tested, Some((&self.batch, &pairs.probe)), Some((store, &pairs.build)));
-            pairs.select(&condition(&candidates));
+            condition(&candidates).inspect(|passing| pairs.select(passing));
         }
     }
 

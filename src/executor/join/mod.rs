@@ -1,0 +1,313 @@
+//! The vectorized hash join. Its first child is the probe side, and its second the build side.
+
+mod build;
+mod matching;
+mod side;
+mod spill;
+
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use ao_vector::Batch;
+use ao_vector::join::{Encoder, JoinKind, KeyFilter, Shape, Source, Table};
+use ao_vector::key::KeyKind;
+use pgrx::pg_sys;
+use serde::{Deserialize, Serialize};
+
+use super::expression::Filter;
+use super::node::{Counter, CustomScan, Operator, Run, Start};
+use super::request::Request;
+use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
+use crate::pg::plan::explain::Explain;
+use crate::pg::plan::{Expr, List, expr};
+use crate::pg::{keys, team};
+use build::{Built, Contents};
+use matching::Matching;
+use side::Side;
+use spill::Partitioned;
+
+/// The join's slots of [`team::Team::state`].
+mod slot {
+    pub const BUILD: usize = 0;
+    pub const BUILD_PARTITIONS: usize = 1;
+    pub const PROBE_PARTITIONS: usize = 2;
+    pub const PROBERS: usize = 3;
+}
+
+/// Positions in [`HashJoin::COUNTERS`].
+mod counter {
+    pub const REBUILDS: usize = 0;
+    pub const PARTITIONS: usize = 1;
+    pub const EXTRA_PASSES: usize = 2;
+    pub const FILTERED: usize = 3;
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "JoinKind")]
+enum KindByName {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+    RightSemi,
+    RightAnti,
+}
+
+/// The expressions beside it are the equalities, then the other join conditions.
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    #[serde(with = "KindByName")]
+    pub kind: JoinKind,
+    /// For each equality, which of its two arguments is the probe side's.
+    pub probe_arguments: Vec<usize>,
+    pub expected_table_bytes: f64,
+    /// How many of the node's columns are the probe side's. The build side's follow.
+    pub probe_columns: usize,
+}
+
+/// What building, probing and spilling have in common.
+struct Context {
+    shape: Shape,
+    build_width: usize,
+    memory_limit: usize,
+    /// How many partitions the team makes if the table does not fit.
+    partitions: usize,
+}
+
+enum Phase {
+    Unbuilt,
+    InMemory(Box<Table>, Matching),
+    Partitioned(Box<Partitioned>),
+    /// No probe row can yield anything.
+    Empty,
+}
+
+/// What `EXPLAIN ANALYZE` says of the last table that this process saw.
+struct TableReport {
+    method: &'static str,
+    rows: u64,
+    bytes: u64,
+}
+
+pub struct HashJoin {
+    context: Context,
+    probe: Side,
+    build: Side,
+    condition: Filter,
+    equalities: List<Expr>,
+    conditions: List<Expr>,
+    /// Where each of the node's columns is in the sides' batches.
+    sources: Vec<Option<Source>>,
+    phase: Phase,
+    /// The run-time filters of the present table, each with the position of its key.
+    filters: Vec<(usize, Rc<KeyFilter>)>,
+    /// Whether a table is good for another scan, as long as the build side's parameters stay the same.
+    can_keep_table: bool,
+    /// Whether a parent's filter has thinned out the build side.
+    is_build_filtered: bool,
+    is_started: bool,
+    report: Option<TableReport>,
+}
+
+impl CustomScan for HashJoin {
+    const NAME: &'static CStr = c"AoHashJoin";
+    const COUNTERS: &'static [Counter] = &[
+        Counter::Rare(c"Rebuilds"),
+        Counter::Rare(c"Partitions"),
+        Counter::Rare(c"Extra Passes"),
+        Counter::Rare(c"Rows Removed by Key Filters"),
+    ];
+    type Settings = Settings;
+
+    fn plan(path: ChosenPath<Settings>) -> NodePlan<Settings> {
+        crate::planner::join::plan(path)
+    }
+
+    fn begin(start: Start<'_>, settings: Settings) -> Self {
+        let Start { state, scope, inputs, columns, expressions, is_projected } = start;
+        let (equalities, conditions) = (expressions[0], expressions[1]);
+        let operators: Vec<_> = equalities.iter().filter_map(|clause| clause.cast::<pg_sys::OpExpr>()).collect();
+        let arguments = |flip: usize| -> Vec<Expr> {
+            let sides = operators.iter().zip(&settings.probe_arguments);
+            sides.filter_map(|(operator, argument)| operator.args().get(argument ^ flip)).collect()
+        };
+        let (probe_keys, build_keys) = (arguments(0), arguments(1));
+        let kinds = operators.iter().zip(&build_keys);
+        let kinds: Vec<KeyKind> =
+            kinds.map(|(op, &key)| keys::key_kind(op.opno, op.inputcollid, expr::type_of(key))).collect();
+        let encoder = Encoder::new(&kinds, probe_keys.iter().chain(&build_keys).all(|&key| side::is_narrow(key)));
+
+        let condition = Filter::new(conditions, scope);
+        let (mut is_tested, mut is_returned) = (vec![false; columns.len()], is_projected);
+        condition.columns().for_each(|column| is_tested[column] = true);
+        state
+            .base()
+            .plan()
+            .qual()
+            .iter()
+            .flat_map(expr::vars)
+            .for_each(|var| is_returned[var.varattno as usize - 1] = true);
+
+        let [probe, build] = <[_; 2]>::try_from(inputs).ok().expect("a join has two children");
+        let mut probe = Side::new(probe, &probe_keys, scope);
+        let mut build = Side::new(build, &build_keys, &scope.starting_at(settings.probe_columns));
+        let source = |column: usize| match column.checked_sub(settings.probe_columns) {
+            _ if !is_tested[column] && !is_returned[column] => None,
+            None => Some(Source::Probe(probe.carry(column))),
+            Some(column) => Some(Source::Build(build.carry(column))),
+        };
+        let sources: Vec<_> = (0..columns.len()).map(source).collect();
+        let only = |used: &[bool]| sources.iter().zip(used).map(|(source, &used)| source.filter(|_| used)).collect();
+        let shape = Shape {
+            kind: settings.kind,
+            probe_keys: encoder.clone(),
+            build_keys: encoder,
+            tested: (!condition.is_empty()).then(|| only(&is_tested)),
+            returned: only(&is_returned),
+        };
+
+        let memory_limit = team::hash_memory_limit();
+        let partitions = spill::partition_count(settings.expected_table_bytes, memory_limit);
+        let varies =
+            |key: Expr| expr::has_subplan(key) || expr::any(key, |part| part.cast::<pg_sys::Param>().is_some());
+        Self {
+            context: Context { shape, build_width: build.width(), memory_limit, partitions },
+            probe,
+            build,
+            condition,
+            equalities,
+            conditions,
+            sources,
+            phase: Phase::Unbuilt,
+            filters: Vec::new(),
+            can_keep_table: !state.base().plan().parallel_aware && !build_keys.into_iter().any(varies),
+            is_build_filtered: false,
+            is_started: false,
+            report: None,
+        }
+    }
+}
+
+impl HashJoin {
+    fn start(&mut self, run: &Run) {
+        self.is_started = true;
+        let kind = self.context.shape.kind;
+        if !matches!(self.phase, Phase::Unbuilt) {
+            return self.send_filters();
+        }
+        let Built { contents, rows, bytes, key_sets } = build::build(&run.team, &mut self.context, &mut self.build);
+        let method = match &contents {
+            Contents::Table(table) if table.index.is_hashed() => "hashed",
+            Contents::Table(_) => "direct",
+            Contents::Partitions(_) => "partitioned",
+        };
+        if self.report.replace(TableReport { method, rows, bytes }).is_some() {
+            run.counters.add(counter::REBUILDS, 1);
+        }
+        if !kind.keeps_unmatched_probe_rows() {
+            if rows == 0 {
+                self.phase = Phase::Empty;
+                return;
+            }
+            self.filters = key_sets.into_iter().map(|(key, set)| (key, Rc::new(KeyFilter::new(set)))).collect();
+            self.send_filters();
+        }
+        self.phase = match contents {
+            Contents::Table(table) => {
+                let sharers = Some(&run.team).filter(|team| team.is_shared() && kind.keeps_unmatched_build_rows());
+                Phase::InMemory(Box::new(table), Matching::new(sharers))
+            }
+            Contents::Partitions(build) => {
+                Phase::Partitioned(Box::new(Partitioned::new(&run.team, &mut self.context, build, &mut self.probe)))
+            }
+        };
+    }
+
+    fn send_filters(&mut self) {
+        for (key, filter) in &self.filters {
+            self.probe.send_filter(*key, filter.clone());
+        }
+    }
+
+    fn drop_table(&mut self) {
+        self.filters.clear();
+        if let Phase::Partitioned(partitioned) = std::mem::replace(&mut self.phase, Phase::Unbuilt) {
+            partitioned.close();
+        }
+    }
+}
+
+impl Operator for HashJoin {
+    fn next_batch(&mut self, run: &mut Run) -> Option<Batch> {
+        if !self.is_started {
+            self.start(run);
+        }
+        let condition = &mut |pairs: &Batch| self.condition.select(pairs);
+        let rows = match &mut self.phase {
+            Phase::InMemory(table, matching) => {
+                matching.step(&mut self.context.shape, table, &mut self.probe, condition, None)
+            }
+            Phase::Partitioned(partitioned) => partitioned.step(&mut self.context, condition, &run.counters),
+            Phase::Unbuilt | Phase::Empty => None,
+        };
+        run.counters.add(counter::FILTERED, self.filters.iter().map(|(_, filter)| filter.take_removed()).sum());
+        rows
+    }
+
+    fn rescan(&mut self) {
+        self.is_started = false;
+        self.probe.rescan();
+        let was_filtered = std::mem::take(&mut self.is_build_filtered);
+        let is_valid = self.can_keep_table && !was_filtered && !self.build.has_changed_parameters();
+        match &mut self.phase {
+            Phase::InMemory(table, matching) if is_valid => {
+                table.clear_marks();
+                *matching = Matching::new(None);
+            }
+            Phase::Empty if is_valid => {}
+            _ => {
+                self.drop_table();
+                self.build.rescan();
+            }
+        }
+    }
+
+    /// A filter goes only to a side whose rows are never replaced by NULLs: losing one then changes no other row.
+    fn accept(&mut self, request: Request) -> bool {
+        let Request::Filter { column, filter } = request else { return false };
+        let Shape { kind, build_keys, .. } = &self.context.shape;
+        let (mut probe, mut build) = match self.sources[column] {
+            Some(Source::Probe(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
+            Some(Source::Build(column)) if !kind.keeps_unmatched_probe_rows() => (None, Some(column)),
+            _ => return false,
+        };
+        // Where only matches come out, an integer key has the same value on both sides.
+        let only_matches = !kind.keeps_unmatched_probe_rows() && !kind.keeps_unmatched_build_rows();
+        if let Some(key) =
+            probe.or(build).filter(|&key| only_matches && key < build_keys.key_count() && build_keys.is_integer(key))
+        {
+            (probe, build) = (Some(key), Some(key));
+        }
+        let build = build.filter(|_| matches!(self.phase, Phase::Unbuilt));
+        let by_build = build.is_some_and(|column| self.build.send_filter(column, filter.clone()));
+        self.is_build_filtered |= by_build;
+        probe.is_some_and(|column| self.probe.send_filter(column, filter)) | by_build
+    }
+
+    fn explain(&self, explain: &Explain, _run: &Run) {
+        explain.text(c"Join Type", self.context.shape.kind.name());
+        explain.expressions(c"Hash Cond", self.equalities.iter());
+        explain.expressions(c"Join Filter", self.conditions.iter());
+        if let Some(report) = &self.report {
+            explain.text(c"Table", report.method);
+            explain.number(c"Table Rows", None, report.rows);
+            explain.number(c"Table Size", Some(c"kB"), report.bytes.div_ceil(1024));
+        }
+    }
+
+    fn end(&mut self) {
+        self.drop_table();
+    }
+}

@@ -1,0 +1,119 @@
+//! One input of a join, and the filters that are sent down it.
+
+use std::rc::Rc;
+
+use ao_format::{BlockSummary, Bounds};
+use ao_vector::join::{KeyFilter, Pile};
+use ao_vector::{BATCH_ROWS, Batch, Vector};
+
+use crate::executor::expression::{Expression, Scope};
+use crate::executor::input::Input;
+use crate::executor::request::{Request, RuntimeFilter};
+use crate::pg::datum::ValueType;
+use crate::pg::plan::{Expr, expr};
+
+/// Batches with fewer rows are joined together first: each costs about as much as this many rows in every node above.
+const SMALL_BATCH_ROWS: usize = 128;
+/// The most batches that are joined together.
+const MAX_PARTS: usize = 64;
+
+/// Yields batches of the keys, then the other columns that the join carries along.
+pub(super) struct Side {
+    input: Input,
+    keys: Vec<Expression>,
+    carried: Vec<usize>,
+    /// How many batches may be joined next. It starts at one, since the parent may want only the first rows.
+    parts: usize,
+    held_back: Option<Batch>,
+}
+
+impl Side {
+    pub(super) fn new(input: Input, keys: &[Expr], scope: &Scope) -> Self {
+        let keys = keys.iter().map(|&key| Expression::new(key, scope)).collect();
+        Self { input, keys, carried: Vec::new(), parts: 1, held_back: None }
+    }
+
+    /// Makes the batches hold a column of the input, and returns its position in them.
+    pub(super) fn carry(&mut self, column: usize) -> usize {
+        self.keys.iter().position(|key| key.as_column() == Some(column)).unwrap_or_else(|| {
+            self.carried.push(column);
+            self.width() - 1
+        })
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.keys.len() + self.carried.len()
+    }
+
+    /// Sends down a filter on a column of the batches, and says whether any node took it up.
+    pub(super) fn send_filter(&mut self, position: usize, filter: Rc<dyn RuntimeFilter>) -> bool {
+        let column = match position.checked_sub(self.keys.len()) {
+            None => self.keys[position].as_column(),
+            Some(carried) => Some(self.carried[carried]),
+        };
+        column.is_some_and(|column| self.input.request(Request::Filter { column, filter }))
+    }
+
+    pub(super) fn has_changed_parameters(&self) -> bool {
+        self.input.has_changed_parameters()
+    }
+
+    pub(super) fn rescan(&mut self) {
+        (self.parts, self.held_back) = (1, None);
+        self.input.rescan();
+    }
+
+    fn next_input(&mut self) -> Option<Batch> {
+        let batch = self.input.next_batch()?;
+        let keys = self.keys.iter_mut().map(|key| key.evaluate(&batch));
+        let carried = self.carried.iter().map(|&column| batch.columns[column].clone());
+        Some(Batch { len: batch.len, columns: keys.chain(carried).collect() })
+    }
+}
+
+impl Iterator for Side {
+    type Item = Batch;
+
+    fn next(&mut self) -> Option<Batch> {
+        let first = self.held_back.take().or_else(|| self.next_input())?;
+        let parts = self.parts;
+        self.parts = MAX_PARTS.min(parts + 1);
+        if first.len >= SMALL_BATCH_ROWS || parts == 1 {
+            return Some(first);
+        }
+        let mut pile = Pile::default();
+        pile.push(first);
+        while pile.batches().len() < parts && pile.bytes() < crate::executor::BATCH_BYTES / 8 {
+            match self.next_input() {
+                Some(batch) if pile.rows() + batch.len <= BATCH_ROWS => pile.push(batch),
+                other => {
+                    self.held_back = other;
+                    break;
+                }
+            }
+        }
+        Some(pile.take(self.width(), |_| true))
+    }
+}
+
+/// Whether a key is passed by value in at most 32 bits.
+pub(super) fn is_narrow(key: Expr) -> bool {
+    matches!(expr::value_type(key), ValueType::ByValue { bytes: ..=4 })
+}
+
+impl RuntimeFilter for KeyFilter {
+    fn may_match(&self, block: &BlockSummary) -> bool {
+        match block.bounds {
+            Some(Bounds::Int(min, max)) => self.may_match_range(min, max),
+            _ => (block.nulls as usize) < block.rows.len(),
+        }
+    }
+
+    fn is_active(&self) -> bool {
+        self.wants_batch()
+    }
+
+    fn select(&self, values: &Vector) -> Option<Vec<u32>> {
+        Some(self.matching_rows(values)).filter(|rows| rows.len() < values.len)
+    }
+}

@@ -1,0 +1,99 @@
+//! What the planner knows of a join: its clauses, their sides, and how selective they are.
+
+use pgrx::pg_sys::{self, Oid};
+
+use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
+
+pub type Clause = Node<pg_sys::RestrictInfo>;
+type JoinInfo = Node<pg_sys::SpecialJoinInfo>;
+type Relids = Option<Node<pg_sys::Bitmapset>>;
+
+links! {
+    JoinPathExtraData { restrictlist: List<Clause>, sjinfo: JoinInfo }
+    RelOptInfo { relids: Relids, indexlist: List<Node<pg_sys::IndexOptInfo>> }
+    RestrictInfo { left_relids: Relids, right_relids: Relids, required_relids: Relids }
+}
+
+functions! {
+    /// The path with one row for each key of a semi join, if the keys allow that.
+    pub fn unique_path(root: Root, rel: Rel, input: Path, join: JoinInfo) -> Option<Path> = create_unique_path;
+    pub fn is_strict(operator: Oid) -> bool = op_strict;
+    pub fn round_rows(rows: f64) -> f64 = clamp_row_est;
+    pub fn base_rel(root: Root, index: i32) -> Rel = find_base_rel;
+    fn is_subset(part: Relids, whole: Relids) -> bool = bms_is_subset;
+    fn pull_vars(expr: Expr, flags: i32) -> List<Expr> = pull_var_clause;
+}
+
+pub fn hash_joins_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_hashjoin }
+}
+
+/// If the clause is a hashable equality between the two relations, which argument is the first one's.
+pub fn argument_of(clause: Clause, first: Rel, second: Rel) -> Option<usize> {
+    let sides = [clause.left_relids(), clause.right_relids()];
+    let is_hashable = clause.can_join && clause.hashjoinoperator != Oid::INVALID;
+    (0..2).find(|&side| {
+        is_hashable && is_subset(sides[side], first.relids()) && is_subset(sides[1 - side], second.relids())
+    })
+}
+
+/// Whether a clause of an outer join tests its result, rather than deciding which rows match.
+pub fn tests_result(clause: Clause, join: Rel) -> bool {
+    clause.is_pushed_down || !is_subset(clause.required_relids(), join.relids())
+}
+
+/// The share of all pairs of rows of two relations that satisfy the clauses.
+pub fn selectivity(root: Root, clauses: List<Clause>, outer: Rel, inner: Rel) -> f64 {
+    let jointype = pg_sys::JoinType::JOIN_INNER;
+    let mut join =
+        pg_sys::SpecialJoinInfo { type_: pg_sys::NodeTag::T_SpecialJoinInfo, jointype, ..Default::default() };
+    (join.min_lefthand, join.min_righthand) = (outer.relids, inner.relids);
+    (join.syn_lefthand, join.syn_righthand) = (outer.relids, inner.relids);
+    // SAFETY: the nodes are live, and `join` describes a plain inner join.
+    unsafe { pg_sys::clauselist_selectivity(root.raw(), clauses.raw(), 0, jointype, &raw mut join) }
+}
+
+/// Whether a unique index of a base relation has no key columns but `attributes`.
+pub fn is_unique_on(rel: Rel, attributes: &[i16]) -> bool {
+    rel.indexlist().iter().filter(|index| index.unique && index.indpred.is_null()).any(|index| {
+        // SAFETY: the array has an entry for each column.
+        let keys = unsafe { std::slice::from_raw_parts(index.indexkeys, index.nkeycolumns as usize) };
+        keys.iter().all(|&key| attributes.contains(&(key as i16)))
+    })
+}
+
+/// Changes a relation's estimated rows, and those of the paths that it has.
+pub fn set_rows(rel: Rel, rows: f64) {
+    let factor = rows / rel.rows;
+    rel.update(|rel| rel.rows = rows);
+    for path in rel.pathlist().iter().chain(rel.partial_pathlist().iter()).filter(|path| path.param_info().is_none()) {
+        path.update(|path| path.rows = round_rows(path.rows * factor));
+    }
+}
+
+/// What an expression reads from a join's inputs, without looking into placeholders.
+pub fn columns_in(expr: Expr) -> List<Expr> {
+    pull_vars(expr, pg_sys::PVC_INCLUDE_PLACEHOLDERS as i32)
+}
+
+/// The expression that a placeholder stands for.
+pub fn placeholder_content(expr: Expr) -> Option<Expr> {
+    // SAFETY: a placeholder has an expression.
+    expr.cast::<pg_sys::PlaceHolderVar>().map(|placeholder| unsafe { Expr::wrap(placeholder.phexpr) })
+}
+
+/// Whether both name one column. From version 16, they are not equal if an outer join lies between them.
+pub fn is_same_column(left: Expr, right: Expr) -> bool {
+    let var = |expr: Expr| expr.cast::<pg_sys::Var>().map(|var| (var.varno, var.varattno, var.varlevelsup));
+    let placeholder = |expr: Expr| expr.cast::<pg_sys::PlaceHolderVar>().map(|placeholder| placeholder.phid);
+    match (var(left), placeholder(left)) {
+        (None, None) => expr::equal(left, right),
+        identity => identity == (var(right), placeholder(right)),
+    }
+}
+
+pub fn shared_tables_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_parallel_hash }
+}

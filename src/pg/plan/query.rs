@@ -1,0 +1,230 @@
+//! Reads and rewrites a query before it is planned.
+
+use std::ffi::{CStr, CString};
+
+use ao_vector::{Scalar, numeric};
+use pgrx::pg_sys::{self, Oid};
+
+use super::{Expr, List, Node, Raw, expr, functions, links};
+
+pub type Query = Node<pg_sys::Query>;
+type Entry = Node<pg_sys::RangeTblEntry>;
+
+links! {
+    Query { rtable: List<Entry>, jointree: Node<pg_sys::FromExpr>, cteList: List<Node<pg_sys::CommonTableExpr>> }
+    FromExpr { fromlist: List<Expr>, quals: Option<Expr> }
+    JoinExpr { larg: Expr, rarg: Expr, quals: Option<Expr> }
+    RangeTblEntry { subquery: Option<Query> }
+    CommonTableExpr { ctequery: Query }
+    SubLink { subselect: Query }
+    PlannedStmt { planTree: super::Plan }
+}
+
+functions! {
+    pub fn copy(query: Query) -> Query = copyObjectImpl;
+    pub fn is_mutable(expr: Expr) -> bool = contain_mutable_functions;
+    fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
+    fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
+    pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
+    fn kind_of(table: Oid) -> i8 = get_rel_relkind;
+}
+
+/// The conditions that must all hold for `condition` to.
+pub fn conjuncts(condition: Expr) -> Vec<Expr> {
+    super::state::check_stack_depth();
+    match condition.cast::<pg_sys::BoolExpr>().filter(|both| both.boolop == pg_sys::BoolExprType::AND_EXPR) {
+        Some(both) => both.args().iter().flat_map(conjuncts).collect(),
+        None => vec![condition],
+    }
+}
+
+/// The name of a function that comes with PostgreSQL.
+pub fn builtin_name(function: Oid) -> Option<String> {
+    let is_builtin = function.to_u32() < pg_sys::FirstGenbkiObjectId && function != Oid::INVALID;
+    // SAFETY: the function exists, so it has a name.
+    is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
+}
+
+/// Whether the entry's table, and every table that it includes, is an ordinary one.
+pub fn is_stored_locally(entry: Entry) -> bool {
+    let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE, pg_sys::RELKIND_MATVIEW];
+    unsafe extern "C-unwind" {
+        fn find_all_inheritors(
+            table: Oid,
+            lock: pg_sys::LOCKMODE,
+            parents: *mut *mut pg_sys::List,
+        ) -> *mut pg_sys::List;
+    }
+    // SAFETY: a catalog lookup that returns a list of OIDs.
+    let tables: List<Oid> = unsafe {
+        let find = || find_all_inheritors(entry.relid, pg_sys::NoLock as i32, std::ptr::null_mut());
+        List::wrap(pg_sys::ffi::pg_guard_ffi_boundary(find))
+    };
+    tables.iter().all(|table| kinds.contains(&(kind_of(table) as u8)))
+}
+
+/// Whether a `numeric` constant is a finite number of at most 38 digits.
+pub fn is_short_decimal(constant: Node<pg_sys::Const>) -> bool {
+    let mut scratch = Vec::new();
+    // SAFETY: a constant holds a value of its type.
+    let value =
+        unsafe { expr::value_type(constant.base()).scalar(constant.constvalue, constant.constisnull, &mut scratch) };
+    matches!(value, Scalar::Bytes(payload) if numeric::to_decimal(payload).is_some())
+}
+
+/// How to group values so that each group is equal, or not, to a value on the other side of a hashable operator.
+#[derive(Clone, Copy)]
+pub struct Grouping {
+    equality: Oid,
+    ordering: Oid,
+}
+
+impl Grouping {
+    /// For the values of one argument of `operator`.
+    pub fn of(operator: Node<pg_sys::OpExpr>, argument: usize) -> Option<Self> {
+        let values = operator.args().get(argument)?;
+        let mut equalities = [Oid::INVALID; 2];
+        let [left, right] = &mut equalities;
+        // SAFETY: catalog lookups, of which the last fills two variables.
+        let is_hashable = unsafe {
+            pg_sys::op_hashjoinable(operator.opno, expr::type_of(values))
+                && pg_sys::op_strict(operator.opno)
+                && pg_sys::get_compatible_hash_operators(operator.opno, left, right)
+        };
+        let equality = equalities[argument];
+        (is_hashable && operator.inputcollid == expr::collation_of(values))
+            .then(|| Self { equality, ordering: ordering_operator(equality, true) })
+    }
+}
+
+/// The same operator with other arguments.
+pub fn with_arguments(operator: Node<pg_sys::OpExpr>, arguments: [Expr; 2]) -> Expr {
+    let copy = expr::copy(operator.base()).cast::<pg_sys::OpExpr>().expect("a copy is of the same type");
+    copy.update(|copy| copy.args = List::from_iter(arguments).raw());
+    copy.base()
+}
+
+/// An expression of a subquery that reads only its parent's columns, as the parent would write it.
+pub fn lifted(expr: Expr) -> Expr {
+    let copy = expr::copy(expr);
+    expr::vars(copy).into_iter().for_each(|var| var.update(|var| var.varlevelsup -= 1));
+    copy
+}
+
+/// `COALESCE(count, 0)`.
+pub fn or_zero(count: Expr) -> Expr {
+    let coalesce = Node::<pg_sys::CoalesceExpr>::zeroed();
+    // SAFETY: the arguments describe a `bigint`.
+    let zero = unsafe { Expr::wrap(pg_sys::makeConst(pg_sys::INT8OID, -1, Oid::INVALID, 8, 0i64.into(), false, true)) };
+    coalesce.update(|coalesce| {
+        (coalesce.coalescetype, coalesce.location) = (pg_sys::INT8OID, -1);
+        coalesce.args = List::from_iter([count, zero]).raw();
+    });
+    coalesce.base()
+}
+
+/// The columns of a subquery that is being joined to a query.
+pub struct Joined {
+    join: Node<pg_sys::JoinExpr>,
+    index: i32,
+    subquery: Query,
+}
+
+impl Joined {
+    /// A column as the join's own condition reads it.
+    pub fn column(&self, position: usize) -> Node<pg_sys::Var> {
+        let entry = self.subquery.targetList().get(position).expect("the subquery has the column");
+        // SAFETY: the entry is live.
+        unsafe { Node::wrap(pg_sys::makeVarFromTargetEntry(self.index, entry.raw())) }
+    }
+
+    /// A column as everything above the join reads it.
+    pub fn result(&self, position: usize) -> Expr {
+        let var = self.column(position);
+        #[cfg(not(feature = "pg15"))]
+        // SAFETY: the number is that of the join's entry.
+        var.update(|var| var.varnullingrels = unsafe { pg_sys::bms_make_singleton(self.join.rtindex) });
+        var.base()
+    }
+
+    pub fn set_conditions(&self, conditions: List<Expr>) {
+        self.join.update(|join| join.quals = conjunction(conditions).unwrap_raw());
+    }
+}
+
+impl Query {
+    pub fn set_conditions(self, conditions: List<Expr>) {
+        let all = (!conditions.is_empty()).then(|| conjunction(conditions));
+        self.jointree().update(|from| from.quals = all.unwrap_raw());
+    }
+
+    /// Replaces each output's expression.
+    pub fn map_outputs(self, mut change: impl FnMut(Expr) -> Expr) {
+        for entry in self.targetList().iter() {
+            let changed = change(entry.expr());
+            entry.update(|entry| entry.expr = changed.raw());
+        }
+    }
+
+    /// Makes the query group by `keys`, and return them and then `aggregates`.
+    pub fn regroup(self, keys: &[(Expr, Grouping)], aggregates: &[Expr]) {
+        let outputs = keys.iter().map(|&(key, _)| key).chain(aggregates.iter().copied());
+        let entries = (1..).zip(outputs).map(|(number, output): (i16, _)| {
+            let name = CString::new(format!("column{number}")).expect("a number holds no zero byte");
+            // SAFETY: the name is copied into PostgreSQL's memory.
+            let entry: Node<pg_sys::TargetEntry> = unsafe {
+                Node::wrap(pg_sys::makeTargetEntry(output.raw(), number, pg_sys::pstrdup(name.as_ptr()), false))
+            };
+            entry.update(|entry| entry.ressortgroupref = if number as usize <= keys.len() { number as u32 } else { 0 });
+            entry
+        });
+        let clauses = (1..).zip(keys).map(|(number, (_, grouping))| {
+            // SAFETY: zeros are valid in every field.
+            let clause: Node<pg_sys::SortGroupClause> =
+                unsafe { Node::wrap(pg_sys::palloc0(size_of::<pg_sys::SortGroupClause>())) };
+            clause.update(|clause| {
+                (clause.type_, clause.tleSortGroupRef) = (pg_sys::NodeTag::T_SortGroupClause, number);
+                (clause.eqop, clause.sortop, clause.hashable) = (grouping.equality, grouping.ordering, true);
+            });
+            clause
+        });
+        let (entries, clauses): (List<_>, List<_>) = (entries.collect(), clauses.collect());
+        self.update(|query| (query.targetList, query.groupClause) = (entries.raw(), clauses.raw()));
+    }
+
+    /// Left-joins the whole `FROM` clause to a subquery that reads nothing from outside itself.
+    pub fn left_join(self, subquery: Query, name: &CStr) -> Joined {
+        let jointype = pg_sys::JoinType::JOIN_LEFT;
+        // SAFETY: the names are copied into PostgreSQL's memory.
+        let alias = |name: &CStr, columns: List<Expr>| unsafe { pg_sys::makeAlias(name.as_ptr(), columns.raw()) };
+        // SAFETY: `regroup` or the parser has named each output.
+        let columns =
+            subquery.targetList().iter().map(|entry| unsafe { Expr::wrap(pg_sys::makeString(entry.resname)) });
+        let columns = alias(name, columns.collect());
+        let index = self.add_entry(|entry| {
+            (entry.rtekind, entry.subquery, entry.eref) = (pg_sys::RTEKind::RTE_SUBQUERY, subquery.raw(), columns);
+        });
+        let no_columns = alias(c"unnamed_join", List::default());
+        let join_index = self.add_entry(|entry| {
+            (entry.rtekind, entry.jointype, entry.eref) = (pg_sys::RTEKind::RTE_JOIN, jointype, no_columns);
+        });
+        let (left, right) = (Node::<pg_sys::FromExpr>::zeroed(), Node::<pg_sys::RangeTblRef>::zeroed());
+        left.update(|left| left.fromlist = self.jointree().fromlist().raw());
+        right.update(|right| right.rtindex = index);
+        let join = Node::<pg_sys::JoinExpr>::zeroed();
+        join.update(|join| {
+            (join.jointype, join.rtindex, join.larg, join.rarg) =
+                (jointype, join_index, left.unwrap_raw(), right.unwrap_raw());
+        });
+        self.jointree().update(|from| from.fromlist = List::from_iter([join]).raw());
+        Joined { join, index, subquery }
+    }
+
+    fn add_entry(self, fill: impl FnOnce(&mut pg_sys::RangeTblEntry)) -> i32 {
+        let entry = Entry::zeroed();
+        entry.update(fill);
+        let entries: List<Entry> = self.rtable().iter().chain([entry]).collect();
+        self.update(|query| query.rtable = entries.raw());
+        entries.len() as i32
+    }
+}

@@ -1,0 +1,171 @@
+//! Turns a correlated aggregate subquery into a join with all its groups.
+//!
+//! `(SELECT f(avg(x)) FROM t WHERE t.k = outer.k AND p)` becomes `f(g.avg)`, with
+//! `LEFT JOIN (SELECT k, avg(x) FROM t WHERE p GROUP BY k) g ON g.k = outer.k`. A row finds at most one group, and
+//! none gives the NULL that the aggregate would. The join computes groups that no row asks for, so nothing in them may
+//! be able to fail; `f` stays where it was and may be anything.
+
+mod infallible;
+
+use pgrx::pg_sys;
+
+use crate::pg::plan::query::{self, Grouping, Query};
+use crate::pg::plan::{Expr, Node, expr, state};
+
+/// A rewritten copy of the statement, if it has any such subquery.
+pub fn rewritten(statement: Query) -> Option<Query> {
+    let has_any = any_query(statement, &mut |query| {
+        replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part).is_some()))
+    });
+    let copy = has_any.then(|| query::copy(statement))?;
+    any_query(copy, &mut |query| {
+        decorrelate(query);
+        false
+    });
+    Some(copy)
+}
+
+/// Whether `test` holds for the query or one inside it. Inner ones come first.
+fn any_query(query: Query, test: &mut dyn FnMut(Query) -> bool) -> bool {
+    state::check_stack_depth();
+    if query.commandType == pg_sys::CmdType::CMD_UTILITY {
+        return false;
+    }
+    let in_from = query.rtable().iter().filter(|entry| entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY);
+    let mut inner =
+        in_from.filter_map(|entry| entry.subquery()).chain(query.cteList().iter().map(|cte| cte.ctequery()));
+    if inner.any(|inner| any_query(inner, test)) {
+        return true;
+    }
+    if !query.hasSubLinks {
+        return false;
+    }
+    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain(query.jointree().quals());
+    let mut in_link = |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| any_query(link.subselect(), test));
+    exprs.any(|expr| expr::any(expr, &mut in_link)) || test(query)
+}
+
+fn accepts_joins(query: Query) -> bool {
+    query.commandType == pg_sys::CmdType::CMD_SELECT && query.rowMarks.is_null() && query.setOperations.is_null()
+}
+
+/// Whether the outputs are computed from the rows of the `FROM` clause, rather than from groups of them.
+fn has_plain_outputs(query: Query) -> bool {
+    !query.hasAggs && query.groupClause.is_null() && query.groupingSets.is_null() && query.havingQual.is_null()
+}
+
+fn replaceable_exprs(query: Query) -> impl Iterator<Item = Expr> {
+    let outputs = query.targetList().iter().map(|entry| entry.expr()).filter(move |_| has_plain_outputs(query));
+    outputs.chain(query.jointree().quals()).filter(move |_| accepts_joins(query))
+}
+
+fn decorrelate(query: Query) {
+    if !accepts_joins(query) {
+        return;
+    }
+    let replace = |expr| expr::replace(expr, |part| Some(Correlated::of(part)?.join_to(query)));
+    query.set_conditions(query.jointree().quals().into_iter().map(replace).collect());
+    if has_plain_outputs(query) {
+        query.map_outputs(replace);
+    }
+}
+
+/// An equality between a column of the subquery and one of its parent.
+struct Correlation {
+    equality: Node<pg_sys::OpExpr>,
+    /// Which argument is the subquery's.
+    inner: usize,
+    grouping: Grouping,
+}
+
+impl Correlation {
+    fn of(condition: Expr) -> Option<Self> {
+        let equality = condition.cast::<pg_sys::OpExpr>().filter(|_| condition.tag() == pg_sys::NodeTag::T_OpExpr)?;
+        let level = |argument| Some(expr::without_relabeling(argument).cast::<pg_sys::Var>()?.varlevelsup);
+        let inner = match equality.args().exactly()?.map(level) {
+            [Some(0), Some(1)] => 0,
+            [Some(1), Some(0)] => 1,
+            _ => return None,
+        };
+        infallible::operator(equality).then_some(Self { equality, inner, grouping: Grouping::of(equality, inner)? })
+    }
+
+    fn argument(&self, position: usize) -> Expr {
+        self.equality.args().get(position).expect("an equality has two arguments")
+    }
+}
+
+/// A subquery that can be decorrelated.
+struct Correlated {
+    subquery: Query,
+    correlations: Vec<Correlation>,
+    /// The conditions that do not depend on the parent's row.
+    conditions: Vec<Expr>,
+    output: Expr,
+    aggregates: Vec<Expr>,
+}
+
+impl Correlated {
+    fn of(expr: Expr) -> Option<Self> {
+        let link =
+            expr.cast::<pg_sys::SubLink>().filter(|link| link.subLinkType == pg_sys::SubLinkType::EXPR_SUBLINK)?;
+        let subquery = link.subselect();
+        if !is_one_aggregate_row(subquery) {
+            return None;
+        }
+        let (mut correlations, mut conditions) = (Vec::new(), Vec::new());
+        for condition in query::conjuncts(subquery.jointree().quals()?) {
+            match Correlation::of(condition) {
+                Some(correlation) => correlations.push(correlation),
+                None if infallible::expression(condition) => conditions.push(condition),
+                None => return None,
+            }
+        }
+        let [output] = expr::of_entries(subquery.targetList()).exactly()?;
+        let mut aggregates = Vec::new();
+        expr::any(output, |part| {
+            aggregates.extend(part.cast::<pg_sys::Aggref>());
+            false
+        });
+        let is_sound = !correlations.is_empty()
+            && aggregates.iter().all(|&aggregate| infallible::aggregate(aggregate))
+            && expr::vars(output).iter().all(|var| var.varlevelsup == 0)
+            && !expr::is_volatile(output)
+            && infallible::tables(subquery);
+        let aggregates = aggregates.into_iter().map(Node::base).collect();
+        is_sound.then_some(Self { subquery, correlations, conditions, output, aggregates })
+    }
+
+    /// Joins the groups to `parent`, and returns what takes the subquery's place.
+    fn join_to(self, parent: Query) -> Expr {
+        let Self { subquery, correlations, conditions, output, aggregates } = self;
+        let keys: Vec<_> = correlations.iter().map(|each| (each.argument(each.inner), each.grouping)).collect();
+        let groups = query::copy(subquery);
+        groups.set_conditions(conditions.into_iter().collect());
+        groups.regroup(&keys, &aggregates);
+
+        let joined = parent.left_join(groups, c"correlated");
+        let condition = |(position, each): (usize, &Correlation)| {
+            let mut arguments = [joined.column(position).base(), query::lifted(each.argument(1 - each.inner))];
+            arguments.rotate_left(each.inner);
+            query::with_arguments(each.equality, arguments)
+        };
+        joined.set_conditions(correlations.iter().enumerate().map(condition).collect());
+        expr::replace(output, |part| {
+            let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
+            let is_count = query::builtin_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
+            Some(if is_count { query::or_zero(value) } else { value })
+        })
+    }
+}
+
+/// Whether the query is nothing but `SELECT` with aggregates, `FROM` and `WHERE`.
+fn is_one_aggregate_row(query: Query) -> bool {
+    let clauses =
+        [query.cteList, query.groupClause, query.groupingSets, query.distinctClause, query.sortClause, query.rowMarks];
+    let parts = [query.havingQual, query.limitCount, query.limitOffset, query.setOperations];
+    query.hasAggs
+        && !(query.hasWindowFuncs || query.hasTargetSRFs || query.hasSubLinks)
+        && clauses.iter().all(|clause| clause.is_null())
+        && parts.iter().all(|part| part.is_null())
+}

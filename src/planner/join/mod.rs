@@ -1,0 +1,241 @@
+//! Offers the vectorized hash join.
+
+mod costs;
+mod estimate;
+
+use ao_vector::join::JoinKind;
+use pgrx::pg_sys::{self, JoinType};
+
+use crate::executor::join::{HashJoin, Settings};
+use crate::executor::node::CustomScan;
+use crate::pg::keys;
+use crate::pg::plan::custom_path::{ChosenPath, NewPath, NodePlan};
+use crate::pg::plan::hooks::JoinInputs;
+use crate::pg::plan::joins::{self, Clause};
+use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, paths};
+
+/// An equality that can be hashed.
+#[derive(Clone, Copy)]
+struct Equality {
+    clause: Clause,
+    /// Which of its arguments is the probe side's.
+    probe_argument: usize,
+}
+
+impl Equality {
+    fn of(clause: Clause, probe: Rel, build: Rel) -> Option<Self> {
+        let probe_argument = joins::argument_of(clause, probe, build)?;
+        let operator = clause.hashjoinoperator;
+        (joins::is_strict(operator) && keys::has_common_key(operator)).then_some(Self { clause, probe_argument })
+    }
+
+    /// The probe side's key, then the build side's.
+    fn keys(self) -> [Expr; 2] {
+        let arguments =
+            self.clause.clause().cast::<pg_sys::OpExpr>().and_then(|operator| operator.args().exactly::<2>());
+        let arguments = arguments.expect("a hashable clause has two arguments");
+        [arguments[self.probe_argument], arguments[1 - self.probe_argument]]
+    }
+}
+
+/// One way to join two relations, whatever their paths.
+struct Join {
+    root: Root,
+    rel: Rel,
+    kind: JoinKind,
+    equalities: Vec<Equality>,
+    /// The other clauses that decide which rows match.
+    conditions: List<Expr>,
+    /// The clauses that test the result of an outer join.
+    filter: List<Expr>,
+    /// The share of all pairs of rows that have equal keys.
+    key_selectivity: f64,
+}
+
+pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
+    let &JoinInputs { outer, inner, join_type, extra } = inputs;
+    if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() {
+        return;
+    }
+    let kind = match join_type {
+        JoinType::JOIN_INNER | JoinType::JOIN_UNIQUE_INNER | JoinType::JOIN_UNIQUE_OUTER => JoinKind::Inner,
+        JoinType::JOIN_LEFT => JoinKind::Left,
+        JoinType::JOIN_RIGHT => JoinKind::Right,
+        JoinType::JOIN_FULL => JoinKind::Full,
+        JoinType::JOIN_SEMI => JoinKind::Semi,
+        JoinType::JOIN_ANTI => JoinKind::Anti,
+        // Later versions also ask for mirrored semi and anti joins, which are offered below for all versions.
+        _ => return,
+    };
+    let Some(join) = Join::new(root, rel, kind, inputs) else { return };
+    if join_type == JoinType::JOIN_INNER {
+        estimate::correct_rows(&join, outer, inner, extra.restrictlist());
+    }
+    let unique = |side: Rel| {
+        let path = side.cheapest_total_path().filter(|path| path.param_info().is_none())?;
+        joins::unique_path(root, side, path, extra.sjinfo())
+    };
+    match join_type {
+        JoinType::JOIN_UNIQUE_INNER => join.offer(Candidates::of(outer), Candidates::only(unique(inner))),
+        JoinType::JOIN_UNIQUE_OUTER => join.offer(Candidates::only(unique(outer)), Candidates::of(inner)),
+        _ => join.offer(Candidates::of(outer), Candidates::of(inner)),
+    }
+    if let Some(mirrored) = join.mirrored() {
+        mirrored.offer(Candidates::of(inner), Candidates::of(outer));
+    }
+}
+
+/// The best paths of one side.
+struct Candidates {
+    complete: Option<Path>,
+    /// Complete, and able to run in every worker.
+    repeatable: Option<Path>,
+    partial: Option<Path>,
+}
+
+impl Candidates {
+    fn of(rel: Rel) -> Self {
+        let cheapest = |paths: List<Path>, must_be_safe: bool| {
+            let usable =
+                paths.iter().filter(|path| path.param_info().is_none() && (path.parallel_safe || !must_be_safe));
+            usable.min_by(|&left, &right| costs::as_batches(left).total_cmp(&costs::as_batches(right)))
+        };
+        Self {
+            complete: cheapest(rel.pathlist(), false),
+            repeatable: cheapest(rel.pathlist(), true),
+            partial: cheapest(rel.partial_pathlist(), true),
+        }
+    }
+
+    fn only(path: Option<Path>) -> Self {
+        Self { complete: path, repeatable: path.filter(|path| path.parallel_safe), partial: None }
+    }
+}
+
+impl Join {
+    fn new(root: Root, rel: Rel, kind: JoinKind, inputs: &JoinInputs) -> Option<Self> {
+        let is_outer = !matches!(kind, JoinKind::Inner | JoinKind::Semi);
+        let (mut equalities, mut conditions, mut filter) = (Vec::new(), Vec::new(), Vec::new());
+        for clause in inputs.extra.restrictlist().iter() {
+            // One-time filters need a node of their own, and volatile functions are called in the order of rows.
+            if clause.pseudoconstant || expr::is_volatile(clause.clause()) {
+                return None;
+            } else if is_outer && joins::tests_result(clause, rel) {
+                filter.push(clause);
+            } else if let Some(equality) = Equality::of(clause, inputs.outer, inputs.inner) {
+                equalities.push(equality);
+            } else {
+                conditions.push(clause);
+            }
+        }
+        if equalities.is_empty() {
+            return None;
+        }
+        let keys = equalities.iter().map(|equality| equality.clause).collect();
+        let key_selectivity = estimate::key_selectivity(root, &equalities).max(joins::selectivity(
+            root,
+            keys,
+            inputs.outer,
+            inputs.inner,
+        ));
+        let (conditions, filter) = (in_test_order(root, conditions), in_test_order(root, filter));
+        Some(Self { root, rel, kind, equalities, conditions, filter, key_selectivity })
+    }
+
+    /// The same semi or anti join, with the table built of the rows that it returns.
+    fn mirrored(mut self) -> Option<Self> {
+        self.kind = match self.kind {
+            JoinKind::Semi => JoinKind::RightSemi,
+            JoinKind::Anti => JoinKind::RightAnti,
+            _ => return None,
+        };
+        self.equalities.iter_mut().for_each(|equality| equality.probe_argument ^= 1);
+        Some(self)
+    }
+
+    fn offer(&self, probe: Candidates, build: Candidates) {
+        if let (Some(probe), Some(build)) = (probe.complete, build.complete) {
+            paths::add(self.rel, self.path(probe, build, false));
+        }
+        let Some(probe) = probe.partial.filter(|_| self.rel.consider_parallel) else { return };
+        if let Some(build) = build.partial.filter(|_| joins::shared_tables_enabled()) {
+            paths::add_partial(self.rel, self.path(probe, build, true));
+        }
+        if let Some(build) = build.repeatable.filter(|_| !self.kind.marks_build_rows()) {
+            paths::add_partial(self.rel, self.path(probe, build, false));
+        }
+    }
+
+    fn path(&self, probe: Path, build: Path, shares_table: bool) -> Path {
+        let cost = costs::of(self, probe, build, shares_table);
+        let target = self.rel.reltarget();
+        HashJoin::path(NewPath {
+            rel: self.rel,
+            target,
+            param_info: None,
+            pathkeys: List::default(),
+            rows: cost.rows,
+            startup_cost: cost.startup,
+            total_cost: cost.total,
+            parallel_aware: shares_table,
+            parallel_safe: self.rel.consider_parallel && probe.parallel_safe && build.parallel_safe,
+            parallel_workers: probe.parallel_workers,
+            children: vec![probe, build],
+            expressions: vec![
+                self.equalities.iter().map(|equality| equality.clause.clause()).collect(),
+                self.conditions,
+                self.filter,
+                target.exprs(),
+            ],
+            settings: Settings {
+                kind: self.kind,
+                probe_arguments: self.equalities.iter().map(|equality| equality.probe_argument).collect(),
+                expected_table_bytes: cost.table_bytes,
+                probe_columns: 0,
+            },
+        })
+    }
+}
+
+/// By security level, then cheapest first, as PostgreSQL tests them.
+fn in_test_order(root: Root, clauses: Vec<Clause>) -> List<Expr> {
+    let cost = |clause: Clause| paths::evaluation_cost(root, List::from_iter([clause.clause()])).per_tuple;
+    let mut ranked: Vec<_> = clauses.into_iter().map(|clause| (clause.security_level, cost(clause), clause)).collect();
+    ranked.sort_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1)));
+    ranked.into_iter().map(|(_, _, clause)| clause.clause()).collect()
+}
+
+/// The node's columns are those of its two children.
+///
+/// From version 16 a column is marked with the outer joins below it, so the join's clauses and its target may name it
+/// differently. The plan uses the target's form throughout, since the parent looks for that.
+pub fn plan(path: ChosenPath<Settings>) -> NodePlan<Settings> {
+    let [equalities, conditions, filter, target] = path.expressions[..] else { unreachable!("`Join::path` made it") };
+    let inputs: Vec<Expr> =
+        path.children.iter().flat_map(|child| expr::of_entries(child.targetlist()).iter()).collect();
+    let mut outputs: Vec<Expr> = target.iter().collect();
+    // A placeholder that this join computes reads columns too.
+    let mut next = 0;
+    while let Some(&output) = outputs.get(next) {
+        if !inputs.iter().any(|&input| joins::is_same_column(input, output)) {
+            outputs.extend(
+                joins::placeholder_content(output).into_iter().flat_map(|content| joins::columns_in(content).iter()),
+            );
+        }
+        next += 1;
+    }
+    let find = |among: &[Expr], column| among.iter().copied().find(|&other| joins::is_same_column(other, column));
+    let columns: Vec<Expr> = inputs.iter().map(|&input| find(&outputs, input).unwrap_or(input)).collect();
+    let rename =
+        |clauses: List<Expr>| clauses.iter().map(|clause| expr::replace(clause, |part| find(&columns, part))).collect();
+    NodePlan {
+        table: 0,
+        filter: rename(filter),
+        expressions: vec![rename(equalities), rename(conditions)],
+        columns: columns.into_iter().collect(),
+        settings: Settings {
+            probe_columns: path.children.get(0).map_or(0, |probe| probe.targetlist().len()),
+            ..path.settings
+        },
+    }
+}
