@@ -2,14 +2,27 @@
 //!
 //! `docs/format.md` gives every layout.
 
+mod block;
+mod builder;
 mod checksum;
+mod codec;
+mod column;
+mod cursor;
+mod encoding;
+mod footer;
+mod payload;
+mod reader;
 mod segment;
+mod selection;
 mod source;
 mod spec;
 mod summary;
+mod wire;
 
+pub use builder::{Sealed, SegmentBuilder};
 pub use checksum::crc32c;
-pub use segment::{Sealed, Segment, SegmentBuilder, SegmentReader};
+pub use reader::SegmentReader;
+pub use segment::Segment;
 pub use source::{Damage, Source};
 pub use spec::{ColumnSpec, Compression, Orientation};
 pub use summary::{BlockSummary, Bounds, ColumnReport, Prefix};

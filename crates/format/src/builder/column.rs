@@ -1,0 +1,100 @@
+//! The blocks of one column of a segment file that is being written, and its part of the footer.
+
+use ao_vector::Scalar;
+
+use super::Sealed;
+use super::encoder::{Encoded, Encoder};
+use super::pending::Pending;
+use crate::block::{Item, Needs, Tables, assemble};
+use crate::cursor::{Cursor, Scratch};
+use crate::footer::{Edge, Entry, Extent, Index, Record};
+use crate::{BlockSummary, ColumnSpec, Damage};
+
+pub struct ColumnWriter {
+    encoder: Encoder,
+    pub blocks: Vec<Vec<u8>>,
+    block_bytes: usize,
+    entries: Vec<u8>,
+    index: Index,
+    summary: BlockSummary,
+    /// The block that a value was last read from.
+    cursor: Option<(usize, Box<Cursor>)>,
+}
+
+impl ColumnWriter {
+    pub fn new(spec: ColumnSpec) -> Self {
+        Self {
+            encoder: Encoder::new(spec),
+            blocks: Vec::new(),
+            block_bytes: 0,
+            entries: Vec::new(),
+            index: Index(vec![Edge::default()]),
+            summary: BlockSummary::EMPTY,
+            cursor: None,
+        }
+    }
+
+    /// What the blocks so far hold.
+    pub fn summary(&self) -> &BlockSummary {
+        &self.summary
+    }
+
+    pub fn memory(&self) -> usize {
+        let lists = self.blocks.capacity() * (size_of::<Vec<u8>>() + size_of::<Edge>()) + self.entries.capacity();
+        self.encoder.memory() + self.block_bytes + lists + self.cursor.as_ref().map_or(0, |(_, cursor)| cursor.memory())
+    }
+
+    /// Encodes the next block, which will lie at `offset` among those of its stream. Returns its size.
+    pub fn add_block(&mut self, values: Pending, offset: u64) -> u64 {
+        let first_row = self.summary.rows.end;
+        let (Encoded { output, compressed }, summary) = self.encoder.encode(values, first_row);
+        let (block, header_len) = assemble(first_row, summary.rows.len(), output, compressed);
+        Entry::write(offset, &block[..header_len], &mut self.entries);
+        summary.write(&mut self.entries);
+        self.index.0.push(Edge { row: summary.rows.end, entry: self.entries.len() as u32 });
+        self.summary.extend(&summary);
+        let size = block.len();
+        self.block_bytes += size;
+        self.blocks.push(block);
+        size as u64
+    }
+
+    /// A value that is already in a block.
+    pub fn value<'a>(&'a mut self, position: u32, scratch: &'a mut Scratch) -> Result<Scalar<'a>, Damage> {
+        self.cursor.take_if(|(_, cursor)| !cursor.rows().contains(&position));
+        let (block, cursor) = match &mut self.cursor {
+            Some(current) => current,
+            vacant => {
+                let block = self.index.find(position)?;
+                let entry =
+                    Entry { offset: 0, ..Entry::parse(&self.entries[self.index.entries(block..block + 1)], 0)? };
+                vacant.insert((block, Box::new(Cursor::open(&entry, self.encoder.spec.kind, u64::MAX)?)))
+            }
+        };
+        let mut tables = Tables { numbers: &self.encoder.numbers.dictionary, ..Tables::default() };
+        if let Needs::Symbols(table) = cursor.header.needs() {
+            tables.symbols = Some(&self.encoder.fsst.tables[table]);
+        }
+        Ok(match cursor.get(&mut self.blocks[*block], tables, position, scratch)? {
+            Item::Value(value) => value,
+            Item::Code(code) => Scalar::Bytes(self.encoder.dictionary.entries.get(code as usize)),
+        })
+    }
+
+    /// Appends the column's part of the footer, and returns where its record is. Its stream starts at `origin`.
+    pub fn write_footer(mut self, origin: u64, file: &mut Sealed) -> Extent {
+        let mut dictionary = Vec::new();
+        if let Some((Encoded { output, compressed }, rows)) = self.encoder.encode_dictionary() {
+            let (block, header_len) = assemble(0, rows, output, compressed);
+            Entry::write(file.len(), &block[..header_len], &mut dictionary);
+            file.push(block);
+        }
+        let numbers =
+            file.push(self.encoder.numbers.dictionary.iter().flat_map(|number| number.to_le_bytes()).collect());
+        let symbols = self.encoder.fsst.tables.iter().map(|table| file.push(table.to_bytes())).collect();
+        let entries_start = file.push(self.entries).start;
+        let record =
+            Record { origin, summary: self.summary, numbers, symbols, dictionary, entries_start, index: self.index };
+        file.push(record.to_bytes())
+    }
+}

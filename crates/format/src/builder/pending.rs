@@ -1,0 +1,185 @@
+//! The values of one column that are not yet in a block.
+
+use ao_vector::numeric::{MAX_SCALE, to_decimal, write_payload};
+use ao_vector::{Kind, Scalar};
+
+use crate::block::MAX_SHARED_BLOCK_BYTES;
+use crate::encoding::texts::Texts;
+
+/// What a value that is not a string counts for.
+pub const NUMBER_BYTES: usize = 8;
+
+/// In place of a scale: the row's numeric is not a scaled integer, and its word is its number among those.
+const UNSCALED: u8 = u8::MAX;
+
+pub struct Pending {
+    pub kind: Kind,
+    /// For each row: an integer, the bits of a float, the units of a decimal, or the end of a string in `bytes`.
+    /// Zero for a NULL number.
+    pub words: Vec<i64>,
+    pub nulls: Vec<u32>,
+    bytes: Vec<u8>,
+    /// For each row of a numeric column.
+    pub scales: Vec<u8>,
+    /// The ends in `bytes` of the numerics that are not scaled integers.
+    unscaled: Vec<usize>,
+}
+
+impl Pending {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, words: Vec::new(), nulls: Vec::new(), bytes: Vec::new(), scales: Vec::new(), unscaled: Vec::new() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.words.len()
+    }
+
+    /// The size of the values that are kept as bytes.
+    pub fn string_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn raw_bytes(&self) -> usize {
+        self.bytes.len() + if self.kind == Kind::Bytes { 0 } else { NUMBER_BYTES * self.rows() }
+    }
+
+    pub fn has_unscaled(&self) -> bool {
+        !self.unscaled.is_empty()
+    }
+
+    pub fn memory(&self) -> usize {
+        let words = self.words.capacity() + self.unscaled.capacity();
+        8 * words + 4 * self.nulls.capacity() + self.bytes.capacity() + self.scales.capacity()
+    }
+
+    /// Returns how much `string_bytes` grew.
+    #[inline]
+    pub fn push(&mut self, value: Scalar<'_>) -> usize {
+        match (self.kind, value) {
+            (Kind::Int, Scalar::Int(value)) => self.words.push(value),
+            (Kind::Float, Scalar::Float(value)) => self.words.push(value.to_bits() as i64),
+            (Kind::Bytes, Scalar::Bytes(value)) => {
+                self.bytes.extend_from_slice(value);
+                self.words.push(self.bytes.len() as i64);
+                return value.len();
+            }
+            (_, Scalar::Null) => self.push_null(),
+            _ => return self.push_numeric(value),
+        }
+        0
+    }
+
+    fn push_null(&mut self) {
+        self.nulls.push(self.rows() as u32);
+        self.words.push(if self.kind == Kind::Bytes { self.bytes.len() as i64 } else { 0 });
+        if self.kind == Kind::Numeric {
+            self.scales.push(0);
+        }
+    }
+
+    fn push_numeric(&mut self, value: Scalar<'_>) -> usize {
+        let decimal = match (self.kind, value) {
+            (Kind::Numeric, Scalar::Bytes(payload)) => to_decimal(payload),
+            (Kind::Numeric, Scalar::Decimal { units, scale }) => Some((units, scale)),
+            (kind, _) => panic!("a column of kind {kind:?} was given a value of another kind"),
+        };
+        if let Some((units, scale @ ..=MAX_SCALE)) = decimal
+            && let Ok(units) = i64::try_from(units)
+        {
+            self.words.push(units);
+            self.scales.push(scale);
+            return 0;
+        }
+        let start = self.bytes.len();
+        append_numeric(value, &mut self.bytes);
+        self.words.push(self.unscaled.len() as i64);
+        self.scales.push(UNSCALED);
+        self.unscaled.push(self.bytes.len());
+        self.bytes.len() - start
+    }
+
+    pub fn get(&self, row: usize) -> Scalar<'_> {
+        if self.nulls.binary_search(&(row as u32)).is_ok() {
+            return Scalar::Null;
+        }
+        let word = self.words[row];
+        match self.kind {
+            Kind::Int => Scalar::Int(word),
+            Kind::Float => Scalar::Float(f64::from_bits(word as u64)),
+            Kind::Bytes => Scalar::Bytes(&self.bytes[self.string_start(row)..word as usize]),
+            Kind::Numeric if self.scales[row] == UNSCALED => {
+                let start = (word as usize).checked_sub(1).map_or(0, |before| self.unscaled[before]);
+                Scalar::Bytes(&self.bytes[start..self.unscaled[word as usize]])
+            }
+            Kind::Numeric => Scalar::Decimal { units: word.into(), scale: self.scales[row] },
+        }
+    }
+
+    fn string_start(&self, row: usize) -> usize {
+        row.checked_sub(1).map_or(0, |before| self.words[before] as usize)
+    }
+
+    /// How much the last row adds to `raw_bytes`, at most.
+    pub fn last_row_bytes(&self) -> usize {
+        NUMBER_BYTES + if let Scalar::Bytes(value) = self.get(self.rows() - 1) { value.len() } else { 0 }
+    }
+
+    /// Takes out the first `rows`.
+    pub fn take_front(&mut self, rows: usize) -> Self {
+        let mut front = std::mem::replace(self, Self::new(self.kind));
+        if rows == front.rows() {
+            // The next block is likely to be of the same size.
+            if front.raw_bytes() <= MAX_SHARED_BLOCK_BYTES / 4 {
+                self.words.reserve_exact(rows);
+                self.scales.reserve_exact(front.scales.len());
+                self.bytes.reserve_exact(front.bytes.len() + front.bytes.len() / 8);
+            }
+        } else if self.kind == Kind::Bytes {
+            // The rest stays in its buffer, since it may be huge.
+            let cut = front.string_start(rows);
+            self.bytes = std::mem::take(&mut front.bytes);
+            front.bytes = self.bytes.drain(..cut).as_slice().to_vec();
+            self.words = front.words.drain(rows..).map(|end| end - cut as i64).collect();
+            let later_nulls = front.nulls.drain(front.nulls.partition_point(|&row| (row as usize) < rows)..);
+            self.nulls = later_nulls.map(|row| row - rows as u32).collect();
+        } else {
+            let all = std::mem::replace(&mut front, Self::new(self.kind));
+            for row in 0..all.rows() {
+                if row < rows { &mut front } else { &mut *self }.push(all.get(row));
+            }
+        }
+        front
+    }
+
+    /// Every row as a string: a NULL is empty, and a numeric is in PostgreSQL's form.
+    pub fn take_texts(&mut self) -> Texts {
+        if self.kind == Kind::Bytes {
+            return Texts::new(std::mem::take(&mut self.bytes), self.words.iter().map(|&end| end as u32));
+        }
+        let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+        for row in 0..self.rows() {
+            append_numeric(self.get(row), &mut bytes);
+            ends.push(bytes.len() as u32);
+        }
+        Texts::new(bytes, ends.into_iter())
+    }
+
+    /// The rows that are not NULL.
+    pub fn present_rows(&self) -> Vec<u32> {
+        let mut present = Vec::with_capacity(self.rows() - self.nulls.len());
+        let mut start = 0;
+        for &null in self.nulls.iter().chain(&[self.rows() as u32]) {
+            present.extend(start..null);
+            start = null + 1;
+        }
+        present
+    }
+}
+
+fn append_numeric(value: Scalar<'_>, out: &mut Vec<u8>) {
+    match value {
+        Scalar::Bytes(payload) => out.extend_from_slice(payload),
+        Scalar::Decimal { units, scale } => write_payload(units, scale, out),
+        _ => {}
+    }
+}

@@ -1,0 +1,99 @@
+//! The dictionary of a column's strings, which grows as blocks are encoded.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::texts::{Head, Texts};
+
+const MAX_ENTRIES: usize = 65_535;
+const MAX_BYTES: usize = 2 << 20;
+
+/// Up to this many short entries are taken on trust, since a small block cannot show how often they will repeat.
+const TRIAL_ENTRIES: usize = 256;
+const TRIAL_BYTES: usize = 16 << 10;
+
+/// All of a string of up to sixteen bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C, packed(4))]
+struct Key {
+    head: Head,
+    len: u32,
+}
+
+#[derive(Default)]
+pub struct DictionaryWriter {
+    pub entries: Texts,
+    keys: Vec<Key>,
+    codes: HashTable<u16>,
+    hasher: RandomState,
+}
+
+#[inline(always)]
+fn hash(hasher: &RandomState, key: Key, text: &[u8]) -> u64 {
+    if key.len <= 16 { hasher.hash_one(key.head ^ Head::from(key.len)) } else { hasher.hash_one(text) }
+}
+
+impl DictionaryWriter {
+    pub fn memory(&self) -> usize {
+        self.entries.memory() + size_of::<Key>() * self.keys.capacity() + self.codes.allocation_size()
+    }
+
+    /// The codes of the strings in `rows`, and zero elsewhere. Declines, and adds no entry, if too many are new.
+    pub fn encode(&mut self, texts: &Texts, rows: &[u32]) -> Option<Vec<i64>> {
+        let known = self.entries.len();
+        let codes = self.intern_all(texts, rows);
+        if codes.is_none() && known == 0 {
+            *self = Self::default();
+        } else if codes.is_none() {
+            for code in known..self.entries.len() {
+                let hash = hash(&self.hasher, self.keys[code], self.entries.get(code));
+                _ = self.codes.find_entry(hash, |&other| usize::from(other) == code).map(|entry| entry.remove());
+            }
+            self.keys.truncate(known);
+            self.entries.truncate(known);
+        }
+        codes
+    }
+
+    fn intern_all(&mut self, texts: &Texts, rows: &[u32]) -> Option<Vec<i64>> {
+        let known = self.entries.len();
+        let mut codes = vec![0; texts.len()];
+        let (mut runs, mut previous) = (0, None);
+        for &row in rows {
+            let code = self.intern(texts, row as usize)?;
+            runs += usize::from(previous != Some(code));
+            previous = Some(code);
+            codes[row as usize] = code.into();
+        }
+        // Values that repeat only next to each other are better off as runs, unless those are long.
+        let added = self.entries.len() - known;
+        let repeats = added * 4 <= runs * if known < MAX_ENTRIES / 4 { 3 } else { 2 } || added * 16 <= rows.len();
+        (repeats || self.entries.len() <= TRIAL_ENTRIES && self.entries.size() <= TRIAL_BYTES).then_some(codes)
+    }
+
+    #[inline(always)]
+    fn intern(&mut self, texts: &Texts, row: usize) -> Option<u16> {
+        let text = texts.get(row);
+        let key = Key { head: texts.head(row), len: text.len() as u32 };
+        let hash = hash(&self.hasher, key, text);
+        let is_same = |&code: &u16| {
+            self.keys[usize::from(code)] == key && (key.len <= 16 || self.entries.get(code.into()) == text)
+        };
+        self.codes.find(hash, is_same).copied().or_else(|| self.insert(hash, key, text))
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, text_hash: u64, key: Key, text: &[u8]) -> Option<u16> {
+        if self.entries.len() == MAX_ENTRIES || self.entries.size() + text.len() > MAX_BYTES {
+            return None;
+        }
+        let code = self.entries.len() as u16;
+        self.entries.push(text);
+        self.keys.push(key);
+        let rehash = |&code: &u16| hash(&self.hasher, self.keys[usize::from(code)], self.entries.get(code.into()));
+        self.codes.insert_unique(text_hash, code, rehash);
+        Some(code)
+    }
+}

@@ -1,0 +1,153 @@
+//! An array of integers, in whichever encoding suits it. Values, codes, offsets and scales are all stored so.
+
+use std::ops::Range;
+
+use super::delta::Delta;
+use super::layout::Layout;
+use super::marks::{Marks, Window};
+use super::packed::Packed;
+use super::runs;
+use super::unpack::Lane;
+use crate::Damage;
+use crate::payload::Payload;
+use crate::selection::Selection;
+use crate::wire::damage;
+
+/// The bits of the byte that starts the parameters.
+pub mod tag {
+    pub const DELTA: u8 = 1;
+    pub const RUNS: u8 = 2;
+    pub const SPARSE: u8 = 4;
+}
+
+/// Which rows have a stored value.
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Dense,
+    Runs {
+        ends: Marks,
+    },
+    /// Only the exceptions: all other rows hold `usual`.
+    Sparse {
+        usual: i64,
+        exceptions: Marks,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stored {
+    Packed(Packed),
+    Delta(Delta),
+}
+
+impl Stored {
+    #[inline]
+    fn get(&self, payload: &mut Payload, index: usize) -> i64 {
+        match self {
+            Self::Packed(packed) => packed.get(payload, index),
+            Self::Delta(delta) => delta.get(payload, index),
+        }
+    }
+
+    fn decode<T: Lane>(&self, payload: &mut Payload, indexes: Range<usize>) -> Vec<T> {
+        match self {
+            Self::Packed(packed) => packed.decode(payload, indexes),
+            Self::Delta(delta) => delta.decode(payload, indexes),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ints {
+    shape: Shape,
+    stored: Stored,
+}
+
+impl Ints {
+    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+        let first = layout.header.byte()?;
+        let (shape, count) = match first & !tag::DELTA {
+            0 => (Shape::Dense, rows),
+            tag::RUNS => {
+                let ends = Marks::parse(layout, rows)?;
+                (Shape::Runs { ends }, ends.count + 1)
+            }
+            tag::SPARSE => {
+                let (usual, exceptions) = (layout.header.signed()?, Marks::parse(layout, rows)?);
+                (Shape::Sparse { usual, exceptions }, exceptions.count)
+            }
+            _ => return Err(damage("integers have an unknown encoding")),
+        };
+        let stored = match first & tag::DELTA {
+            0 => Stored::Packed(Packed::parse(layout, count)?),
+            _ => Stored::Delta(Delta::parse(layout, count)?),
+        };
+        Ok(Self { shape, stored })
+    }
+
+    pub fn is_constant(&self) -> bool {
+        matches!((self.shape, self.stored), (Shape::Dense, Stored::Packed(packed)) if packed.frame.width == 0)
+    }
+
+    pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
+        match self.shape {
+            Shape::Dense => {}
+            Shape::Runs { .. } => names.push("run-length"),
+            Shape::Sparse { .. } => names.push("sparse"),
+        }
+        names.push(match self.stored {
+            Stored::Delta(_) => "delta",
+            Stored::Packed(packed) if packed.frame.width == 0 => "constant",
+            Stored::Packed(packed) if packed.frame.width == 64 => "plain",
+            Stored::Packed(_) => "bit-packed",
+        });
+    }
+
+    #[inline]
+    pub fn get(&self, payload: &mut Payload, row: usize) -> Result<i64, Damage> {
+        let index = match &self.shape {
+            Shape::Dense => row,
+            Shape::Runs { ends } => ends.locate(payload, row)?.0,
+            Shape::Sparse { usual, exceptions } => match exceptions.locate(payload, row)? {
+                (rank, true) => rank,
+                (_, false) => return Ok(*usual),
+            },
+        };
+        Ok(self.stored.get(payload, index))
+    }
+
+    /// The values of `row` and of the next.
+    pub fn get_pair(&self, payload: &mut Payload, row: usize) -> Result<[i64; 2], Damage> {
+        let first = self.get(payload, row)?;
+        Ok(match (&self.shape, &self.stored) {
+            (Shape::Dense, Stored::Delta(delta)) => [first, first.wrapping_add(delta.steps.get(payload, row))],
+            _ => [first, self.get(payload, row + 1)?],
+        })
+    }
+
+    pub fn decode<T: Lane>(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Vec<T>, Damage> {
+        Ok(match &self.shape {
+            Shape::Dense => self.stored.decode(payload, rows),
+            Shape::Runs { ends } => {
+                let Window { ranks, bitmap } = ends.window(payload, rows)?;
+                runs::expand(self.stored.decode(payload, ranks.start..ranks.end + 1), &bitmap)
+            }
+            Shape::Sparse { usual, exceptions } => {
+                let mut values = T::filled(*usual, rows.len());
+                let Window { ranks, bitmap } = exceptions.window(payload, rows)?;
+                bitmap.scatter(&self.stored.decode(payload, ranks), &mut values);
+                values
+            }
+        })
+    }
+
+    pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Vec<T>, Damage> {
+        match (&self.shape, &self.stored, rows.offsets()) {
+            (Shape::Dense, Stored::Packed(packed), _) => Ok(packed.read(payload, rows)),
+            (.., Some(offsets)) if payload.is_loaded() && rows.is_sparser_than(64) => {
+                offsets.map(|offset| self.get(payload, rows.span.start + offset).map(T::narrow)).collect()
+            }
+            _ => Ok(rows.keep(self.decode(payload, rows.span.clone())?)),
+        }
+    }
+}

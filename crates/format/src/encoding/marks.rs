@@ -1,0 +1,221 @@
+//! A set of a block's rows: the NULLs, the ends of runs, or the exceptions.
+
+use std::ops::Range;
+
+use ao_vector::kernel;
+
+use super::layout::{Layout, Output};
+use super::unpack::word_at;
+use crate::Damage;
+use crate::payload::Payload;
+use crate::wire::{Put, ensure};
+
+/// A bitmap is stored in groups of rows, each after the count of the marks before it.
+const GROUP_WORDS: usize = 4;
+const GROUP_ROWS: usize = GROUP_WORDS * 64;
+const GROUP_BYTES: usize = 2 + GROUP_WORDS * 8;
+
+/// Marks in memory: one bit a row, from the lowest bit of the first word. Bits past the last row are clear.
+#[derive(Debug)]
+pub struct Bitmap {
+    pub words: Vec<u64>,
+    pub rows: usize,
+}
+
+impl Bitmap {
+    pub fn of_rows(rows: usize, marked: impl Iterator<Item = usize>) -> Self {
+        let mut words = vec![0; rows.div_ceil(64)];
+        marked.for_each(|row| words[row / 64] |= 1 << (row % 64));
+        Self { words, rows }
+    }
+
+    /// Marks the rows in which `left` and `right` differ. Rows past the end of either are not marked.
+    pub fn of_differences(rows: usize, left: &[i64], right: &[i64]) -> Self {
+        let mut words = differences(left, right);
+        words.resize(rows.div_ceil(64), 0);
+        Self { words, rows }
+    }
+
+    pub fn invert(&mut self) {
+        self.words.iter_mut().for_each(|word| *word = !*word);
+        self.clear_tail();
+    }
+
+    fn clear_tail(&mut self) {
+        if let Some(last) = self.words.last_mut() {
+            *last &= u64::MAX >> (self.rows.wrapping_neg() % 64);
+        }
+    }
+
+    #[inline]
+    pub fn contains(&self, row: usize) -> bool {
+        self.words[row / 64] >> (row % 64) & 1 == 1
+    }
+
+    pub fn count(&self) -> usize {
+        count_ones(&self.words)
+    }
+
+    /// Calls `each` with every marked row, in order.
+    #[inline(always)]
+    pub fn for_each(&self, mut each: impl FnMut(usize)) {
+        for (index, mut word) in self.words.iter().copied().enumerate() {
+            while word != 0 {
+                each(index * 64 + word.trailing_zeros() as usize);
+                word &= word - 1;
+            }
+        }
+    }
+
+    /// The values of the marked rows.
+    pub fn gather(&self, values: &[i64]) -> Vec<i64> {
+        let mut gathered = Vec::with_capacity(self.count() + 1);
+        self.for_each(|row| gathered.push(values[row]));
+        gathered
+    }
+
+    /// Overwrites the marked rows of `into` with `values`.
+    pub fn scatter<T: Copy>(&self, values: &[T], into: &mut [T]) {
+        let mut next = 0;
+        self.for_each(|row| {
+            into[row] = values[next];
+            next += 1;
+        });
+    }
+
+    pub fn to_bools(&self) -> Vec<bool> {
+        static SPREAD: [[bool; 8]; 256] = {
+            let mut spread = [[false; 8]; 256];
+            let mut bit = 0;
+            while bit < 256 * 8 {
+                spread[bit / 8][bit % 8] = (bit / 8) >> (bit % 8) & 1 == 1;
+                bit += 1;
+            }
+            spread
+        };
+        let spread = self.words.iter().map(|word| word.to_le_bytes().map(|byte| SPREAD[usize::from(byte)]));
+        let mut bools = spread.collect::<Vec<_>>().into_flattened().into_flattened();
+        bools.truncate(self.rows);
+        bools
+    }
+
+    pub fn stored_bits(&self) -> usize {
+        8 * Marks { start: 0, rows: self.rows, count: self.count() }.stored_bytes()
+    }
+
+    pub fn write(&self, out: &mut Output) {
+        let marks = Marks { start: 0, rows: self.rows, count: self.count() };
+        out.header.put_count(marks.count);
+        if marks.is_list() {
+            return self.for_each(|row| out.payload.extend((row as u16).to_le_bytes()));
+        }
+        let mut before = 0;
+        for group in self.words.chunks(GROUP_WORDS) {
+            out.payload.extend((before as u16).to_le_bytes());
+            group.iter().for_each(|word| out.payload.extend(word.to_le_bytes()));
+            before += count_ones(group);
+        }
+    }
+}
+
+kernel! {
+    fn count_ones(words: &[u64]) -> usize {
+        words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    fn differences(left: &[i64], right: &[i64]) -> Vec<u64> {
+        let mut words = Vec::with_capacity(left.len() / 64 + 2);
+        for (left, right) in left.chunks(64).zip(right.chunks(64)) {
+            let bits = left.iter().zip(right).enumerate().map(|(bit, (left, right))| u64::from(left != right) << bit);
+            words.push(bits.fold(0, |word, bit| word | bit));
+        }
+        words
+    }
+}
+
+/// Marks in a payload: a sorted list of rows or a bitmap, whichever is smaller.
+#[derive(Clone, Copy, Debug)]
+pub struct Marks {
+    start: usize,
+    rows: usize,
+    pub count: usize,
+}
+
+/// The marks of some rows.
+pub struct Window {
+    /// Where they come among all the marks.
+    pub ranks: Range<usize>,
+    pub bitmap: Bitmap,
+}
+
+impl Marks {
+    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+        let marks = Self { start: 0, rows, count: layout.header.count(rows)? };
+        Ok(Self { start: layout.place(marks.stored_bytes()), ..marks })
+    }
+
+    fn stored_bytes(&self) -> usize {
+        (2 * self.count).min(2 * self.rows.div_ceil(GROUP_ROWS) + 8 * self.rows.div_ceil(64))
+    }
+
+    fn is_list(&self) -> bool {
+        self.stored_bytes() == 2 * self.count
+    }
+
+    fn list<'p>(&self, payload: &'p mut Payload) -> &'p [[u8; 2]] {
+        &payload.padded(self.start..self.start + 2 * self.count).as_chunks().0[..self.count]
+    }
+
+    /// The padded groups that hold `rows`, and the number of marks before the first of those rows.
+    fn groups<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
+        let end = self.stored_bytes().min(rows.end.div_ceil(GROUP_ROWS) * GROUP_BYTES);
+        let groups = payload.padded(self.start + rows.start / GROUP_ROWS * GROUP_BYTES..self.start + end);
+        let (whole, rest) = (rows.start % GROUP_ROWS / 64, rows.start % 64);
+        let in_whole: u32 = (0..whole).map(|word| group_word(groups, word).count_ones()).sum();
+        let in_rest = (group_word(groups, whole) & !(u64::MAX << rest)).count_ones();
+        (groups, usize::from(u16::from_le_bytes([groups[0], groups[1]])) + (in_whole + in_rest) as usize)
+    }
+
+    /// The number of marks before `row`, and whether it is marked.
+    pub fn locate(&self, payload: &mut Payload, row: usize) -> Result<(usize, bool), Damage> {
+        let (before, marked) = if self.is_list() {
+            let list = self.list(payload);
+            let before = list.partition_point(|entry| listed_row(entry) < row);
+            (before, list.get(before).is_some_and(|entry| listed_row(entry) == row))
+        } else {
+            let (group, before) = self.groups(payload, &(row..row + 1));
+            (before, group_word(group, row % GROUP_ROWS / 64) >> (row % 64) & 1 == 1)
+        };
+        ensure(before + usize::from(marked) <= self.count, "a bitmap disagrees with its count")?;
+        Ok((before, marked))
+    }
+
+    pub fn window(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Window, Damage> {
+        let (before, bitmap) = if self.is_list() {
+            let list = self.list(payload);
+            let before = list.partition_point(|entry| listed_row(entry) < rows.start);
+            let within = list[before..].iter().map(listed_row).take_while(|row| rows.contains(row));
+            (before, Bitmap::of_rows(rows.len(), within.map(|row| row - rows.start)))
+        } else {
+            let (groups, before) = self.groups(payload, &rows);
+            let (first, shift) = (rows.start % GROUP_ROWS / 64, rows.start % 64);
+            let pair = |word| u128::from(group_word(groups, word)) | u128::from(group_word(groups, word + 1)) << 64;
+            let words = (first..first + rows.len().div_ceil(64)).map(|word| (pair(word) >> shift) as u64).collect();
+            let mut bitmap = Bitmap { words, rows: rows.len() };
+            bitmap.clear_tail();
+            (before, bitmap)
+        };
+        let ranks = before..before + bitmap.count();
+        ensure(ranks.end <= self.count, "a bitmap disagrees with its count")?;
+        Ok(Window { ranks, bitmap })
+    }
+}
+
+fn listed_row(entry: &[u8; 2]) -> usize {
+    u16::from_le_bytes(*entry).into()
+}
+
+#[inline(always)]
+fn group_word(groups: &[u8], word: usize) -> u64 {
+    word_at(groups, word / GROUP_WORDS * GROUP_BYTES + 2 + word % GROUP_WORDS * 8)
+}

@@ -1,0 +1,188 @@
+//! Frame of reference with bit-packing: each value is `base + factor * n`, and each `n` takes `width` bits.
+
+use std::ops::Range;
+
+use ao_vector::kernel;
+
+use super::layout::{Layout, Output};
+use super::unpack::{Lane, field, unpack};
+use crate::Damage;
+use crate::payload::Payload;
+use crate::selection::Selection;
+use crate::wire::{Put, ensure};
+
+/// A wider field could straddle nine bytes, so it takes a whole word.
+const WIDEST_FIELD: u8 = 56;
+const HAS_FACTOR: u8 = 0x80;
+
+/// Maps values to small unsigned numbers. Arithmetic wraps.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub base: i64,
+    pub factor: u64,
+    pub width: u8,
+}
+
+impl Frame {
+    /// The narrowest frame that holds `values`.
+    pub fn fit(values: &[i64]) -> Self {
+        let (min, max) = min_max(values);
+        if min >= max {
+            return Self { base: values.first().copied().unwrap_or(0), factor: 1, width: 0 };
+        }
+        let range = max.abs_diff(min);
+        let mut divisor = Divisor::new(range);
+        for &value in values {
+            if divisor.value == 1 {
+                break;
+            }
+            if !divisor.divides(value.abs_diff(min)) {
+                divisor = Divisor::new(greatest_common_divisor(divisor.value, value.abs_diff(min)));
+            }
+        }
+        let width = (range / divisor.value).ilog2() as u8 + 1;
+        Self { base: min, factor: divisor.value, width: if width > WIDEST_FIELD { 64 } else { width } }
+    }
+
+    pub fn bits(&self, count: usize) -> usize {
+        count * usize::from(self.width)
+    }
+
+    #[inline(always)]
+    pub fn value(&self, field: u64) -> i64 {
+        self.base.wrapping_add(field.wrapping_mul(self.factor) as i64)
+    }
+
+    pub fn write(&self, values: &[i64], out: &mut Output) {
+        out.header.push(self.width | if self.factor == 1 { 0 } else { HAS_FACTOR });
+        out.header.put_signed(self.base);
+        if self.factor != 1 {
+            out.header.put(self.factor);
+        }
+        if self.width > 0 {
+            let start = out.payload.len();
+            let end = start + self.bits(values.len()).div_ceil(8);
+            out.payload.resize(end + 8, 0);
+            pack(values, *self, &mut out.payload[start..]);
+            out.payload.truncate(end);
+        }
+    }
+}
+
+/// Divides by multiplying with an inverse modulo 2^64, which is exact for multiples.
+#[derive(Clone, Copy)]
+struct Divisor {
+    value: u64,
+    inverse_of_odd_part: u64,
+    greatest_quotient: u64,
+}
+
+impl Divisor {
+    fn new(value: u64) -> Self {
+        let odd = value >> value.trailing_zeros();
+        // Each step of Newton's method doubles the correct bits, from three.
+        let inverse = (0..5).fold(odd, |inverse, _| inverse.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(inverse))));
+        Self { value, inverse_of_odd_part: inverse, greatest_quotient: u64::MAX / value }
+    }
+
+    #[inline(always)]
+    fn quotient(&self, multiple: u64) -> u64 {
+        multiple.wrapping_mul(self.inverse_of_odd_part).rotate_right(self.value.trailing_zeros())
+    }
+
+    fn divides(&self, number: u64) -> bool {
+        self.quotient(number) <= self.greatest_quotient
+    }
+}
+
+fn greatest_common_divisor(left: u64, right: u64) -> u64 {
+    if right == 0 { left } else { greatest_common_divisor(right, left % right) }
+}
+
+kernel! {
+    /// The least is above the greatest when there are no values.
+    pub fn min_max(values: &[i64]) -> (i64, i64) {
+        values.iter().fold((i64::MAX, i64::MIN), |(min, max), &value| (min.min(value), max.max(value)))
+    }
+
+    /// `into` has eight bytes to spare.
+    fn pack(values: &[i64], frame: Frame, into: &mut [u8]) {
+        let divisor = Divisor::new(frame.factor);
+        let fields = values.iter().map(|value| divisor.quotient(value.wrapping_sub(frame.base) as u64));
+        if frame.width == 64 {
+            return into.as_chunks_mut().0.iter_mut().zip(fields).for_each(|(word, field)| *word = field.to_le_bytes());
+        }
+        let (mut word, mut filled, mut at) = (0u64, 0, 0);
+        for field in fields {
+            word |= field << filled;
+            filled += usize::from(frame.width);
+            into[at..at + 8].copy_from_slice(&word.to_le_bytes());
+            at += filled / 8;
+            word >>= filled & !7;
+            filled &= 7;
+        }
+    }
+}
+
+/// Values in a frame, in a payload.
+#[derive(Clone, Copy, Debug)]
+pub struct Packed {
+    start: usize,
+    pub frame: Frame,
+}
+
+impl Packed {
+    #[inline]
+    pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
+        let first = layout.header.byte()?;
+        let width = first & !HAS_FACTOR;
+        ensure(width <= WIDEST_FIELD || width == 64, "packed values have an impossible width")?;
+        let base = layout.header.signed()?;
+        let factor = if first & HAS_FACTOR == 0 { 1 } else { layout.header.number()? };
+        let frame = Frame { base, factor, width };
+        Ok(Self { start: layout.place(frame.bits(count).div_ceil(8)), frame })
+    }
+
+    /// The padded bytes that hold `rows`, and the bit of them at which the first starts.
+    #[inline]
+    fn fetch<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
+        let (first, end) = (self.frame.bits(rows.start), self.frame.bits(rows.end));
+        (payload.padded(self.start + first / 8..self.start + end.div_ceil(8)), first % 8)
+    }
+
+    #[inline]
+    pub fn get(&self, payload: &mut Payload, row: usize) -> i64 {
+        self.sum(payload, row..row + 1)
+    }
+
+    #[inline]
+    pub fn sum(&self, payload: &mut Payload, rows: Range<usize>) -> i64 {
+        let frame = self.frame;
+        let bases = frame.base.wrapping_mul(rows.len() as i64);
+        if frame.bits(rows.len()) == 0 {
+            return bases;
+        }
+        let (bytes, phase) = self.fetch(payload, &rows);
+        let fields = (0..rows.len()).map(|row| field(bytes, phase + frame.bits(row), frame.width));
+        Frame { base: bases, ..frame }.value(fields.fold(0, u64::wrapping_add))
+    }
+
+    pub fn decode<T: Lane>(&self, payload: &mut Payload, rows: Range<usize>) -> Vec<T> {
+        if self.frame.bits(rows.len()) == 0 {
+            return T::filled(self.frame.base, rows.len());
+        }
+        let (bytes, phase) = self.fetch(payload, &rows);
+        unpack(bytes, phase, self.frame, rows.len())
+    }
+
+    pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Vec<T> {
+        match rows.offsets() {
+            Some(offsets) if rows.is_sparser_than(4) && self.frame.width > 0 => {
+                let (bytes, phase) = self.fetch(payload, &rows.span);
+                let frame = self.frame;
+                offsets.map(|row| T::narrow(frame.value(field(bytes, phase + frame.bits(row), frame.width)))).collect()
+            }
+            _ => rows.keep(self.decode(payload, rows.span.clone())),
+        }
+    }
+}

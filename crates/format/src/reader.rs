@@ -1,0 +1,135 @@
+//! Reads the values of a segment file.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use ao_vector::{Data, Scalar, Vector, VectorBuilder};
+
+use crate::block::{Item, MAX_SHARED_BLOCK_BYTES, Needs};
+use crate::column::Column;
+use crate::cursor::{Cursor, Scratch};
+use crate::selection::Selection;
+use crate::wire::ensure;
+use crate::{Damage, Segment, Source};
+
+/// The current block of each column.
+struct Cursors {
+    by_column: Vec<Option<Box<Cursor>>>,
+    opened: u64,
+}
+
+impl Cursors {
+    #[inline]
+    fn seek<'a>(
+        &mut self,
+        source: &mut dyn Source,
+        segment: &'a Segment,
+        number: usize,
+        position: u32,
+    ) -> Result<(&'a Column, &mut Cursor), Damage> {
+        let (column, slot) = (segment.column(source, number)?, &mut self.by_column[number]);
+        slot.take_if(|cursor| !cursor.rows().contains(&position));
+        let cursor = match slot {
+            Some(cursor) => cursor,
+            None => {
+                self.opened += 1;
+                slot.insert(Box::new(column.open_block(source, column.record.index.find(position)?)?))
+            }
+        };
+        Ok((column, cursor))
+    }
+}
+
+/// Positions each column on its own, and keeps its current block.
+pub struct SegmentReader {
+    segment: Rc<Segment>,
+    cursors: Cursors,
+    scratch: Scratch,
+    dictionary_entry: Vec<u8>,
+}
+
+impl SegmentReader {
+    pub fn new(segment: Rc<Segment>) -> Self {
+        let cursors = Cursors { by_column: (0..segment.columns()).map(|_| None).collect(), opened: 0 };
+        Self { segment, cursors, scratch: Scratch::default(), dictionary_entry: Vec::new() }
+    }
+
+    pub fn segment(&self) -> &Rc<Segment> {
+        &self.segment
+    }
+
+    /// The values of `rows`, which may cross blocks; or only of `picked`, ascending offsets from their start.
+    pub fn read(
+        &mut self,
+        source: &mut dyn Source,
+        column: usize,
+        rows: Range<u32>,
+        mut picked: Option<&[u32]>,
+    ) -> Result<Vector, Damage> {
+        let mut parts = Vec::new();
+        let mut rest = rows.clone();
+        while let Some(position) = picked.map_or(rest.clone().next(), |picked| Some(rows.start + picked.first()?)) {
+            let (stored, cursor) = self.cursors.seek(source, &self.segment, column, position)?;
+            let block = cursor.rows();
+            let first = (position - block.start) as usize;
+            rest.start = block.end.min(rows.end);
+            let selection = match &mut picked {
+                Some(picked) => {
+                    let here;
+                    (here, *picked) =
+                        picked.split_at(picked.partition_point(|&offset| rows.start + offset < block.end));
+                    Selection::picked(first, here)
+                }
+                None => Selection::all(first..(rest.start - block.start) as usize),
+            };
+            let mut tables = stored.tables(source, cursor.header.needs())?;
+            if cursor.header.needs() == Needs::Dictionary {
+                tables.dictionary = Some(stored.dictionary(source)?);
+            }
+            let part = cursor.read(source, tables, &selection, &mut self.scratch)?;
+            if parts.is_empty() && picked.map_or(rest.is_empty(), <[u32]>::is_empty) {
+                return Ok(part);
+            }
+            parts.push(joinable(part)?);
+        }
+        Ok(if parts.is_empty() {
+            VectorBuilder::new(self.segment.kind(column)).finish()
+        } else {
+            Vector::concat(&parts)
+        })
+    }
+
+    /// One value, from as few bytes as possible. A block that is asked for often is kept whole.
+    pub fn value<'a>(
+        &'a mut self,
+        source: &mut dyn Source,
+        column: usize,
+        position: u32,
+    ) -> Result<Scalar<'a>, Damage> {
+        let (stored, cursor) = self.cursors.seek(source, &self.segment, column, position)?;
+        let tables = stored.tables(source, cursor.header.needs())?;
+        match cursor.get(source, tables, position, &mut self.scratch)? {
+            Item::Value(value) => Ok(value),
+            Item::Code(code) => stored.look_up(source, code, &mut self.dictionary_entry),
+        }
+    }
+
+    /// The times that a column has moved to a block.
+    pub fn blocks_read(&self) -> u64 {
+        self.cursors.opened
+    }
+}
+
+/// Readies one block's vector to be joined with others, which may copy each row's value.
+fn joinable(part: Vector) -> Result<Vector, Damage> {
+    match &part.data {
+        Data::Constant(_) => return Ok(part.flatten()),
+        Data::Dictionary { codes, dictionary } if let Data::Bytes(entries) = &dictionary.values.data => {
+            let rows = codes.iter().enumerate().filter(|(row, _)| part.nulls.as_ref().is_none_or(|nulls| !nulls[*row]));
+            let size: usize = rows.map(|(_, &code)| entries.spans[code as usize].len as usize).sum();
+            ensure(size <= MAX_SHARED_BLOCK_BYTES, "a block's values are larger than any block")?;
+        }
+        _ => {}
+    }
+    Ok(part)
+}

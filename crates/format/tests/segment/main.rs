@@ -1,0 +1,7 @@
+//! Segment files, through the crate's public interface.
+
+mod blocks;
+mod conformance;
+mod damage;
+mod harness;
+mod samples;
