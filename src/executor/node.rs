@@ -59,7 +59,7 @@ pub trait Operator: 'static {
         false
     }
 
-    /// Whether `next_batch` has applied [`Run::filter`] already.
+    /// Whether `next_batch` has applied [`Run::filter`] already. Run-time filters are then added to that.
     fn filters_itself(&self) -> bool {
         false
     }
@@ -161,15 +161,17 @@ impl Driver {
         let Launch { plan, state } = launch;
         let scope = Scope::new(state.base());
         let columns = expr::of_entries(plan.custom_scan_tlist());
-        let filter = Filter::new(plan.base().qual(), &scope);
         let projection = Projection::new(expr::of_entries(plan.base().targetlist()), &scope);
+        let filter = Filter::new(plan.base().qual(), &scope).with_outputs(projection.columns());
         let operator = begin(Start {
             state,
             scope: &scope,
             inputs: state.custom_ps().iter().map(Input::new).collect(),
             columns,
             expressions: plan.custom_exprs().iter().collect(),
-            is_projected: projection.reads(columns.len()),
+            is_projected: (0..columns.len())
+                .map(|column| projection.columns().binary_search(&column).is_ok())
+                .collect(),
         });
         let run = Run { team: Team::alone(), counters: Counters::new(counters.len()), filter, mode: Mode::Raise };
         Self { operator, plan, state, counters, scope, run, projection, is_done: false, output: None }
@@ -204,16 +206,24 @@ impl Driver {
 
     pub(super) fn accept(&mut self, request: Request) -> bool {
         let sees_filter = self.operator.filters_itself() || self.run.filter.is_empty();
-        request.through(&self.projection, sees_filter).is_some_and(|request| self.operator.accept(request))
+        match request.through(&self.projection, sees_filter) {
+            Some(Request::Filter { column, filter }) if self.operator.filters_itself() => {
+                self.run.filter.add_runtime_filter(column, filter);
+                true
+            }
+            request => request.is_some_and(|request| self.operator.accept(request)),
+        }
     }
 
     #[inline(never)]
     fn refill_output(&mut self) -> Option<()> {
-        let batch = self.next_filtered(Mode::Decline)?;
+        let mut batch = self.next_filtered(Mode::Decline)?;
         let (batch, progress) = if self.run.filter.is_unfinished() {
             (batch, Progress::Unfiltered)
         } else {
-            self.projection.try_evaluate(&batch).map_or((batch, Progress::Filtered), |done| (done, Progress::Projected))
+            self.projection
+                .try_evaluate(&mut batch, Mode::Decline)
+                .map_or((batch, Progress::Filtered), |done| (done, Progress::Projected))
         };
         let (columns, results) = match self.output.take() {
             Some(output) => (output.columns, output.results),
@@ -248,6 +258,7 @@ impl Executable for Driver {
 
     fn rescan(&mut self) {
         self.scope.forget_parameters();
+        self.run.filter.forget_runtime_filters();
         self.is_done = false;
         if let Some(output) = &mut self.output {
             output.batch = Batch::default();

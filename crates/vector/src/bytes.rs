@@ -1,5 +1,6 @@
 //! Byte strings that share one buffer.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 /// Where one string lies in a buffer.
@@ -7,6 +8,13 @@ use std::rc::Rc;
 pub struct Span {
     pub start: u32,
     pub len: u32,
+}
+
+impl Span {
+    #[inline]
+    pub fn end(self) -> usize {
+        self.start as usize + self.len as usize
+    }
 }
 
 /// Strings as spans of a shared buffer, so that filters, joins and substrings copy no bytes.
@@ -21,6 +29,16 @@ impl Bytes {
     pub fn get(&self, row: usize) -> &[u8] {
         let span = self.spans[row];
         &self.buffer[span.start as usize..][..span.len as usize]
+    }
+
+    /// The part of the buffer that the strings fill, if they are in order and fill most of it.
+    pub fn packed_range(&self) -> Option<Range<usize>> {
+        let mut spans = self.spans.iter().filter(|span| span.len > 0).peekable();
+        let start = spans.peek()?.start as usize;
+        let (end, filled) = spans.try_fold((start, 0), |(end, filled), span| {
+            (span.start as usize >= end).then(|| (span.end(), filled + span.len as usize))
+        })?;
+        (2 * filled >= end - start).then_some(start..end)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {

@@ -4,6 +4,7 @@ pub mod accumulate;
 mod builder;
 mod bytes;
 mod cpu;
+pub mod functions;
 pub mod group;
 pub mod grouping;
 pub mod join;
@@ -11,11 +12,13 @@ pub mod key;
 pub mod mask;
 pub mod numeric;
 mod reshape;
+mod truth;
 mod vector;
 pub mod wire;
 
 pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span};
+pub use truth::Truth;
 pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
 
 /// The most rows that a scan puts in one batch.

@@ -1,5 +1,6 @@
 //! Masks, which hold one flag a row, and selections, which list rows.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use crate::kernel;
@@ -7,9 +8,33 @@ use crate::kernel;
 /// The rows that either mask marks. An absent mask marks none.
 pub fn union(left: Option<Rc<Vec<bool>>>, right: Option<Rc<Vec<bool>>>) -> Option<Rc<Vec<bool>>> {
     match (left, right) {
-        (Some(left), Some(right)) => Some(Rc::new(left.iter().zip(right.iter()).map(|(a, b)| a | b).collect())),
+        (Some(mut left), Some(right)) => {
+            or(Rc::<Vec<bool>>::make_mut(&mut left), &right);
+            Some(left)
+        }
         (left, right) => left.or(right),
     }
+}
+
+pub fn not(mask: &[bool]) -> Vec<bool> {
+    mask.iter().map(|flag| !flag).collect()
+}
+
+pub fn or(mask: &mut [bool], other: &[bool]) {
+    mask.iter_mut().zip(other).for_each(|(flag, other)| *flag |= other);
+}
+
+pub fn and(mask: &mut [bool], other: &[bool]) {
+    mask.iter_mut().zip(other).for_each(|(flag, other)| *flag &= other);
+}
+
+pub fn and_not(mask: &mut [bool], other: &[bool]) {
+    mask.iter_mut().zip(other).for_each(|(flag, other)| *flag &= !other);
+}
+
+/// The flag of each code.
+pub fn look_up(flags: &[bool], codes: &[u32]) -> Vec<bool> {
+    codes.iter().map(|&code| flags[code as usize]).collect()
 }
 
 /// For each byte, the positions of its set bits.
@@ -32,6 +57,34 @@ static SET_BITS: [[u8; 8]; 256] = {
 const GATHER_FLAGS: u64 = 0x0102_0408_1020_4080;
 
 kernel! {
+    /// Marks the values in a range that is not empty, or those outside it.
+    pub fn within(values: &[i64], range: RangeInclusive<i64>, is_negated: bool) -> Vec<bool> {
+        // Moving the range's start to the least integer leaves one comparison.
+        let shift = i64::MIN.wrapping_sub(*range.start());
+        let limit = range.end().wrapping_add(shift);
+        let mut mask = vec![false; values.len()];
+        for (flag, value) in mask.iter_mut().zip(values) {
+            *flag = (value.wrapping_add(shift) > limit) == is_negated;
+        }
+        mask
+    }
+
+    pub fn equal(left: &[i64], right: &[i64], is_negated: bool) -> Vec<bool> {
+        let mut mask = vec![false; left.len()];
+        for ((flag, left), right) in mask.iter_mut().zip(left).zip(right) {
+            *flag = (left == right) != is_negated;
+        }
+        mask
+    }
+
+    pub fn greater(left: &[i64], right: &[i64], is_negated: bool) -> Vec<bool> {
+        let mut mask = vec![false; left.len()];
+        for ((flag, left), right) in mask.iter_mut().zip(left).zip(right) {
+            *flag = (left > right) != is_negated;
+        }
+        mask
+    }
+
     /// How many rows a mask marks.
     pub fn count(mask: &[bool]) -> usize {
         // Sums of bytes, which vectorize best, cannot overflow in runs this short.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::{Batch, Bytes, Data, Decimal, Kind, Vector, VectorBuilder, mask};
+use crate::{Batch, Bytes, Data, Decimal, Kind, Scalar, Vector, VectorBuilder, mask};
 
 /// A way to choose rows, applied alike to each array of a vector.
 trait Pick {
@@ -88,6 +88,46 @@ impl Vector {
         }
     }
 
+    /// The same values, flat or as a constant.
+    pub fn without_dictionary(&self) -> Self {
+        if matches!(self.data, Data::Dictionary { .. }) { self.flatten() } else { self.clone() }
+    }
+
+    /// The first row's value, as a constant of `len` rows.
+    pub fn repeat(&self, len: usize) -> Self {
+        match &self.data {
+            _ if self.get(0) == Scalar::Null => Self::null(len),
+            Data::Constant(_) => Self { len, data: self.data.clone(), nulls: None },
+            _ => Self {
+                len,
+                data: Data::Constant(Rc::new(Self { nulls: None, ..self.slice(0..1).flatten() })),
+                nulls: None,
+            },
+        }
+    }
+
+    /// A vector of `len` rows, in which each part's values go to the rows given with it. Other rows are NULL.
+    pub fn interleave(parts: &[(&[u32], Self)], len: usize) -> Self {
+        let mut sources = vec![u32::MAX; len];
+        let mut values = Vec::with_capacity(parts.len());
+        let mut count = 0;
+        for (rows, part) in parts.iter().filter(|(rows, part)| !rows.is_empty() && !matches!(part.data, Data::Null)) {
+            let is_single = matches!(part.data, Data::Constant(_)) && part.nulls.is_none();
+            let step = u32::from(!is_single);
+            (0..).zip(*rows).for_each(|(offset, &row)| sources[row as usize] = count + offset * step);
+            values.push(if is_single { part.slice(0..1).flatten() } else { part.flatten() });
+            count += if is_single { 1 } else { part.len as u32 };
+        }
+        let nulls =
+            sources.contains(&u32::MAX).then(|| Rc::new(sources.iter().map(|&source| source == u32::MAX).collect()));
+        sources.iter_mut().for_each(|source| *source = (*source).min(count.saturating_sub(1)));
+        match values.as_slice() {
+            [] => Self::null(len),
+            [only] => only.take(&sources).with_nulls(nulls),
+            _ => Self::concat(&values).take(&sources).with_nulls(nulls),
+        }
+    }
+
     /// Also makes NULL the rows that `nulls` marks.
     pub fn with_nulls(mut self, nulls: Option<Rc<Vec<bool>>>) -> Self {
         self.nulls = mask::union(self.nulls, nulls);
@@ -154,10 +194,7 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
     let data = match &parts.first()?.data {
         Data::Int(_) => Data::Int(joined!(Data::Int(values) => values)),
         Data::Float(_) => Data::Float(joined!(Data::Float(values) => values)),
-        &Data::Decimal(Decimal { scale, .. }) => {
-            let units = joined!(Data::Decimal(part) if part.scale == scale && part.shown.is_none() => &part.units);
-            Data::Decimal(Decimal { units, scale, shown: None })
-        }
+        Data::Decimal(_) => Data::Decimal(concat_decimals(parts, len)?),
         Data::Dictionary { dictionary: first, .. } => Data::Dictionary {
             codes: joined!(Data::Dictionary { codes, dictionary } if dictionary.id == first.id => codes),
             dictionary: first.clone(),
@@ -175,6 +212,28 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
         Rc::new(nulls)
     });
     Some(Vector { len, data, nulls })
+}
+
+fn concat_decimals(parts: &[Vector], len: usize) -> Option<Decimal<i64>> {
+    let parts = parts.iter().map(|part| if let Data::Decimal(values) = &part.data { Some(values) } else { None });
+    let parts: Vec<_> = parts.collect::<Option<_>>()?;
+    let scale = parts.iter().map(|part| part.scale).max()?;
+    let is_uniform = parts.iter().all(|part| part.scale == scale && part.shown.is_none());
+    let (mut units, mut shown) = (Vec::with_capacity(len), Vec::new());
+    for part in parts {
+        let start = units.len();
+        units.extend_from_slice(&part.units);
+        if part.scale < scale {
+            let factor = 10i64.checked_pow((scale - part.scale).into())?;
+            units[start..].iter_mut().try_for_each(|units| units.checked_mul(factor).map(|scaled| *units = scaled))?;
+        }
+        match &part.shown {
+            Some(own) => shown.extend_from_slice(own),
+            None if !is_uniform => shown.resize(units.len(), part.scale),
+            None => {}
+        }
+    }
+    Some(Decimal { units: Rc::new(units), scale, shown: (!is_uniform).then(|| Rc::new(shown)) })
 }
 
 impl Batch {

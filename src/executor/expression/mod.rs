@@ -1,12 +1,32 @@
 //! Evaluates expressions on batches, with exactly PostgreSQL's results and errors.
+//!
+//! An expression becomes a tree of terms. A term without a kernel has PostgreSQL evaluate it row by row. When a kernel
+//! declines a batch, PostgreSQL evaluates the whole expression for that batch, and raises whatever error is due.
+
+mod blocks;
+mod call;
+mod choice;
+mod compile;
+mod filter;
+mod in_list;
+mod leaves;
+mod logic;
+mod per_entry;
+mod projection;
+mod term;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use ao_vector::{Batch, Scalar, Vector};
+use ao_vector::{Batch, Vector};
 
-use crate::pg::plan::interpreter::Interpreter;
-use crate::pg::plan::{Expr, List, PlanState, expr};
+pub use blocks::Blocks;
+pub use filter::{Filter, Verdict};
+pub use projection::Projection;
+
+use crate::pg::plan::{Expr, PlanState, expr};
+use compile::Compiler;
+use term::Term;
 
 /// Whether an evaluation may raise errors.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,6 +34,8 @@ pub enum Mode {
     Raise,
     /// The rows may be ones that PostgreSQL would never evaluate: give up rather than risk an error.
     Decline,
+    /// There may be no such rows at all, so even what is the same in every row must not fail.
+    Probe,
 }
 
 /// What the expressions of one plan node have in common.
@@ -50,31 +72,41 @@ impl Scope {
         self.shared.interpreted.borrow().clone()
     }
 
+    fn epoch(&self) -> u64 {
+        self.shared.epoch.get()
+    }
+
     fn column(&self, attribute: i16) -> usize {
         attribute as usize - 1 - self.first_column
+    }
+
+    /// The columns that an expression reads, in order.
+    fn columns(&self, source: Expr) -> Vec<usize> {
+        let mut columns: Vec<_> = expr::vars(source).iter().map(|var| self.column(var.varattno)).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
     }
 }
 
 pub struct Expression {
-    scope: Scope,
+    term: Term,
     column: Option<usize>,
-    columns: Vec<usize>,
-    interpreter: Interpreter,
 }
 
 impl Expression {
     pub fn new(source: Expr, scope: &Scope) -> Self {
-        Self {
-            scope: scope.clone(),
-            column: expr::as_column(source).map(|column| column - scope.first_column),
-            columns: expr::vars(source).iter().map(|var| scope.column(var.varattno)).collect(),
-            interpreter: Interpreter::new(source, scope.node),
-        }
+        Self::compiled(source, &Compiler::new(scope, &[]))
+    }
+
+    fn compiled(source: Expr, compiler: &Compiler) -> Self {
+        let term = compiler.complete(source);
+        Self { column: expr::as_column(source).map(|_| term.columns[0]), term }
     }
 
     /// The columns that it reads. The batch's others may hold anything.
     pub fn columns(&self) -> &[usize] {
-        &self.columns
+        &self.term.columns
     }
 
     /// The column that it merely names.
@@ -83,103 +115,11 @@ impl Expression {
     }
 
     pub fn evaluate(&mut self, batch: &Batch) -> Vector {
-        match self.column {
-            Some(column) => batch.columns[column].clone(),
-            None => {
-                self.interpreter.evaluate(batch.len, |attribute| batch.columns[self.scope.column(attribute)].clone())
-            }
-        }
+        self.term.values(batch, Mode::Raise).expect("PostgreSQL evaluates what kernels decline")
     }
 
-    /// One value for each of `rows`. The other rows are not evaluated.
+    /// One value for each of `rows`, which ascend. The other rows are not evaluated.
     pub fn evaluate_rows(&mut self, batch: &Batch, rows: &[u32]) -> Vector {
-        self.evaluate(&batch.take(rows))
-    }
-}
-
-/// Conditions that must all be true.
-pub struct Filter {
-    conditions: Vec<Expression>,
-    removed: usize,
-    is_unfinished: bool,
-}
-
-impl Filter {
-    pub fn new(conditions: List<Expr>, scope: &Scope) -> Self {
-        let conditions = conditions.iter().map(|condition| Expression::new(condition, scope)).collect();
-        Self { conditions, removed: 0, is_unfinished: false }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.conditions.is_empty()
-    }
-
-    /// The columns that it reads, maybe with repeats. The batch's others may hold anything.
-    pub fn columns(&self) -> impl Iterator<Item = usize> {
-        self.conditions.iter().flat_map(Expression::columns).copied()
-    }
-
-    /// The rows that pass, in order. `None` when all do.
-    pub fn select(&mut self, batch: &Batch) -> Option<Vec<u32>> {
-        let mut rows: Vec<u32> = (0..batch.len as u32).collect();
-        for condition in &mut self.conditions {
-            let values = condition.evaluate_rows(batch, &rows);
-            rows = rows
-                .iter()
-                .enumerate()
-                .filter(|&(n, _)| values.get(n) == Scalar::Int(1))
-                .map(|(_, &row)| row)
-                .collect();
-        }
-        self.removed += batch.len - rows.len();
-        (rows.len() < batch.len).then_some(rows)
-    }
-
-    pub(super) fn apply(&mut self, batch: Batch, mode: Mode) -> Batch {
-        self.is_unfinished = mode == Mode::Decline && !self.is_empty();
-        if self.is_unfinished {
-            return batch;
-        }
-        self.select(&batch).map(|rows| batch.take(&rows)).unwrap_or(batch)
-    }
-
-    pub(super) fn is_unfinished(&self) -> bool {
-        self.is_unfinished
-    }
-
-    pub(super) fn take_removed(&mut self) -> usize {
-        std::mem::take(&mut self.removed)
-    }
-}
-
-/// Several expressions over the same batch.
-pub struct Projection {
-    outputs: Vec<Expression>,
-}
-
-impl Projection {
-    pub fn new(outputs: List<Expr>, scope: &Scope) -> Self {
-        Self { outputs: outputs.iter().map(|output| Expression::new(output, scope)).collect() }
-    }
-
-    pub fn evaluate(&mut self, batch: Batch) -> Batch {
-        Batch { len: batch.len, columns: self.outputs.iter_mut().map(|output| output.evaluate(&batch)).collect() }
-    }
-
-    pub(super) fn try_evaluate(&mut self, batch: &Batch) -> Option<Batch> {
-        (!self.can_fail()).then(|| self.evaluate(batch.clone()))
-    }
-
-    /// The input column that an output merely names.
-    pub fn source(&self, output: usize) -> Option<usize> {
-        self.outputs[output].as_column()
-    }
-
-    pub(super) fn can_fail(&self) -> bool {
-        self.outputs.iter().any(|output| output.column.is_none())
-    }
-
-    pub(super) fn reads(&self, columns: usize) -> Vec<bool> {
-        (0..columns).map(|column| self.outputs.iter().any(|output| output.columns.contains(&column))).collect()
+        self.evaluate(&self.term.narrow(batch, rows))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use ao_vector::{Vector, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Raw, functions};
@@ -109,4 +110,21 @@ pub fn replace(expr: Expr, mut substitute: impl FnMut(Expr) -> Option<Expr>) -> 
     let mut substitute: Substitute = &mut substitute;
     // SAFETY: `substitute` outlives the walk, which returns a node for a node.
     unsafe { Expr::wrap(visit(expr.unwrap_raw(), (&raw mut substitute).cast())) }
+}
+
+/// A constant's value, as a vector of one row.
+pub fn constant_value(constant: Node<pg_sys::Const>) -> Vector {
+    let value_type = ValueType::new(constant.consttype, constant.constlen as i16, constant.constbyval);
+    let mut value = VectorBuilder::new(value_type.kind());
+    // SAFETY: the datum has the constant's type.
+    unsafe { value_type.push(constant.constvalue, constant.constisnull, &mut value) };
+    value.finish()
+}
+
+/// The function that an operator or a function expression calls, with its collation and arguments.
+pub fn as_call(expr: Expr) -> Option<(Oid, Oid, List<Expr>)> {
+    let of_operator = |operator: Node<pg_sys::OpExpr>| (operator.opfuncid, operator.inputcollid, operator.args());
+    let of_function = |call: Node<pg_sys::FuncExpr>| (call.funcid, call.inputcollid, call.args());
+    let of_array = |call: Node<pg_sys::ScalarArrayOpExpr>| (call.opfuncid, call.inputcollid, call.args());
+    expr.cast().map(of_operator).or_else(|| expr.cast().map(of_function)).or_else(|| expr.cast().map(of_array))
 }

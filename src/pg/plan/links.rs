@@ -24,6 +24,7 @@ tagged! {
         CaseTestExpr: T_CaseTestExpr,
         CaseWhen: T_CaseWhen,
         CoalesceExpr: T_CoalesceExpr,
+        CoerceViaIO: T_CoerceViaIO,
         Const: T_Const,
         FromExpr: T_FromExpr,
         FuncExpr: T_FuncExpr,
@@ -75,6 +76,7 @@ links! {
     CaseExpr { arg: Option<Expr>, args: List<Node<pg_sys::CaseWhen>>, defresult: Expr }
     CaseWhen { expr: Expr, result: Expr }
     CoalesceExpr { args: List<Expr> }
+    CoerceViaIO { arg: Expr }
     FuncExpr { args: List<Expr> }
     MinMaxExpr { args: List<Expr> }
     NullTest { arg: Expr }

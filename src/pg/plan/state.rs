@@ -51,6 +51,13 @@ impl PlanState {
         result
     }
 
+    /// Whether reading a parameter would run no subquery.
+    pub fn has_value_of(self, parameter: Node<pg_sys::Param>) -> bool {
+        // SAFETY: the executor has a place for each of the plan's own parameters.
+        parameter.paramkind == pg_sys::ParamKind::PARAM_EXTERN
+            || unsafe { (*(*self.state).es_param_exec_vals.add(parameter.paramid as usize)).execPlan.is_null() }
+    }
+
     /// Adds to "Rows Removed by Filter".
     pub fn count_filtered(self, rows: usize) {
         // SAFETY: the instrumentation is null or live.

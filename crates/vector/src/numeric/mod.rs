@@ -3,6 +3,13 @@
 //! Those bytes are 16-bit words: a header of one or two words, then digits in base 10,000 from the most significant,
 //! with no zero digit at either end. The header's weight is the power of 10,000 of the first digit.
 
+mod arithmetic;
+
+pub use arithmetic::{Rounding, compare, divide, exactly_at, multiply, upscale};
+pub(crate) use arithmetic::{divide_to_scale, scale_of_quotient, scales_of_quotients};
+
+use crate::Scalar;
+
 /// The most decimal places that a scaled integer has.
 pub const MAX_SCALE: u8 = 38;
 
@@ -30,17 +37,7 @@ const SHORT_WEIGHT_MASK: u16 = 0x7F;
 /// The value as `(units, scale)`. `None` for NaN, the infinities, and values that do not fit.
 #[inline]
 pub fn to_decimal(payload: &[u8]) -> Option<(i128, u8)> {
-    let (words, []) = payload.as_chunks::<2>() else { return None };
-    let header = u16::from_ne_bytes(*words.first()?);
-    let (negative, scale, weight, digits) = match header & FORM_MASK {
-        SPECIAL => return None,
-        SHORT => {
-            // The weight is the low seven bits, in two's complement.
-            let weight = (header << 9) as i16 >> 9;
-            (header & SHORT_NEGATIVE != 0, header >> SHORT_SCALE_SHIFT & SHORT_SCALE_MASK, weight, &words[1..])
-        }
-        form => (form == LONG_NEGATIVE, header & !FORM_MASK, i16::from_ne_bytes(*words.get(1)?), &words[2..]),
-    };
+    let Parts::Finite { negative, scale, weight, digits } = Parts::of(payload)? else { return None };
     let scale = u8::try_from(scale).ok().filter(|&scale| scale <= MAX_SCALE)?;
     let Some((last, leading)) = digits.split_last() else { return Some((0, scale)) };
     let last = u16::from_ne_bytes(*last);
@@ -67,19 +64,14 @@ pub fn to_decimal(payload: &[u8]) -> Option<(i128, u8)> {
     Some((if negative { -units } else { units }, scale))
 }
 
-/// `checked_mul`, without its cost where both factors fit 64 bits.
+/// A `numeric` in either form, as `(units, scale)`.
 #[inline]
-pub fn multiply(left: i128, right: i128) -> Option<i128> {
-    match (i64::try_from(left), i64::try_from(right)) {
-        (Ok(left), Ok(right)) => Some(i128::from(left) * i128::from(right)),
-        _ => left.checked_mul(right),
+pub fn of_scalar(value: Scalar<'_>) -> Option<(i128, u8)> {
+    match value {
+        Scalar::Decimal { units, scale } => Some((units, scale)),
+        Scalar::Bytes(payload) => to_decimal(payload),
+        _ => None,
     }
-}
-
-/// The same value with `more` decimal places, if it fits.
-#[inline]
-pub fn upscale(units: i128, more: u8) -> Option<i128> {
-    multiply(units, *POWERS_OF_TEN.get(usize::from(more))?)
 }
 
 /// Appends the bytes that PostgreSQL itself makes for `units / 10^scale`.
@@ -101,15 +93,15 @@ pub fn write_payload(units: i128, scale: u8, out: &mut Vec<u8>) {
 }
 
 /// A magnitude in base 10,000, aligned on the decimal point.
-pub(crate) struct Digits {
+struct Digits {
     from_least: [u16; 12],
     count: usize,
-    pub(crate) weight: i16,
+    weight: i16,
 }
 
 impl Digits {
     #[inline]
-    pub(crate) fn of(magnitude: u128, scale: u8) -> Self {
+    fn of(magnitude: u128, scale: u8) -> Self {
         let mut digits = Self { from_least: [0; 12], count: 0, weight: 0 };
         if magnitude == 0 {
             return digits;
@@ -134,7 +126,7 @@ impl Digits {
 
     /// From the most significant digit to the last that is not zero.
     #[inline]
-    pub(crate) fn significant(&self) -> impl Iterator<Item = u16> {
+    fn significant(&self) -> impl Iterator<Item = u16> {
         let digits = &self.from_least[..self.count];
         let zeros = digits.iter().take_while(|&&digit| digit == 0).count();
         digits[zeros..].iter().rev().copied()
@@ -160,6 +152,7 @@ pub(crate) enum Parts<'a> {
 impl<'a> Parts<'a> {
     const INFINITE: u16 = 0x1000;
 
+    #[inline]
     pub(crate) fn of(payload: &'a [u8]) -> Option<Self> {
         let (header, rest) = payload.as_chunks::<2>().0.split_first()?;
         let header = u16::from_ne_bytes(*header);

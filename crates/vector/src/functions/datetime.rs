@@ -1,0 +1,370 @@
+//! Functions of dates and timestamps. Infinities and distant years are declined.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::calendar::{
+    self, Civil, DAYS, MICROS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
+};
+use super::operand::{checked, each_int, extent, fixed_bytes, ints, map, try_map, try_zip};
+use super::{Environment, Function, Output, Prepared, Zone};
+use crate::{BytesBuilder, Data, Decimal, Vector};
+
+/// How a type tells the time.
+#[derive(Clone)]
+enum Clock {
+    Date,
+    Local,
+    Zoned(Rc<Zone>),
+}
+
+pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
+    let zone = || Rc::new(Zone::new(environment.zone_rules()));
+    let zoned = || Clock::Zoned(zone());
+    let function = match name {
+        "date_pli" => day_arithmetic(|date, days| (date + days, !DAYS.contains(&(date + days)))).monotone(),
+        "date_mii" => day_arithmetic(|date, days| (date - days, !DAYS.contains(&(date - days)))),
+        "date_mi" => day_arithmetic(|date, other| (date - other, !DAYS.contains(&other))),
+        "timestamp_mi" => Function::partial(difference),
+        "date_timestamp" => cast(Clock::Date, Clock::Local),
+        "date_timestamptz" => cast(Clock::Date, zoned()),
+        "timestamp_date" => cast(Clock::Local, Clock::Date),
+        "timestamp_timestamptz" => cast(Clock::Local, zoned()),
+        "timestamptz_date" => cast(zoned(), Clock::Date),
+        "timestamptz_timestamp" => cast(zoned(), Clock::Local),
+        "timestamptz_zone" => at_time_zone(zone(), Zone::local_times),
+        "timestamp_zone" => at_time_zone(zone(), Zone::instants),
+        "date_pl_interval" => shift(Clock::Date, 1),
+        "date_mi_interval" => shift(Clock::Date, -1),
+        "timestamp_pl_interval" => shift(Clock::Local, 1),
+        "timestamp_mi_interval" => shift(Clock::Local, -1),
+        "timestamptz_pl_interval" => shift(zoned(), 1),
+        "timestamptz_mi_interval" => shift(zoned(), -1),
+        "timestamp_bin" | "timestamptz_bin" => Function::partial(bin).fixing(&[0, 2]).monotone(),
+        "timestamp_trunc" => truncation(Clock::Local),
+        "timestamptz_trunc" => truncation(zoned()),
+        "timestamptz_trunc_zone" => truncation_in_named_zone(zone()),
+        "extract_date" => extraction(Clock::Date, true),
+        "extract_timestamp" => extraction(Clock::Local, true),
+        "extract_timestamptz" => extraction(zoned(), true),
+        "timestamp_part" => extraction(Clock::Local, false),
+        "timestamptz_part" => extraction(zoned(), false),
+        _ => return None,
+    };
+    Some(function.costing(3))
+}
+
+pub fn usual_extent((least, greatest): (i64, i64), usual: Range<i64>) -> Option<(i64, i64)> {
+    (usual.contains(&least) && usual.contains(&greatest)).then_some((least, greatest))
+}
+
+fn usual(values: &[i64], range: Range<i64>) -> Option<&[i64]> {
+    usual_extent(extent(values), range).map(|_| values)
+}
+
+#[inline(always)]
+fn day_of(time: i64) -> i64 {
+    // Unsigned division is the faster.
+    ((time - MICROS.start) as u64 / MICROS_PER_DAY as u64) as i64 + DAYS.start
+}
+
+/// The microseconds since the last whole `unit`, which divides a day.
+#[inline(always)]
+fn since(time: i64, unit: i64) -> i64 {
+    ((time - MICROS.start) as u64 % unit as u64) as i64
+}
+
+impl Clock {
+    fn to_local<'a>(&self, values: &'a [i64]) -> Option<Cow<'a, [i64]>> {
+        match self {
+            Self::Date => Some(Cow::Owned(map(usual(values, DAYS)?, |date| date * MICROS_PER_DAY))),
+            Self::Local => usual(values, MICROS).map(Cow::Borrowed),
+            Self::Zoned(zone) => zone.local_times(values),
+        }
+    }
+
+    fn show(&self, local_times: Vec<i64>) -> Option<Vec<i64>> {
+        match self {
+            Self::Date => Some(map(usual(&local_times, MICROS)?, day_of)),
+            Self::Local => Some(local_times),
+            Self::Zoned(zone) => zone.instants(&local_times).map(Cow::into_owned),
+        }
+    }
+
+    /// Whether local time only moves forwards between these values.
+    fn is_steady(&self, values: &Vector, to_micros: i64) -> bool {
+        let Self::Zoned(zone) = self else { return true };
+        let times = each_int(values).map(|values| map(values, |value| value.saturating_mul(to_micros)));
+        times.and_then(|times| zone.steady_offset(usual_extent(extent(&times), MICROS)?)).is_some()
+    }
+}
+
+fn day_arithmetic(operation: impl Fn(i64, i64) -> (i64, bool) + Copy + 'static) -> Function {
+    Function::partial(move |arguments| {
+        let step = |date: i64, other: i64| {
+            let (result, is_odd) = operation(i64::from(date as i32), i64::from(other as i32));
+            (result, is_odd | !DAYS.contains(&date))
+        };
+        try_zip(ints(&arguments[0])?, ints(&arguments[1])?, step).map(Output::from)
+    })
+}
+
+/// An interval of whole days and the rest.
+fn difference(arguments: &[Vector]) -> Option<Output> {
+    let step = |a: i64, b: i64| (a.wrapping_sub(b), !MICROS.contains(&a) | !MICROS.contains(&b));
+    let mut intervals = BytesBuilder::with_capacity(arguments[0].len, arguments[0].len * 16);
+    for micros in try_zip(ints(&arguments[0])?, ints(&arguments[1])?, step)? {
+        let interval = Interval { micros: micros % MICROS_PER_DAY, days: (micros / MICROS_PER_DAY) as i32, months: 0 };
+        intervals.push(bytemuck::bytes_of(&interval));
+    }
+    Some(Output::Values(Data::Bytes(intervals.finish())))
+}
+
+fn cast(from: Clock, to: Clock) -> Function {
+    let (source, target) = (from.clone(), to.clone());
+    let to_micros = if matches!(from, Clock::Date) { MICROS_PER_DAY } else { 1 };
+    Function::partial(move |arguments| to.show(from.to_local(each_int(&arguments[0])?)?.into_owned()).map(Output::from))
+        .monotone_where(move |arguments| {
+            source.is_steady(&arguments[0], 1) && target.is_steady(&arguments[0], to_micros)
+        })
+}
+
+fn at_time_zone(session: Rc<Zone>, convert: for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>) -> Function {
+    let mut named = Prepared(None);
+    let kernel = move |arguments: &[Vector]| {
+        let zone = named.get(&arguments[0], |name| session.rules.named(name).map(Zone::new))?;
+        Some(convert(zone, each_int(&arguments[1])?)?.into_owned().into())
+    };
+    Function::partial(kernel).fixing(&[0])
+}
+
+/// As PostgreSQL lays it out.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Interval {
+    micros: i64,
+    days: i32,
+    months: i32,
+}
+
+impl Interval {
+    fn fixed(argument: &Vector) -> Option<Self> {
+        let interval: Self = bytemuck::try_pod_read_unaligned(fixed_bytes(argument)?).ok()?;
+        let is_modest = interval.days.unsigned_abs() < 1 << 22 && interval.months.unsigned_abs() < 1 << 17;
+        (is_modest && interval.micros.unsigned_abs() < 1 << 58).then_some(interval)
+    }
+}
+
+/// Adds an interval's months and days on the calendar, one after the other, and then its time.
+fn shift(clock: Clock, sign: i32) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let interval = Interval::fixed(&arguments[1])?;
+        let (mut times, clock) = match &clock {
+            Clock::Date => (clock.to_local(each_int(&arguments[0])?)?, &Clock::Local),
+            clock => (Cow::Borrowed(usual(each_int(&arguments[0])?, MICROS)?), clock),
+        };
+        if interval.months != 0 {
+            let local = clock.to_local(&times)?;
+            let later = |time| {
+                Some(
+                    Civil::of(day_of(time)).plus_months(sign * interval.months)? * MICROS_PER_DAY
+                        + since(time, MICROS_PER_DAY),
+                )
+            };
+            times = clock.show(try_map(usual(&local, MICROS)?, |time| checked(later(time)))?)?.into();
+        }
+        if interval.days != 0 {
+            let days = i64::from(sign * interval.days) * MICROS_PER_DAY;
+            times = clock.show(map(&clock.to_local(&times)?, |time| time + days))?.into();
+        }
+        let times = map(&times, |time| time + i64::from(sign) * interval.micros);
+        usual(&times, MICROS).is_some().then(|| times.into())
+    };
+    Function::partial(kernel).fixing(&[1])
+}
+
+fn bin(arguments: &[Vector]) -> Option<Output> {
+    let interval = Interval::fixed(&arguments[0]).filter(|interval| interval.months == 0)?;
+    let stride = Some(i64::from(interval.days) * MICROS_PER_DAY + interval.micros).filter(|&stride| stride > 0)?;
+    let origin = super::operand::fixed_int(&arguments[2]).filter(|origin| MICROS.contains(origin))?;
+    let starts = map(usual(each_int(&arguments[1])?, MICROS)?, |time| time - (time - origin).rem_euclid(stride));
+    usual(&starts, MICROS).is_some().then(|| starts.into())
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Field {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    Week,
+    Month,
+    Quarter,
+    Year,
+    DayOfWeek,
+    IsoDayOfWeek,
+    DayOfYear,
+    IsoYear,
+    Epoch,
+}
+
+impl Field {
+    fn named(argument: &Vector) -> Option<Self> {
+        Some(match fixed_bytes(argument)?.to_ascii_lowercase().as_slice() {
+            b"second" | b"seconds" => Self::Second,
+            b"minute" | b"minutes" => Self::Minute,
+            b"hour" | b"hours" => Self::Hour,
+            b"day" | b"days" => Self::Day,
+            b"week" | b"weeks" => Self::Week,
+            b"month" | b"months" => Self::Month,
+            b"quarter" => Self::Quarter,
+            b"year" | b"years" => Self::Year,
+            b"dow" => Self::DayOfWeek,
+            b"isodow" => Self::IsoDayOfWeek,
+            b"doy" => Self::DayOfYear,
+            b"isoyear" => Self::IsoYear,
+            b"epoch" => Self::Epoch,
+            _ => return None,
+        })
+    }
+
+    /// The local times at which the field last began anew.
+    fn starts(self, times: &[i64]) -> Option<Vec<i64>> {
+        fn by_date(times: &[i64], first_month: impl Fn(u32) -> u32) -> Vec<i64> {
+            map(times, |time| {
+                let date = Civil::of(day_of(time));
+                Civil::first_of(date.year, first_month(date.month)) * MICROS_PER_DAY
+            })
+        }
+        Some(match self {
+            Self::Second => map(times, |time| time - since(time, MICROS_PER_SECOND)),
+            Self::Minute => map(times, |time| time - since(time, MICROS_PER_MINUTE)),
+            Self::Hour => map(times, |time| time - since(time, MICROS_PER_HOUR)),
+            Self::Day => map(times, |time| time - since(time, MICROS_PER_DAY)),
+            Self::Week => map(times, |time| (day_of(time) - calendar::since_monday(day_of(time))) * MICROS_PER_DAY),
+            Self::Month => by_date(times, |month| month),
+            Self::Quarter => by_date(times, |month| month - (month - 1) % 3),
+            Self::Year => by_date(times, |_| 1),
+            _ => return None,
+        })
+    }
+
+    /// `None` for a field of the time of day.
+    fn of_days(self, days: &[i64]) -> Option<Vec<i64>> {
+        Some(match self {
+            Self::Day => map(days, |day| Civil::of(day).day.into()),
+            Self::Week => map(days, |day| calendar::iso_week(day).1),
+            Self::Month => map(days, |day| Civil::of(day).month.into()),
+            Self::Quarter => map(days, |day| Civil::of(day).month.div_ceil(3).into()),
+            Self::Year => map(days, |day| Civil::of(day).year.into()),
+            Self::DayOfWeek => map(days, |day| calendar::since_monday(day + 1)),
+            Self::IsoDayOfWeek => map(days, |day| calendar::since_monday(day) + 1),
+            Self::DayOfYear => map(days, |day| day - Civil::first_of(Civil::of(day).year, 1) + 1),
+            Self::IsoYear => map(days, |day| calendar::iso_week(day).0),
+            Self::Second | Self::Minute | Self::Hour | Self::Epoch => return None,
+        })
+    }
+
+    /// The units of the field's values, and their scale.
+    fn of_values(self, clock: &Clock, values: &[i64]) -> Option<(Vec<i64>, u8)> {
+        const UNIX_EPOCH: i64 = calendar::UNIX_EPOCH_DAY * MICROS_PER_DAY;
+        match (self, clock) {
+            (Self::Epoch, Clock::Date) => {
+                return Some((map(&clock.to_local(values)?, |time| (time - UNIX_EPOCH) / MICROS_PER_SECOND), 0));
+            }
+            (Self::Epoch, _) => return Some((map(usual(values, MICROS)?, |time| time - UNIX_EPOCH), 6)),
+            (_, Clock::Date) => return Some((self.of_days(usual(values, DAYS)?)?, 0)),
+            _ => {}
+        }
+        let local = clock.to_local(values)?;
+        let times = usual(&local, MICROS)?;
+        Some(match self {
+            Self::Second => (map(times, |time| since(time, MICROS_PER_MINUTE)), 6),
+            Self::Minute => (map(times, |time| since(time, MICROS_PER_HOUR) / MICROS_PER_MINUTE), 0),
+            Self::Hour => (map(times, |time| since(time, MICROS_PER_DAY) / MICROS_PER_HOUR), 0),
+            _ => (self.of_days(&map(times, day_of))?, 0),
+        })
+    }
+}
+
+fn truncate(field: Field, clock: &Clock, values: &[i64]) -> Option<Vec<i64>> {
+    let local = clock.to_local(values)?;
+    let mut starts = field.starts(usual(&local, MICROS)?)?;
+    if field >= Field::Day {
+        return clock.show(starts);
+    }
+    // Within a day, each value keeps the offset that it had.
+    for ((start, local), value) in starts.iter_mut().zip(&*local).zip(values) {
+        *start += value - local;
+    }
+    Some(starts)
+}
+
+/// Applies a function that is constant within each `field`. Rows in time order mostly lie within one, and are then
+/// answered from the first and the last alone.
+fn by_period(field: Field, clock: &Clock, argument: &Vector, work: impl Fn(&[i64]) -> Option<Data>) -> Option<Output> {
+    let values = each_int(argument)?;
+    let (least, greatest) = extent(values);
+    let ends = Vector { len: 2, data: Data::Int(Rc::new(vec![least, greatest])), nulls: None };
+    let is_one_period = !matches!(clock, Clock::Date)
+        && clock.is_steady(&ends, 1)
+        && truncate(field, clock, &[least, greatest]).is_some_and(|starts| starts[0] == starts[1]);
+    let data = if is_one_period {
+        Data::Constant(Rc::new(Vector { len: 1, data: work(&[least])?, nulls: None }))
+    } else {
+        work(values)?
+    };
+    Some(Output::Values(data))
+}
+
+fn truncate_argument(clock: &Clock, arguments: &[Vector]) -> Option<Output> {
+    let field = Field::named(&arguments[0])?;
+    by_period(field, clock, &arguments[1], |values| Some(Data::Int(Rc::new(truncate(field, clock, values)?))))
+}
+
+fn truncation(clock: Clock) -> Function {
+    let steady = clock.clone();
+    Function::partial(move |arguments| truncate_argument(&clock, arguments))
+        .fixing(&[0])
+        .monotone_where(move |arguments| steady.is_steady(&arguments[1], 1))
+}
+
+fn truncation_in_named_zone(session: Rc<Zone>) -> Function {
+    let mut named = Prepared(None);
+    let kernel = move |arguments: &[Vector]| {
+        let clock =
+            named.get(&arguments[2], |name| Some(Clock::Zoned(Rc::new(Zone::new(session.rules.named(name)?)))))?;
+        truncate_argument(clock, arguments)
+    };
+    Function::partial(kernel).fixing(&[0, 2])
+}
+
+/// `extract`, whose results are `numeric`, or `date_part`.
+fn extraction(clock: Clock, is_numeric: bool) -> Function {
+    let steady = clock.clone();
+    let kernel = move |arguments: &[Vector]| {
+        let field = Field::named(&arguments[0])?;
+        let work = |values: &[i64]| {
+            let (units, scale) = field.of_values(&clock, values)?;
+            if is_numeric {
+                return Some(Data::Decimal(Decimal { units: Rc::new(units), scale, shown: None }));
+            }
+            Some(Data::Float(Rc::new(match field {
+                Field::Second => map(&units, |micros| {
+                    (micros / MICROS_PER_SECOND) as f64 + (micros % MICROS_PER_SECOND) as f64 / 1e6
+                }),
+                Field::Epoch => map(&units, |micros| micros as f64 / 1e6),
+                _ => map(&units, |units| f64::from(units as i32)),
+            })))
+        };
+        match field {
+            Field::Second | Field::Epoch => work(each_int(&arguments[1])?).map(Output::Values),
+            Field::Minute | Field::Hour => by_period(field, &clock, &arguments[1], work),
+            _ => by_period(Field::Day, &clock, &arguments[1], work),
+        }
+    };
+    Function::partial(kernel).fixing(&[0]).monotone_where(move |arguments| {
+        matches!(Field::named(&arguments[0]), Some(Field::Year | Field::Epoch)) && steady.is_steady(&arguments[1], 1)
+    })
+}

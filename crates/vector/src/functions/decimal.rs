@@ -1,0 +1,251 @@
+//! Arithmetic on `numeric` values that are scaled integers, and casts to and from them.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use super::operand::{Operand, checked, fixed_int, map, operand, try_map, try_zip, unwrapped};
+use super::{Function, Output, integer};
+use crate::numeric::{self, MAX_SCALE, POWERS_OF_TEN, Rounding};
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder};
+
+pub fn find(name: &str) -> Option<Function> {
+    // Scaled integers are far from the limits of `numeric`, but other values of the same column may not be.
+    Some(match name {
+        "numeric_add" => binary(|a, b| align_and(a, b, integer::add, i128::checked_add)).monotone(),
+        "numeric_sub" => binary(|a, b| align_and(a, b, integer::subtract, i128::checked_sub)),
+        "numeric_mul" => binary(multiply),
+        "numeric_div" => binary(divide).costing(15),
+        "numeric_mod" => binary(|a, b| align_and(a, b, |_, _| None, i128::checked_rem)).costing(10),
+        "numeric_uminus" => unary(|values| values.map(i64::overflowing_neg, i128::checked_neg)),
+        "numeric_abs" => unary(|values| values.map(i64::overflowing_abs, i128::checked_abs)),
+        "numeric_round" => to_places(Rounding::Nearest),
+        "numeric_trunc" => to_places(Rounding::TowardZero),
+        "numeric_ceil" => unary(|values| values.rescaled(0, Rounding::Up)).monotone(),
+        "numeric_floor" => unary(|values| values.rescaled(0, Rounding::Down)).monotone(),
+        "numeric" => Function::partial(|arguments| constrain(&arguments[0], fixed_int(&arguments[1])?)).fixing(&[1]),
+        "int2_numeric" | "int4_numeric" | "int8_numeric" => Function::total(from_integer).costing(0).monotone(),
+        "numeric_int2" => to_integer(16),
+        "numeric_int4" => to_integer(32),
+        "numeric_int8" => to_integer(64),
+        "numeric_float8" => Function::partial(|arguments| to_float(&Decimals::of(&arguments[0])?)).monotone(),
+        _ => return None,
+    })
+}
+
+/// An argument whose values are all scaled integers.
+pub struct Decimals<'a> {
+    data: Cow<'a, Data>,
+    is_constant: bool,
+    len: usize,
+    pub scale: u8,
+}
+
+impl<'a> Decimals<'a> {
+    pub fn of(vector: &'a Vector) -> Option<Self> {
+        let (data, is_constant) = unwrapped(vector);
+        let data = match data {
+            Data::Bytes(payloads) => {
+                let mut builder = VectorBuilder::with_capacity(Kind::Numeric, payloads.spans.len());
+                for payload in payloads.iter() {
+                    // Only a NULL row has no bytes.
+                    let (units, scale) = if payload.is_empty() { (0, 0) } else { numeric::to_decimal(payload)? };
+                    builder.push(Scalar::Decimal { units, scale });
+                }
+                Cow::Owned(builder.finish().data)
+            }
+            data => Cow::Borrowed(data),
+        };
+        let (Data::Decimal(Decimal { scale, .. }) | Data::WideDecimal(Decimal { scale, .. })) = *data else {
+            return None;
+        };
+        Some(Self { data, is_constant, len: vector.len, scale })
+    }
+
+    /// The units at a scale that is no smaller, if all fit 64 bits.
+    pub fn narrow(&self, scale: u8) -> Option<Cow<'_, [i64]>> {
+        let Data::Decimal(values) = &*self.data else { return None };
+        if scale == self.scale {
+            return Some(Cow::Borrowed(&values.units));
+        }
+        let factor = i64::try_from(*POWERS_OF_TEN.get(usize::from(scale - self.scale))?).ok()?;
+        integer::multiply(Operand::Each(&values.units), Operand::All(factor)).map(Cow::Owned)
+    }
+
+    /// The units at a scale that is no smaller.
+    pub fn wide(&self, scale: u8) -> Option<Cow<'_, [i128]>> {
+        let units = match &*self.data {
+            Data::Decimal(values) => Cow::Owned(map(&values.units, i128::from)),
+            Data::WideDecimal(values) => Cow::Borrowed(values.units.as_slice()),
+            _ => return None,
+        };
+        match scale - self.scale {
+            0 => Some(units),
+            more => try_map(&units, |units| checked(numeric::upscale(units, more))).map(Cow::Owned),
+        }
+    }
+
+    pub fn operand<'u, T: Copy>(&self, units: &'u [T]) -> Operand<'u, T> {
+        operand(units, self.is_constant)
+    }
+
+    fn shown(&self) -> Option<&Rc<Vec<u8>>> {
+        match &*self.data {
+            Data::Decimal(Decimal { shown, .. }) | Data::WideDecimal(Decimal { shown, .. }) => shown.as_ref(),
+            _ => None,
+        }
+    }
+
+    fn places(&self) -> Operand<'_, u8> {
+        self.shown().map_or(Operand::All(self.scale), |shown| self.operand(shown))
+    }
+
+    /// Changes the units and keeps the scale.
+    fn map(&self, narrow: impl Fn(i64) -> (i64, bool), wide: fn(i128) -> Option<i128>) -> Option<Data> {
+        let (scale, shown) = (self.scale, self.shown().cloned());
+        if let Some(units) = self.narrow(scale).and_then(|units| try_map(&units, narrow)) {
+            return Some(narrow_data(units, scale, shown));
+        }
+        Some(Data::decimal(&try_map(&self.wide(scale)?, |units| checked(wide(units)))?, scale, shown))
+    }
+
+    /// Every value with exactly `scale` decimal places.
+    fn rescaled(&self, scale: u8, rounding: Rounding) -> Option<Data> {
+        let Some(fewer @ 1..) = self.scale.checked_sub(scale) else {
+            return match self.narrow(scale) {
+                Some(units) => Some(narrow_data(units.into_owned(), scale, None)),
+                None => Some(Data::decimal(&self.wide(scale)?, scale, None)),
+            };
+        };
+        let divisor = *POWERS_OF_TEN.get(usize::from(fewer))?;
+        let units = try_map(&self.wide(self.scale)?, |units| checked(rounding.divide(units, divisor)))?;
+        Some(Data::decimal(&units, scale, None))
+    }
+}
+
+fn narrow_data(units: Vec<i64>, scale: u8, shown: Option<Rc<Vec<u8>>>) -> Data {
+    Data::Decimal(Decimal { units: Rc::new(units), scale, shown })
+}
+
+fn unary(operation: fn(&Decimals) -> Option<Data>) -> Function {
+    Function::partial(move |arguments| operation(&Decimals::of(&arguments[0])?).map(Output::Values))
+}
+
+fn binary(operation: fn(&Decimals, &Decimals) -> Option<Data>) -> Function {
+    Function::partial(move |arguments| {
+        operation(&Decimals::of(&arguments[0])?, &Decimals::of(&arguments[1])?).map(Output::Values)
+    })
+}
+
+type Narrow = fn(Operand<i64>, Operand<i64>) -> Option<Vec<i64>>;
+
+/// Combines units, each side at the scale given with it: in 64 bits if that is enough.
+fn combine(
+    [(left, left_scale), (right, right_scale)]: [(&Decimals, u8); 2],
+    narrow: Narrow,
+    wide: impl Fn(i128, i128) -> Option<i128>,
+    places: impl Fn(u8, u8) -> u8,
+) -> Option<Data> {
+    let scale = Some(places(left.scale, right.scale)).filter(|&scale| scale <= MAX_SCALE)?;
+    let shown = try_zip(left.places(), right.places(), |a, b| (places(a, b), false)).map(Rc::new);
+    let in_64_bits = || narrow(left.operand(&left.narrow(left_scale)?), right.operand(&right.narrow(right_scale)?));
+    if let Some(units) = in_64_bits() {
+        return Some(narrow_data(units, scale, shown));
+    }
+    let (left_units, right_units) = (left.wide(left_scale)?, right.wide(right_scale)?);
+    let units = try_zip(left.operand(&left_units), right.operand(&right_units), |a, b| checked(wide(a, b)))?;
+    Some(Data::decimal(&units, scale, shown))
+}
+
+/// For operations whose result shows the places of the operand that has more.
+fn align_and(
+    left: &Decimals,
+    right: &Decimals,
+    narrow: Narrow,
+    wide: impl Fn(i128, i128) -> Option<i128>,
+) -> Option<Data> {
+    let scale = left.scale.max(right.scale);
+    combine([(left, scale), (right, scale)], narrow, wide, u8::max)
+}
+
+fn multiply(left: &Decimals, right: &Decimals) -> Option<Data> {
+    combine([(left, left.scale), (right, right.scale)], integer::multiply, numeric::multiply, u8::saturating_add)
+}
+
+fn divide(left: &Decimals, right: &Decimals) -> Option<Data> {
+    if let Some(quotients) = divide_exactly(left, right) {
+        return Some(quotients);
+    }
+    let (dividends, divisors) = (left.wide(left.scale)?, right.wide(right.scale)?);
+    let mut quotients = VectorBuilder::with_capacity(Kind::Numeric, left.len);
+    for row in 0..left.len {
+        let (dividend, divisor) =
+            ((left.operand(&dividends).get(row), left.scale), (right.operand(&divisors).get(row), right.scale));
+        let scale = numeric::scale_of_quotient(dividend, divisor, left.places().get(row).max(right.places().get(row)))?;
+        quotients.push(Scalar::Decimal { units: numeric::divide_to_scale(dividend, divisor, scale)?, scale });
+    }
+    Some(quotients.finish().data)
+}
+
+/// Divides by a constant such as 100 or 1024, whose reciprocal has few enough places that nothing is rounded.
+fn divide_exactly(left: &Decimals, right: &Decimals) -> Option<Data> {
+    if !right.is_constant || left.shown().is_some() || right.shown().is_some() {
+        return None;
+    }
+    let divisor = Some(right.wide(right.scale)?[0]).filter(|&units| units != 0)?;
+    let more = (0..=18).find(|&more| POWERS_OF_TEN[usize::from(more)] % divisor == 0)?;
+    let dividends = left.narrow(left.scale)?;
+    let shown = numeric::scales_of_quotients(&dividends, left.scale, (divisor, right.scale))?;
+    let (least, scale) = shown.iter().fold((u8::MAX, 0), |(least, most), &own| (least.min(own), most.max(own)));
+    let exact_scale = (left.scale + more).checked_sub(right.scale).filter(|&exact| exact <= least)?;
+    let factor = numeric::upscale(POWERS_OF_TEN[usize::from(more)] / divisor, scale - exact_scale)?;
+    let factor = i64::try_from(factor).ok()?;
+    let units = Rc::new(map(&dividends, |units| i128::from(units) * i128::from(factor)));
+    Some(Data::WideDecimal(Decimal { units, scale, shown: (least < scale).then(|| Rc::new(shown)) }))
+}
+
+fn to_places(rounding: Rounding) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let scale = u8::try_from(fixed_int(&arguments[1])?).ok().filter(|&scale| scale <= MAX_SCALE)?;
+        Decimals::of(&arguments[0])?.rescaled(scale, rounding).map(Output::Values)
+    };
+    Function::partial(kernel).fixing(&[1]).costing(4).monotone()
+}
+
+/// Casts to `numeric(precision, scale)`.
+fn constrain(values: &Vector, typmod: i64) -> Option<Output> {
+    // A typmod is 4 more than the precision in its upper half and the scale in its lower.
+    let packed = u32::try_from(typmod - 4).ok()?;
+    let scale = u8::try_from(packed & 0xFFFF).ok().filter(|&scale| scale <= MAX_SCALE)?;
+    let data = Decimals::of(values)?.rescaled(scale, Rounding::Nearest)?;
+    let fits = POWERS_OF_TEN.get((packed >> 16) as usize).is_none_or(|&limit| match &data {
+        Data::Decimal(values) => values.units.iter().all(|units| i128::from(units.unsigned_abs()) < limit),
+        Data::WideDecimal(values) => values.units.iter().all(|units| units.unsigned_abs() < limit as u128),
+        _ => false,
+    });
+    fits.then_some(Output::Values(data))
+}
+
+fn from_integer(arguments: &[Vector]) -> Option<Output> {
+    let Data::Int(units) = &arguments[0].data else { return None };
+    Some(Output::Values(Data::Decimal(Decimal { units: units.clone(), scale: 0, shown: None })))
+}
+
+fn to_integer(bits: u32) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let Data::Decimal(rounded) = Decimals::of(&arguments[0])?.rescaled(0, Rounding::Nearest)? else { return None };
+        (bits == 64 || integer::all_fit(&rounded.units, bits)).then_some(Output::Values(Data::Int(rounded.units)))
+    };
+    Function::partial(kernel).monotone()
+}
+
+fn to_float(values: &Decimals) -> Option<Output> {
+    /// The largest power of ten that a `double precision` holds exactly.
+    const EXACT_SCALE: u8 = 22;
+    let scale = values.scale;
+    // The quotient of two exact values is rounded once, as the parsing of the decimal text would be.
+    if let Some(units) = values.narrow(scale).filter(|units| scale <= EXACT_SCALE && integer::all_fit(units, 54)) {
+        let divisor = POWERS_OF_TEN[usize::from(scale)] as f64;
+        return Some(map(&units, |units| units as f64 / divisor).into());
+    }
+    try_map(&values.wide(scale)?, |units| checked(format!("{units}e-{scale}").parse::<f64>().ok())).map(Output::from)
+}

@@ -1,0 +1,193 @@
+//! `LIKE` and `ILIKE` with a pattern that is the same in every row.
+
+use memchr::memmem::Finder;
+
+use super::operand::each_string;
+use super::text::{CaseChanger, is_continuation};
+use super::{Case, CaseRules, Encoding, Environment, Function, Prepared};
+use crate::{Bytes, Vector, mask};
+
+pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
+    let (is_negated, ignores_case) = match name {
+        "textlike" => (false, false),
+        "textnlike" => (true, false),
+        "texticlike" => (false, true),
+        "texticnlike" => (true, true),
+        _ => return None,
+    };
+    let encoding = Some(environment.encoding())
+        .filter(|&encoding| encoding != Encoding::Other && environment.equates_bytewise())?;
+    let lower = match ignores_case.then(|| environment.case_rules()) {
+        // In a single-byte encoding, `ILIKE` does not go through `lower`.
+        Some(CaseRules::Locale(_)) if encoding != Encoding::Utf8 => return None,
+        rules => rules.map(|rules| CaseChanger::new(Case::Lower, rules)),
+    };
+    let mut prepared = Prepared(None);
+    let kernel = move |arguments: &[Vector]| {
+        let pattern = prepared.get(&arguments[1], |pattern| match &lower {
+            Some(lower) => Pattern::new(&lower.one(pattern), encoding),
+            None => Pattern::new(pattern, encoding),
+        })?;
+        let values = each_string(&arguments[0])?;
+        let flags = match &lower {
+            Some(lower) => pattern.test(&lower.all(values)),
+            None => pattern.test(values),
+        };
+        Some(if is_negated { mask::not(&flags) } else { flags }.into())
+    };
+    // Only a pattern that ends in an escape is an error, and that does not depend on the rows.
+    Some(Function::total(kernel).fixing(&[1]).costing(if ignores_case { 20 } else { 8 }))
+}
+
+/// The bytes that every match of a `LIKE` pattern starts with.
+pub fn literal_prefix(pattern: &[u8]) -> &[u8] {
+    &pattern[..memchr::memchr3(b'%', b'_', b'\\', pattern).unwrap_or(pattern.len())]
+}
+
+/// What lies between two `%`: literals, each after some number of `_`.
+#[derive(Default)]
+struct Segment(Vec<Piece>);
+
+struct Piece {
+    skipped: usize,
+    literal: Finder<'static>,
+}
+
+struct Pattern {
+    /// One more than there are `%`.
+    segments: Vec<Segment>,
+    is_utf8: bool,
+}
+
+impl Pattern {
+    fn new(pattern: &[u8], encoding: Encoding) -> Option<Self> {
+        let mut segments: Vec<Vec<(usize, Vec<u8>)>> = vec![Vec::new()];
+        let mut bytes = pattern.iter().copied();
+        while let Some(byte) = bytes.next() {
+            let pieces = segments.last_mut()?;
+            if pieces.last().is_none_or(|(_, literal)| byte == b'_' && !literal.is_empty()) && byte != b'%' {
+                pieces.push((0, Vec::new()));
+            }
+            match byte {
+                b'%' => segments.push(Vec::new()),
+                b'_' => pieces.last_mut()?.0 += 1,
+                b'\\' => pieces.last_mut()?.1.push(bytes.next()?),
+                _ => pieces.last_mut()?.1.push(byte),
+            }
+        }
+        let piece =
+            |(skipped, literal): (usize, Vec<u8>)| Piece { skipped, literal: Finder::new(&literal).into_owned() };
+        let segments = segments.into_iter().map(|pieces| Segment(pieces.into_iter().map(piece).collect())).collect();
+        Some(Self { segments, is_utf8: encoding == Encoding::Utf8 })
+    }
+
+    fn test(&self, values: &Bytes) -> Vec<bool> {
+        let floating = self.segments.get(1..self.segments.len() - 1).unwrap_or_default();
+        let longest = floating.iter().flat_map(|segment| &segment.0).max_by_key(|piece| piece.literal.needle().len());
+        match (longest, values.packed_range()) {
+            (Some(piece), Some(range)) if !piece.literal.needle().is_empty() => {
+                self.test_packed(values, &piece.literal, range.start, &values.buffer[..range.end])
+            }
+            _ => values.iter().map(|value| self.matches(value)).collect(),
+        }
+    }
+
+    /// Searches all strings at once for a literal that each match has, and looks only at the rows where it is found.
+    fn test_packed(&self, values: &Bytes, literal: &Finder, mut position: usize, buffer: &[u8]) -> Vec<bool> {
+        let mut flags = vec![false; values.spans.len()];
+        let mut spans = values.spans.iter().enumerate();
+        while let Some(found) = literal.find(&buffer[position..]) {
+            let Some((row, span)) = spans.find(|(_, span)| span.len > 0 && span.end() > position + found) else {
+                break;
+            };
+            flags[row] = self.matches(values.get(row));
+            position = span.end();
+        }
+        flags
+    }
+
+    #[inline]
+    fn matches(&self, value: &[u8]) -> bool {
+        let matched = || {
+            let (first, others) = self.segments.split_first()?;
+            let rest = self.strip_start(&first.0, value)?;
+            let Some((last, floating)) = others.split_last() else { return Some(rest.is_empty()) };
+            let rest = self.strip_end(&last.0, rest)?;
+            floating.iter().try_fold(rest, |rest, segment| self.after_first(&segment.0, rest)).map(|_| true)
+        };
+        matched() == Some(true)
+    }
+
+    #[inline]
+    fn skip<'a>(&self, characters: usize, value: &'a [u8]) -> Option<&'a [u8]> {
+        (0..characters).try_fold(value, |rest, _| {
+            let rest = rest.get(1..)?;
+            Some(&rest[rest.iter().take_while(|&&byte| self.is_utf8 && is_continuation(byte)).count()..])
+        })
+    }
+
+    #[inline]
+    fn strip_start<'a>(&self, pieces: &[Piece], value: &'a [u8]) -> Option<&'a [u8]> {
+        pieces
+            .iter()
+            .try_fold(value, |rest, piece| self.skip(piece.skipped, rest)?.strip_prefix(piece.literal.needle()))
+    }
+
+    #[inline]
+    fn strip_end<'a>(&self, pieces: &[Piece], value: &'a [u8]) -> Option<&'a [u8]> {
+        pieces.iter().rev().try_fold(value, |rest, piece| {
+            (0..piece.skipped).try_fold(rest.strip_suffix(piece.literal.needle())?, |rest, _| {
+                Some(&rest[..rest.iter().rposition(|&byte| !self.is_utf8 || !is_continuation(byte))?])
+            })
+        })
+    }
+
+    /// What follows the leftmost match of a segment.
+    #[inline]
+    fn after_first<'a>(&self, pieces: &[Piece], value: &'a [u8]) -> Option<&'a [u8]> {
+        let Some((first, others)) = pieces.split_first() else { return Some(value) };
+        let mut rest = self.skip(first.skipped, value)?;
+        loop {
+            rest = &rest[first.literal.find(rest)?..];
+            if let Some(after) = self.strip_start(others, &rest[first.literal.needle().len()..]) {
+                return Some(after);
+            }
+            rest = rest.get(1..)?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::BytesBuilder;
+
+    fn by_definition(value: &[char], pattern: &[char]) -> bool {
+        match pattern {
+            [] => value.is_empty(),
+            ['%', rest @ ..] => (0..=value.len()).any(|skipped| by_definition(&value[skipped..], rest)),
+            ['_', rest @ ..] => !value.is_empty() && by_definition(&value[1..], rest),
+            ['\\', literal, rest @ ..] | [literal, rest @ ..] => {
+                value.first() == Some(literal) && by_definition(&value[1..], rest)
+            }
+        }
+    }
+
+    #[test]
+    fn declines_a_pattern_that_ends_in_an_escape() {
+        assert!(Pattern::new(b"a%\\", Encoding::Utf8).is_none());
+    }
+
+    proptest! {
+        #[test]
+        fn matches_as_defined(values in prop::collection::vec("[abé_%]{0,6}", 0..40), pattern in r"([abé_%%]|\\[a_%]){0,6}") {
+            let mut strings = BytesBuilder::default();
+            values.iter().for_each(|value| strings.push(value.as_bytes()));
+            let characters = |text: &str| text.chars().collect::<Vec<_>>();
+            let expected: Vec<_> = values.iter().map(|value| by_definition(&characters(value), &characters(&pattern))).collect();
+            prop_assert_eq!(Pattern::new(pattern.as_bytes(), Encoding::Utf8).unwrap().test(&strings.finish()), expected);
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! String functions. Those that return part of a string copy no bytes.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use memchr::memmem::Finder;
+
+use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
+use super::{Case, CaseRules, Encoding, Environment, Function, Output};
+use crate::{Bytes, BytesBuilder, Data, Span, Vector};
+
+/// A kernel makes no more bytes than this for a batch.
+const LARGEST_RESULT: usize = 64 << 20;
+
+pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
+    let characters = || match environment.encoding() {
+        Encoding::Other => None,
+        encoding => Some(Characters { is_utf8: encoding == Encoding::Utf8 }),
+    };
+    let searchable = || characters().filter(|_| environment.equates_bytewise());
+    let function = match name {
+        "textoctetlen" | "byteaoctetlen" | "bpcharoctetlen" => {
+            return Some(Function::total(|arguments| {
+                Some(map(&each_string(&arguments[0])?.spans, |span| i64::from(span.len)).into())
+            }));
+        }
+        "textlen" => characters().map(|characters| measure(move |value| characters.count(value)))?,
+        "bpcharlen" => characters().map(|characters| measure(move |value| characters.count(without_padding(value))))?,
+        "rtrim1" => characters().map(|_| trim(false, true))?,
+        "ltrim1" => characters().map(|_| trim(true, false))?,
+        "btrim1" => characters().map(|_| trim(true, true))?,
+        "text_substr" | "text_substr_no_len" => characters().map(substring)?,
+        "text_left" => characters().map(|characters| side(characters, true))?,
+        "text_right" => characters().map(|characters| side(characters, false))?,
+        "split_part" => searchable().map(|_| Function::partial(split_part).fixing(&[1, 2]))?,
+        "textpos" => searchable().map(position)?,
+        "text_starts_with" => searchable().map(|_| Function::total(starts_with))?,
+        "replace_text" => searchable().map(|_| Function::partial(replace).fixing(&[1, 2]))?,
+        "textcat" => Function::partial(concatenate),
+        "lower" => searchable().map(|_| change_case(Case::Lower, environment))?,
+        "upper" => searchable().map(|_| change_case(Case::Upper, environment))?,
+        _ => return None,
+    };
+    Some(function.costing(8))
+}
+
+#[inline(always)]
+pub fn is_continuation(byte: u8) -> bool {
+    byte & 0xC0 == 0x80
+}
+
+#[inline]
+pub fn without_padding(value: &[u8]) -> &[u8] {
+    &value[..value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
+}
+
+#[derive(Clone, Copy)]
+struct Characters {
+    is_utf8: bool,
+}
+
+impl Characters {
+    #[inline]
+    fn count(self, value: &[u8]) -> usize {
+        const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
+        if !self.is_utf8 || value.is_ascii() {
+            return value.len();
+        }
+        let (words, rest) = value.as_chunks::<8>();
+        let in_word = |word: &[u8; 8]| {
+            let word = u64::from_ne_bytes(*word);
+            // Sums the eight flags in the top byte.
+            (((word & !(word << 1) & HIGH_BITS) >> 7).wrapping_mul(u64::from_ne_bytes([1; 8])) >> 56) as usize
+        };
+        value.len()
+            - words.iter().map(in_word).sum::<usize>()
+            - rest.iter().filter(|&&byte| is_continuation(byte)).count()
+    }
+
+    /// The length in bytes of the first `count` characters, or of all.
+    #[inline]
+    fn prefix(self, value: &[u8], count: usize) -> usize {
+        if count >= value.len() {
+            return value.len();
+        }
+        if !self.is_utf8 || value[..count].is_ascii() {
+            return count;
+        }
+        (0..value.len()).filter(|&at| !is_continuation(value[at])).nth(count).unwrap_or(value.len())
+    }
+}
+
+fn measure(length: impl Fn(&[u8]) -> usize + 'static) -> Function {
+    Function::total(move |arguments| {
+        Some(each_string(&arguments[0])?.iter().map(|value| length(value) as i64).collect::<Vec<_>>().into())
+    })
+}
+
+/// The part of each string that `part` picks.
+fn parts(values: &Vector, part: impl Fn(&[u8]) -> Range<usize>) -> Option<Output> {
+    let values = each_string(values)?;
+    let narrow = |(span, value): (&Span, &[u8])| {
+        let range = part(value);
+        Span { start: span.start + range.start as u32, len: range.len() as u32 }
+    };
+    let spans = Rc::new(values.spans.iter().zip(values.iter()).map(narrow).collect());
+    Some(Output::Values(Data::Bytes(Bytes { spans, buffer: values.buffer.clone() })))
+}
+
+fn trim(leading: bool, trailing: bool) -> Function {
+    Function::total(move |arguments| {
+        parts(&arguments[0], |value| {
+            let kept = if trailing { without_padding(value) } else { value };
+            kept.iter().take_while(|&&byte| leading && byte == b' ').count()..kept.len()
+        })
+    })
+}
+
+fn substring(characters: Characters) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let first = fixed_int(&arguments[1])?;
+        let skipped = first.max(1) - 1;
+        let taken = match arguments.get(2) {
+            Some(count) => (first - 1 + fixed_int(count).filter(|&count| count >= 0)? - skipped).max(0) as usize,
+            None => usize::MAX,
+        };
+        parts(&arguments[0], |value| {
+            let start = characters.prefix(value, skipped as usize);
+            start..start + characters.prefix(&value[start..], taken)
+        })
+    };
+    Function::partial(kernel).fixing(&[1, 2])
+}
+
+/// `left` or `right`. A negative count is of the characters to leave out at the other end.
+fn side(characters: Characters, is_left: bool) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let count = fixed_int(&arguments[1]).filter(|&count| count != i64::from(i32::MIN))?;
+        let (magnitude, counts_from_start) = (count.unsigned_abs() as usize, (count >= 0) == is_left);
+        parts(&arguments[0], |value| {
+            let before = if counts_from_start { magnitude } else { characters.count(value).saturating_sub(magnitude) };
+            let cut = characters.prefix(value, before);
+            if is_left { 0..cut } else { cut..value.len() }
+        })
+    };
+    Function::total(kernel).fixing(&[1])
+}
+
+fn split_part(arguments: &[Vector]) -> Option<Output> {
+    let separator = fixed_bytes(&arguments[1]).filter(|separator| !separator.is_empty())?;
+    let number = fixed_int(&arguments[2]).filter(|&number| number != 0)?;
+    let finder = Finder::new(separator);
+    let next = |value: &[u8], from: usize| match separator {
+        [byte] => memchr::memchr(*byte, &value[from..]).map(|found| from + found),
+        _ => finder.find(&value[from..]).map(|found| from + found),
+    };
+    parts(&arguments[0], |value| {
+        let mut starts = std::iter::successors(Some(0), |&from| next(value, from).map(|found| found + separator.len()));
+        let before = if number > 0 { number - 1 } else { starts.clone().count() as i64 + number };
+        let start = usize::try_from(before).ok().and_then(|before| starts.nth(before));
+        start.map_or(0..0, |start| start..next(value, start).unwrap_or(value.len()))
+    })
+}
+
+fn position(characters: Characters) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let finder = Finder::new(fixed_bytes(&arguments[1])?);
+        let find = |value: &[u8]| finder.find(value).map_or(0, |found| characters.count(&value[..found]) as i64 + 1);
+        Some(each_string(&arguments[0])?.iter().map(find).collect::<Vec<_>>().into())
+    };
+    Function::total(kernel).fixing(&[1])
+}
+
+fn starts_with(arguments: &[Vector]) -> Option<Output> {
+    let (values, prefixes) = (Strings::of(&arguments[0])?, Strings::of(&arguments[1])?);
+    Some((0..arguments[0].len).map(|row| values.get(row).starts_with(prefixes.get(row))).collect::<Vec<_>>().into())
+}
+
+/// New strings, each of which takes at most `size(row)` bytes.
+fn build(rows: usize, size: impl Fn(usize) -> usize, write: impl Fn(usize, &mut Vec<u8>)) -> Option<Output> {
+    let bytes = Some((0..rows).map(size).sum()).filter(|&bytes| bytes <= LARGEST_RESULT)?;
+    let mut results = BytesBuilder::with_capacity(rows, bytes);
+    (0..rows).for_each(|row| results.push_with(|out| write(row, out)));
+    Some(Output::Values(Data::Bytes(results.finish())))
+}
+
+fn concatenate(arguments: &[Vector]) -> Option<Output> {
+    let (left, right) = (Strings::of(&arguments[0])?, Strings::of(&arguments[1])?);
+    build(
+        arguments[0].len,
+        |row| left.get(row).len() + right.get(row).len(),
+        |row, out| {
+            out.extend_from_slice(left.get(row));
+            out.extend_from_slice(right.get(row));
+        },
+    )
+}
+
+fn replace(arguments: &[Vector]) -> Option<Output> {
+    let old = fixed_bytes(&arguments[1]).filter(|old| !old.is_empty())?;
+    let (values, finder, new) = (each_string(&arguments[0])?, Finder::new(old), fixed_bytes(&arguments[2])?);
+    let growth = new.len().div_ceil(old.len()).max(1);
+    build(
+        arguments[0].len,
+        |row| values.get(row).len() * growth,
+        |row, out| {
+            let mut rest = values.get(row);
+            while let Some(found) = finder.find(rest) {
+                out.extend_from_slice(&rest[..found]);
+                out.extend_from_slice(new);
+                rest = &rest[found + old.len()..];
+            }
+            out.extend_from_slice(rest);
+        },
+    )
+}
+
+fn change_case(case: Case, environment: &dyn Environment) -> Function {
+    let changer = CaseChanger::new(case, environment.case_rules());
+    Function::total(move |arguments| Some(Output::Values(Data::Bytes(changer.all(each_string(&arguments[0])?)))))
+}
+
+pub struct CaseChanger {
+    case: Case,
+    rules: CaseRules,
+    /// False in Turkish, for one, where `I` and `i` are different letters.
+    is_plain_for_ascii: std::cell::OnceCell<bool>,
+}
+
+impl CaseChanger {
+    pub fn new(case: Case, rules: CaseRules) -> Self {
+        Self { case, rules, is_plain_for_ascii: std::cell::OnceCell::new() }
+    }
+
+    fn change_ascii(&self, text: &mut [u8]) {
+        match self.case {
+            Case::Lower => text.make_ascii_lowercase(),
+            Case::Upper => text.make_ascii_uppercase(),
+        }
+    }
+
+    #[inline]
+    fn append(&self, value: &[u8], out: &mut Vec<u8>) {
+        if let CaseRules::Locale(change) = &self.rules {
+            let is_plain = || {
+                let (mut letters, mut changed): (Vec<u8>, _) = ((b'A'..=b'z').collect(), Vec::new());
+                change(self.case, &letters, &mut changed);
+                self.change_ascii(&mut letters);
+                changed == letters
+            };
+            if !value.is_ascii() || !self.is_plain_for_ascii.get_or_init(is_plain) {
+                return change(self.case, value, out);
+            }
+        }
+        let start = out.len();
+        out.extend_from_slice(value);
+        self.change_ascii(&mut out[start..]);
+    }
+
+    pub fn one(&self, value: &[u8]) -> Vec<u8> {
+        let mut changed = Vec::new();
+        self.append(value, &mut changed);
+        changed
+    }
+
+    pub fn all(&self, values: &Bytes) -> Bytes {
+        if let (CaseRules::Ascii, Some(range)) = (&self.rules, values.packed_range()) {
+            let first = range.start as u32;
+            let spans =
+                map(&values.spans, |span| Span { start: if span.len == 0 { 0 } else { span.start - first }, ..span });
+            return Bytes { spans: Rc::new(spans), buffer: Rc::new(self.one(&values.buffer[range])) };
+        }
+        let mut results = BytesBuilder::with_capacity(values.spans.len(), values.iter().map(<[u8]>::len).sum());
+        values.iter().for_each(|value| results.push_with(|out| self.append(value, out)));
+        results.finish()
+    }
+}

@@ -1,0 +1,142 @@
+//! Arithmetic on single values, each `(units, scale)`, with PostgreSQL's results.
+
+use std::cmp::Ordering;
+
+use super::{Digits, MAX_SCALE, POWERS_OF_TEN};
+
+/// `checked_mul`, without its cost where both factors fit 64 bits.
+#[inline]
+pub fn multiply(left: i128, right: i128) -> Option<i128> {
+    match (i64::try_from(left), i64::try_from(right)) {
+        (Ok(left), Ok(right)) => Some(i128::from(left) * i128::from(right)),
+        _ => left.checked_mul(right),
+    }
+}
+
+/// The same value with `more` decimal places, if it fits.
+#[inline]
+pub fn upscale(units: i128, more: u8) -> Option<i128> {
+    multiply(units, *POWERS_OF_TEN.get(usize::from(more))?)
+}
+
+/// The units at another scale, if they fit and nothing is rounded.
+pub fn exactly_at((units, scale): (i128, u8), target: u8) -> Option<i128> {
+    let Some(fewer) = scale.checked_sub(target) else { return upscale(units, target - scale) };
+    let divisor = *POWERS_OF_TEN.get(usize::from(fewer))?;
+    (units % divisor == 0).then(|| units / divisor)
+}
+
+#[inline]
+pub fn compare(left: (i128, u8), right: (i128, u8)) -> Ordering {
+    if left.1 > right.1 {
+        return compare(right, left).reverse();
+    }
+    // What overflows at the other's scale is further from zero than the other.
+    upscale(left.0, right.1 - left.1).map_or(left.0.cmp(&0), |units| units.cmp(&right.0))
+}
+
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    /// A half goes away from zero.
+    Nearest,
+    TowardZero,
+    Up,
+    Down,
+}
+
+impl Rounding {
+    #[inline]
+    pub fn divide(self, dividend: i128, divisor: i128) -> Option<i128> {
+        let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
+            (Ok(dividend), Ok(divisor @ 1..)) => (dividend / divisor).into(),
+            _ => dividend.checked_div(divisor)?,
+        };
+        let remainder = (dividend - quotient * divisor).unsigned_abs();
+        let is_negative = (dividend < 0) != (divisor < 0);
+        let goes_out = match self {
+            Self::Nearest => remainder >= divisor.unsigned_abs() - remainder,
+            Self::TowardZero => false,
+            Self::Up => remainder != 0 && !is_negative,
+            Self::Down => remainder != 0 && is_negative,
+        };
+        Some(quotient + i128::from(goes_out) * if is_negative { -1 } else { 1 })
+    }
+}
+
+/// `None` for a divisor of zero, and for a quotient that does not fit.
+pub fn divide(dividend: (i128, u8), divisor: (i128, u8)) -> Option<(i128, u8)> {
+    let scale = scale_of_quotient(dividend, divisor, dividend.1.max(divisor.1))?;
+    Some((divide_to_scale(dividend, divisor, scale)?, scale))
+}
+
+/// The weight and the value of the first digit in base 10,000.
+#[inline]
+fn leading_digit((units, scale): (i128, u8)) -> (i32, u16) {
+    let digits = Digits::of(units.unsigned_abs(), scale);
+    (digits.weight.into(), digits.from_least[digits.count.saturating_sub(1)])
+}
+
+#[inline]
+pub(crate) fn scale_of_quotient(dividend: (i128, u8), divisor: (i128, u8), least: u8) -> Option<u8> {
+    let scale = super::quotient_scale(leading_digit(dividend), leading_digit(divisor), least.into());
+    u8::try_from(scale).ok().filter(|&scale| scale <= MAX_SCALE)
+}
+
+/// [`scale_of_quotient`] for many dividends of one scale. It changes only at a few magnitudes.
+pub(crate) fn scales_of_quotients(dividends: &[i64], scale: u8, divisor: (i128, u8)) -> Option<Vec<u8>> {
+    let at = |units: u64| scale_of_quotient((units.into(), scale), divisor, scale.max(divisor.1));
+    let largest = dividends.iter().fold(0, |bits, units| bits | units.unsigned_abs());
+    // A step is where the leading digit first exceeds the divisor's.
+    let step_digit = i128::from(leading_digit(divisor).1) + 1;
+    let first_step = (step_digit * POWERS_OF_TEN[usize::from(scale % 4)] + 9999) / 10_000;
+    let later_steps = (scale % 4..20).step_by(4).map(|zeros| step_digit * POWERS_OF_TEN[usize::from(zeros)]);
+    let mut scales = vec![at(0)?; dividends.len()];
+    for step in [1, first_step].into_iter().chain(later_steps).take_while(|&step| step <= largest.into()) {
+        set_from(&mut scales, dividends, step as u64, at(step as u64)?);
+    }
+    Some(scales)
+}
+
+crate::kernel! {
+    fn set_from(scales: &mut [u8], values: &[i64], least: u64, scale: u8) {
+        for (own, value) in scales.iter_mut().zip(values) {
+            *own = if value.unsigned_abs() >= least { scale } else { *own };
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn divide_to_scale(dividend: (i128, u8), divisor: (i128, u8), scale: u8) -> Option<i128> {
+    match (scale + divisor.1).checked_sub(dividend.1) {
+        Some(more) => Rounding::Nearest.divide(upscale(dividend.0, more)?, divisor.0),
+        None => Rounding::Nearest.divide(dividend.0, upscale(divisor.0, dividend.1 - scale - divisor.1)?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn divides_as_postgresql_does() {
+        assert_eq!(divide((1, 0), (3, 0)), Some((33_333_333_333_333_333_333, 20)));
+        assert_eq!(divide((-20, 0), (3, 0)), Some((-66_666_666_666_666_667, 16)));
+        assert_eq!(divide((0, 2), (7, 0)), Some((0, 20)));
+        assert_eq!(divide((1, 0), (0, 0)), None);
+    }
+
+    proptest! {
+        #[test]
+        fn many_scales_are_as_each_alone(
+            dividends in prop::collection::vec((any::<i64>(), 0..64u32).prop_map(|(units, shift)| units >> shift), 1..40),
+            scale in 0..7u8,
+            divisor in (prop_oneof![1..20i128, 9990..10_010i128, 1..1_000_000i128], 0..5u8),
+        ) {
+            let alone = |&units: &i64| scale_of_quotient((units.into(), scale), divisor, scale.max(divisor.1));
+            let expected: Option<Vec<_>> = dividends.iter().map(alone).collect();
+            prop_assert_eq!(scales_of_quotients(&dividends, scale, divisor), expected);
+        }
+    }
+}

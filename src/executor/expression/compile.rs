@@ -1,0 +1,238 @@
+//! Turns PostgreSQL's expression trees into terms.
+
+use std::cmp::Ordering;
+
+use ao_vector::functions::{Comparison, Function, Order};
+use ao_vector::{Dictionary, Kind, Vector};
+use pgrx::pg_sys::{self, BoolExprType, BoolTestType, NodeTag};
+
+use super::Scope;
+use super::call::{Call, Distinct, NullIf, Test};
+use super::choice::{Case, Coalesce, Extreme, Results};
+use super::in_list::InList;
+use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
+use super::logic;
+use super::per_entry::PerEntry;
+use super::term::{Term, Traits};
+use crate::pg::plan::environment::{Collation, builtin_name};
+use crate::pg::plan::{Expr, List, Node, expr, state};
+
+#[derive(Clone, Copy)]
+pub struct Compiler<'a> {
+    scope: &'a Scope,
+    /// Expressions whose values the batch holds already, each with its column.
+    computed: &'a [(Expr, usize)],
+    /// Whether this is part of a term that is evaluated once for each dictionary entry.
+    is_per_entry: bool,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(scope: &'a Scope, computed: &'a [(Expr, usize)]) -> Self {
+        Self { scope, computed, is_per_entry: false }
+    }
+
+    /// A term that declines only where it may not raise errors.
+    pub fn complete(&self, source: Expr) -> Term {
+        if expr::as_column(source).is_some() {
+            return self.term(source);
+        }
+        // These must be evaluated exactly once for each row.
+        if expr::is_volatile(source) || expr::has_subplan(source) {
+            return self.interpreted(source);
+        }
+        Backed::term(self.term(source), source, self.scope)
+    }
+
+    fn term(&self, source: Expr) -> Term {
+        state::check_stack_depth();
+        let source = expr::without_relabeling(source);
+        if let Some(var) = source.cast::<pg_sys::Var>() {
+            let column = self.scope.column(var.varattno);
+            return Traits { columns: vec![column], ..Traits::default() }.term(Column(column));
+        }
+        let mut columns = self.scope.columns(source);
+        if columns.is_empty() {
+            return Fixed::term(source, self.scope, can_fail(source));
+        }
+        if let Some(&(_, column)) = self.computed.iter().find(|(known, _)| expr::equal(*known, source)) {
+            // PostgreSQL starts from the plan's own columns if a kernel declines.
+            columns.push(column);
+            return Traits { columns, ..Traits::default() }.term(Column(column));
+        }
+        if columns.len() == 1 && !self.is_per_entry {
+            let kernels = Self { computed: &[], is_per_entry: true, ..*self }.term(source);
+            return PerEntry::term(
+                Backed::term(kernels, source, self.scope),
+                expr::value_type(source).kind(),
+                self.scope,
+            );
+        }
+        let listed = self.scope.shared.interpreted.borrow().len();
+        self.kernel(source).unwrap_or_else(|| {
+            self.scope.shared.interpreted.borrow_mut().truncate(listed);
+            self.interpreted(source)
+        })
+    }
+
+    fn terms(&self, sources: List<Expr>) -> Vec<Term> {
+        sources.iter().map(|source| self.term(source)).collect()
+    }
+
+    fn interpreted(&self, source: Expr) -> Term {
+        self.scope.shared.interpreted.borrow_mut().push(source);
+        let traits = Traits { columns: self.scope.columns(source), can_fail: can_fail(source), cost: INTERPRETER_COST };
+        let form = Interpreted::new(source, self.scope, traits.can_fail);
+        traits.term(form)
+    }
+
+    fn kernel(&self, source: Expr) -> Option<Term> {
+        Some(match source.tag() {
+            NodeTag::T_FuncExpr | NodeTag::T_OpExpr | NodeTag::T_CoerceViaIO => {
+                self.call(source).map(|call| call.traits().term(call))?
+            }
+            NodeTag::T_NullIfExpr => self.call(source).map(|call| call.traits().term(NullIf(call)))?,
+            NodeTag::T_DistinctExpr => self.call(source).map(|call| call.traits().term(Distinct(call)))?,
+            NodeTag::T_ScalarArrayOpExpr => self.in_list(source.cast()?)?,
+            NodeTag::T_BoolExpr => self.connective(source.cast()?)?,
+            NodeTag::T_BooleanTest => self.truth_test(source.cast()?),
+            NodeTag::T_NullTest => {
+                let test = source.cast::<pg_sys::NullTest>().filter(|test| !test.argisrow)?;
+                let is_null = logic::is_null(self.term(test.arg()));
+                if test.nulltesttype == pg_sys::NullTestType::IS_NULL { is_null } else { logic::not(is_null) }
+            }
+            NodeTag::T_CaseExpr => self.case(source.cast()?)?,
+            NodeTag::T_CoalesceExpr => {
+                let operands = self.terms(source.cast::<pg_sys::CoalesceExpr>()?.args());
+                Traits::of(&operands).adding(false, 4).term(Coalesce(operands))
+            }
+            NodeTag::T_MinMaxExpr => self.extreme(source.cast()?)?,
+            _ => return None,
+        })
+    }
+
+    fn call(&self, source: Expr) -> Option<Call> {
+        let (name, collation, arguments) = match source.cast::<pg_sys::CoerceViaIO>() {
+            Some(cast) => {
+                let is_integer =
+                    matches!(expr::type_of(cast.arg()), pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID);
+                (is_integer && matches!(cast.resulttype, pg_sys::TEXTOID | pg_sys::VARCHAROID)).then_some(())?;
+                ("int8out", pg_sys::Oid::INVALID, List::from_iter([cast.arg()]))
+            }
+            None => expr::as_call(source)
+                .and_then(|(function, collation, arguments)| Some((builtin_name(function)?, collation, arguments)))?,
+        };
+        let collation = Collation(collation);
+        let is_fixed: Vec<_> = arguments.iter().map(|argument| expr::vars(argument).is_empty()).collect();
+        let function = Function::find(name, &is_fixed, &collation)?;
+        let terms = self.terms(arguments);
+        // Copying PostgreSQL's strings into a vector would cost more than the kernel saves, and they may be huge.
+        let is_foreign_string = |(term, argument): (&Term, Expr)| {
+            term.cost >= INTERPRETER_COST && expr::value_type(argument).kind() == Kind::Bytes
+        };
+        if self.is_per_entry && terms.iter().zip(arguments.iter()).any(is_foreign_string) {
+            return None;
+        }
+        let test = match name {
+            "textlike" => Some(Test::Like),
+            "text_starts_with" => Some(Test::StartsWith),
+            _ => Comparison::find(name, &collation).map(Test::Comparison),
+        };
+        Some(Call { function, test, arguments: terms })
+    }
+
+    fn in_list(&self, source: Node<pg_sys::ScalarArrayOpExpr>) -> Option<Term> {
+        let operands = source.args().exactly::<2>().filter(|&[_, array]| expr::vars(array).is_empty())?;
+        let (name, collation) = (builtin_name(source.opfuncid)?, Collation(source.inputcollid));
+        let function = Function::find(name, &[false, true], &collation)?;
+        let operands = operands.map(|operand| self.term(operand));
+        Some(InList::term(operands, function, Comparison::find(name, &collation), source.useOr, self.scope))
+    }
+
+    fn connective(&self, source: Node<pg_sys::BoolExpr>) -> Option<Term> {
+        let mut operands = self.terms(source.args());
+        Some(match source.boolop {
+            BoolExprType::AND_EXPR => logic::and(operands),
+            BoolExprType::OR_EXPR => logic::or(operands),
+            _ => logic::not(operands.pop()?),
+        })
+    }
+
+    fn truth_test(&self, source: Node<pg_sys::BooleanTest>) -> Term {
+        let operand = self.term(source.arg());
+        match source.booltesttype {
+            BoolTestType::IS_TRUE => logic::is_true(operand),
+            BoolTestType::IS_NOT_TRUE => logic::not(logic::is_true(operand)),
+            BoolTestType::IS_FALSE => logic::is_true(logic::not(operand)),
+            BoolTestType::IS_NOT_FALSE => logic::not(logic::is_true(logic::not(operand))),
+            BoolTestType::IS_UNKNOWN => logic::is_null(operand),
+            _ => logic::not(logic::is_null(operand)),
+        }
+    }
+
+    fn case(&self, source: Node<pg_sys::CaseExpr>) -> Option<Term> {
+        let condition = |arm: Node<pg_sys::CaseWhen>| match source.arg() {
+            Some(operand) => with_operand(arm.expr(), operand),
+            None => Some(arm.expr()),
+        };
+        let conditions = source.args().iter().map(condition).collect::<Option<List<_>>>()?;
+        let results: List<_> = source.args().iter().map(|arm| arm.result()).chain([source.defresult()]).collect();
+        let literals = results.iter().map(|result| expr::without_relabeling(result).cast().map(expr::constant_value));
+        let results = match literals.collect::<Option<Vec<_>>>() {
+            Some(literals) => Results::Literals(Dictionary::new(Vector::concat(&literals))),
+            None => Results::Terms(self.terms(results)),
+        };
+        Some(Case::term(self.terms(conditions), results))
+    }
+
+    fn extreme(&self, source: Node<pg_sys::MinMaxExpr>) -> Option<Term> {
+        let (kind, order) = match source.minmaxtype {
+            pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => (Kind::Int, Order::Int),
+            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => (Kind::Int, Order::Int),
+            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID => (Kind::Float, Order::Float),
+            pg_sys::NUMERICOID => (Kind::Numeric, Order::Decimal),
+            _ => return None,
+        };
+        let beyond = if source.op == pg_sys::MinMaxOp::IS_GREATEST { Ordering::Greater } else { Ordering::Less };
+        let operands = self.terms(source.args());
+        Some(Traits::of(&operands).adding(false, 10).term(Extreme { operands, kind, order, beyond }))
+    }
+}
+
+/// A `WHEN` of `CASE operand`, with the operand in the place that is kept for it. `None` where that place is unclear,
+/// since other constructs keep places with the same kind of node.
+fn with_operand(condition: Expr, operand: Expr) -> Option<Expr> {
+    let mut places = 0;
+    let filled = expr::replace(condition, |part| {
+        places += usize::from(part.tag() == NodeTag::T_CaseTestExpr);
+        part.cast::<pg_sys::CaseTestExpr>().map(|_| operand)
+    });
+    let [left, _] = condition.cast::<pg_sys::OpExpr>()?.args().exactly()?;
+    let left = std::iter::successors(Some(left), |&part| {
+        expr::without_relabeling(part).cast::<pg_sys::FuncExpr>()?.args().get(0)
+    })
+    .last()?;
+    (places == 1 && expr::without_relabeling(left).tag() == NodeTag::T_CaseTestExpr).then_some(filled)
+}
+
+/// Whether evaluating the expression might raise an error for some values, or have any other effect.
+fn can_fail(source: Expr) -> bool {
+    expr::is_volatile(source)
+        || expr::any(source, |part| match (part.tag(), expr::as_call(part)) {
+            (_, Some((function, _, arguments))) => {
+                let has_literal_pattern = arguments.get(1).is_some_and(|pattern| pattern.tag() == NodeTag::T_Const);
+                let is_search = matches!(
+                    builtin_name(function),
+                    Some("textregexeq" | "textregexne" | "texticregexeq" | "texticregexne")
+                );
+                !(is_search && has_literal_pattern || expr::is_leakproof(function))
+            }
+            (NodeTag::T_Param, _) => part
+                .cast::<pg_sys::Param>()
+                .is_none_or(|parameter| parameter.paramkind != pg_sys::ParamKind::PARAM_EXTERN),
+            (NodeTag::T_Var | NodeTag::T_Const | NodeTag::T_List | NodeTag::T_RelabelType, _) => false,
+            (NodeTag::T_BoolExpr | NodeTag::T_NullTest | NodeTag::T_BooleanTest | NodeTag::T_SQLValueFunction, _) => {
+                false
+            }
+            _ => true,
+        })
+}

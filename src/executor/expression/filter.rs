@@ -1,0 +1,319 @@
+//! Conditions that must all be true.
+//!
+//! Each condition sees only the rows that the ones before it let through, and reads its columns only then. One that can
+//! fail keeps its place, so errors and row security are as PostgreSQL ordered them. Between those, the conditions
+//! that remove most rows for least work move to the front.
+
+use std::rc::Rc;
+
+use ao_vector::{Batch, Data, Vector, mask};
+
+use super::blocks::{Blocks, Outcomes};
+use super::compile::Compiler;
+use super::term::Term;
+use super::{Mode, Scope};
+use crate::executor::request::RuntimeFilter;
+use crate::pg::plan::{Expr, List};
+
+/// While at least one row in this many is left, a cheap condition runs on all rows rather than on a selection.
+const SPARSE: usize = 6;
+const BATCHES_PER_REORDERING: u32 = 16;
+const RUNTIME_FILTER_COST: u32 = 3;
+const STRING_COLUMN_COST: u32 = 8;
+
+/// What summaries tell of a run of rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    NonePass,
+    SomeMayPass,
+    AllPass,
+}
+
+pub struct Filter {
+    conditions: Vec<Condition>,
+    /// The columns that the rows that pass are wanted for, in order. `None` for all.
+    outputs: Option<Vec<usize>>,
+    batches: u32,
+    removed: usize,
+    removed_at_run_time: usize,
+    is_unfinished: bool,
+}
+
+struct Condition {
+    test: Test,
+    /// Whether it is known to hold for all rows at hand.
+    is_settled: bool,
+    /// Of its columns too, as they last came.
+    cost: u32,
+    rows_in: f32,
+    rows_out: f32,
+}
+
+enum Test {
+    Planned(Term),
+    Runtime([usize; 1], Rc<dyn RuntimeFilter>),
+}
+
+impl Condition {
+    fn new(test: Test) -> Self {
+        let cost = if let Test::Planned(term) = &test { term.cost } else { RUNTIME_FILTER_COST };
+        Self { test, is_settled: false, cost, rows_in: 0.0, rows_out: 0.0 }
+    }
+
+    fn columns(&self) -> &[usize] {
+        match &self.test {
+            Test::Planned(term) => &term.columns,
+            Test::Runtime(column, _) => column,
+        }
+    }
+
+    fn can_fail(&self) -> bool {
+        matches!(&self.test, Test::Planned(term) if term.can_fail)
+    }
+
+    /// The work for each row removed. One that has not run yet is taken to remove half.
+    fn rank(&self) -> f32 {
+        (self.cost + 1) as f32 * (self.rows_in + 2.0) / (self.rows_in - self.rows_out + 1.0)
+    }
+
+    /// The rows that pass, or `None` if it declines.
+    fn evaluate(&mut self, batch: &Batch, mode: Mode) -> Option<Vec<bool>> {
+        match &mut self.test {
+            Test::Planned(term) => {
+                let inputs = || term.columns.iter().map(|&column| &batch.columns[column].data);
+                let is_looked_up =
+                    term.columns.len() == 1 && inputs().all(|data| matches!(data, Data::Dictionary { .. }));
+                let strings = inputs().filter(|data| matches!(data, Data::Bytes(_))).count() as u32;
+                self.cost = if is_looked_up { 1 } else { term.cost.saturating_add(strings * STRING_COLUMN_COST) };
+                term.truth(batch, mode).map(|truth| truth.is_true)
+            }
+            Test::Runtime([column], filter) => {
+                let rows = filter.select(&batch.columns[*column]);
+                let mut passes = vec![rows.is_none(); batch.len];
+                rows.into_iter().flatten().for_each(|row| passes[row as usize] = true);
+                Some(passes)
+            }
+        }
+    }
+}
+
+/// Reads a column: the given rows of it, or all.
+type Load<'a> = &'a mut dyn FnMut(usize, Option<&[u32]>) -> Vector;
+
+/// The rows that are still in, and the columns read for them so far.
+struct Sieve<'a> {
+    load: Load<'a>,
+    /// Which of the source's rows `batch` has.
+    picked: Option<Vec<u32>>,
+    batch: Batch,
+    loaded: Vec<usize>,
+    /// Which of the rows of `batch` are still in.
+    passing: Option<Vec<bool>>,
+    count: usize,
+}
+
+impl Sieve<'_> {
+    fn load(&mut self, columns: impl IntoIterator<Item = usize>) {
+        for column in columns {
+            if !self.loaded.contains(&column) {
+                self.batch.columns[column] = (self.load)(column, self.picked.as_deref());
+                self.loaded.push(column);
+            }
+        }
+    }
+
+    fn keep(&mut self, mut passes: Vec<bool>) {
+        if let Some(earlier) = &self.passing {
+            mask::and(&mut passes, earlier);
+        }
+        self.count = mask::count(&passes);
+        self.passing = (self.count < self.batch.len).then_some(passes);
+    }
+
+    /// Drops the rows that are out, and the columns that are not needed any more.
+    fn compact(&mut self, is_needed: impl Fn(usize) -> bool) {
+        let Some(passing) = self.passing.take() else { return };
+        let rows = mask::selection(&passing);
+        self.loaded.retain(|&column| is_needed(column));
+        let mut columns = vec![Vector::null(rows.len()); self.batch.columns.len()];
+        self.loaded.iter().for_each(|&column| columns[column] = self.batch.columns[column].take(&rows));
+        self.batch = Batch { len: rows.len(), columns };
+        self.picked = Some(match &self.picked {
+            Some(picked) => rows.iter().map(|&row| picked[row as usize]).collect(),
+            None => rows,
+        });
+    }
+}
+
+impl Filter {
+    pub fn new(conditions: List<Expr>, scope: &Scope) -> Self {
+        let compiler = Compiler::new(scope, &[]);
+        let conditions =
+            conditions.iter().map(|source| Condition::new(Test::Planned(compiler.complete(source)))).collect();
+        Self { conditions, outputs: None, batches: 0, removed: 0, removed_at_run_time: 0, is_unfinished: false }
+    }
+
+    /// Lets the rows that pass come with only these columns, which are in order.
+    pub(in crate::executor) fn with_outputs(self, outputs: &[usize]) -> Self {
+        Self { outputs: Some(outputs.to_vec()), ..self }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.conditions.is_empty()
+    }
+
+    /// The columns that it reads, maybe with repeats. The batch's others may hold anything.
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.conditions.iter().flat_map(Condition::columns).copied()
+    }
+
+    pub(in crate::executor) fn add_runtime_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) {
+        self.conditions.push(Condition::new(Test::Runtime([column], filter)));
+    }
+
+    pub(in crate::executor) fn forget_runtime_filters(&mut self) {
+        self.conditions.retain(|condition| matches!(condition.test, Test::Planned(_)));
+    }
+
+    /// Judges a run of rows. Until the next call, batches must come from those rows.
+    pub(in crate::executor) fn judge(&mut self, blocks: &mut dyn Blocks) -> Verdict {
+        let mut verdict = Verdict::AllPass;
+        for condition in &mut self.conditions {
+            let outcomes = match &mut condition.test {
+                Test::Planned(term) => term.outcomes(blocks),
+                Test::Runtime([column], filter) => Outcomes {
+                    can_be_true: blocks.summary(*column).is_none_or(|block| filter.may_match(&block)),
+                    ..Outcomes::ANY
+                },
+            };
+            condition.is_settled = outcomes == Outcomes::TRUE;
+            if !outcomes.can_be_true {
+                return Verdict::NonePass;
+            } else if !condition.is_settled {
+                verdict = Verdict::SomeMayPass;
+            }
+        }
+        verdict
+    }
+
+    /// The rows that pass, in order. `None` when all do.
+    pub fn select(&mut self, batch: &Batch) -> Option<Vec<u32>> {
+        let mut load = loader(batch);
+        let mut sieve = self.sieve(batch.len, batch.columns.len(), None, &mut load, Mode::Raise);
+        sieve.compact(|_| false);
+        sieve.picked
+    }
+
+    pub(in crate::executor) fn apply(&mut self, batch: Batch, mode: Mode) -> Batch {
+        if self.is_empty() {
+            return batch;
+        }
+        self.read(batch.len, batch.columns.len(), None, &mut loader(&batch), mode)
+    }
+
+    /// The rows that pass, out of those `picked` from `len` rows of `width` columns.
+    pub(in crate::executor) fn read(
+        &mut self,
+        len: usize,
+        width: usize,
+        picked: Option<Vec<u32>>,
+        load: Load<'_>,
+        mode: Mode,
+    ) -> Batch {
+        let mut sieve = self.sieve(len, width, picked, load, mode);
+        if sieve.count == 0 {
+            return Batch::default();
+        }
+        sieve.compact(|column| self.is_unfinished || self.is_output(column));
+        if self.is_unfinished {
+            sieve.load(self.columns());
+        }
+        let mut is_loaded = vec![false; width];
+        sieve.loaded.iter().for_each(|&column| is_loaded[column] = true);
+        for column in (0..width).filter(|&column| !is_loaded[column] && self.is_output(column)) {
+            sieve.batch.columns[column] = (sieve.load)(column, sieve.picked.as_deref());
+        }
+        sieve.batch
+    }
+
+    fn is_output(&self, column: usize) -> bool {
+        self.outputs.as_ref().is_none_or(|outputs| outputs.binary_search(&column).is_ok())
+    }
+
+    fn sieve<'a>(
+        &mut self,
+        len: usize,
+        width: usize,
+        picked: Option<Vec<u32>>,
+        load: Load<'a>,
+        mode: Mode,
+    ) -> Sieve<'a> {
+        self.reorder();
+        self.is_unfinished = false;
+        let count = picked.as_ref().map_or(len, Vec::len);
+        let batch = Batch { len: count, columns: vec![Vector::null(count); width] };
+        let mut sieve = Sieve { load, picked, batch, loaded: Vec::new(), passing: None, count };
+        for index in 0..self.conditions.len() {
+            let condition = &self.conditions[index];
+            let is_harmless = match &condition.test {
+                _ if condition.is_settled || sieve.count == 0 => continue,
+                Test::Runtime(_, filter) if !filter.is_active() => continue,
+                Test::Runtime(..) => false,
+                Test::Planned(term) => term.is_harmless() && condition.cost <= term.cost,
+            };
+            if !is_harmless || sieve.count * SPARSE < sieve.batch.len {
+                let is_read_later =
+                    |column| self.conditions[index..].iter().any(|later| later.columns().contains(&column));
+                sieve.compact(|column| self.is_output(column) || is_read_later(column));
+            }
+            let (condition, before) = (&mut self.conditions[index], sieve.count);
+            sieve.load(condition.columns().iter().copied());
+            let Some(passes) = condition.evaluate(&sieve.batch, mode) else {
+                self.is_unfinished = true;
+                break;
+            };
+            sieve.keep(passes);
+            condition.rows_in += before as f32;
+            condition.rows_out += sieve.count as f32;
+            let removed = if matches!(condition.test, Test::Planned(_)) {
+                &mut self.removed
+            } else {
+                &mut self.removed_at_run_time
+            };
+            *removed += before - sieve.count;
+        }
+        sieve
+    }
+
+    fn reorder(&mut self) {
+        self.batches = self.batches.wrapping_add(1);
+        if self.batches % BATCHES_PER_REORDERING != 2 {
+            return;
+        }
+        for movable in self.conditions.split_mut(Condition::can_fail) {
+            movable.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+            // Older batches count for less.
+            movable.iter_mut().for_each(|condition| {
+                (condition.rows_in, condition.rows_out) = (condition.rows_in / 2.0, condition.rows_out / 2.0)
+            });
+        }
+    }
+
+    /// Whether a condition declined the last batch, whose rows PostgreSQL must then test itself.
+    pub(in crate::executor) fn is_unfinished(&self) -> bool {
+        self.is_unfinished
+    }
+
+    /// The rows that the plan's conditions have removed since the last call.
+    pub(in crate::executor) fn take_removed(&mut self) -> usize {
+        std::mem::take(&mut self.removed)
+    }
+
+    pub(in crate::executor) fn take_removed_at_run_time(&mut self) -> usize {
+        std::mem::take(&mut self.removed_at_run_time)
+    }
+}
+
+fn loader(batch: &Batch) -> impl FnMut(usize, Option<&[u32]>) -> Vector {
+    |column, picked| picked.map_or_else(|| batch.columns[column].clone(), |rows| batch.columns[column].take(rows))
+}

@@ -1,0 +1,123 @@
+//! Terms that have no terms below them, and the one that stands behind kernels.
+
+use ao_vector::{Batch, Truth, Vector};
+use pgrx::pg_sys;
+
+use super::blocks::{Blocks, Extent, Outcomes};
+use super::term::{Form, Term, Traits};
+use super::{Mode, Scope};
+use crate::pg::plan::interpreter::Interpreter;
+use crate::pg::plan::{Expr, expr};
+
+pub const INTERPRETER_COST: u32 = 100;
+
+pub struct Column(pub usize);
+
+impl Form for Column {
+    fn values(&mut self, batch: &Batch, _mode: Mode) -> Option<Vector> {
+        Some(batch.columns[self.0].clone())
+    }
+
+    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
+        blocks.summary(self.0).map(|block| Extent::of_block(&block))
+    }
+}
+
+/// An expression that PostgreSQL evaluates.
+pub struct Interpreted {
+    source: Expr,
+    scope: Scope,
+    can_fail: bool,
+    /// Most kernels never decline, so it is made when first needed.
+    interpreter: Option<Interpreter>,
+}
+
+impl Interpreted {
+    pub fn new(source: Expr, scope: &Scope, can_fail: bool) -> Self {
+        // A node must know of its subplans before it is rescanned or run in parallel.
+        let interpreter = expr::has_subplan(source).then(|| Interpreter::new(source, scope.node));
+        Self { source, scope: scope.clone(), can_fail, interpreter }
+    }
+}
+
+impl Form for Interpreted {
+    fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        if self.can_fail && mode != Mode::Raise {
+            return None;
+        }
+        let interpreter = self.interpreter.get_or_insert_with(|| Interpreter::new(self.source, self.scope.node));
+        Some(interpreter.evaluate(batch.len, |attribute| batch.columns[self.scope.column(attribute)].clone()))
+    }
+}
+
+/// An expression that reads no column. It is evaluated once for each scan, and not before a row needs it.
+pub struct Fixed {
+    source: Interpreted,
+    /// A constant of one row, and the epoch that it is of. A literal has none.
+    known: Option<(Vector, Option<u64>)>,
+}
+
+impl Fixed {
+    pub fn term(source: Expr, scope: &Scope, can_fail: bool) -> Term {
+        let known =
+            expr::without_relabeling(source).cast().map(|literal| (expr::constant_value(literal).repeat(1), None));
+        Traits::default().adding(can_fail, 0).term(Self { source: Interpreted::new(source, scope, can_fail), known })
+    }
+
+    fn known(&self) -> Option<&Vector> {
+        let (value, epoch) = self.known.as_ref()?;
+        epoch.is_none_or(|epoch| epoch == self.source.scope.epoch()).then_some(value)
+    }
+
+    fn value(&mut self, mode: Mode) -> Option<&Vector> {
+        if self.known().is_none() {
+            let parameter = expr::without_relabeling(self.source.source).cast::<pg_sys::Param>();
+            let is_at_hand = parameter.is_some_and(|parameter| self.source.scope.node.has_value_of(parameter));
+            let mode = if mode == Mode::Probe && !is_at_hand { Mode::Probe } else { Mode::Raise };
+            let value = self.source.values(&Batch { len: 1, columns: Vec::new() }, mode)?;
+            self.known = Some((value.repeat(1), Some(self.source.scope.epoch())));
+        }
+        self.known()
+    }
+}
+
+impl Form for Fixed {
+    fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        if batch.len == 0 { Some(Vector::null(0)) } else { Some(self.value(mode)?.repeat(batch.len)) }
+    }
+
+    fn extent(&mut self, _blocks: &mut dyn Blocks) -> Option<Extent> {
+        self.value(Mode::Probe).map(Extent::of_value)
+    }
+}
+
+/// Kernels, with PostgreSQL for the batches that they decline.
+pub struct Backed {
+    kernels: Term,
+    fallback: Interpreted,
+}
+
+impl Backed {
+    pub fn term(kernels: Term, source: Expr, scope: &Scope) -> Term {
+        let fallback = Interpreted::new(source, scope, kernels.can_fail);
+        Traits::of([&kernels]).term(Self { kernels, fallback })
+    }
+}
+
+impl Form for Backed {
+    fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        self.kernels.values(batch, mode).or_else(|| self.fallback.values(batch, mode))
+    }
+
+    fn truth(&mut self, batch: &Batch, mode: Mode) -> Option<Truth> {
+        self.kernels.truth(batch, mode).or_else(|| self.fallback.truth(batch, mode))
+    }
+
+    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
+        self.kernels.extent(blocks)
+    }
+
+    fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
+        self.kernels.outcomes(blocks)
+    }
+}

@@ -1,0 +1,206 @@
+//! Evaluates a term that reads one column once for each entry of that column's dictionary.
+
+use std::rc::Rc;
+
+use ao_vector::{Batch, Data, Dictionary, Kind, Scalar, Truth, Vector, VectorBuilder, mask};
+
+use super::blocks::{Blocks, Extent, Outcomes};
+use super::leaves::INTERPRETER_COST;
+use super::term::{Form, Term, Traits, sparse_batch};
+use super::{Mode, Scope};
+
+/// Kernels go through a whole dictionary once the rows seen are this fraction of its entries.
+const ENTRIES_PER_ROW: usize = 8;
+/// Results are remembered entry by entry from this fraction on.
+const PLACES_PER_ROW: usize = 256;
+/// A dictionary up to this size is gone through to judge blocks, before any row is seen.
+const SMALL_DICTIONARY: usize = 4096;
+const MOST_REMEMBERED_BYTES: usize = 32 << 20;
+const UNKNOWN: u32 = u32::MAX;
+
+pub struct PerEntry {
+    inner: Term,
+    kind: Kind,
+    scope: Scope,
+    cache: Option<Cache>,
+}
+
+struct Cache {
+    dictionary: u64,
+    epoch: u64,
+    rows_seen: usize,
+    /// `Some(None)` once evaluating all entries has been declined. Some may belong to no visible row, so that must not
+    /// raise errors.
+    all: Option<Option<AllEntries>>,
+    used: Option<UsedEntries>,
+}
+
+struct AllEntries {
+    /// The result for each entry, and then for NULL unless that is NULL.
+    results: Rc<Dictionary>,
+    keeps_nulls: bool,
+    truth: Option<(Truth, Outcomes)>,
+}
+
+struct UsedEntries {
+    /// For each entry and then for NULL, its row in `results`.
+    places: Vec<u32>,
+    results: VectorBuilder,
+}
+
+impl PerEntry {
+    /// `inner` has results of `kind`.
+    pub fn term(inner: Term, kind: Kind, scope: &Scope) -> Term {
+        Traits::of([&inner]).term(Self { inner, kind, scope: scope.clone(), cache: None })
+    }
+
+    fn column(&self) -> usize {
+        self.inner.columns[0]
+    }
+
+    /// The results for all entries, if they are known or worth getting after `rows` more rows.
+    fn all_entries(&mut self, dictionary: &Dictionary, rows: usize) -> Option<&mut AllEntries> {
+        let epoch = self.scope.epoch();
+        self.cache.take_if(|cache| (cache.dictionary, cache.epoch) != (dictionary.id, epoch));
+        let cache =
+            self.cache.get_or_insert(Cache { dictionary: dictionary.id, epoch, rows_seen: 0, all: None, used: None });
+        cache.rows_seen += rows;
+        let affordable =
+            if self.inner.cost < INTERPRETER_COST { cache.rows_seen * ENTRIES_PER_ROW } else { cache.rows_seen };
+        if cache.all.is_none() && cache.used.is_none() && dictionary.values.len <= affordable {
+            cache.all = Some(AllEntries::new(&mut self.inner, &dictionary.values));
+        }
+        cache.all.as_mut()?.as_mut()
+    }
+
+    /// For a batch whose dictionary has no results for all entries.
+    fn used_entries(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        let input = &batch.columns[self.column()];
+        let (Data::Dictionary { codes, dictionary }, Some(cache)) = (&input.data, &mut self.cache) else { return None };
+        let entries = dictionary.values.len;
+        if self.inner.cost < INTERPRETER_COST || cache.rows_seen * PLACES_PER_ROW < entries {
+            return self.inner.values(batch, mode);
+        }
+        let mut used =
+            (cache.used.take().filter(|used| used.results.bytes() < MOST_REMEMBERED_BYTES)).unwrap_or_else(|| {
+                UsedEntries { places: vec![UNKNOWN; entries + 1], results: VectorBuilder::new(self.kind) }
+            });
+        let codes = codes_with_null(codes, input, entries);
+        let mut new_rows = Vec::new();
+        for (row, &code) in (0..).zip(codes.iter()) {
+            if used.places[code as usize] == UNKNOWN {
+                used.places[code as usize] = (used.results.len() + new_rows.len()) as u32;
+                new_rows.push(row);
+            }
+        }
+        let new_results = self.inner.values_for(&new_rows, batch, mode)?;
+        (0..new_results.len).for_each(|row| used.results.push(new_results.get(row)));
+        let mut results = VectorBuilder::with_capacity(self.kind, batch.len);
+        codes.iter().for_each(|&code| results.push(used.results.get(used.places[code as usize] as usize)));
+        cache.used = Some(used);
+        Some(results.finish())
+    }
+}
+
+/// The codes, with `null_code` in NULL rows.
+fn codes_with_null(codes: &Rc<Vec<u32>>, input: &Vector, null_code: usize) -> Rc<Vec<u32>> {
+    let Some(nulls) = &input.nulls else { return codes.clone() };
+    Rc::new(
+        codes.iter().zip(nulls.iter()).map(|(&code, &is_null)| if is_null { null_code as u32 } else { code }).collect(),
+    )
+}
+
+impl AllEntries {
+    fn new(term: &mut Term, entries: &Vector) -> Option<Self> {
+        let mut evaluate = |values: Vector| {
+            let batch = sparse_batch(values.len, [(term.columns[0], values)]);
+            term.values(&batch, Mode::Probe).map(|results| results.flatten())
+        };
+        let (results, of_null) = (evaluate(entries.clone())?, evaluate(Vector::null(1))?);
+        let keeps_nulls = of_null.get(0) == Scalar::Null;
+        let results = if keeps_nulls { results } else { Vector::concat(&[results, of_null]) };
+        Some(Self { results: Dictionary::new(results), keeps_nulls, truth: None })
+    }
+
+    /// Each row's position in `results`, and the rows that are NULL whatever is there.
+    fn codes(&self, codes: &Rc<Vec<u32>>, input: &Vector) -> (Rc<Vec<u32>>, Option<Rc<Vec<bool>>>) {
+        if self.keeps_nulls {
+            (codes.clone(), input.nulls.clone())
+        } else {
+            (codes_with_null(codes, input, self.results.values.len - 1), None)
+        }
+    }
+
+    fn truth(&mut self) -> &(Truth, Outcomes) {
+        self.truth.get_or_insert_with(|| {
+            let truth = Truth::of(&self.results.values);
+            let (trues, nulls) =
+                (mask::count(&truth.is_true), truth.nulls.as_ref().map_or(0, |nulls| mask::count(nulls)));
+            let outcomes = Outcomes {
+                can_be_true: trues > 0,
+                can_be_false: trues + nulls < truth.is_true.len(),
+                can_be_null: nulls > 0,
+            };
+            (truth, outcomes)
+        })
+    }
+}
+
+impl Form for PerEntry {
+    fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        let input = &batch.columns[self.column()];
+        match &input.data {
+            Data::Dictionary { codes, dictionary } => {
+                let Some(all) = self.all_entries(dictionary, batch.len) else { return self.used_entries(batch, mode) };
+                let (codes, nulls) = all.codes(codes, input);
+                Some(Vector {
+                    len: batch.len,
+                    data: Data::Dictionary { codes, dictionary: all.results.clone() },
+                    nulls,
+                })
+            }
+            Data::Constant(_) | Data::Null if input.nulls.is_none() && batch.len > 0 => {
+                Some(self.inner.values_for(&[0], batch, mode)?.repeat(batch.len))
+            }
+            _ => self.inner.values(batch, mode),
+        }
+    }
+
+    fn truth(&mut self, batch: &Batch, mode: Mode) -> Option<Truth> {
+        let input = &batch.columns[self.column()];
+        let Data::Dictionary { codes, dictionary } = &input.data else { return self.inner.truth(batch, mode) };
+        let Some(all) = self.all_entries(dictionary, batch.len).filter(|all| all.results.values.len > 0) else {
+            let is_kernels = self.inner.cost < INTERPRETER_COST;
+            return if is_kernels {
+                self.inner.truth(batch, mode)
+            } else {
+                self.used_entries(batch, mode).map(|values| Truth::of(&values))
+            };
+        };
+        let (codes, nulls) = all.codes(codes, input);
+        let (entries, _) = all.truth();
+        let nulls = mask::union(nulls, entries.nulls.as_ref().map(|nulls| Rc::new(mask::look_up(nulls, &codes))));
+        Some(Truth::new(mask::look_up(&entries.is_true, &codes), nulls))
+    }
+
+    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
+        self.inner.extent(blocks)
+    }
+
+    fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
+        let by_bounds = self.inner.outcomes(blocks);
+        if !by_bounds.can_be_true || !by_bounds.can_be_false {
+            return by_bounds;
+        }
+        let mut by_entries = || {
+            let dictionary = blocks.dictionary(self.column())?;
+            let has_nulls = blocks.summary(self.column())?.nulls > 0;
+            // Parameters that no row has needed yet may fail.
+            let is_cheap = dictionary.values.len <= SMALL_DICTIONARY && !self.inner.can_fail;
+            let all = self.all_entries(&dictionary, if is_cheap { SMALL_DICTIONARY / ENTRIES_PER_ROW } else { 0 })?;
+            let outcomes = all.truth().1;
+            Some(Outcomes { can_be_null: outcomes.can_be_null || (has_nulls && all.keeps_nulls), ..outcomes })
+        };
+        by_entries().map_or(by_bounds, |by_entries| by_bounds.intersection(by_entries))
+    }
+}

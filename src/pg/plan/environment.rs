@@ -1,0 +1,204 @@
+//! What kernels need to know of PostgreSQL: built-in functions, encodings, collations, time zones and arrays.
+
+use std::cell::RefCell;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::rc::Rc;
+
+use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, ZoneRules};
+use ao_vector::{Scalar, Vector, VectorBuilder};
+use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
+
+use crate::pg::check_for_interrupts;
+use crate::pg::datum::ValueType;
+use crate::pg::function::{Function, Scratch};
+
+#[repr(C)]
+struct Builtin {
+    oid: Oid,
+    arguments: i16,
+    is_strict: bool,
+    returns_set: bool,
+    name: *const c_char,
+    address: *const c_void,
+}
+
+/// The start of `pg_locale_struct`.
+#[cfg(feature = "pg18")]
+#[repr(C)]
+struct Locale {
+    provider: c_char,
+    is_deterministic: bool,
+    collate_is_c: bool,
+    ctype_is_c: bool,
+}
+
+// pgrx has no bindings for these.
+unsafe extern "C-unwind" {
+    static fmgr_builtins: [Builtin; 0];
+    static fmgr_builtin_oid_index: [u16; 0];
+    static fmgr_last_builtin_oid: Oid;
+    #[cfg(not(feature = "pg18"))]
+    fn lc_collate_is_c(collation: Oid) -> bool;
+    #[cfg(not(feature = "pg18"))]
+    fn lc_ctype_is_c(collation: Oid) -> bool;
+    #[cfg(feature = "pg18")]
+    fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
+}
+
+/// The name of the C function that the executor calls for a strict built-in function.
+pub fn builtin_name(function: Oid) -> Option<&'static str> {
+    // SAFETY: the index has an entry for each OID up to the last, which is a position in the table or the largest u16.
+    unsafe {
+        let oid = Some(function.to_u32()).filter(|&oid| oid <= fmgr_last_builtin_oid.to_u32())?;
+        let index = (&raw const fmgr_builtin_oid_index).cast::<u16>().add(oid as usize).read();
+        let builtin = (index != u16::MAX).then(|| &*(&raw const fmgr_builtins).cast::<Builtin>().add(index.into()))?;
+        CStr::from_ptr(builtin.name).to_str().ok().filter(|_| builtin.is_strict)
+    }
+}
+
+/// The collation of a call, which may be none. What it hands out lasts as long as the current memory context.
+#[derive(Clone, Copy)]
+pub struct Collation(pub Oid);
+
+impl Collation {
+    /// Whether its order, and whether its character classes, are those of the C locale.
+    fn is_c(self) -> (bool, bool) {
+        // SAFETY: catalog lookups of a collation that exists.
+        unsafe {
+            match self.0 {
+                Oid::INVALID => (false, false),
+                #[cfg(not(feature = "pg18"))]
+                collation => pg_guard_ffi_boundary(|| (lc_collate_is_c(collation), lc_ctype_is_c(collation))),
+                #[cfg(feature = "pg18")]
+                collation => {
+                    let locale = &*pg_guard_ffi_boundary(|| pg_newlocale_from_collation(collation));
+                    (locale.collate_is_c, locale.ctype_is_c)
+                }
+            }
+        }
+    }
+}
+
+impl Environment for Collation {
+    fn encoding(&self) -> Encoding {
+        // SAFETY: both only read the database's setting.
+        match unsafe { (pg_sys::GetDatabaseEncoding(), pg_sys::pg_database_encoding_max_length()) } {
+            (_, 1) => Encoding::SingleByte,
+            (encoding, _) if encoding == pg_sys::pg_enc::PG_UTF8 as i32 => Encoding::Utf8,
+            _ => Encoding::Other,
+        }
+    }
+
+    fn equates_bytewise(&self) -> bool {
+        // SAFETY: a catalog lookup. With no collation, PostgreSQL's own function raises the error.
+        self.0 != Oid::INVALID && unsafe { pg_sys::get_collation_isdeterministic(self.0) }
+    }
+
+    fn orders_bytewise(&self) -> bool {
+        self.is_c().0
+    }
+
+    fn case_rules(&self) -> CaseRules {
+        if self.is_c().1 {
+            return CaseRules::Ascii;
+        }
+        let [lower, upper] =
+            [pg_sys::F_LOWER_TEXT, pg_sys::F_UPPER_TEXT].map(|oid| Function::new(oid.into(), 1, self.0));
+        let scratch = RefCell::new(Scratch::new());
+        CaseRules::Locale(Rc::new(move |case, text, out| {
+            check_for_interrupts();
+            scratch.borrow_mut().run(|arena| {
+                let function = if matches!(case, Case::Lower) { lower } else { upper };
+                // SAFETY: both functions take and return text.
+                unsafe {
+                    let result = function.call([ValueType::Varlena.datum(Scalar::Bytes(text), arena)]);
+                    out.extend_from_slice(pgrx::varlena::varlena_to_byte_slice(result.value.cast_mut_ptr()));
+                }
+            });
+        }))
+    }
+
+    fn zone_rules(&self) -> Rc<dyn ZoneRules> {
+        Rc::new(TimeZone(None))
+    }
+}
+
+/// A zone, or whichever the session has. PostgreSQL never frees one.
+struct TimeZone(Option<*const pg_sys::pg_tz>);
+
+impl TimeZone {
+    fn raw(&self) -> *const pg_sys::pg_tz {
+        // SAFETY: it only reads the setting.
+        self.0.unwrap_or(unsafe { pg_sys::session_timezone })
+    }
+}
+
+impl ZoneRules for TimeZone {
+    fn identity(&self) -> usize {
+        self.raw().addr()
+    }
+
+    fn period(&self, time: i64) -> Option<Period> {
+        let (mut offset, mut next_offset, mut is_dst, mut next_is_dst, mut end) = (0, 0, 0, 0, 0);
+        // SAFETY: it fills five variables.
+        let found = unsafe {
+            pg_sys::pg_next_dst_boundary(
+                &time,
+                &mut offset,
+                &mut is_dst,
+                &mut end,
+                &mut next_offset,
+                &mut next_is_dst,
+                self.raw(),
+            )
+        };
+        (found >= 0).then_some(Period { offset, end: (found > 0).then_some(end) })
+    }
+
+    fn named(&self, name: &[u8]) -> Option<Rc<dyn ZoneRules>> {
+        // PostgreSQL tries abbreviations first, and none has a slash.
+        let name = CString::new(name).ok().filter(|_| name.contains(&b'/') || name.eq_ignore_ascii_case(b"utc"))?;
+        // SAFETY: it returns null for a name that it does not know.
+        let zone = unsafe { pg_sys::pg_tzset(name.as_ptr()) };
+        (!zone.is_null()).then(|| Rc::new(Self(Some(zone))) as _)
+    }
+}
+
+/// Takes arrays apart. It lasts as long as the current memory context.
+pub struct ArrayReader(Scratch);
+
+impl ArrayReader {
+    pub fn new() -> Self {
+        Self(Scratch::new())
+    }
+
+    /// `array` is a value of an array type.
+    pub fn elements(&mut self, array: &[u8]) -> Vector {
+        self.0.run(|arena| {
+            let array = ValueType::Varlena.datum(Scalar::Bytes(array), arena).value.cast_mut_ptr::<pg_sys::ArrayType>();
+            let (mut len, mut by_value, mut alignment) = (0, false, 0);
+            let (mut values, mut nulls, mut count) = (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+            // SAFETY: the array names the type of its elements, and `count` of them are returned.
+            unsafe {
+                let element = (*array).elemtype;
+                pg_sys::get_typlenbyvalalign(element, &mut len, &mut by_value, &mut alignment);
+                pg_sys::deconstruct_array(
+                    array,
+                    element,
+                    len.into(),
+                    by_value,
+                    alignment,
+                    &mut values,
+                    &mut nulls,
+                    &mut count,
+                );
+                let value_type = ValueType::new(element, len, by_value);
+                let mut elements = VectorBuilder::new(value_type.kind());
+                for index in 0..count as usize {
+                    value_type.push(values.add(index).read(), nulls.add(index).read(), &mut elements);
+                }
+                elements.finish()
+            }
+        })
+    }
+}
