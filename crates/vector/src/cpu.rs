@@ -12,10 +12,16 @@ macro_rules! kernel {
     )+) => {$(
         $(#[$meta])*
         $vis fn $name $(<$($generic: $bound),+>)? ($($arg: $type),*) $(-> $result)? {
+            // The body has no target features of its own. Its closures would inherit them, and could then not be
+            // inlined into the standard library's iterators.
+            #[inline(always)]
+            fn body $(<$($generic: $bound),+>)? ($($arg: $type),*) $(-> $result)? $body
             #[cfg(target_arch = "x86_64")]
             {
                 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-                fn wide $(<$($generic: $bound),+>)? ($($arg: $type),*) $(-> $result)? $body
+                fn wide $(<$($generic: $bound),+>)? ($($arg: $type),*) $(-> $result)? {
+                    body($($arg),*)
+                }
                 if is_x86_feature_detected!("avx2")
                     && is_x86_feature_detected!("bmi1")
                     && is_x86_feature_detected!("bmi2")
@@ -26,7 +32,7 @@ macro_rules! kernel {
                     return unsafe { wide($($arg),*) };
                 }
             }
-            $body
+            body($($arg),*)
         }
     )+};
 }
