@@ -16,7 +16,7 @@ const TRIAL_BYTES: usize = 16 << 10;
 
 /// All of a string of up to sixteen bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C, packed(4))]
+
 struct Key {
     head: Head,
     len: u32,
@@ -78,10 +78,12 @@ impl DictionaryWriter {
         let text = texts.get(row);
         let key = Key { head: texts.head(row), len: text.len() as u32 };
         let hash = hash(&self.hasher, key, text);
-        let is_same = |&code: &u16| {
-            self.keys[usize::from(code)] == key && (key.len <= 16 || self.entries.get(code.into()) == text)
-        };
-        self.codes.find(hash, is_same).copied().or_else(|| self.insert(hash, key, text))
+        for &code in self.codes.iter_hash(hash) {
+            if self.keys[usize::from(code)] == key && (key.len <= 16 || self.entries.get(code.into()) == text) {
+                return Some(code);
+            }
+        }
+        self.insert(hash, key, text)
     }
 
     #[inline(never)]

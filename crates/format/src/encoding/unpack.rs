@@ -79,89 +79,92 @@ fn unpack_portably<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usi
 mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::cast;
-
     use super::{Frame, Lane, SPARE_LANES};
 
     /// Declines fields that are too wide for the lanes or for the multiplier.
     #[target_feature(enable = "avx2")]
     pub fn unpack<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usize) -> Option<Vec<T>> {
-        let factor = frame.factor;
-        Some(match (size_of::<T>(), factor, frame.width) {
-            (8, 1, _) => groups::<T, 2, false>(bytes, phase, frame, count),
-            (8, ..=0xffff_ffff, ..=32) => groups::<T, 2, true>(bytes, phase, frame, count),
-            (4, 1, ..=25) => groups::<T, 1, false>(bytes, phase, frame, count),
-            (4, _, ..=25) => groups::<T, 1, true>(bytes, phase, frame, count),
+        let unpack_groups = match (size_of::<T>(), frame.factor, frame.width) {
+            (8, 1, _) => groups::<2, false>,
+            (8, ..=0xffff_ffff, ..=32) => groups::<2, true>,
+            (4, 1, ..=25) => groups::<1, false>,
+            (4, _, ..=25) => groups::<1, true>,
             _ => return None,
-        })
-    }
-
-    /// Where the lanes of one vector come from.
-    #[derive(Clone, Copy)]
-    struct Gather {
-        /// The byte of the group at which each half of the vector is loaded.
-        halves: [usize; 2],
-        shuffle: __m256i,
-        shifts: __m256i,
-    }
-
-    impl Gather {
-        #[inline(always)]
-        fn new<T: Lane>(first_bit: usize, width: usize) -> Self {
-            let lanes = 32 / size_of::<T>();
-            let bit = |lane: usize| first_bit + lane * width;
-            let halves = [bit(0) / 8, bit(lanes / 2) / 8];
-            let (mut shuffle, mut shifts) = ([0u8; 32], [0u8; 32]);
-            for lane in 0..lanes {
-                let byte = (bit(lane) / 8 - halves[lane / (lanes / 2)]) as i64;
-                shuffle[lane * size_of::<T>()..][..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&T::narrow(
-                    0x0706_0504_0302_0100 + byte * 0x0101_0101_0101_0101,
-                )));
-                shifts[lane * size_of::<T>()] = (bit(lane) % 8) as u8;
+        };
+        let mut values = Vec::<T>::with_capacity(count + SPARE_LANES);
+        let out = values.as_mut_ptr();
+        // A store that straddles cache lines takes twice as long, so all but the first group start at aligned places.
+        let skipped = match out.align_offset(32) {
+            lanes @ 1..8 if count >= 64 => lanes,
+            _ => 0,
+        };
+        let bit = phase + frame.bits(skipped);
+        // SAFETY: the lanes have the size that the function is for, and the spare ones hold the rest of the last group.
+        unsafe {
+            if skipped > 0 {
+                unpack_groups(bytes, phase, frame, 1, out.cast());
             }
-            Self { halves, shuffle: cast(shuffle), shifts: cast(shifts) }
+            unpack_groups(&bytes[bit / 8..], bit % 8, frame, (count - skipped).div_ceil(8), out.add(skipped).cast());
+            values.set_len(count);
         }
+        Some(values)
     }
 
-    /// `VECTORS` hold the eight values of a group.
+    /// # Safety
+    /// `out` has room for `VECTORS` vectors for each group. They hold its eight values.
     #[target_feature(enable = "avx2")]
-    fn groups<T: Lane, const VECTORS: usize, const SCALED: bool>(
+    unsafe fn groups<const VECTORS: usize, const SCALED: bool>(
         bytes: &[u8],
         phase: usize,
         frame: Frame,
-        count: usize,
-    ) -> Vec<T> {
+        groups: usize,
+        out: *mut __m256i,
+    ) {
         let width = usize::from(frame.width);
-        let groups = count.div_ceil(8);
-        assert!(size_of::<T>() == 4 * VECTORS && phase < 8 && bytes.len() >= groups * width + 16);
-        let gathers = [Gather::new::<T>(phase, width), Gather::new::<T>(phase + 4 * width, width)];
+        assert!(phase < 8 && bytes.len() >= groups * width + 16);
         let splat = |value: i64| if VECTORS == 2 { _mm256_set1_epi64x(value) } else { _mm256_set1_epi32(value as i32) };
         let (mask, base, factor) =
             (splat((u64::MAX >> (64 - width)) as i64), splat(frame.base), splat(frame.factor as i64));
-        let mut values = Vec::<T>::with_capacity(count + SPARE_LANES);
-        let out = values.as_mut_ptr().cast::<__m256i>();
+
+        // Each half of a vector is loaded on its own, from the byte in which its first field starts.
+        let half_bits = width * 4 / VECTORS;
+        let (lane_in_half, first_byte_of_lane, byte_in_lane) = match VECTORS {
+            2 => (_mm256_setr_epi64x(0, 1, 0, 1), _mm_set_epi64x(0x0808_0808_0808_0808, 0), 0x0706_0504_0302_0100),
+            _ => (
+                _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3),
+                _mm_setr_epi32(0, 0x0404_0404, 0x0808_0808, 0x0c0c_0c0c),
+                0x0302_0100,
+            ),
+        };
+        let mut plans = [([0; 2], mask, mask); VECTORS];
+        for (vector, (halves, shuffle, shifts)) in plans.iter_mut().enumerate() {
+            let (low, high) = (phase + 2 * vector * half_bits, phase + (2 * vector + 1) * half_bits);
+            let phases = _mm256_blend_epi32::<0xf0>(splat(low as i64 % 8), splat(high as i64 % 8));
+            let bits = _mm256_add_epi32(_mm256_mullo_epi32(lane_in_half, splat(width as i64)), phases);
+            let starts =
+                _mm256_shuffle_epi8(_mm256_srli_epi32::<3>(bits), _mm256_broadcastsi128_si256(first_byte_of_lane));
+            (*halves, *shifts) = ([low / 8, high / 8], _mm256_and_si256(bits, splat(7)));
+            *shuffle = _mm256_add_epi8(starts, splat(byte_in_lane));
+        }
         for group in 0..groups {
-            for (vector, gather) in gathers[..VECTORS].iter().enumerate() {
+            for (vector, &([low, high], shuffle, shifts)) in plans.iter().enumerate() {
                 // SAFETY: each half starts within its group or right after it, and 16 bytes follow the last group.
                 let loaded = unsafe {
-                    let [low, high] = gather.halves.map(|half| bytes.as_ptr().add(group * width + half).cast());
-                    _mm256_loadu2_m128i(high, low)
+                    let start = bytes.as_ptr().add(group * width);
+                    _mm256_loadu2_m128i(start.add(high).cast(), start.add(low).cast())
                 };
-                let lanes = _mm256_shuffle_epi8(loaded, gather.shuffle);
+                let lanes = _mm256_shuffle_epi8(loaded, shuffle);
                 let lanes = if VECTORS == 2 {
-                    let fields = _mm256_and_si256(_mm256_srlv_epi64(lanes, gather.shifts), mask);
+                    let fields = _mm256_and_si256(_mm256_srlv_epi64(lanes, shifts), mask);
                     _mm256_add_epi64(if SCALED { _mm256_mul_epu32(fields, factor) } else { fields }, base)
                 } else {
-                    let fields = _mm256_and_si256(_mm256_srlv_epi32(lanes, gather.shifts), mask);
+                    let fields = _mm256_and_si256(_mm256_srlv_epi32(lanes, shifts), mask);
                     _mm256_add_epi32(if SCALED { _mm256_mullo_epi32(fields, factor) } else { fields }, base)
                 };
-                // SAFETY: the spare lanes hold the rest of the last group.
+                // SAFETY: the caller promises the room.
                 unsafe { out.add(group * VECTORS + vector).write_unaligned(lanes) };
             }
         }
-        // SAFETY: the groups cover `count` values.
-        unsafe { values.set_len(count) };
-        values
     }
 }
 
@@ -171,18 +174,18 @@ mod tests {
 
     #[test]
     fn vector_instructions_agree_with_the_plain_loop() {
-        let bytes: Vec<u8> = (0..500u32).map(|i| (i.wrapping_mul(2_654_435_761) >> 21) as u8).collect();
+        let bytes: Vec<u8> = (0..900u32).map(|i| (i.wrapping_mul(2_654_435_761) >> 21) as u8).collect();
         for width in (1..=56).chain([64]) {
             for phase in 0..if width == 64 { 1 } else { 8 } {
                 for factor in [1, 100, 1 << 40] {
                     let frame = Frame { base: -7, factor, width };
                     assert_eq!(
-                        unpack::<i64>(&bytes, phase, frame, 43),
-                        unpack_portably::<i64>(&bytes, phase, frame, 43)
+                        unpack::<i64>(&bytes, phase, frame, 83),
+                        unpack_portably::<i64>(&bytes, phase, frame, 83)
                     );
                     assert_eq!(
-                        unpack::<u32>(&bytes, phase, frame, 43),
-                        unpack_portably::<u32>(&bytes, phase, frame, 43)
+                        unpack::<u32>(&bytes, phase, frame, 83),
+                        unpack_portably::<u32>(&bytes, phase, frame, 83)
                     );
                 }
             }
