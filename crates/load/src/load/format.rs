@@ -1,0 +1,153 @@
+//! Turns a piece into COPY data.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::layout::{Cell, Layout, Rows};
+use crate::parse::{COPY_NULL, escape_copy_text};
+
+const BINARY_NULL: [u8; 4] = (-1i32).to_be_bytes();
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wire {
+    Binary,
+    Text,
+}
+
+impl Wire {
+    pub fn option(self) -> &'static str {
+        if self == Self::Binary { " (FORMAT binary)" } else { "" }
+    }
+
+    /// The signature, no flags and no header extension.
+    pub fn header(self) -> &'static [u8] {
+        if self == Self::Binary { b"PGCOPY\n\xFF\r\n\0\0\0\0\0\0\0\0\0" } else { b"" }
+    }
+
+    pub fn trailer(self) -> &'static [u8] {
+        if self == Self::Binary { b"\xFF\xFF" } else { b"" }
+    }
+}
+
+/// The rows of one piece that are known to be bad, by line, with the reasons.
+pub type Verdicts = BTreeMap<u64, String>;
+
+pub struct Reject {
+    pub line: u64,
+    pub reason: String,
+    /// The row as it was read.
+    pub text: Vec<u8>,
+}
+
+/// What became of one piece's lines.
+#[derive(Default)]
+pub struct Outcome {
+    pub loaded: u64,
+    pub first_loaded_line: Option<u64>,
+    pub skipped: u64,
+    pub rejects: Vec<Reject>,
+}
+
+impl Outcome {
+    pub fn memory(&self) -> usize {
+        self.rejects.iter().map(|reject| size_of::<Reject>() + reject.reason.len() + reject.text.len()).sum()
+    }
+}
+
+/// Where a row is in the piece and in the COPY data.
+pub struct Place {
+    pub line: u64,
+    pub text: Range<usize>,
+    pub data: Range<usize>,
+}
+
+pub struct Formatted {
+    pub data: Vec<u8>,
+    pub outcome: Outcome,
+}
+
+enum Stop {
+    Bad(String),
+    /// Binary COPY cannot carry the value, or not for certain.
+    Doubtful,
+}
+
+/// Calls `placed` for each row in the data. Gives `None` if a value keeps the piece from being sent in binary.
+pub fn format(
+    layout: &Layout,
+    bytes: &[u8],
+    first_line: u64,
+    wire: Wire,
+    verdicts: &Verdicts,
+    mut placed: impl FnMut(Place),
+) -> Option<Formatted> {
+    let mut data = Vec::with_capacity(bytes.len() * 3 / 2);
+    let mut outcome = Outcome::default();
+    let mut verdicts = verdicts.iter().peekable();
+    let mut rows = layout.rows(bytes, first_line);
+    while let Some(row) = rows.next_row() {
+        let start = data.len();
+        let verdict = verdicts.next_if(|&(&line, _)| line == row.line).map(|(_, reason)| reason.clone());
+        let written = match (row.problem.or(verdict), wire) {
+            (Some(reason), _) => Err(Stop::Bad(reason)),
+            (None, Wire::Binary) => write_binary(layout, &mut rows, &mut data),
+            (None, Wire::Text) => write_text(layout, &mut rows, &mut data),
+        };
+        match written {
+            Ok(()) => {
+                outcome.loaded += 1;
+                outcome.first_loaded_line.get_or_insert(row.line);
+                placed(Place { line: row.line, text: row.span, data: start..data.len() });
+            }
+            Err(Stop::Bad(reason)) => {
+                data.truncate(start);
+                outcome.rejects.push(Reject { line: row.line, reason, text: bytes[row.span].to_vec() });
+            }
+            Err(Stop::Doubtful) => return None,
+        }
+    }
+    outcome.skipped = rows.skipped;
+    Some(Formatted { data, outcome })
+}
+
+#[inline]
+fn write_binary(layout: &Layout, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {
+    out.extend_from_slice(&(layout.targets.len() as u16).to_be_bytes());
+    for target in &layout.targets {
+        match rows.cell(target).map_err(Stop::Bad)? {
+            Cell::Null => out.extend_from_slice(&BINARY_NULL),
+            Cell::Text(text) => target.kind.write_binary(text, out).ok_or(Stop::Doubtful)?,
+            Cell::Escaped(_) => return Err(Stop::Doubtful),
+        }
+    }
+    Ok(())
+}
+
+fn write_text(layout: &Layout, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {
+    for (index, target) in layout.targets.iter().enumerate() {
+        out.extend((index > 0).then_some(b'\t'));
+        match rows.cell(target).map_err(Stop::Bad)? {
+            Cell::Null => out.extend_from_slice(COPY_NULL),
+            Cell::Text(text) => escape_copy_text(text, out),
+            Cell::Escaped(text) => write_escaped(text, out),
+        }
+    }
+    out.push(b'\n');
+    Ok(())
+}
+
+/// Passes COPY text on. Only what would end the field, the row or the COPY itself is spelled another way.
+fn write_escaped(text: &[u8], out: &mut Vec<u8>) {
+    let mut bytes = text.iter();
+    while let Some(byte) = bytes.next() {
+        match (byte, bytes.as_slice().first()) {
+            (b'\\', Some(b'.' | b'\t' | b'\n' | b'\r')) => {}
+            (b'\\', Some(&escaped)) => {
+                out.extend([b'\\', escaped]);
+                bytes.next();
+            }
+            (b'\t' | b'\n' | b'\r', _) => escape_copy_text(&[*byte], out),
+            _ => out.push(*byte),
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! Sends batches to the server, and gets their good rows in when it refuses some.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use anyhow::{Result, ensure};
+use parking_lot::{Mutex, RwLock};
+
+use super::format::{Formatted, Outcome, Verdicts, Wire, format};
+use super::ledger::Ledger;
+use super::screen::{FOREIGN_KEY_VIOLATION, Screen, UNIQUE_VIOLATION, screens_of};
+use super::sift::sift;
+use super::survey::{Caution, survey};
+use super::{Commit, Piece, TableLoad};
+use crate::db::{Connection, Failure, ServerError, quote_identifier};
+use crate::job::Job;
+use crate::layout::Layout;
+use crate::report::Report;
+
+/// For the rejected rows and the keys of all the batches in flight. A batch that needs more is split.
+const WORKING_MEMORY: usize = 64 << 20;
+/// Deadlocks with other sessions after which a batch gives up.
+const MAX_DEADLOCKS: u32 = 5;
+/// How fast the pieces in a statement grow after a success, and shrink after a failure that names no row.
+const SPAN_FACTOR: usize = 4;
+
+/// What the writers of one table share.
+pub struct Writers<'a> {
+    load: &'a TableLoad,
+    job: &'a Job,
+    report: &'a Report,
+    commit: Commit<'a>,
+    failure: &'a Failure,
+    ledger: Ledger<'a>,
+    caution: Mutex<Caution>,
+    /// All the table's screens, once one has been wanted.
+    screens: Mutex<Option<Vec<Arc<Screen>>>>,
+    /// Set once batches have got in each other's way. From then on each transaction holds `turn` alone.
+    takes_turns: AtomicBool,
+    turn: RwLock<()>,
+}
+
+/// How one transaction ended.
+enum Attempt {
+    /// This many pieces are dealt with.
+    Done(usize),
+    /// Nothing was sent, and the caution has changed.
+    Again,
+    /// The server refused a row of `pieces`.
+    Refused { error: ServerError, pieces: Range<usize>, caution: Caution },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    OneCopy,
+    Sift,
+}
+
+impl<'a> Writers<'a> {
+    pub fn new(
+        load: &'a TableLoad,
+        job: &'a Job,
+        report: &'a Report,
+        commit: Commit<'a>,
+        failure: &'a Failure,
+    ) -> Self {
+        let mut targets = load.sources.iter().flat_map(|source| &source.layout.targets);
+        let caution = Caution {
+            wire: if targets.all(|target| target.kind.has_binary_form()) { Wire::Binary } else { Wire::Text },
+            asks_about_doubts: false,
+            // Rows that refer to each other must go in one statement, which a doubt would end.
+            asks_about_all: job.dry_run || load.table.refers_to_itself(),
+            screens: Vec::new(),
+        };
+        let ledger = Ledger::new(load, job, report, commit);
+        let (screens, takes_turns, turn) = Default::default();
+        Self { load, job, report, commit, failure, ledger, caution: Mutex::new(caution), screens, takes_turns, turn }
+    }
+
+    fn layout(&self, piece: &Piece) -> &'a Layout {
+        &self.load.sources[piece.source].layout
+    }
+
+    fn memory_limit(&self) -> usize {
+        if self.load.table.refers_to_itself() { usize::MAX } else { WORKING_MEMORY / self.job.jobs }
+    }
+
+    pub fn write(&self, connection: &mut Connection, batch: &[Piece]) -> Result<()> {
+        if self.job.dry_run {
+            let load = &self.load.load;
+            let applies = |code: &str| {
+                !(load.truncate && code == UNIQUE_VIOLATION || load.disable_triggers && code == FOREIGN_KEY_VIOLATION)
+            };
+            self.add_screens(connection, applies)?;
+        }
+        let mut runs = batch.chunk_by(|one, other| self.layout(one).fills_same_columns(self.layout(other)));
+        runs.try_for_each(|pieces| self.write_alike(connection, pieces))
+    }
+
+    /// Tries all the pieces in one COPY. After a refusal it learns what to look for, or else narrows down the piece.
+    fn write_alike(&self, connection: &mut Connection, mut pieces: &[Piece]) -> Result<()> {
+        let (mut span, mut method, mut deadlocks) = (pieces.len(), Method::OneCopy, 0);
+        while !pieces.is_empty() {
+            match self.transaction(connection, &pieces[..span.min(pieces.len())], method) {
+                Ok(Attempt::Done(count)) => {
+                    pieces = &pieces[count..];
+                    span = if method == Method::Sift { 1 } else { span.saturating_mul(SPAN_FACTOR) };
+                    (method, deadlocks) = (Method::OneCopy, 0);
+                }
+                Ok(Attempt::Again) => {}
+                Ok(Attempt::Refused { error, caution, .. }) if self.learn(connection, &error, &caution)? => {}
+                Ok(Attempt::Refused { pieces: suspects, .. }) if suspects == (0..1) => {
+                    (span, method) = (1, Method::Sift)
+                }
+                Ok(Attempt::Refused { pieces: suspects, .. }) if suspects.start > 0 => span = suspects.start,
+                Ok(Attempt::Refused { pieces: suspects, .. }) => span = suspects.len().div_ceil(SPAN_FACTOR),
+                Err(error)
+                    if error.downcast_ref().is_some_and(ServerError::is_deadlock) && deadlocks < MAX_DEADLOCKS =>
+                {
+                    deadlocks += 1;
+                    self.takes_turns.store(true, Ordering::Relaxed);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the caution is now greater than that under which the server refused a row.
+    fn learn(&self, connection: &mut Connection, error: &ServerError, before: &Caution) -> Result<bool> {
+        if error.is_about_a_value() {
+            self.caution.lock().asks_about_all = true;
+            return Ok(!before.asks_about_all);
+        }
+        if before.screens.iter().any(|screen| screen.code == error.code) {
+            // Screens cannot see the keys of other batches in flight.
+            return Ok(error.code == UNIQUE_VIOLATION && !self.takes_turns.swap(true, Ordering::Relaxed));
+        }
+        self.add_screens(connection, |code| code == error.code)
+    }
+
+    fn add_screens(&self, connection: &mut Connection, is_wanted: impl Fn(&str) -> bool) -> Result<bool> {
+        let mut known = self.screens.lock();
+        let screens = match &mut *known {
+            Some(screens) => screens,
+            None => known.insert(screens_of(connection, &self.load.table)?.into_iter().map(Arc::new).collect()),
+        };
+        let active = &mut self.caution.lock().screens;
+        let was_active = |code: &str| active.iter().any(|screen| screen.code == code);
+        *active = screens
+            .iter()
+            .filter(|screen| is_wanted(&screen.code) || was_active(&screen.code))
+            .map(Arc::clone)
+            .collect();
+        Ok(screens.iter().any(|screen| is_wanted(&screen.code)))
+    }
+
+    fn transaction(&self, connection: &mut Connection, pieces: &[Piece], method: Method) -> Result<Attempt> {
+        let takes_turns = self.takes_turns.load(Ordering::Relaxed);
+        let _turn = (takes_turns.then(|| self.turn.write()), (!takes_turns).then(|| self.turn.read()));
+        ensure!(!self.failure.happened(), "stopped");
+        let (begin, commit, undo) = match self.commit {
+            Commit::EachBatch(_) => ("BEGIN ISOLATION LEVEL READ COMMITTED", "COMMIT", "ROLLBACK"),
+            Commit::ByCaller => ("SAVEPOINT batch", "RELEASE batch", "ROLLBACK TO batch; RELEASE batch"),
+        };
+        let (mut begin, mut commit) = (begin.to_owned(), commit.to_owned());
+        // Deferred constraints would otherwise fail at the commit, when it is too late to set rows aside.
+        begin += "; SET CONSTRAINTS ALL IMMEDIATE";
+        if self.load.load.disable_triggers {
+            begin += "; SET LOCAL session_replication_role = replica";
+            commit.insert_str(0, "SET LOCAL session_replication_role TO DEFAULT; ");
+        }
+        connection.execute(&begin)?;
+        let mut shown = 0;
+        let attempt = self.send(connection, pieces, method, &mut shown).and_then(|sent| match sent {
+            Ok(outcomes) => {
+                self.ledger.close(connection, pieces, &outcomes, &commit)?;
+                Ok(Attempt::Done(outcomes.len()))
+            }
+            Err(attempt) => Ok(attempt),
+        });
+        if !matches!(attempt, Ok(Attempt::Done(_))) {
+            self.report.advance(-(shown as i64));
+            let undone = connection.execute(undo);
+            return attempt.and_then(|attempt| Ok(undone.map(|()| attempt)?));
+        }
+        attempt
+    }
+
+    /// Gives the outcomes of the first pieces, or why there are none. `shown` counts what the progress bar was told.
+    fn send(
+        &self,
+        connection: &mut Connection,
+        pieces: &[Piece],
+        method: Method,
+        shown: &mut u64,
+    ) -> Result<Result<Vec<Outcome>, Attempt>> {
+        let (table, layout) = (&self.load.table, self.layout(&pieces[0]));
+        let columns: Vec<_> = layout.targets.iter().map(|target| quote_identifier(&target.name)).collect();
+        let mut copy = format!("COPY {} ({}) FROM STDIN", table.name, columns.join(", "));
+        let mut show = |piece: &Piece| {
+            self.report.advance(piece.stored_bytes as i64);
+            *shown += piece.stored_bytes;
+        };
+        if method == Method::Sift {
+            let piece = &pieces[0];
+            let outcome = sift(connection, table, &copy, layout, piece.read(&mut Vec::new())?, piece.lines.start)?;
+            show(piece);
+            return Ok(Ok(vec![outcome]));
+        }
+
+        let caution = self.caution.lock().clone();
+        let survey = survey(connection, self.load, pieces, &caution, self.memory_limit())?;
+        if survey.prefers_text {
+            self.caution.lock().wire = Wire::Text;
+            return Ok(Err(Attempt::Again));
+        }
+        let mut outcomes = Vec::new();
+        if self.job.dry_run {
+            self.format_ahead(pieces, &survey.verdicts, Wire::Text, |piece, formatted| {
+                show(piece);
+                outcomes.push(formatted.outcome);
+                Ok(())
+            })?;
+            return Ok(Ok(outcomes));
+        }
+        copy.push_str(survey.wire.option());
+        connection.execute(&copy)?;
+        connection.copy_write(survey.wire.header())?;
+        let formatted = self.format_ahead(pieces, &survey.verdicts, survey.wire, |piece, formatted| {
+            connection.copy_write(&formatted.data)?;
+            show(piece);
+            outcomes.push(formatted.outcome);
+            Ok(())
+        });
+        let finished = connection.copy_write(survey.wire.trailer()).and_then(|()| connection.copy_finish());
+        formatted?;
+        match finished {
+            Ok(()) if outcomes.is_empty() => Ok(Err(Attempt::Again)),
+            Ok(()) => Ok(Ok(outcomes)),
+            Err(error) if error.blames_a_row(&table.bare_name) => {
+                let piece = error.copy_row(&table.bare_name).and_then(|row| piece_with_row(&outcomes, row as u64));
+                Ok(Err(Attempt::Refused {
+                    error,
+                    pieces: piece.map_or(0..outcomes.len(), |piece| piece..piece + 1),
+                    caution,
+                }))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Formats the pieces that have verdicts on another thread, a step ahead of `take`. It stops early at a doubtful
+    /// value, or when the rejected rows fill their share of memory.
+    fn format_ahead(
+        &self,
+        pieces: &[Piece],
+        verdicts: &[Verdicts],
+        wire: Wire,
+        mut take: impl FnMut(&Piece, Formatted) -> Result<()>,
+    ) -> Result<()> {
+        let (sender, receiver) = crossbeam_channel::bounded(0);
+        let formatter = move || {
+            let (mut buffer, mut memory) = (Vec::new(), 0);
+            for (piece, verdicts) in pieces.iter().zip(verdicts) {
+                ensure!(!self.failure.happened(), "stopped");
+                let bytes = piece.read(&mut buffer)?;
+                let Some(formatted) = format(self.layout(piece), bytes, piece.lines.start, wire, verdicts, drop) else {
+                    self.caution.lock().asks_about_doubts = true;
+                    break;
+                };
+                memory += formatted.outcome.memory();
+                if sender.send((piece, formatted)).is_err() || memory > self.memory_limit() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let formatter = scope.spawn(formatter);
+            receiver.into_iter().try_for_each(|(piece, formatted)| take(piece, formatted))?;
+            formatter.join().expect("the formatter does not panic")
+        })
+    }
+}
+
+fn piece_with_row(outcomes: &[Outcome], row: u64) -> Option<usize> {
+    let mut rows = 0;
+    outcomes.iter().position(|outcome| {
+        rows += outcome.loaded;
+        row < rows
+    })
+}

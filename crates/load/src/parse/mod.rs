@@ -1,0 +1,160 @@
+//! Splits text into records and fields. Nothing here knows about tables, and only `pieces` does I/O.
+
+mod copy_text;
+mod csv;
+mod fixed;
+mod marks;
+mod pieces;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub use copy_text::{COPY_END_MARKER, COPY_NULL, escape_copy_text};
+pub use csv::Quoting;
+pub use fixed::FixedField;
+use marks::Marks;
+pub use pieces::{PIECE_BYTES, Pieces};
+
+#[derive(Clone, Debug)]
+pub enum Syntax {
+    Csv(Quoting),
+    CopyText,
+    Fixed(Vec<FixedField>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub syntax: Syntax,
+    pub delimiter: u8,
+    /// `\n`, which a `\r` may precede, or `\r` alone.
+    pub newline: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Bare,
+    Quoted,
+    /// Quoted, with escapes that `Quoting::unescape` removes.
+    QuotedEscapes,
+    /// A COPY text field with a backslash in it, which only the server reads.
+    Backslashes,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub text: &'a [u8],
+    pub form: Form,
+}
+
+impl<'a> Field<'a> {
+    pub fn bare(text: &'a [u8]) -> Self {
+        Self { text, form: Form::Bare }
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.form == Form::Bare && self.text.trim_ascii().is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    /// The record as it was written, with its line end.
+    pub span: Range<usize>,
+    pub lines: u64,
+    /// Why the record could not be split. It is then a single line.
+    pub fault: Option<&'static str>,
+}
+
+/// The records of a byte string that starts at a record boundary.
+pub struct Records<'a> {
+    dialect: &'a Dialect,
+    bytes: &'a [u8],
+    /// Whether the end of `bytes` ends a record; otherwise more may follow.
+    complete: bool,
+    position: usize,
+    marks: Marks<'a>,
+    /// The fields of the record last returned.
+    pub fields: Vec<Field<'a>>,
+}
+
+impl Dialect {
+    pub fn records<'a>(&'a self, bytes: &'a [u8], complete: bool) -> Records<'a> {
+        let marks = Marks::new(bytes, self.delimiter, self.newline);
+        Records { dialect: self, bytes, complete, position: 0, marks, fields: Vec::new() }
+    }
+
+    /// The length of the longest prefix of `bytes` that holds whole records, when more bytes may follow.
+    pub fn boundary(&self, bytes: &[u8]) -> usize {
+        let after_last_line = |range: Range<usize>| {
+            memchr::memrchr(self.newline, &bytes[range.clone()]).map_or(range.start, |at| range.start + at + 1)
+        };
+        let joins_lines = match self.syntax {
+            Syntax::Csv(Quoting { quote: Some(quote), .. }) => quote,
+            Syntax::CopyText => b'\\',
+            _ => return after_last_line(0..bytes.len()),
+        };
+        // Lines without that byte are records, so only the others are parsed.
+        let mut records = self.records(bytes, false);
+        while let Some(offset) = memchr::memchr(joins_lines, &bytes[records.position..]) {
+            records.position = after_last_line(records.position..records.position + offset);
+            if records.next().is_none() {
+                return records.position;
+            }
+        }
+        after_last_line(records.position..bytes.len())
+    }
+
+    /// A field's value without its quoting. `scratch` holds it if it had escapes.
+    #[inline]
+    pub fn unquote<'a>(&self, field: Field<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        match (field.form, &self.syntax) {
+            (Form::QuotedEscapes, Syntax::Csv(quoting)) => quoting.unescape(field.text, scratch),
+            _ => field.text,
+        }
+    }
+}
+
+impl<'a> Records<'a> {
+    /// The bytes from `start` to a line's `end`, without the `\r` of a `\r\n`.
+    fn up_to_line_end(&self, start: usize, end: usize) -> &'a [u8] {
+        let text = &self.bytes[start..end];
+        text.strip_suffix(b"\r").unwrap_or(text)
+    }
+
+    /// Ends the current record at the line end at `end`, unless that is where incomplete bytes stop.
+    fn finish(&mut self, end: usize, lines: u64, fault: Option<&'static str>) -> Option<Record> {
+        if end == self.bytes.len() && !self.complete {
+            return None;
+        }
+        let span = self.position..self.bytes.len().min(end + 1);
+        self.position = span.end;
+        Some(Record { span, lines, fault })
+    }
+
+    fn end_of_line(&self) -> usize {
+        memchr::memchr(self.dialect.newline, &self.bytes[self.position..])
+            .map_or(self.bytes.len(), |offset| self.position + offset)
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = Record;
+
+    #[inline]
+    fn next(&mut self) -> Option<Record> {
+        if self.position == self.bytes.len() {
+            return None;
+        }
+        self.fields.clear();
+        match &self.dialect.syntax {
+            Syntax::Csv(quoting) => self.csv_record(*quoting),
+            Syntax::CopyText => self.copy_text_record(),
+            Syntax::Fixed(fields) => self.fixed_record(fields),
+        }
+    }
+}
+
+fn count_byte(byte: u8, bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(byte, bytes).count() as u64
+}

@@ -1,0 +1,134 @@
+//! Tables on another server. The SQL here is old enough for Greenplum, which descends from PostgreSQL 8.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Input, Origin, produced};
+use crate::cli::Format;
+use crate::db::{Connection, Login, NewColumn, Row, quote_identifier};
+
+/// Values are written so that they read back the same under any settings.
+const BEGIN: &str = "SET DateStyle = ISO; SET statement_timeout = 0; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+/// Settings that only newer servers have, or allow that value of, each with the version that brought it.
+const LATER_SETTINGS: [(i32, &str); 5] = [
+    (0, "SET extra_float_digits = 2"),
+    (80400, "SET IntervalStyle = iso_8601"),
+    (90000, "SET extra_float_digits = 3"),
+    // A reader could otherwise queue for ever behind DDL that waits for the snapshot's holder.
+    (90300, "SET lock_timeout = '1min'"),
+    (90600, "SET idle_in_transaction_session_timeout = 0"),
+];
+
+/// The tables that users made. Reading a parent reads its partitions and children too.
+const ALL_TABLES: &str = "
+    SELECT quote_ident(nspname) || '.' || quote_ident(relname)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND nspname !~ '^(pg_|gp_toolkit$|information_schema$)' AND relname !~ '^pg_aoload_'
+      AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid)
+      AND NOT EXISTS (SELECT 1 FROM pg_depend WHERE objid = c.oid AND deptype = 'e')
+    ORDER BY 1";
+
+const COLUMNS: &str = "
+    SELECT attname, format_type(atttypid, atttypmod), quote_ident(nspname) || '.' || quote_ident(relname),
+           current_database()
+    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum";
+
+/// Holds the snapshot from which all tables are read, for as long as it lives.
+pub struct SourceServer {
+    connection: Connection,
+    login: Login,
+    snapshot: Option<String>,
+}
+
+pub struct RemoteTable {
+    login: Login,
+    snapshot: Option<String>,
+    name: String,
+    pub columns: Vec<NewColumn>,
+}
+
+fn begin(login: &Login) -> Result<Connection> {
+    let mut connection = Connection::open(login).context("cannot connect to the source server")?;
+    let version = connection.server_version();
+    for (_, setting) in LATER_SETTINGS.iter().filter(|(since, _)| version >= *since) {
+        connection.execute(setting)?;
+    }
+    connection.execute(BEGIN)?;
+    Ok(connection)
+}
+
+impl SourceServer {
+    pub fn connect(uri: &str) -> Result<Self> {
+        let login = Login::default().with("dbname", Some(uri));
+        let mut connection = begin(&login)?;
+        // A savepoint cannot guard this, since a subtransaction cannot export a snapshot.
+        let snapshot = connection.query_one("SELECT pg_export_snapshot()", &[]).ok().map(|row| row.text(0).to_owned());
+        if snapshot.is_none() {
+            connection = begin(&login)?;
+        }
+        Ok(Self { connection, login, snapshot })
+    }
+
+    pub fn shares_snapshot(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// Whether `other` is connected to the same database, which is when the two see the same advisory locks.
+    pub fn is_also(&mut self, other: &mut Connection) -> Result<bool> {
+        let key =
+            other.query_one("SELECT key, pg_advisory_lock(key) FROM (SELECT (random() * 9e18)::int8 AS key) k", &[])?;
+        let probe = "SELECT pg_try_advisory_lock($1::int8)";
+        let probe = self.connection.try_or_undo(|connection| connection.query_one(probe, &[&key.text(0)]))?;
+        Ok(probe.is_some_and(|locked| !locked.flag(0)))
+    }
+
+    pub fn table_names(&mut self) -> Result<Vec<String>> {
+        Ok(self.connection.query(ALL_TABLES, &[])?.iter().map(|row| row.text(0).to_owned()).collect())
+    }
+
+    pub fn input(&mut self, name: &str) -> Result<Input> {
+        let rows = self.connection.query(COLUMNS, &[&name]).context("on the source server")?;
+        ensure!(!rows.is_empty(), "table {name} on the source server has no columns");
+        let name = rows[0].text(2).to_owned();
+        // Reading takes a lock, which keeps the table from being truncated or altered before its turn.
+        self.connection.execute(&format!("SELECT 1 FROM {name} LIMIT 0")).context("on the source server")?;
+        let column = |row: &Row| NewColumn { name: row.text(0).to_owned(), sql_type: row.text(1).to_owned() };
+        let columns = rows.iter().map(column).collect();
+        let table =
+            RemoteTable { login: self.login.clone(), snapshot: self.snapshot.clone(), name: name.clone(), columns };
+        Ok(Input {
+            location: format!("{}:{name}", rows[0].text(3)),
+            name,
+            format: Format::Text,
+            origin: Origin::Server(table),
+        })
+    }
+}
+
+impl RemoteTable {
+    /// Connects when the first row is asked for.
+    pub fn rows(&self) -> Box<dyn Read + '_> {
+        let mut connection = None;
+        produced(move |out| {
+            let connection = match &mut connection {
+                Some(connection) => connection,
+                None => connection.insert(self.start_copy()?),
+            };
+            Ok(connection.copy_read(out)?)
+        })
+    }
+
+    fn start_copy(&self) -> Result<Connection> {
+        let mut connection = begin(&self.login)?;
+        if let Some(snapshot) = &self.snapshot {
+            ensure!(snapshot.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'), "odd snapshot name");
+            connection.execute(&format!("SET TRANSACTION SNAPSHOT '{snapshot}'"))?;
+        }
+        let columns: Vec<_> = self.columns.iter().map(|column| quote_identifier(&column.name)).collect();
+        connection.execute(&format!("COPY (SELECT {} FROM {}) TO STDOUT", columns.join(", "), self.name))?;
+        Ok(connection)
+    }
+}
