@@ -21,6 +21,8 @@ const ROW_BY_ROW: f64 = 0.4;
 /// What making one group costs, and what sending one to another process does, in operators on batches.
 const GROUP_OPERATORS: f64 = 8.0;
 const EXCHANGE_OPERATORS: f64 = 8.0;
+/// PostgreSQL charges nothing for sorting a `DISTINCT` argument, so the true price would lose to that slower plan.
+const DISTINCT_OPERATORS: f64 = 4.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let serial_input = inputs.input.cheapest_total_path()?;
@@ -88,7 +90,7 @@ impl Offer<'_> {
         };
         let distinct = layout.feeds.iter().filter(|feed| feed.distinct.is_some()).count() as f64;
         let foreign = self.shape.foreign_calls() as f64 * ROW_BY_ROW / BATCH_DISCOUNT;
-        let per_set = layout.feeds.len() as f64 + foreign + distinct * GROUP_OPERATORS;
+        let per_set = layout.feeds.len() as f64 + foreign + distinct * DISTINCT_OPERATORS;
         let per_row: f64 = layout.sets.iter().map(|set| set.len() as f64 + per_set).sum();
         let per_group = GROUP_OPERATORS + if is_partial { EXCHANGE_OPERATORS } else { 0.0 };
         let grouping = operator * (per_row * source.rows + per_group * self.groups.min(source.rows));

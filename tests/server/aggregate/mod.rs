@@ -81,9 +81,9 @@ fn explain_shows_spills_and_what_has_no_kernel() {
     let mut twins = loaded(&database);
     let session = twins.ao_column();
     let node = session.explain("SELECT span, g, sum(i2), bit_or(i4) FROM m GROUP BY 1, 2").node(NODE);
-    assert_eq!(node["Keys Row by Row"][0], "span");
-    assert_eq!(node["Aggregates"][0], "sum(i2)");
-    assert_eq!(node["Aggregates Row by Row"][0], "bit_or(i4)");
+    assert_eq!(node["Keys Row by Row"][0], "m.span");
+    assert_eq!(node["Aggregates"][0], "sum(m.i2)");
+    assert_eq!(node["Aggregates Row by Row"][0], "bit_or(m.i4)");
     session.run("SET work_mem = '64MB'");
     assert_eq!(session.explain_analyze(MANY_GROUPS).total("Disk Usage"), 0);
     session.run(LITTLE_MEMORY);
