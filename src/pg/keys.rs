@@ -4,23 +4,23 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ao_vector::Scalar;
+use ao_vector::functions::Environment;
 use ao_vector::key::{ForeignKey, KeyKind};
 use pgrx::pg_sys::{self, Oid};
 
 use super::datum::ValueType;
 use super::function::{Function, Scratch};
+use super::plan::environment::Collation;
 use super::plan::functions;
 
 functions! {
     fn function_of(operator: Oid) -> Oid = get_opcode;
-    fn is_deterministic(collation: Oid) -> bool = get_collation_isdeterministic;
 }
 
 /// The operators whose equal values have one normal form.
 fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
     use pg_sys::*;
-    // With no collation, PostgreSQL's own function raises the error.
-    let is_bytewise = || collation != Oid::INVALID && is_deterministic(collation);
+    let is_bytewise = || Collation(collation).equates_bytewise();
     Some(match function_of(operator).to_u32() {
         F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
         | F_BOOLEQ | F_CHAREQ | F_OIDEQ | F_ENUM_EQ | F_PG_LSN_EQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ

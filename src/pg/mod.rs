@@ -2,7 +2,6 @@
 
 pub mod aggregate;
 mod arena;
-pub mod collation;
 pub mod datum;
 pub mod ddl;
 pub mod error;

@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use ao_vector::accumulate::{Collation, Kernel, Output};
+use ao_vector::functions::Environment;
 use ao_vector::group::KeyColumn;
 use ao_vector::grouping::{Aggregate, Grouping, rows_marked};
 use ao_vector::{Batch, Scalar, Vector};
@@ -15,9 +16,10 @@ use super::kernels::{argument_type, kernel_of};
 use super::layout::{Feed, Key, Layout};
 use super::pass::Member;
 use crate::pg::aggregate::ForeignAggregate;
+use crate::pg::keys;
+use crate::pg::plan::environment;
 use crate::pg::plan::grouping::Aggref;
 use crate::pg::plan::{Expr, List, PlanState, expr};
-use crate::pg::{collation, keys};
 
 /// What the groupings are built from.
 pub(super) struct Blueprint<'a> {
@@ -68,16 +70,16 @@ impl Blueprint<'_> {
 
 /// How the `min` or `max` of strings compares them, if not by their bytes.
 fn order_of(kernel: Kernel, call: Aggref) -> Option<Collation> {
-    let (oid, argument) = (call.inputcollid, argument_type(call)?);
+    let (collation, argument) = (environment::Collation(call.inputcollid), argument_type(call)?);
     if !matches!(kernel, Kernel::TextExtreme(_)) || argument == pg_sys::BYTEAOID {
         return None;
     }
-    let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation::is_bytewise(oid));
+    let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation.orders_bytewise());
     let significant =
         move |text: &[u8]| text.iter().rposition(|&byte| !is_padded || byte != b' ').map_or(0, |last| last + 1);
     let compare = move |left: &[u8], right: &[u8]| {
         let (left, right) = (&left[..significant(left)], &right[..significant(right)]);
-        if is_bytewise { left.cmp(right) } else { collation::compare(left, right, oid) }
+        if is_bytewise { left.cmp(right) } else { collation.compare(left, right) }
     };
     (is_padded || !is_bytewise).then(|| Rc::new(compare) as Collation)
 }

@@ -1,6 +1,7 @@
 //! What kernels need to know of PostgreSQL: built-in functions, encodings, collations, time zones and arrays.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::rc::Rc;
 
@@ -61,6 +62,12 @@ pub fn builtin_name(function: Oid) -> Option<&'static str> {
 pub struct Collation(pub Oid);
 
 impl Collation {
+    pub fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
+        let (left_len, right_len) = (left.len() as i32, right.len() as i32);
+        // SAFETY: it reads that many bytes of each string, and no value is longer than 1 GB.
+        unsafe { pg_sys::varstr_cmp(left.as_ptr().cast(), left_len, right.as_ptr().cast(), right_len, self.0) }.cmp(&0)
+    }
+
     /// Whether its order, and whether its character classes, are those of the C locale.
     fn is_c(self) -> (bool, bool) {
         // SAFETY: catalog lookups of a collation that exists.

@@ -73,6 +73,12 @@ pub fn gather(root: Root, rel: Rel, partial: Path, mut rows: f64) -> Path {
     }
 }
 
+/// Withdraws the relation's paths that `keep` rejects.
+pub fn retain_paths(rel: Rel, keep: impl FnMut(&Path) -> bool) {
+    let kept: List<Path> = rel.pathlist().iter().filter(keep).collect();
+    rel.update(|rel| rel.pathlist = kept.raw());
+}
+
 pub fn is_hashing_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_hashagg }

@@ -49,7 +49,15 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
         rows: rel.pathlist().get(0)?.rows,
         shape: &shape,
     };
-    paths::add(rel, offer.path(serial_input));
+    let serial = offer.path(serial_input);
+    if yields_batches(serial_input) {
+        // Where the input's cost dwarfs the rest, the planner would call it a tie and prefer a sort for its order.
+        grouping::retain_paths(rel, |other| {
+            let streams = !other.pathkeys().is_empty() && other.startup_cost < serial_input.total_cost;
+            streams || other.total_cost < serial.total_cost
+        });
+    }
+    paths::add(rel, serial);
 
     // The planner has checked that every aggregate has the functions to be merged.
     let can_merge = shape.foreign_calls() == 0 || !(root.hasNonPartialAggs || root.hasNonSerialAggs);

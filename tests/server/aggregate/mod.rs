@@ -52,7 +52,9 @@ fn groups_are_finished_below_the_gather_whoever_takes_part() {
     let database = Database::create();
     let mut twins = loaded(&database);
     configure(&mut twins, FORCE_PARALLEL);
-    for setting in ["SET parallel_leader_participation = off", "SET max_parallel_workers = 1", "SET max_parallel_workers = 0"] {
+    for setting in
+        ["SET parallel_leader_participation = off", "SET max_parallel_workers = 1", "SET max_parallel_workers = 0"]
+    {
         configure(&mut twins, setting);
         let plan = twins.ao_column().explain_analyze(MANY_GROUPS);
         assert_eq!((plan.name(), plan.number("Actual Rows")), ("Gather", 13_000), "{plan}");
@@ -117,7 +119,9 @@ fn spilled_rows_keep_their_order() {
 fn errors_are_heaps() {
     let database = Database::create();
     let mut twins = loaded(&database);
-    for aggregate in ["sum(f8 * 1e307)", "avg(f8 * 1e200)", "stddev(f8 * 1e200)", "sum((f4 * 4e37)::float4)", "sum(1 / i2)"] {
+    for aggregate in
+        ["sum(f8 * 1e307)", "avg(f8 * 1e200)", "stddev(f8 * 1e200)", "sum((f4 * 4e37)::float4)", "sum(1 / i2)"]
+    {
         let query = format!("SELECT g, {aggregate} FROM m GROUP BY 1");
         assert!(twins.ao_column().explain(&query).has(NODE));
         assert!(twins.check(&query).is_err(), "{query}");
@@ -178,7 +182,8 @@ fn partitions_views_and_prepared_statements_use_the_node() {
     );
     for setting in ["SET enable_partitionwise_aggregate = on", FORCE_PARALLEL, "RESET enable_partitionwise_aggregate"] {
         configure(&mut twins, setting);
-        for query in ["EXECUTE above(3)", "EXECUTE above(NULL)", "SELECT count(*), min(i2), count(DISTINCT url) FROM p"] {
+        for query in ["EXECUTE above(3)", "EXECUTE above(NULL)", "SELECT count(*), min(i2), count(DISTINCT url) FROM p"]
+        {
             twins.run_with_node(NODE, query);
         }
     }

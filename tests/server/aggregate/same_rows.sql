@@ -39,5 +39,5 @@ SELECT i4, cardinality(array_agg(t)), length(string_agg(url, ',')), count(DISTIN
 SELECT g, jsonb_array_length(jsonb_agg(pair)), cardinality(array_agg(pair)) FROM m GROUP BY ROLLUP (g)
 SELECT g, sum(count(*)) OVER (ORDER BY g), (SELECT count(*) FROM odd WHERE odd.g = m.g) FROM m GROUP BY 1
 SELECT x, (SELECT count(DISTINCT i4) + sum(i2 * x) FROM m WHERE g = x) FROM generate_series(0, 4) x
-SELECT x, s.* FROM generate_series(1, 3) x, LATERAL (SELECT i4, sum(x) FROM m GROUP BY 1 HAVING count(*) > x ORDER BY 1 LIMIT 3) s
+SELECT x, s.* FROM generate_series(1, 3) x, LATERAL (SELECT i4, sum(x + g) FROM m GROUP BY 1 HAVING count(*) > x ORDER BY 1 LIMIT 3) s
 SELECT unnest(pair) AS item, count(*) FROM m GROUP BY 1

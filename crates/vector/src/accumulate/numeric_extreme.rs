@@ -1,7 +1,5 @@
 //! `min` and `max` of `numeric`.
 
-use std::cmp::Ordering;
-
 use hashbrown::HashMap;
 
 use super::big::Big;
@@ -22,20 +20,9 @@ pub(super) struct NumericExtreme {
     other_bytes: usize,
 }
 
-fn compare((left, left_scale): Scaled, (right, right_scale): Scaled) -> Ordering {
-    match left_scale.cmp(&right_scale) {
-        Ordering::Equal => left.cmp(&right),
-        // What overflows is further from zero than any value that fits.
-        Ordering::Less => {
-            numeric::upscale(left, right_scale - left_scale).map_or(left.cmp(&0), |left| left.cmp(&right))
-        }
-        Ordering::Greater => compare((right, right_scale), (left, left_scale)).reverse(),
-    }
-}
-
 #[inline(always)]
 fn offer_scaled(end: End, best: &mut Option<Scaled>, value: Scaled) {
-    let order = |best: Scaled| if best.1 == value.1 { value.0.cmp(&best.0) } else { compare(value, best) };
+    let order = |best: Scaled| if best.1 == value.1 { value.0.cmp(&best.0) } else { numeric::compare(value, best) };
     if best.is_none_or(|best| end.prefers(order(best))) {
         *best = Some(value);
     }
@@ -47,12 +34,10 @@ impl NumericExtreme {
     }
 
     fn offer(&mut self, group: usize, value: Scalar<'_>) {
-        let scaled = match value {
-            Scalar::Decimal { units, scale } => Some((units, scale)),
-            Scalar::Bytes(payload) => numeric::to_decimal(payload),
-            _ => return,
-        };
-        if let Some(scaled) = scaled {
+        if value == Scalar::Null {
+            return;
+        }
+        if let Some(scaled) = numeric::of_scalar(value) {
             return offer_scaled(self.end, &mut self.scaled[group], scaled);
         }
         let value = Big::of(value);

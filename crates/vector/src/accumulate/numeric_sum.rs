@@ -268,11 +268,12 @@ impl Accumulator for NumericSum {
 
 /// Pushes the average of `count` values whose sum is `units / 10^scale`.
 pub(super) fn push_average(units: i128, scale: u8, count: i64, out: &mut VectorBuilder) -> Result<(), Overflow> {
-    if count == 0 {
-        out.push(Scalar::Null);
-        return Ok(());
+    match numeric::divide((units, scale), (count.into(), 0)) {
+        _ if count == 0 => out.push(Scalar::Null),
+        Some((units, scale)) => out.push(Scalar::Decimal { units, scale }),
+        None => Big::scaled(units, scale).divided_by(count.into()).push_to(out)?,
     }
-    Big::scaled(units, scale).divided_by(count.into()).push_to(out)
+    Ok(())
 }
 
 kernel! {
