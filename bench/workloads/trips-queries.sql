@@ -1,0 +1,21 @@
+-- One query a line, over a copy of trips_source named trips. Each has one right answer (ties are broken).
+SELECT driver_id, count(*) AS n, sum(fare), avg(rating) FROM trips GROUP BY 1 ORDER BY sum(fare) DESC, 1 LIMIT 20;
+SELECT from_zone, to_zone, count(*) AS n, avg(km), sum(fare + coalesce(tip, 0)) FROM trips WHERE NOT cancelled GROUP BY 1, 2 ORDER BY n DESC, 1, 2 LIMIT 20;
+SELECT city, payment, count(*), sum(fare), sum(tip) FROM trips GROUP BY ROLLUP (city, payment) ORDER BY 1, 2;
+SELECT city, passengers, rating, grouping(city, passengers, rating), count(*) FROM trips GROUP BY CUBE (city, passengers, rating) ORDER BY 4, 1, 2, 3;
+SELECT date_trunc('month', started) AS month, count(DISTINCT driver_id), count(DISTINCT rider), sum(fare) FROM trips GROUP BY 1 ORDER BY 1;
+SELECT n, count(*) FROM (SELECT rider, count(*) AS n FROM trips GROUP BY 1) AS riders GROUP BY 1 ORDER BY 1 LIMIT 30;
+SELECT driver_id, day, sum(fare) AS takings FROM trips GROUP BY 1, 2 ORDER BY takings DESC, 1, 2 LIMIT 10;
+SELECT DISTINCT city, payment, passengers FROM trips WHERE km > 20 ORDER BY 1, 2, 3;
+SELECT fare, count(*) AS n FROM trips GROUP BY 1 ORDER BY n DESC, 1 LIMIT 10;
+SELECT floor(latitude * 10) AS y, floor(longitude * 10) AS x, count(*) AS n FROM trips GROUP BY 1, 2 ORDER BY n DESC, 1, 2 LIMIT 10;
+SELECT extract(isodow FROM started) AS weekday, extract(hour FROM started) AS hour, count(*), avg(fare), max(km) FROM trips GROUP BY 1, 2 ORDER BY 1, 2;
+SELECT city, stddev(fare), var_pop(passengers), stddev_pop(km), min(fare), max(tip) FROM trips GROUP BY 1 ORDER BY 1;
+SELECT plate, min(started), max(ended), bool_or(cancelled), count(note) AS notes FROM trips GROUP BY 1 ORDER BY notes DESC, 1 LIMIT 10;
+SELECT payment, count(*) FILTER (WHERE rating = 5), sum(tip) FILTER (WHERE km > 10), avg(fare * 1.2) FILTER (WHERE passengers > 2), sum(CASE WHEN cancelled THEN fare ELSE 0 END) FROM trips GROUP BY 1 ORDER BY 1;
+SELECT lower(split_part(note, ',', 1)) AS topic, count(*), avg(rating) FROM trips WHERE note ILIKE '%r%' GROUP BY 1 ORDER BY 1;
+SELECT from_zone, min(rider), max(plate) FROM trips GROUP BY 1 ORDER BY 1 LIMIT 10;
+SELECT city, corr(km, fare::float8), covar_pop(km, passengers), bit_or(from_zone) FROM trips GROUP BY 1 ORDER BY 1;
+SELECT city, max(ended - started), count(*) FROM trips WHERE day >= '2026-06-01' AND payment <> 'CASH' GROUP BY 1 ORDER BY 1;
+SELECT count(*), sum(total) FROM (SELECT rider, city, sum(fare) AS total FROM trips GROUP BY 1, 2 HAVING count(*) > 3 AND max(rating) = 5) AS regulars;
+SELECT day, sum(fare), sum(sum(fare)) OVER (ORDER BY day), count(DISTINCT from_zone) FROM trips WHERE city IN ('Paris', 'Lyon') GROUP BY 1 ORDER BY 1 DESC LIMIT 10;
