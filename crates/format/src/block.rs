@@ -135,7 +135,7 @@ impl Header {
             (values_tag::STRINGS, Kind::Bytes | Kind::Numeric) => Values::Strings(Strings::parse(layout, rows)?),
             (values_tag::STRING_RUNS, Kind::Bytes | Kind::Numeric) => {
                 let ends = Marks::parse(layout, rows)?;
-                Values::StringRuns { ends, strings: Strings::parse(layout, ends.count + 1)? }
+                Values::StringRuns { ends, strings: Strings::parse(layout, ends.count() + 1)? }
             }
             (values_tag::STRING_CODES, Kind::Bytes) => Values::StringCodes(Ints::parse(layout, rows)?),
             _ => return Err(damage("a block's encoding does not suit its column")),

@@ -8,7 +8,7 @@ pub struct Selection<'a> {
     /// From the first wanted row to the last.
     pub span: Range<usize>,
     /// Ascending, from any origin: the first stands for `span.start`. Absent when the whole span is wanted.
-    picked: Option<&'a [u32]>,
+    pub picked: Option<&'a [u32]>,
 }
 
 impl<'a> Selection<'a> {

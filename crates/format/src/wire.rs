@@ -58,17 +58,17 @@ impl<'a> Wire<'a> {
         Ok(self.count(1)? == 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Result<u64, Damage> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
+        let (mut value, mut shift) = (0, 0);
+        while let (Some(&byte), ..64) = (self.0.split_off_first(), shift) {
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Ok(value);
             }
+            shift += 7;
         }
-        Err(damage("a number in a header is too long"))
+        Err(damage("a number in a header has no end"))
     }
 
     #[inline]
@@ -78,8 +78,8 @@ impl<'a> Wire<'a> {
     }
 
     /// A number that is at most `most`.
-    #[inline]
-    pub fn count(&mut self, most: usize) -> Result<usize, Damage> {
+    #[inline(always)]
+pub fn count(&mut self, most: usize) -> Result<usize, Damage> {
         let count = self.number()?;
         ensure(count <= most as u64, "a number in a header is out of range")?;
         Ok(count as usize)

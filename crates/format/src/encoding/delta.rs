@@ -49,11 +49,11 @@ pub struct Delta {
 impl Delta {
     pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
         let steps = Packed::parse(layout, count.saturating_sub(1))?;
-        Ok(Self { steps, anchors: Packed::parse(layout, count.div_ceil(anchor_rows(&steps.frame)))? })
+        Ok(Self { steps, anchors: Packed::parse(layout, count.div_ceil(anchor_rows(&steps.frame())))? })
     }
 
     pub fn get(&self, payload: &mut Payload, row: usize) -> i64 {
-        let anchor = if self.steps.frame.width == 0 { 0 } else { row / ANCHOR_ROWS };
+        let anchor = if self.steps.width == 0 { 0 } else { row / ANCHOR_ROWS };
         self.anchors.get(payload, anchor).wrapping_add(self.steps.sum(payload, anchor * ANCHOR_ROWS..row))
     }
 

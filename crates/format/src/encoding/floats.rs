@@ -166,11 +166,11 @@ impl Floats {
             }
         };
         let (numbers, exceptions) = (Numbers::parse(layout, rows)?, Marks::parse(layout, rows)?);
-        Ok(Self { form, numbers, exceptions, patches: Packed::parse(layout, exceptions.count)? })
+        Ok(Self { form, numbers, exceptions, patches: Packed::parse(layout, exceptions.count())? })
     }
 
     pub fn is_constant(&self) -> bool {
-        self.numbers.ints.is_constant() && self.exceptions.count == 0
+        self.numbers.ints.is_constant() && self.exceptions.count() == 0
     }
 
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
@@ -179,7 +179,7 @@ impl Floats {
     }
 
     pub fn get(&self, payload: &mut Payload, dictionary: &[i64], row: usize) -> Result<f64, Damage> {
-        if self.exceptions.count > 0
+        if self.exceptions.count() > 0
             && let (rank, true) = self.exceptions.locate(payload, row)?
         {
             return Ok(f64::from_bits(self.patches.get(payload, rank) as u64));
@@ -195,7 +195,7 @@ impl Floats {
             to_floats(self.form, &mut values);
             Ok(values)
         };
-        let window = (self.exceptions.count > 0).then(|| self.exceptions.window(payload, rows.span.clone()));
+        let window = (self.exceptions.count() > 0).then(|| self.exceptions.window(payload, rows.span.clone()));
         let values = match window.transpose()? {
             Some(Window { ranks, bitmap }) if !ranks.is_empty() => {
                 let mut values = convert(payload, &Selection::all(rows.span.clone()))?;

@@ -64,17 +64,18 @@ pub struct Ints {
 }
 
 impl Ints {
-    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+    #[inline(always)]
+pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         let first = layout.header.byte()?;
         let (shape, count) = match first & !tag::DELTA {
             0 => (Shape::Dense, rows),
             tag::RUNS => {
                 let ends = Marks::parse(layout, rows)?;
-                (Shape::Runs { ends }, ends.count + 1)
+                (Shape::Runs { ends }, ends.count() + 1)
             }
             tag::SPARSE => {
                 let (usual, exceptions) = (layout.header.signed()?, Marks::parse(layout, rows)?);
-                (Shape::Sparse { usual, exceptions }, exceptions.count)
+                (Shape::Sparse { usual, exceptions }, exceptions.count())
             }
             _ => return Err(damage("integers have an unknown encoding")),
         };
@@ -86,7 +87,7 @@ impl Ints {
     }
 
     pub fn is_constant(&self) -> bool {
-        matches!((self.shape, self.stored), (Shape::Dense, Stored::Packed(packed)) if packed.frame.width == 0)
+        matches!((self.shape, self.stored), (Shape::Dense, Stored::Packed(packed)) if packed.width == 0)
     }
 
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
@@ -97,8 +98,8 @@ impl Ints {
         }
         names.push(match self.stored {
             Stored::Delta(_) => "delta",
-            Stored::Packed(packed) if packed.frame.width == 0 => "constant",
-            Stored::Packed(packed) if packed.frame.width == 64 => "plain",
+            Stored::Packed(packed) if packed.width == 0 => "constant",
+            Stored::Packed(packed) if packed.width == 64 => "plain",
             Stored::Packed(_) => "bit-packed",
         });
     }

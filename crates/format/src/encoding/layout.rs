@@ -19,9 +19,9 @@ pub struct Layout<'a> {
 impl Layout<'_> {
     /// Where the next array starts, which takes `len` bytes.
     #[inline]
-    pub fn place(&mut self, len: usize) -> usize {
+    pub fn place(&mut self, len: usize) -> u32 {
         let start = self.payload_len;
         self.payload_len += len;
-        start
+        start as u32
     }
 }

@@ -100,12 +100,12 @@ impl Bitmap {
     }
 
     pub fn stored_bits(&self) -> usize {
-        8 * Marks { start: 0, rows: self.rows, count: self.count() }.stored_bytes()
+        8 * Marks::unplaced(self.rows, self.count()).stored_bytes()
     }
 
     pub fn write(&self, out: &mut Output) {
-        let marks = Marks { start: 0, rows: self.rows, count: self.count() };
-        out.header.put_count(marks.count);
+        let marks = Marks::unplaced(self.rows, self.count());
+        out.header.put_count(marks.count());
         if marks.is_list() {
             return self.for_each(|row| out.payload.extend((row as u16).to_le_bytes()));
         }
@@ -136,9 +136,9 @@ kernel! {
 /// Marks in a payload: a sorted list of rows or a bitmap, whichever is smaller.
 #[derive(Clone, Copy, Debug)]
 pub struct Marks {
-    start: usize,
-    rows: usize,
-    pub count: usize,
+ start: u32,
+ rows: u32,
+ count: u32,
 }
 
 /// The marks of some rows.
@@ -149,27 +149,35 @@ pub struct Window {
 }
 
 impl Marks {
+    fn unplaced(rows: usize, count: usize) -> Self {
+        Self { start: 0, rows: rows as u32, count: count as u32 }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count as usize
+    }
+
     pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
-        let marks = Self { start: 0, rows, count: layout.header.count(rows)? };
+        let marks = Self::unplaced(rows, layout.header.count(rows)?);
         Ok(Self { start: layout.place(marks.stored_bytes()), ..marks })
     }
 
     fn stored_bytes(&self) -> usize {
-        (2 * self.count).min(2 * self.rows.div_ceil(GROUP_ROWS) + 8 * self.rows.div_ceil(64))
+        (2 * self.count()).min(2 * (self.rows as usize).div_ceil(GROUP_ROWS) + 8 * (self.rows as usize).div_ceil(64))
     }
 
     fn is_list(&self) -> bool {
-        self.stored_bytes() == 2 * self.count
+        self.stored_bytes() == 2 * self.count()
     }
 
     fn list<'p>(&self, payload: &'p mut Payload) -> &'p [[u8; 2]] {
-        &payload.padded(self.start..self.start + 2 * self.count).as_chunks().0[..self.count]
+        &payload.padded(self.start as usize..self.start as usize + 2 * self.count()).as_chunks().0[..self.count()]
     }
 
     /// The padded groups that hold `rows`, and the number of marks before the first of those rows.
     fn groups<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
         let end = self.stored_bytes().min(rows.end.div_ceil(GROUP_ROWS) * GROUP_BYTES);
-        let groups = payload.padded(self.start + rows.start / GROUP_ROWS * GROUP_BYTES..self.start + end);
+        let groups = payload.padded(self.start as usize + rows.start / GROUP_ROWS * GROUP_BYTES..self.start as usize + end);
         let (whole, rest) = (rows.start % GROUP_ROWS / 64, rows.start % 64);
         let in_whole: u32 = (0..whole).map(|word| group_word(groups, word).count_ones()).sum();
         let in_rest = (group_word(groups, whole) & !(u64::MAX << rest)).count_ones();
@@ -186,7 +194,7 @@ impl Marks {
             let (group, before) = self.groups(payload, &(row..row + 1));
             (before, group_word(group, row % GROUP_ROWS / 64) >> (row % 64) & 1 == 1)
         };
-        ensure(before + usize::from(marked) <= self.count, "a bitmap disagrees with its count")?;
+        ensure(before + usize::from(marked) <= self.count(), "a bitmap disagrees with its count")?;
         Ok((before, marked))
     }
 
@@ -206,7 +214,7 @@ impl Marks {
             (before, bitmap)
         };
         let ranks = before..before + bitmap.count();
-        ensure(ranks.end <= self.count, "a bitmap disagrees with its count")?;
+        ensure(ranks.end <= self.count(), "a bitmap disagrees with its count")?;
         Ok(Window { ranks, bitmap })
     }
 }

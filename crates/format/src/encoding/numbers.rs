@@ -92,7 +92,8 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+    #[inline(always)]
+pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         Ok(Self { coded: layout.header.flag()?, ints: Ints::parse(layout, rows)? })
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use ao_vector::kernel;
 
 use super::layout::{Layout, Output};
-use super::unpack::{Lane, field, unpack};
+use super::unpack::{Lane, field, unpack, unpack_picked};
 use crate::Damage;
 use crate::payload::Payload;
 use crate::selection::Selection;
@@ -127,27 +127,34 @@ kernel! {
 /// Values in a frame, in a payload.
 #[derive(Clone, Copy, Debug)]
 pub struct Packed {
-    start: usize,
-    pub frame: Frame,
+    base: i64,
+    factor: u64,
+    start: u32,
+    pub width: u8,
 }
 
 impl Packed {
-    #[inline]
-    pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
+    #[inline(always)]
+pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
         let first = layout.header.byte()?;
         let width = first & !HAS_FACTOR;
         ensure(width <= WIDEST_FIELD || width == 64, "packed values have an impossible width")?;
         let base = layout.header.signed()?;
         let factor = if first & HAS_FACTOR == 0 { 1 } else { layout.header.number()? };
-        let frame = Frame { base, factor, width };
-        Ok(Self { start: layout.place(frame.bits(count).div_ceil(8)), frame })
+        
+        Ok(Self { base, factor, start: layout.place((count * usize::from(width)).div_ceil(8)), width })
+    }
+
+    #[inline]
+    pub fn frame(&self) -> Frame {
+        Frame { base: self.base, factor: self.factor, width: self.width }
     }
 
     /// The padded bytes that hold `rows`, and the bit of them at which the first starts.
     #[inline]
     fn fetch<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
-        let (first, end) = (self.frame.bits(rows.start), self.frame.bits(rows.end));
-        (payload.padded(self.start + first / 8..self.start + end.div_ceil(8)), first % 8)
+        let (first, end) = (self.frame().bits(rows.start), self.frame().bits(rows.end));
+        (payload.padded(self.start as usize + first / 8..self.start as usize + end.div_ceil(8)), first % 8)
     }
 
     #[inline]
@@ -157,7 +164,7 @@ impl Packed {
 
     #[inline]
     pub fn sum(&self, payload: &mut Payload, rows: Range<usize>) -> i64 {
-        let frame = self.frame;
+        let frame = self.frame();
         let bases = frame.base.wrapping_mul(rows.len() as i64);
         if frame.bits(rows.len()) == 0 {
             return bases;
@@ -168,19 +175,18 @@ impl Packed {
     }
 
     pub fn decode<T: Lane>(&self, payload: &mut Payload, rows: Range<usize>) -> Vec<T> {
-        if self.frame.bits(rows.len()) == 0 {
-            return T::filled(self.frame.base, rows.len());
+        if self.frame().bits(rows.len()) == 0 {
+            return T::filled(self.frame().base, rows.len());
         }
         let (bytes, phase) = self.fetch(payload, &rows);
-        unpack(bytes, phase, self.frame, rows.len())
+        unpack(bytes, phase, self.frame(), rows.len())
     }
 
     pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Vec<T> {
-        match rows.offsets() {
-            Some(offsets) if rows.is_sparser_than(4) && self.frame.width > 0 => {
+        match rows.picked {
+            Some(picked) if rows.is_sparser_than(2) && self.width > 0 => {
                 let (bytes, phase) = self.fetch(payload, &rows.span);
-                let frame = self.frame;
-                offsets.map(|row| T::narrow(frame.value(field(bytes, phase + frame.bits(row), frame.width)))).collect()
+                unpack_picked(bytes, phase, self.frame(), picked)
             }
             _ => rows.keep(self.decode(payload, rows.span.clone())),
         }

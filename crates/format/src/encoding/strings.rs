@@ -44,7 +44,7 @@ impl Strings {
     pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
         let symbols = layout.header.count(usize::MAX)?.checked_sub(1);
         let (offsets, size) = (Ints::parse(layout, count + 1)?, layout.header.count(MAX_BYTES)?);
-        Ok(Self { symbols, offsets, start: layout.place(size), size })
+        Ok(Self { symbols, offsets, start: layout.place(size) as usize, size })
     }
 
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {

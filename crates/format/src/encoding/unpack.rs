@@ -68,6 +68,25 @@ pub fn unpack<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usize) -
     unpack_portably(bytes, phase, frame, count)
 }
 
+ao_vector::kernel! {
+    /// The values of the fields that are `picked`, counting from the first of those.
+    pub fn unpack_picked<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, picked: &[u32]) -> Vec<T> {
+        assert!(bytes.len() >= 8);
+        let (width, mask, last_word) = (usize::from(frame.width), u64::MAX >> (64 - frame.width), bytes.len() - 8);
+        let origin = phase.wrapping_sub(picked[0] as usize * width);
+        let mut values = Vec::with_capacity(picked.len());
+        for (slot, &row) in values.spare_capacity_mut().iter_mut().zip(picked) {
+            let bit = origin.wrapping_add(row as usize * width);
+            // SAFETY: eight bytes start at `last_word`.
+            let word = unsafe { bytes.as_ptr().add((bit / 8).min(last_word)).cast::<u64>().read_unaligned() };
+            slot.write(T::narrow(frame.value(u64::from_le(word) >> (bit % 8) & mask)));
+        }
+        // SAFETY: one value was written for each of `picked`.
+        unsafe { values.set_len(picked.len()) };
+        values
+    }
+}
+
 fn unpack_portably<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usize) -> Vec<T> {
     let mut values = Vec::with_capacity(count + SPARE_LANES);
     values.extend((0..count).map(|row| T::narrow(frame.value(field(bytes, phase + frame.bits(row), frame.width)))));
@@ -108,6 +127,17 @@ mod x86 {
             values.set_len(count);
         }
         Some(values)
+    }
+
+    /// `_mm256_mul_epu32`, which the compiler turns into two multiplications when a factor is the same all through a loop.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn multiply_low_halves(mut left: __m256i, right: __m256i) -> __m256i {
+        // SAFETY: the instruction touches only these registers.
+        unsafe {
+            std::arch::asm!("vpmuludq {0}, {0}, {1}", inout(ymm_reg) left, in(ymm_reg) right, options(pure, nomem, nostack));
+        }
+        left
     }
 
     /// # Safety
@@ -156,7 +186,7 @@ mod x86 {
                 let lanes = _mm256_shuffle_epi8(loaded, shuffle);
                 let lanes = if VECTORS == 2 {
                     let fields = _mm256_and_si256(_mm256_srlv_epi64(lanes, shifts), mask);
-                    _mm256_add_epi64(if SCALED { _mm256_mul_epu32(fields, factor) } else { fields }, base)
+                    _mm256_add_epi64(if SCALED { multiply_low_halves(fields, factor) } else { fields }, base)
                 } else {
                     let fields = _mm256_and_si256(_mm256_srlv_epi32(lanes, shifts), mask);
                     _mm256_add_epi32(if SCALED { _mm256_mullo_epi32(fields, factor) } else { fields }, base)
