@@ -79,7 +79,7 @@ impl<'a> Wire<'a> {
 
     /// A number that is at most `most`.
     #[inline(always)]
-pub fn count(&mut self, most: usize) -> Result<usize, Damage> {
+    pub fn count(&mut self, most: usize) -> Result<usize, Damage> {
         let count = self.number()?;
         ensure(count <= most as u64, "a number in a header is out of range")?;
         Ok(count as usize)

@@ -39,7 +39,7 @@ pub struct Decimals {
 
 impl Decimals {
     #[inline(always)]
-pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         let (scale, units) = (layout.header.count(MAX_SCALE.into())? as u8, Numbers::parse(layout, rows)?);
         let shown = if layout.header.flag()? { Some(Ints::parse(layout, rows)?) } else { None };
         Ok(Self { scale, units, shown })

@@ -65,7 +65,7 @@ pub struct Ints {
 
 impl Ints {
     #[inline(always)]
-pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         let first = layout.header.byte()?;
         let (shape, count) = match first & !tag::DELTA {
             0 => (Shape::Dense, rows),

@@ -136,9 +136,9 @@ kernel! {
 /// Marks in a payload: a sorted list of rows or a bitmap, whichever is smaller.
 #[derive(Clone, Copy, Debug)]
 pub struct Marks {
- start: u32,
- rows: u32,
- count: u32,
+    start: u32,
+    rows: u32,
+    count: u32,
 }
 
 /// The marks of some rows.
@@ -177,7 +177,8 @@ impl Marks {
     /// The padded groups that hold `rows`, and the number of marks before the first of those rows.
     fn groups<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
         let end = self.stored_bytes().min(rows.end.div_ceil(GROUP_ROWS) * GROUP_BYTES);
-        let groups = payload.padded(self.start as usize + rows.start / GROUP_ROWS * GROUP_BYTES..self.start as usize + end);
+        let groups =
+            payload.padded(self.start as usize + rows.start / GROUP_ROWS * GROUP_BYTES..self.start as usize + end);
         let (whole, rest) = (rows.start % GROUP_ROWS / 64, rows.start % 64);
         let in_whole: u32 = (0..whole).map(|word| group_word(groups, word).count_ones()).sum();
         let in_rest = (group_word(groups, whole) & !(u64::MAX << rest)).count_ones();

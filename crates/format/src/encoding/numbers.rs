@@ -93,7 +93,7 @@ pub struct Numbers {
 
 impl Numbers {
     #[inline(always)]
-pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
+    pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         Ok(Self { coded: layout.header.flag()?, ints: Ints::parse(layout, rows)? })
     }
 

@@ -135,13 +135,13 @@ pub struct Packed {
 
 impl Packed {
     #[inline(always)]
-pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
+    pub fn parse(layout: &mut Layout<'_>, count: usize) -> Result<Self, Damage> {
         let first = layout.header.byte()?;
         let width = first & !HAS_FACTOR;
         ensure(width <= WIDEST_FIELD || width == 64, "packed values have an impossible width")?;
         let base = layout.header.signed()?;
         let factor = if first & HAS_FACTOR == 0 { 1 } else { layout.header.number()? };
-        
+
         Ok(Self { base, factor, start: layout.place((count * usize::from(width)).div_ceil(8)), width })
     }
 

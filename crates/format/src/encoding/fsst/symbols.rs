@@ -1,8 +1,9 @@
 //! A symbol table, and decompression.
 
+use std::hint::select_unpredictable;
 use std::rc::Rc;
 
-use ao_vector::{Bytes, Span};
+use ao_vector::{Bytes, Span, kernel};
 
 use crate::Damage;
 use crate::wire::{Put, Wire, ensure};
@@ -102,54 +103,87 @@ impl Symbols {
     /// The strings between `offsets`, of which the first is the start of `codes` and the last is their end.
     ///
     /// A loop for each string would mispredict a branch at each end. So all the codes are decompressed as one string,
-    /// noting where the bytes of each go.
+    /// noting where each group of eight went.
     pub fn decompress(&self, codes: &[u8], offsets: &[u32]) -> Bytes {
-        let mut buffer = Vec::<u8>::with_capacity(8 * codes.len() + 8);
-        let mut starts = Vec::<u32>::with_capacity(codes.len() + 1);
-        let (out, noted) = (buffer.as_mut_ptr(), starts.as_mut_ptr());
-        let (mut at, mut size) = (0, 0);
-        let mut emit = |index: usize, symbol: Symbol| {
-            // SAFETY: this runs once for each code and once for the end, in order, and adds at most eight bytes.
-            unsafe {
-                noted.add(index).write(size as u32);
-                out.add(size).cast::<u64>().write_unaligned(symbol.word.to_le());
-            }
-            size += usize::from(symbol.len);
-        };
-        while at < codes.len() {
-            while let Some(group) = codes.get(at..at + 8)
-                && !has_escape(bytemuck::pod_read_unaligned(group))
-            {
-                group.iter().enumerate().for_each(|(index, &code)| emit(at + index, self.get(code)));
-                at += 8;
-            }
-            while let Some(&code) = codes.get(at) {
-                emit(at, self.get(code));
-                at += 1;
-                if let (ESCAPE, Some(&byte)) = (code, codes.get(at)) {
-                    emit(at, Symbol::byte(byte));
-                    at += 1;
-                    break;
-                }
-            }
-        }
-        emit(codes.len(), self.get(ESCAPE));
-        // SAFETY: both were written up to there.
-        unsafe {
-            buffer.set_len(size);
-            starts.set_len(codes.len() + 1);
-        }
-        let (origin, mut start) = (offsets[0], 0);
-        let spans = offsets[1..].iter().map(|offset| {
-            let end = starts[(offset - origin) as usize];
-            Span { len: end - start, start: std::mem::replace(&mut start, end) }
-        });
-        Bytes { spans: Rc::new(spans.collect()), buffer: Rc::new(buffer) }
+        let (whole, rest) = codes.as_chunks();
+        let mut last = [0; 8];
+        last[..rest.len()].copy_from_slice(rest);
+        let mut progress =
+            Progress { buffer: Vec::with_capacity(8 * codes.len() + 64), groups: Vec::new(), is_escaped: false };
+        progress.groups.reserve_exact(whole.len() + 1);
+        decompress_groups(self, whole, &mut progress);
+        decompress_groups(self, &[last], &mut progress);
+        let Progress { mut buffer, groups, .. } = progress;
+        let spans = spans_of(&groups, offsets);
+        buffer.truncate(spans.last().map_or(0, |span| (span.start + span.len) as usize));
+        Bytes { spans: Rc::new(spans), buffer: Rc::new(buffer) }
     }
 }
 
-#[inline(always)]
-fn has_escape(codes: u64) -> bool {
-    const ONES: u64 = u64::MAX / 255;
-    (!codes).wrapping_sub(ONES) & codes & (ONES << 7) != 0
+/// A one in each byte.
+const ONES: u64 = u64::MAX / 255;
+
+/// Where the bytes of eight codes went.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Group {
+    start: u32,
+    /// A byte for each code, from the highest.
+    lens: u64,
+}
+
+struct Progress {
+    buffer: Vec<u8>,
+    groups: Vec<Group>,
+    /// Whether the last code was an escape.
+    is_escaped: bool,
+}
+
+kernel! {
+    fn decompress_groups(symbols: &Symbols, codes: &[[u8; 8]], progress: &mut Progress) {
+        progress.buffer.reserve(64 * codes.len());
+        progress.groups.reserve(codes.len());
+        let (out, mut size, mut is_escaped) = (progress.buffer.as_mut_ptr(), progress.buffer.len(), progress.is_escaped);
+        for (codes, group) in codes.iter().zip(progress.groups.spare_capacity_mut()) {
+            let (start, mut lens) = (size as u32, 0);
+            let mut emit = |symbol: Symbol| {
+                // SAFETY: eight bytes are reserved for each code, and no symbol is longer.
+                unsafe { out.add(size).cast::<u64>().write_unaligned(symbol.word.to_le()) };
+                size += usize::from(symbol.len);
+                lens = (lens << 8) + u64::from(symbol.len);
+            };
+            let word = u64::from_ne_bytes(*codes);
+            if !is_escaped && (!word).wrapping_sub(ONES) & word & (ONES << 7) == 0 {
+                for code in codes {
+                    // SAFETY: it is a reference. Loading each code is faster than shifting it out of `word`, which the
+                    // compiler would otherwise do.
+                    emit(symbols.get(unsafe { std::ptr::read_volatile(code) }));
+                }
+            } else {
+                for &code in codes {
+                    emit(select_unpredictable(is_escaped, Symbol::byte(code), symbols.get(code)));
+                    is_escaped = !is_escaped & (code == ESCAPE);
+                }
+            }
+            group.write(Group { start, lens });
+        }
+        progress.is_escaped = is_escaped;
+        // SAFETY: both were written up to there.
+        unsafe {
+            progress.buffer.set_len(size);
+            progress.groups.set_len(progress.groups.len() + codes.len());
+        }
+    }
+
+    fn spans_of(groups: &[Group], offsets: &[u32]) -> Vec<Span> {
+        let (mut spans, mut start) = (vec![Span::default(); offsets.len() - 1], 0);
+        for (span, offset) in spans.iter_mut().zip(&offsets[1..]) {
+            let code = (offset - offsets[0]) as usize;
+            let group = groups[code / 8];
+            let lens_before = group.lens >> 8 >> (56 - 8 * (code % 8));
+            let end = group.start + (lens_before.wrapping_mul(ONES) >> 56) as u32;
+            (*span, start) = (Span { start, len: end - start }, end);
+        }
+        spans
+    }
 }
