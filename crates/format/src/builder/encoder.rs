@@ -225,6 +225,9 @@ fn align_scales(block: &mut Pending) -> Option<(u8, Option<Vec<i64>>)> {
 /// The ends of the runs and one string for each, if that drops a quarter of the bytes.
 fn collapse_runs(texts: &Texts) -> Option<(Bitmap, Texts)> {
     let differs = |&row: &usize| texts.head(row) != texts.head(row + 1) || texts.get(row) != texts.get(row + 1);
+    if texts.len() > 1024 && (0..texts.len() - 1).step_by(13).all(|row| differs(&row) || texts.get(row).is_empty()) {
+        return None;
+    }
     let ends = Bitmap::of_rows(texts.len(), (0..texts.len() - 1).filter(differs));
     let last = texts.get(texts.len() - 1);
     let mut size = last.len();

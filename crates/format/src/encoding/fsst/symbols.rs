@@ -154,11 +154,7 @@ kernel! {
             };
             let word = u64::from_ne_bytes(*codes);
             if !is_escaped && (!word).wrapping_sub(ONES) & word & (ONES << 7) == 0 {
-                for code in codes {
-                    // SAFETY: it is a reference. Loading each code is faster than shifting it out of `word`, which the
-                    // compiler would otherwise do.
-                    emit(symbols.get(unsafe { std::ptr::read_volatile(code) }));
-                }
+                codes.iter().for_each(|&code| emit(symbols.get(code)));
             } else {
                 for &code in codes {
                     emit(select_unpredictable(is_escaped, Symbol::byte(code), symbols.get(code)));

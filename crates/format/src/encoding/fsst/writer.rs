@@ -2,15 +2,14 @@
 
 use super::matcher::Matcher;
 use super::symbols::Symbols;
-use super::train::train;
+use super::train::{Effort, QUICK, THOROUGH, train};
 use crate::encoding::Backoff;
 use crate::encoding::texts::Texts;
 
 pub const MAX_TABLES: usize = 256;
 
-/// A smaller sample does not repay the time and the space that a table takes.
-const MIN_SAMPLE_BYTES: usize = 8 << 10;
-const MAX_SAMPLE_BYTES: usize = 32 << 10;
+/// A column gets a quick table first, and a thorough one once it has this many bytes to repay the time.
+const THOROUGH_AFTER_BYTES: usize = 1 << 20;
 
 /// Long strings are sampled in pieces.
 const PIECE_BYTES: usize = 256;
@@ -26,6 +25,9 @@ pub struct FsstWriter {
     pub tables: Vec<Symbols>,
     /// The ratio that the last table first reached, while it is still in use.
     first_ratio: Option<f64>,
+    /// Of the strings so far.
+    seen_bytes: usize,
+    has_tried_thoroughly: bool,
     /// Gathered from as many blocks as it takes.
     sample: Texts,
     backoff: Backoff,
@@ -47,11 +49,16 @@ impl FsstWriter {
             .and(self.tables.last())
             .map(|symbols| Matcher::new((0..symbols.len()).map(|code| symbols.get(code as u8))).compress(texts));
         let to_beat = best.as_ref().map_or(1.0, ratio).min(1.0);
+        self.seen_bytes += texts.size();
+        let is_thorough = self.seen_bytes >= THOROUGH_AFTER_BYTES;
+        let effort = if is_thorough { &THOROUGH } else { &QUICK };
         let is_stale = self.first_ratio.is_none_or(|first| to_beat > first * DRIFT);
-        if is_stale && self.tables.len() < MAX_TABLES && self.backoff.is_due() && self.add_to_sample(texts) {
-            let matcher = train(&std::mem::take(&mut self.sample));
+        let is_due = is_thorough && !self.has_tried_thoroughly || is_stale && self.backoff.is_due();
+        if is_due && self.tables.len() < MAX_TABLES && self.add_to_sample(texts, effort) {
+            self.has_tried_thoroughly = is_thorough;
+            let matcher = train(&std::mem::take(&mut self.sample), effort);
             let codes = matcher.compress(texts);
-            if ratio(&codes) <= (to_beat * 0.95).min(WORTHWHILE_RATIO) {
+            if ratio(&codes) <= (to_beat * 0.98).min(WORTHWHILE_RATIO) {
                 self.tables.push(matcher.symbols);
                 self.first_ratio = Some(ratio(&codes));
                 self.backoff.succeed();
@@ -65,16 +72,15 @@ impl FsstWriter {
     }
 
     /// Adds pieces from all over the strings. Returns whether the sample is now large enough.
-    fn add_to_sample(&mut self, texts: &Texts) -> bool {
-        let wanted = (texts.size() / 6).clamp(MIN_SAMPLE_BYTES, MAX_SAMPLE_BYTES);
+    fn add_to_sample(&mut self, texts: &Texts, effort: &Effort) -> bool {
         let (mut seen, mut taken) = (0, 0);
         for piece in (0..texts.len()).flat_map(|string| texts.get(string).chunks(PIECE_BYTES)) {
             seen += piece.len();
-            if taken * texts.size() < seen * wanted {
+            if taken * texts.size() < seen * effort.sample_bytes {
                 self.sample.push(piece);
                 taken += piece.len();
             }
         }
-        self.sample.size() >= MIN_SAMPLE_BYTES
+        self.sample.size() >= effort.sample_bytes
     }
 }
