@@ -1,16 +1,61 @@
-PG_CONFIG ?= pg_config
-MAJOR = $(shell $(PG_CONFIG) --version | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
-FEATURES = $(if $(filter 15,$(MAJOR)),,--no-default-features --features pg$(MAJOR))
-export PG_CONFIG
-export PGRX_PG_CONFIG_PATH = $(shell $(PG_CONFIG) --bindir)/pg_config
+# The front door. docs/contributing.md describes the targets and their variables.
 
-.PHONY: extension test-server test-regress
+# Every recipe runs after the set-up, which installs what is missing and chooses a PostgreSQL.
+SHELL = scripts/with-tools
+.SHELLFLAGS = bash -euo pipefail -c
+export PG_CONFIG PG_MAJOR DESTDIR
+
+BUILD = cargo build --release
+TEST = cargo test --release
+BENCH = $${CARGO_TARGET_DIR:-target}/release/ao-bench
+
+.PHONY: all extension install package demo psql bench bench-program test test-server test-regress soak lint clean
+.NOTPARALLEL:
+
+all:
+	$(BUILD) -p pg_ao -p ao-load $$PG_FEATURES
 
 extension:
-	cargo build --release -p pg_ao $(FEATURES)
+	$(BUILD) -p pg_ao $$PG_FEATURES
+
+install: all
+	scripts/install
+
+package: all
+	scripts/package
+
+demo: bench-program
+	$(BENCH) demo
+
+# Control-C is meant for psql alone.
+psql: bench-program
+	@trap '' INT; $(BENCH) psql
+
+bench: bench-program
+	$(BUILD) -p ao-load
+	scripts/with-duckdb $(BENCH) run $(ARGS)
+
+bench-program: extension
+	$(BUILD) -p ao-bench
+
+test test-server: export PROGRAMS = gzip zip zstd
+test:
+	$(BUILD) --workspace --lib --bins --tests $$PG_FEATURES
+	ONLY= $(TEST) --workspace --no-fail-fast $$PG_FEATURES -- $(ONLY)
 
 test-server: extension
-	ONLY= cargo test --release -p ao-tests -- $(ONLY)
+	ONLY= $(TEST) -p ao-tests -- $(ONLY)
 
 test-regress: extension
-	cargo test --release -p ao-tests -- regress::
+	$(TEST) -p ao-tests -- regress::
+
+lint: export PROGRAMS = shellcheck
+lint:
+	find scripts .ci -type f -exec shellcheck --external-sources {} +
+	cargo fmt --all --check
+	cargo clippy --release --locked --workspace --all-targets $$PG_FEATURES -- --deny warnings
+
+clean: SHELL = bash
+clean: .SHELLFLAGS = -c
+clean:
+	rm -rf "$${CARGO_TARGET_DIR:-target}"

@@ -1,19 +1,66 @@
+//! The program behind `make bench`, `make demo` and `make psql`.
+
+mod chart;
+mod dataset;
+mod demo;
+mod duckdb;
+mod lab;
+mod parts;
+mod report;
+mod timing;
 mod tpch;
-use std::io::Write;
-fn main() {
-    for (dir, scale) in [("tpch-0.1", 0.1), ("tpch-1", 1.0)] {
-        std::fs::create_dir_all(format!("{dir}/q")).unwrap();
-        for (name, seed) in [("queries", None), ("queries-other", Some(1))] {
-            std::fs::write(format!("{dir}/{name}.sql"), tpch::queries(scale, seed).join(";\n") + ";\n").unwrap();
-        }
-        for (i, q) in tpch::queries(scale, None).iter().enumerate() {
-            std::fs::write(format!("{dir}/q/{}.sql", i + 1), format!("{q};\n")).unwrap();
-        }
-        for t in "region nation supplier customer part partsupp orders lineitem".split(' ') {
-            let mut out =
-                std::io::BufWriter::with_capacity(1 << 20, std::fs::File::create(format!("{dir}/{t}.csv")).unwrap());
-            tpch::write_csv(t, scale, &mut out).unwrap();
-            out.flush().unwrap();
-        }
-    }
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+
+#[derive(Parser)]
+enum Cli {
+    /// Measures pg_ao beside heap and DuckDB, and checks its answers against heap's
+    Run(Options),
+    /// Loads TPC-H's lineitem into all three kinds of table and compares them
+    Demo {
+        #[arg(long, default_value_t = 1.0)]
+        scale: f64,
+    },
+    /// Opens psql on the demo's data
+    Psql,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// What to measure [default: all]
+    parts: Vec<parts::Part>,
+    /// TPC-H's scale factor
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+    /// Rows in the events table
+    #[arg(long, default_value_t = 10_000_000)]
+    events: u64,
+    /// Draw TPC-H's substitution parameters with this seed, in place of the validation parameters
+    #[arg(long, value_name = "SEED")]
+    parameters: Option<u64>,
+    /// Run only the queries of these numbers
+    #[arg(long, value_delimiter = ',')]
+    queries: Vec<usize>,
+    /// A server setting, such as work_mem=64MB
+    #[arg(long = "set", value_name = "NAME=VALUE")]
+    settings: Vec<String>,
+}
+
+/// Holds generated data, which later runs use again, and the results.
+fn output_directory() -> PathBuf {
+    let directory = ao_tests::release_directory().with_file_name("bench");
+    std::fs::create_dir_all(&directory).expect("the target directory is writable");
+    directory
+}
+
+fn main() -> ExitCode {
+    let succeeded = match Cli::parse() {
+        Cli::Run(options) => parts::run(&options),
+        Cli::Demo { scale } => demo::run(scale),
+        Cli::Psql => demo::psql(),
+    };
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -15,7 +15,7 @@ pub use plan::Plan;
 pub use process::{Run, wait_until};
 pub use server::{Database, Server};
 pub use session::{Outcome, Row, Session, SqlError};
-pub use twins::{Twins, difference};
+pub use twins::{Twins, difference, forgive_rounding};
 
 pub const AO_METHODS: [&str; 2] = ["ao_row", "ao_column"];
 /// Heap comes first, since it gives the right answer.

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -57,6 +58,19 @@ impl Server {
         Server { installation, directory, postmaster: Mutex::new(None), template: Once::new() }
     }
 
+    /// A server, not running yet, that takes over the data directory that `leave_data` left.
+    pub fn adopt(data: &Path) -> Server {
+        let server = Server::without_data(Installation::current());
+        Command::new("mv").arg(data).arg(server.data()).run();
+        server
+    }
+
+    /// Stops the server, and moves its data directory to where it outlives this process.
+    pub fn leave_data(&self, target: &Path) {
+        self.stop();
+        Command::new("mv").arg("--no-target-directory").arg(self.data()).arg(target).run();
+    }
+
     /// A copy by `pg_basebackup`, not running yet.
     pub fn backup(&self, arguments: &[&str]) -> Server {
         let copy = Server::without_data(self.installation.clone());
@@ -96,7 +110,7 @@ impl Server {
         let log = File::options().create(true).append(true).open(self.directory.join("log")).expect("a log file");
         let mut postgres = self.tool("postgres");
         postgres.arg("-D").arg(self.data()).arg("-k").arg(&self.directory);
-        postgres.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+        postgres.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
         let mut postmaster = self.postmaster.lock().expect("no start has failed");
         assert!(postmaster.is_none(), "the server is running already");
         let child = postmaster.insert(postgres.spawn().expect("postgres runs"));
@@ -206,7 +220,11 @@ impl Server {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{}", COUNT.fetch_add(1, Ordering::Relaxed));
         self.session("postgres").run(&format!("CREATE DATABASE {name} {clauses}"));
-        Database { server: self, name }
+        self.existing_database(&name)
+    }
+
+    pub fn existing_database(&self, name: &str) -> Database<'_> {
+        Database { server: self, name: name.to_owned() }
     }
 }
 
@@ -255,7 +273,7 @@ impl<'a> Database<'a> {
 
     /// The same database on a standby or a backup.
     pub fn on<'b>(&self, server: &'b Server) -> Database<'b> {
-        Database { server, name: self.name.clone() }
+        server.existing_database(&self.name)
     }
 
     #[track_caller]

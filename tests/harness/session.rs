@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use postgres::error::DbError;
+use postgres::types::Type;
 use postgres::{Client, NoTls, SimpleQueryMessage};
 
 use crate::{Plan, wait_until};
@@ -136,6 +137,13 @@ impl Session {
     #[track_caller]
     pub fn explain_analyze(&mut self, sql: &str) -> Plan {
         Plan::parse(&self.value(&format!("EXPLAIN (FORMAT JSON, VERBOSE, ANALYZE, TIMING OFF) {sql}")))
+    }
+
+    /// The positions of a query's floating-point columns. Empty if the query is not valid.
+    pub fn float_columns(&mut self, sql: &str) -> Vec<usize> {
+        let Ok(statement) = self.client.prepare(sql) else { return Vec::new() };
+        let is_float = |&at: &usize| [Type::FLOAT4, Type::FLOAT8].contains(statement.columns()[at].type_());
+        (0..statement.columns().len()).filter(is_float).collect()
     }
 
     /// The notices and warnings since the last call, each as `SEVERITY: message`.

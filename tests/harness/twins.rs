@@ -98,3 +98,17 @@ pub fn difference(heap: &Outcome, ours: &Outcome) -> Option<String> {
         }
     }
 }
+
+/// Takes heap's value where ours is the same but for the order in which floats were added.
+pub fn forgive_rounding(heap: &[Row], ours: &mut [Row], float_columns: &[usize]) {
+    let number = |value: &Option<String>| value.as_ref()?.parse::<f64>().ok().filter(|number| number.is_finite());
+    for (heap, ours) in heap.iter().zip(ours) {
+        for &column in float_columns {
+            if let (Some(expected), Some(actual)) = (number(&heap[column]), number(&ours[column]))
+                && (expected - actual).abs() <= 1e-9 * expected.abs().max(1.0)
+            {
+                ours[column].clone_from(&heap[column]);
+            }
+        }
+    }
+}

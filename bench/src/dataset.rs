@@ -1,0 +1,97 @@
+//! The two workloads' tables and queries, and their data as CSV files.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use ao_tests::{Database, Run, project_root};
+
+use crate::{output_directory, tpch};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dataset {
+    Tpch { scale: f64 },
+    Events { rows: u64 },
+}
+
+impl Dataset {
+    pub fn title(self) -> &'static str {
+        match self {
+            Dataset::Tpch { .. } => "TPC-H",
+            Dataset::Events { .. } => "events",
+        }
+    }
+
+    pub fn directory(self) -> PathBuf {
+        let directory = output_directory().join(match self {
+            Dataset::Tpch { scale } => format!("tpch-{scale}"),
+            Dataset::Events { rows } => format!("events-{rows}"),
+        });
+        fs::create_dir_all(&directory).expect("the target directory is writable");
+        directory
+    }
+
+    /// Each table's name and `CREATE TABLE` statement.
+    pub fn tables(self) -> Vec<(&'static str, &'static str)> {
+        let schema = match self {
+            Dataset::Tpch { .. } => include_str!("../workloads/tpch-schema.sql"),
+            Dataset::Events { .. } => include_str!("../workloads/events-schema.sql"),
+        };
+        statements(schema).map(|create| (create.split(' ').nth(2).expect("a table has a name"), create)).collect()
+    }
+
+    pub fn create_statement(self, table: &str) -> &'static str {
+        self.tables().into_iter().find(|&(name, _)| name == table).expect("the table is in the schema").1
+    }
+
+    /// `parameters` seeds TPC-H's substitution parameters.
+    pub fn queries(self, parameters: Option<u64>) -> Vec<String> {
+        match self {
+            Dataset::Tpch { scale } => tpch::queries(scale, parameters),
+            Dataset::Events { .. } => {
+                statements(include_str!("../workloads/events-queries.sql")).map(Into::into).collect()
+            }
+        }
+    }
+
+    /// A table's rows, with a header. The events are made by SQL, in `database`.
+    pub fn csv(self, table: &str, database: &Database) -> PathBuf {
+        cached(self.directory().join(format!("{table}.csv")), |path| {
+            let file = File::create(path).expect("the target directory is writable");
+            match self {
+                Dataset::Tpch { scale } => {
+                    let mut out = BufWriter::with_capacity(1 << 20, file);
+                    tpch::write_csv(table, scale, &mut out).and_then(|()| out.flush()).expect("the disk has room");
+                }
+                Dataset::Events { rows } => {
+                    let mut psql = database.client("psql");
+                    psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", "-v", &format!("rows={rows}"), "-o"]).arg(path);
+                    psql.arg("-f").arg(project_root().join("bench/workloads/events.sql"));
+                    psql.args(["-c", "COPY events_source TO STDOUT CSV HEADER", "-c", "DROP TABLE events_source"])
+                        .run();
+                }
+            }
+        })
+    }
+}
+
+pub fn tpch_indexes() -> impl Iterator<Item = &'static str> {
+    statements(include_str!("../workloads/tpch-indexes.sql"))
+}
+
+/// Makes a file unless it exists. One that was cut short never gets its name.
+pub fn cached(path: PathBuf, make: impl FnOnce(&Path)) -> PathBuf {
+    if !path.exists() {
+        eprintln!("Generating {}", path.display());
+        let partial = path.with_extension("partial");
+        fs::remove_file(&partial).ok();
+        make(&partial);
+        fs::rename(partial, &path).expect("the file was made");
+    }
+    path
+}
+
+/// The workload files have one statement a line.
+fn statements(text: &'static str) -> impl Iterator<Item = &'static str> {
+    text.lines().filter(|line| !line.starts_with("--")).filter_map(|line| line.strip_suffix(';'))
+}

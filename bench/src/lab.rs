@@ -1,0 +1,125 @@
+//! The server under measurement, and what has been loaded into it.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::BufReader;
+
+use ao_tests::{Database, Outcome, Session, difference, forgive_rounding};
+
+use crate::dataset::{Dataset, tpch_indexes};
+use crate::report::Report;
+use crate::timing;
+
+/// A way to store tables. Each has its own schema.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub name: &'static str,
+    pub method: &'static str,
+    pub options: &'static str,
+}
+
+pub const HEAP: Layout = Layout { name: "heap", method: "heap", options: "" };
+pub const AO_ROW: Layout = Layout { name: "ao_row", method: "ao_row", options: "" };
+pub const AO_COLUMN: Layout = Layout { name: "ao_column", method: "ao_column", options: "" };
+/// Heap comes first, since it gives the right answer.
+pub const LAYOUTS: [Layout; 3] = [HEAP, AO_ROW, AO_COLUMN];
+
+pub struct Lab<'a> {
+    pub database: Database<'a>,
+    pub report: Report,
+    load_times: HashMap<(Layout, &'static str), f64>,
+    indexed: HashSet<Layout>,
+    heap_answers: HashMap<String, Outcome>,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(database: Database<'a>) -> Self {
+        database.session().run("CREATE EXTENSION pg_ao; CREATE EXTENSION pg_prewarm");
+        Lab {
+            database,
+            report: Report::default(),
+            load_times: HashMap::new(),
+            indexed: HashSet::new(),
+            heap_answers: HashMap::new(),
+        }
+    }
+
+    /// A session whose tables, old and new, are those of `layout`.
+    pub fn session(&self, layout: Layout) -> Session {
+        let Layout { name, method, options } = layout;
+        let mut session = self.database.session();
+        session.run(&format!(
+            "CREATE SCHEMA IF NOT EXISTS {name}; SET search_path = {name}, public;
+             SET default_table_access_method = {method}; SET ao.default_storage_options = '{options}'"
+        ));
+        session
+    }
+
+    /// Loads a table by one `COPY`, unless that has been done, and returns the time that the `COPY` took.
+    pub fn load_table(&mut self, dataset: Dataset, table: &'static str, layout: Layout) -> f64 {
+        if let Some(&time) = self.load_times.get(&(layout, table)) {
+            return time;
+        }
+        let file = File::open(dataset.csv(table, &self.database)).expect("the file was just made");
+        let mut session = self.session(layout);
+        session.run(dataset.create_statement(table));
+        let copy = format!("COPY {table} FROM STDIN CSV HEADER");
+        let (time, _) = timing::time(|| session.copy_in(&copy, BufReader::with_capacity(1 << 18, file)));
+        session.run(&format!("VACUUM ANALYZE {table}"));
+        self.load_times.insert((layout, table), time);
+        time
+    }
+
+    /// Loads all of a dataset, as `load_table` does.
+    pub fn load(&mut self, dataset: Dataset, layout: Layout) -> f64 {
+        dataset.tables().into_iter().map(|(table, _)| self.load_table(dataset, table, layout)).sum()
+    }
+
+    /// Loads TPC-H and gives it its indexes, unless that has been done.
+    pub fn load_indexed(&mut self, tpch: Dataset, layout: Layout) {
+        self.load(tpch, layout);
+        if self.indexed.insert(layout) {
+            let mut session = self.session(layout);
+            tpch_indexes().for_each(|statement| session.run(statement));
+        }
+    }
+
+    /// A session on `layout`, with these tables and their indexes in shared buffers and no checkpoint due.
+    pub fn warm_session(&self, layout: Layout, tables: &[&str]) -> Session {
+        let mut session = self.session(layout);
+        session.run("CHECKPOINT");
+        for table in tables {
+            session.run(&format!(
+                "SELECT pg_prewarm('{table}');
+                 SELECT pg_prewarm(indexrelid) FROM pg_index WHERE indrelid = '{table}'::regclass"
+            ));
+        }
+        session
+    }
+
+    /// Without indexes.
+    pub fn bytes(&self, layout: Layout, table: &str) -> f64 {
+        self.session(layout).number(&format!("SELECT pg_table_size('{table}')")) as f64
+    }
+
+    /// The best time of a query. Run it on heap first: the other layouts' answers are checked against that one.
+    pub fn time_query(&mut self, session: &mut Session, layout: Layout, sql: &str) -> f64 {
+        let (time, outcome) = timing::best(|| session.try_rows(sql));
+        self.check_answer(session, layout, sql, outcome);
+        time
+    }
+
+    pub fn check_answer(&mut self, session: &mut Session, layout: Layout, sql: &str, mut outcome: Outcome) {
+        outcome.iter_mut().for_each(|rows| rows.sort());
+        if layout == HEAP {
+            assert!(outcome.is_ok(), "{sql}\nfails on heap: {outcome:?}");
+            self.heap_answers.insert(sql.to_owned(), outcome);
+            return;
+        }
+        let expected = &self.heap_answers[sql];
+        if let (Ok(expected), Ok(rows)) = (expected, &mut outcome) {
+            forgive_rounding(expected, rows, &session.float_columns(sql));
+        }
+        self.report.count_answer(difference(expected, &outcome).map(|how| format!("{}: {sql} {how}", layout.name)));
+    }
+}

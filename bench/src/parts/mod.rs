@@ -1,0 +1,108 @@
+//! The measurements. They run in the order of `Part`, which puts those that change the tables last.
+
+mod churn;
+mod queries;
+mod rows;
+mod scans;
+mod storage;
+
+use std::fs;
+
+use ao_tests::{Installation, Run, Server};
+use clap::ValueEnum;
+
+use crate::dataset::Dataset;
+use crate::lab::Lab;
+use crate::{Options, duckdb, timing};
+
+const SETTINGS: [&str; 7] = [
+    "shared_buffers = 4GB",
+    "work_mem = 256MB",
+    "maintenance_work_mem = 256MB",
+    "max_parallel_workers_per_gather = 1",
+    "max_parallel_maintenance_workers = 1",
+    "max_wal_size = 16GB",
+    "jit = on",
+];
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    /// Sizes and COPY times
+    Storage,
+    /// Each codec on lineitem
+    Codecs,
+    /// Writer memory with 1,000 partitions
+    Partitions,
+    /// Parallel speed-up, and full scans of ao_row
+    Scans,
+    /// The 24 events queries
+    Events,
+    /// The same at the default work_mem
+    LowMemory,
+    /// The same on 1,000 rows
+    SmallTable,
+    /// The 22 TPC-H queries, without indexes and with them
+    Tpch,
+    /// Lookups, changes, index builds and ANALYZE
+    Rows,
+    /// One-row transactions, deleted rows and steady updates
+    Churn,
+}
+
+impl Options {
+    fn tpch(&self) -> Dataset {
+        Dataset::Tpch { scale: self.scale }
+    }
+
+    fn events(&self) -> Dataset {
+        Dataset::Events { rows: self.events }
+    }
+}
+
+/// Returns whether all answers were right.
+pub fn run(options: &Options) -> bool {
+    let settings: Vec<&str> = SETTINGS.into_iter().chain(options.settings.iter().map(String::as_str)).collect();
+    let server = Server::create(Installation::current(), &settings);
+    // The test servers have PostgreSQL's page checksums on, which would cost heap more than us.
+    server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
+    server.resume();
+    let mut lab = Lab::new(server.existing_database("postgres"));
+    describe(&mut lab, options, &settings);
+
+    for &part in Part::value_variants().iter().filter(|part| options.parts.is_empty() || options.parts.contains(part)) {
+        let measure = match part {
+            Part::Storage => storage::sizes,
+            Part::Codecs => storage::codecs,
+            Part::Partitions => storage::partitions,
+            Part::Scans => scans::run,
+            Part::Events => queries::events,
+            Part::LowMemory => queries::low_memory,
+            Part::SmallTable => queries::small_table,
+            Part::Tpch => queries::tpch,
+            Part::Rows => rows::run,
+            Part::Churn => churn::run,
+        };
+        let (time, ()) = timing::time(|| measure(&mut lab, options));
+        eprintln!("(That part took {:.0} s.)\n", time / 1000.0);
+    }
+    std::mem::take(&mut lab.report).finish()
+}
+
+fn describe(lab: &mut Lab, options: &Options, settings: &[&str]) {
+    let cpu_info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let processor = cpu_info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let postgres = lab.database.session().value("SELECT split_part(current_setting('server_version'), ' ', 1)");
+    let parameters =
+        options.parameters.map_or("the validation parameters".to_owned(), |seed| format!("parameter seed {seed}"));
+    lab.report.heading("Method");
+    lab.report.paragraph(&format!(
+        "PostgreSQL {postgres} and DuckDB {} on {}, two processes or threads each. TPC-H at scale {} with {parameters}, \
+         and {} events. Caches are warm. A query's time is its best of seven runs, or of as many as start within a \
+         second, measured at the client. Settings: `{}`, `fsync = off`.",
+        duckdb::version(),
+        processor.map_or("an unknown processor", |(_, name)| name),
+        options.scale,
+        options.events,
+        settings.join("`, `"),
+    ));
+}

@@ -1,0 +1,145 @@
+//! The events and TPC-H queries, beside heap and DuckDB.
+
+use crate::Options;
+use crate::chart::Bars;
+use crate::dataset::Dataset;
+use crate::duckdb::DuckDb;
+use crate::lab::{AO_COLUMN, HEAP, LAYOUTS, Lab, Layout};
+use crate::report::Bound::AtMost;
+use crate::report::row;
+use crate::timing::{damped_ratios, geometric_mean, ratios};
+
+/// The chosen queries of a dataset, with their numbers.
+struct Workload {
+    dataset: Dataset,
+    numbers: Vec<usize>,
+    queries: Vec<String>,
+}
+
+impl Workload {
+    fn new(dataset: Dataset, options: &Options) -> Workload {
+        let is_chosen = |(number, _): &(usize, String)| options.queries.is_empty() || options.queries.contains(number);
+        let (numbers, queries) = (1..).zip(dataset.queries(options.parameters)).filter(is_chosen).unzip();
+        Workload { dataset, numbers, queries }
+    }
+
+    fn time(&self, lab: &mut Lab, layout: Layout, settings: &str) -> Vec<f64> {
+        lab.load(self.dataset, layout);
+        let tables: Vec<&str> = self.dataset.tables().into_iter().map(|(table, _)| table).collect();
+        let mut session = lab.warm_session(layout, &tables);
+        session.run(settings);
+        self.queries.iter().map(|sql| lab.time_query(&mut session, layout, sql)).collect()
+    }
+
+    fn time_duckdb(&self, lab: &Lab) -> Vec<f64> {
+        let mut duckdb = DuckDb::open(self.dataset, &lab.database);
+        self.queries.iter().map(|sql| duckdb.time(sql)).collect()
+    }
+
+    /// Prints the times and their means as multiples of the last column's, and returns those multiples.
+    fn print(&self, lab: &mut Lab, columns: &[(&'static str, &[f64])]) -> Vec<(&'static str, f64)> {
+        let &(baseline_name, baseline) = columns.last().expect("there are columns");
+        let mean = |&(name, times): &(&'static str, &[f64])| (name, geometric_mean(&damped_ratios(times, baseline)));
+        let means: Vec<_> = columns.iter().map(mean).collect();
+        let times_of = |(at, number)| row(number, columns.iter().map(|(_, times)| times[at]));
+        let mut rows: Vec<_> = self.numbers.iter().enumerate().map(times_of).collect();
+        rows.push(row(format!("Mean ÷ {baseline_name}"), means.iter().map(|&(_, mean)| mean)));
+        let header: Vec<&str> = ["Query, ms"].into_iter().chain(columns.iter().map(|&(name, _)| name)).collect();
+        lab.report.table(&header, &rows);
+        means
+    }
+
+    fn target_each(&self, lab: &mut Lab, numbers: &[usize], ours: &[f64], duckdb: &[f64]) {
+        for (number, ratio) in
+            self.numbers.iter().zip(ratios(ours, duckdb)).filter(|(number, _)| numbers.contains(number))
+        {
+            lab.report.target(&format!("{} query {number} ÷ DuckDB", self.dataset.title()), ratio, AtMost(1.0));
+        }
+    }
+
+    fn target_worst(&self, lab: &mut Lab, what: &str, ratios: Vec<f64>, limit: f64) {
+        if let Some((number, worst)) = self.numbers.iter().zip(ratios).max_by(|(_, a), (_, b)| a.total_cmp(b)) {
+            lab.report.target(
+                &format!("{} {what}, worst query ({number})", self.dataset.title()),
+                worst,
+                AtMost(limit),
+            );
+        }
+    }
+
+    /// The table, the chart, and the targets that both workloads have.
+    fn compare(&self, lab: &mut Lab, [heap, ao_row, ao_column]: &[Vec<f64>; 3], duckdb: &[f64], limit: f64) {
+        let title = self.dataset.title();
+        let bars = self.print(lab, &[("heap", heap), ("ao_row", ao_row), ("ao_column", ao_column), ("DuckDB", duckdb)]);
+        lab.report.target(&format!("{title} ÷ DuckDB, mean"), bars[2].1, AtMost(limit));
+        lab.report
+            .chart(Bars { title: format!("{title}: query time as a multiple of DuckDB's (lower is better)"), bars });
+        self.target_worst(lab, "÷ heap", ratios(ao_column, heap), 1.0);
+    }
+}
+
+const MEANS: &str = "Means are geometric, with 10 ms added to each time.";
+
+pub fn events(lab: &mut Lab, options: &Options) {
+    lab.report.heading("Events queries");
+    lab.report.paragraph(MEANS);
+    let workload = Workload::new(options.events(), options);
+    let times = LAYOUTS.map(|layout| workload.time(lab, layout, ""));
+    let duckdb = workload.time_duckdb(lab);
+    workload.compare(lab, &times, &duckdb, 1.0);
+    workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&times[2], &duckdb), 2.5);
+    workload.target_each(lab, &[2, 3, 13, 17], &times[2], &duckdb);
+}
+
+pub fn low_memory(lab: &mut Lab, options: &Options) {
+    lab.report.heading("Events queries at work_mem = 4MB");
+    let workload = Workload::new(options.events(), options);
+    let [heap, ao_column] = [HEAP, AO_COLUMN].map(|layout| workload.time(lab, layout, "SET work_mem = '4MB'"));
+    workload.print(lab, &[("ao_column", &ao_column), ("heap", &heap)]);
+    workload.target_worst(lab, "÷ heap at work_mem = 4MB", ratios(&ao_column, &heap), 1.0);
+}
+
+pub fn small_table(lab: &mut Lab, options: &Options) {
+    const ROUNDS: usize = 10;
+    lab.report.heading("Events queries on 1,000 rows");
+    let workload = Workload::new(Dataset::Events { rows: 1000 }, options);
+    // The table has the same name as the large one, so it gets a database of its own.
+    let mut small = Lab::new(lab.database.server().database_with(""));
+    std::mem::swap(&mut small.report, &mut lab.report);
+    let mut best = LAYOUTS.map(|_| vec![f64::INFINITY; workload.queries.len()]);
+    for _ in 0..ROUNDS {
+        for (layout, best) in LAYOUTS.into_iter().zip(&mut best) {
+            best.iter_mut().zip(workload.time(&mut small, layout, "")).for_each(|(best, time)| *best = best.min(time));
+        }
+    }
+    std::mem::swap(&mut small.report, &mut lab.report);
+
+    let [heap, ao_row, ao_column] = best;
+    let rows = [("ao_row", ratios(&ao_row, &heap)), ("ao_column", ratios(&ao_column, &heap))].map(|(name, ratios)| {
+        let figures = [geometric_mean(&ratios), ratios.iter().copied().fold(0.0, f64::max)];
+        workload.target_worst(lab, &format!("÷ heap on 1,000 rows of {name}"), ratios, 1.5);
+        row(name, figures)
+    });
+    lab.report.table(&["Time ÷ heap, planning included", "Mean", "Worst"], &rows);
+}
+
+pub fn tpch(lab: &mut Lab, options: &Options) {
+    lab.report.heading("TPC-H");
+    lab.report.paragraph(&format!(
+        "{MEANS} PostgreSQL has the primary keys and an index on `lineitem (l_partkey, l_suppkey)`."
+    ));
+    let workload = Workload::new(options.tpch(), options);
+    let mut without_indexes = Vec::new();
+    let times = LAYOUTS.map(|layout| {
+        if layout == AO_COLUMN {
+            without_indexes = workload.time(lab, layout, "SET statement_timeout = '60s'");
+        }
+        lab.load_indexed(options.tpch(), layout);
+        workload.time(lab, layout, "")
+    });
+    let duckdb = workload.time_duckdb(lab);
+    workload.compare(lab, &times, &duckdb, 1.5);
+    workload.target_each(lab, &[1, 6], &times[2], &duckdb);
+    lab.report.heading("TPC-H without indexes");
+    workload.print(lab, &[("ao_column", &without_indexes), ("DuckDB", &duckdb)]);
+}
