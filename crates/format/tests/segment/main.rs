@@ -3,5 +3,6 @@
 mod blocks;
 mod conformance;
 mod damage;
+mod golden;
 mod harness;
 mod samples;

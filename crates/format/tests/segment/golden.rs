@@ -1,0 +1,56 @@
+//! Files that were written once, and that every later build must read. A missing one is written anew.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ao_format::{ColumnSpec, Compression, Orientation};
+
+use crate::harness::File;
+use crate::samples::{SAMPLES, Sample, Value};
+
+/// Returns the encodings and codecs that the file has.
+fn check(name: &str, orientation: Orientation, specs: &[ColumnSpec], columns: &[Vec<Value>]) -> BTreeSet<&'static str> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+    let Ok(bytes) = std::fs::read(&path) else {
+        std::fs::write(&path, File::write(orientation, specs, columns).source.bytes).unwrap();
+        panic!("{} was missing, and has been written", path.display());
+    };
+    let mut file = File::open(bytes);
+    let mut names = BTreeSet::new();
+    for (column, values) in columns.iter().enumerate().take(file.segment.columns()) {
+        file.check(column, values);
+        let report = file.describe(column);
+        names.extend(report.encodings.into_iter().chain([report.codec]));
+    }
+    names
+}
+
+#[test]
+fn every_encoding_is_still_read() {
+    let specs: Vec<_> = SAMPLES.iter().map(|sample| ColumnSpec::new(sample.kind)).collect();
+    let columns: Vec<_> = SAMPLES.iter().map(|sample| sample.values(520, 0, 1)).collect();
+    let names = check("encodings.segment", Orientation::Column, &specs, &columns);
+    assert_eq!(names, SAMPLES.iter().flat_map(|sample| sample.encodings).copied().chain(["none"]).collect());
+}
+
+#[test]
+fn row_blocks_codecs_and_nulls_are_still_read() {
+    let table = [
+        ("sentences", 2, Compression::Zlib),
+        ("sentences", 40, Compression::Zstd),
+        ("far_scales", 0, Compression::Lz4),
+        ("mixed_scales", 97, Compression::None),
+        ("odd_prices", 70, Compression::Auto),
+        ("labels", 20, Compression::RleType),
+    ];
+    let (specs, columns): (Vec<_>, Vec<_>) = table
+        .map(|(name, null_percent, compression)| {
+            let sample = Sample::named(name);
+            let spec = ColumnSpec { kind: sample.kind, compression, level: 0, block_bytes: Some(32 << 10) };
+            (spec, sample.values(900, null_percent, 1))
+        })
+        .into_iter()
+        .unzip();
+    let names = check("rows.segment", Orientation::Row, &specs, &columns);
+    assert!(["zlib", "zstd", "lz4", "fsst"].iter().all(|name| names.contains(name)), "{names:?}");
+}
