@@ -1,9 +1,13 @@
 //! Append-optimized row and column tables for PostgreSQL.
 
+mod am;
 mod ddl;
 mod executor;
+mod failure;
+mod parallel;
 mod pg;
 mod planner;
+mod storage;
 
 pgrx::pg_module_magic!();
 
@@ -11,6 +15,9 @@ pgrx::pg_module_magic!();
 extern "C-unwind" fn _PG_init() {
     pg::guard(|| {
         // Each module installs its own hooks and settings.
+        storage::define_settings();
+        parallel::define_settings();
+        am::install();
         ddl::install_hooks();
         executor::register_nodes();
         planner::install_hooks();

@@ -161,7 +161,7 @@ fn numeric_datum(units: i128, scale: u8, arena: &mut Arena) -> Datum {
 }
 
 #[cold]
-fn mismatch() -> ! {
+pub fn mismatch() -> ! {
     Error::new(PgSqlErrorCode::ERRCODE_DATATYPE_MISMATCH, "a stored value does not have the form of its column's type")
         .detail("The type was changed by a cast without a function, between types that are stored differently.")
         .hint("Change the type back, then change it with a USING expression that rewrites the table.")

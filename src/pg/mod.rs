@@ -2,16 +2,41 @@
 
 pub mod aggregate;
 mod arena;
+pub mod buffer;
 pub mod datum;
 pub mod ddl;
 pub mod error;
 mod function;
+pub mod index;
 pub mod keys;
+pub mod lifecycle;
 pub mod options;
+pub mod owned;
 pub mod plan;
 pub mod relation;
+pub mod serializable;
+pub mod slot;
 mod snapshot;
+mod statistics;
+pub mod table_am;
 pub mod team;
+pub mod tid;
+pub mod vacuum;
+pub mod wait;
+pub mod wal;
+pub mod xact;
 
 pub use error::{Error, check_for_interrupts, guard};
-pub use snapshot::Snapshot;
+pub use snapshot::{Snapshot, View};
+
+/// Tells PostgreSQL the calling convention of exported functions. Each name is `pg_finfo_` and the function's.
+macro_rules! declare_sql_functions {
+    ($($name:ident),+) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> &'static pgrx::pg_sys::Pg_finfo_record {
+            &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
+        }
+    )+};
+}
+
+pub(crate) use declare_sql_functions;

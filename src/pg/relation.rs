@@ -1,6 +1,7 @@
 //! Open relations and their tuple descriptors.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use ao_format::Orientation;
 use ao_vector::{Scalar, Vector};
@@ -9,11 +10,15 @@ use pgrx::pg_sys::{self, Oid};
 use super::datum::ValueType;
 
 /// The callbacks of the two access methods. A relation is recognised by which of them it points at.
-static mut METHODS: [*const pg_sys::TableAmRoutine; 2] = [std::ptr::null(); 2];
+static METHODS: OnceLock<[pg_sys::TableAmRoutine; 2]> = OnceLock::new();
 
-pub fn register_method(orientation: Orientation, routine: *const pg_sys::TableAmRoutine) {
-    // SAFETY: the backend has one thread.
-    unsafe { METHODS[usize::from(orientation == Orientation::Column)] = routine };
+pub fn register_methods(routine: pg_sys::TableAmRoutine) {
+    METHODS.get_or_init(|| [routine; 2]);
+}
+
+#[inline]
+pub fn method_routine(orientation: Orientation) -> *const pg_sys::TableAmRoutine {
+    &METHODS.get().expect("set when the library is loaded")[usize::from(orientation == Orientation::Column)]
 }
 
 /// A relation that someone else keeps open.
@@ -74,14 +79,7 @@ impl Relation {
     /// `None` for a relation of any other access method.
     #[inline]
     pub fn orientation(self) -> Option<Orientation> {
-        // SAFETY: the backend has one thread.
-        let [row, column] = unsafe { METHODS };
-        match self.data().rd_tableam {
-            routine if routine.is_null() => None,
-            routine if routine == row => Some(Orientation::Row),
-            routine if routine == column => Some(Orientation::Column),
-            _ => None,
-        }
+        [Orientation::Row, Orientation::Column].into_iter().find(|of| method_routine(*of) == self.data().rd_tableam)
     }
 
     pub fn is_ao(self) -> bool {

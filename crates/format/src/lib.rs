@@ -17,6 +17,7 @@ mod selection;
 mod source;
 mod spec;
 mod summary;
+pub mod table;
 mod wire;
 
 pub use builder::{Sealed, SegmentBuilder};

@@ -77,6 +77,12 @@ impl<'a> Wire<'a> {
         Ok((folded >> 1) as i64 ^ -((folded & 1) as i64))
     }
 
+    /// A number that fits in a `T`.
+    #[inline]
+    pub fn narrow<T: TryFrom<u64>>(&mut self) -> Result<T, Damage> {
+        T::try_from(self.number()?).map_err(|_| damage("a number in a header is out of range"))
+    }
+
     /// A number that is at most `most`.
     #[inline(always)]
     pub fn count(&mut self, most: usize) -> Result<usize, Damage> {

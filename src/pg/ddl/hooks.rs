@@ -70,7 +70,7 @@ pub fn install(prepare: Prepare) {
 
 // Without pgrx's wrapper, so that statements that are not ours pass through untouched.
 unsafe extern "C-unwind" {
-    fn standard_ProcessUtility(
+    pub(in crate::pg) fn standard_ProcessUtility(
         planned: *mut pg_sys::PlannedStmt,
         text: *const c_char,
         read_only: bool,
@@ -126,10 +126,7 @@ unsafe fn prepare(tree: *mut pg_sys::Node) -> Option<Pending> {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn pg_finfo_ao_prepare_ddl() -> &'static pg_sys::Pg_finfo_record {
-    &pg_sys::Pg_finfo_record { api_version: 1 }
-}
+crate::pg::declare_sql_functions!(pg_finfo_ao_prepare_ddl);
 
 /// The event trigger on `ddl_command_start`. Calling it loads the library, too late for the hook to see this statement.
 #[unsafe(no_mangle)]

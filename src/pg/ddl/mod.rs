@@ -10,3 +10,4 @@ pub use statements::{AlterTable, Change, CreateTable, Statement};
 
 /// Before 17, PostgreSQL refuses an access method on a partitioned table.
 pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));
+pub(super) use hooks::standard_ProcessUtility;

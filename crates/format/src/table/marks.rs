@@ -1,0 +1,220 @@
+//! Leaves of the visimap: what has happened to rows since their insert.
+
+use std::ops::Range;
+
+use ao_vector::kernel;
+use bytemuck::{Pod, Zeroable};
+
+use super::page::PAYLOAD_AT;
+use super::row_bits::offset;
+use super::{EntryId, PAGE_BYTES, Page, PageKind, PageNumber, Patch, RANGE_ROWS, RowNumber, RowRange};
+use crate::Damage;
+
+/// The strengths of row locks, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LockMode {
+    KeyShare,
+    Share,
+    NoKeyExclusive,
+    Exclusive,
+}
+
+impl LockMode {
+    pub const ALL: [Self; 4] = [Self::KeyShare, Self::Share, Self::NoKeyExclusive, Self::Exclusive];
+
+    pub fn conflicts_with(self, other: Self) -> bool {
+        self as u8 + other as u8 >= 3
+    }
+}
+
+/// What became of a row that was changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Successor {
+    None,
+    Row(RowNumber),
+    OtherPartition,
+}
+
+/// Who holds or changed a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Mark {
+    /// A transaction or a MultiXact.
+    pub holder: u32,
+    /// The command that changed the row.
+    pub command: u32,
+    /// The next version's row number, with flags in the top byte.
+    packed: u64,
+}
+
+const MODE_SHIFT: u32 = 56;
+const IS_MULTI: u64 = 1 << 58;
+const CHANGES: u64 = 1 << 59;
+const HAS_NEXT_ROW: u64 = 1 << 60;
+const MOVED: u64 = 1 << 61;
+
+impl Mark {
+    /// `change` is the changing command and its outcome, unless the row is only locked.
+    pub fn new(holder: u32, is_multi: bool, mode: LockMode, change: Option<(u32, Successor)>) -> Self {
+        let (command, change) = match change {
+            None => (0, 0),
+            Some((command, Successor::None)) => (command, CHANGES),
+            Some((command, Successor::Row(row))) => (command, CHANGES | HAS_NEXT_ROW | row.0),
+            Some((command, Successor::OtherPartition)) => (command, CHANGES | MOVED),
+        };
+        Self { holder, command, packed: (mode as u64) << MODE_SHIFT | if is_multi { IS_MULTI } else { 0 } | change }
+    }
+
+    #[inline]
+    pub fn is_multi(self) -> bool {
+        self.packed & IS_MULTI != 0
+    }
+
+    #[inline]
+    pub fn changes(self) -> bool {
+        self.packed & CHANGES != 0
+    }
+
+    /// Of a MultiXact, the strongest.
+    pub fn mode(self) -> LockMode {
+        LockMode::ALL[(self.packed >> MODE_SHIFT & 3) as usize]
+    }
+
+    pub fn successor(self) -> Successor {
+        match self.packed {
+            packed if packed & MOVED != 0 => Successor::OtherPartition,
+            packed if packed & HAS_NEXT_ROW != 0 => Successor::Row(RowNumber(packed & ((1 << MODE_SHIFT) - 1))),
+            _ => Successor::None,
+        }
+    }
+
+    pub fn change(self) -> Option<(u32, Successor)> {
+        self.changes().then(|| (self.command, self.successor()))
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct LeafHeader {
+    first_row: RowNumber,
+    rows: u16,
+    count: u16,
+    /// Not zero once `VACUUM` has moved a mark from here to the range's bitmap.
+    folded: u16,
+    reserved: u16,
+}
+
+const KEYS_AT: usize = PAYLOAD_AT + size_of::<LeafHeader>();
+const CAPACITY: usize = 448;
+const MARKS_AT: usize = KEYS_AT + CAPACITY * size_of::<u16>();
+const _: () = assert!(MARKS_AT + CAPACITY * size_of::<Mark>() <= PAGE_BYTES);
+
+kernel! {
+    fn find_key(keys: &[[u8; 2]], key: [u8; 2]) -> Option<usize> {
+        let matches = |candidate: &[u8; 2]| u16::from_le_bytes(*candidate) == u16::from_le_bytes(key);
+        let group = keys.chunks(64).position(|group| group.iter().fold(false, |found, key| found | matches(key)))?;
+        keys[group * 64..].iter().position(matches).map(|index| group * 64 + index)
+    }
+}
+
+/// The marks of some rows of one range, in the order in which they were made.
+#[derive(Clone, Copy)]
+pub struct Leaf<'a> {
+    page: Page<'a>,
+    header: LeafHeader,
+}
+
+impl<'a> Leaf<'a> {
+    #[inline]
+    pub fn new(page: Page<'a>) -> Result<Self, Damage> {
+        let header: LeafHeader = page.read(PAYLOAD_AT);
+        if usize::from(header.count) > CAPACITY
+            || offset(header.first_row) + usize::from(header.rows) > RANGE_ROWS as usize
+        {
+            return Err(Damage("a leaf of the visimap is out of its bounds".into()));
+        }
+        Ok(Self { page, header })
+    }
+
+    /// A leaf for `rows`, which lie in one range.
+    pub fn create(
+        owner: EntryId,
+        number: PageNumber,
+        rows: Range<RowNumber>,
+        folded: bool,
+        marks: &[(RowNumber, Mark)],
+    ) -> Patch {
+        let header = LeafHeader {
+            first_row: rows.start,
+            rows: (rows.end.0 - rows.start.0) as u16,
+            count: marks.len() as u16,
+            folded: folded.into(),
+            reserved: 0,
+        };
+        let (keys, marks): (Vec<u16>, Vec<Mark>) = marks.iter().map(|(row, mark)| (offset(*row) as u16, *mark)).unzip();
+        let parts = [
+            (PAYLOAD_AT, bytemuck::bytes_of(&header)),
+            (KEYS_AT, bytemuck::cast_slice(&keys)),
+            (MARKS_AT, bytemuck::cast_slice(&marks)),
+        ];
+        Patch::replace(PageKind::Marks, owner, number, &parts)
+    }
+
+    #[inline]
+    pub fn rows(self) -> Range<RowNumber> {
+        self.header.first_row..self.header.first_row.plus(self.header.rows)
+    }
+
+    pub fn has_folded(self) -> bool {
+        self.header.folded != 0
+    }
+
+    #[inline]
+    fn keys(self) -> &'a [[u8; 2]] {
+        self.page.0[KEYS_AT..][..2 * usize::from(self.header.count)].as_chunks().0
+    }
+
+    #[inline]
+    fn mark_at(self, index: usize) -> Mark {
+        self.page.read(MARKS_AT + index * size_of::<Mark>())
+    }
+
+    #[inline]
+    pub fn marks(self) -> impl Iterator<Item = (RowNumber, Mark)> {
+        let start = RowRange::of(self.header.first_row).rows().start;
+        self.keys()
+            .iter()
+            .enumerate()
+            .map(move |(index, key)| (start.plus(u16::from_le_bytes(*key)), self.mark_at(index)))
+    }
+
+    #[inline]
+    fn index_of(self, row: RowNumber) -> Option<usize> {
+        find_key(self.keys(), (offset(row) as u16).to_le_bytes())
+    }
+
+    #[inline]
+    pub fn get(self, row: RowNumber) -> Option<Mark> {
+        self.index_of(row).map(|index| self.mark_at(index))
+    }
+
+    /// `None` when the leaf is full.
+    pub fn set(self, row: RowNumber, mark: Mark) -> Option<Patch> {
+        let mark_part = |index: usize| (MARKS_AT + index * size_of::<Mark>(), bytemuck::bytes_of(&mark));
+        if let Some(index) = self.index_of(row) {
+            return Some(Patch::amend(self.page, &[mark_part(index)]));
+        }
+        let index = usize::from(self.header.count);
+        (index < CAPACITY).then(|| {
+            let (count, key) = ((self.header.count + 1).to_le_bytes(), (offset(row) as u16).to_le_bytes());
+            let count_at = PAYLOAD_AT + std::mem::offset_of!(LeafHeader, count);
+            Patch::amend(self.page, &[(count_at, &count), (KEYS_AT + 2 * index, &key), mark_part(index)])
+        })
+    }
+
+    /// Gives up the rows from `end` on, none of which has a mark.
+    pub fn shorten(self, end: RowNumber) -> Patch {
+        let header = LeafHeader { rows: (end.0 - self.header.first_row.0) as u16, ..self.header };
+        Patch::amend(self.page, &[(PAYLOAD_AT, bytemuck::bytes_of(&header))])
+    }
+}

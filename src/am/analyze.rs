@@ -1,0 +1,174 @@
+//! `ANALYZE` samples the pages of the file. Page `b` of `n` stands for the `b`-th of `n` slices of the rows.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+
+use ao_format::table::Xid;
+use pgrx::pg_sys::{self, TableScanDesc, TupleTableSlot};
+
+use super::callbacks;
+use super::cursor::{Window, batches};
+use super::scan::{Descriptor, State};
+use crate::parallel::Scan;
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::{Snapshot, xact};
+use crate::storage::{self, Life, Part};
+
+/// A compressed page holds many rows. All are counted, but only about this many times the sample are decoded.
+const OVERSAMPLING: f64 = 1.5;
+
+pub struct Sampler {
+    relation: Relation,
+    scan: Scan,
+    /// Where each part ends, with all parts laid end to end.
+    part_ends: Vec<u64>,
+    pages: u64,
+    slice: Range<u64>,
+    /// The batches of the open part that are still to come, the next one last.
+    batches: Vec<Range<u32>>,
+    window: Option<(Window, usize)>,
+    thinning: Thinning,
+    tail_weight: f64,
+    seen_rows: u64,
+    live_rows: u64,
+}
+
+/// Keeps each row with the same chance.
+struct Thinning {
+    chance: f64,
+    random: RandomState,
+    draws: u64,
+    rows_to_skip: u64,
+}
+
+impl Thinning {
+    #[inline]
+    fn keeps(&mut self) -> bool {
+        if self.rows_to_skip > 0 {
+            self.rows_to_skip -= 1;
+            return false;
+        }
+        self.draws += 1;
+        let uniform = 1.0 - (self.random.hash_one(self.draws) >> 11) as f64 / (1u64 << 53) as f64;
+        self.rows_to_skip = (uniform.ln() / (1.0 - self.chance).ln()) as u64;
+        true
+    }
+}
+
+impl Sampler {
+    pub fn new(relation: Relation) -> Self {
+        let scan = Scan::uncounted(relation, Snapshot::any(), None);
+        let ends = scan.layout().parts.iter().scan(0, |end, part| {
+            *end += part.rows();
+            Some(*end)
+        });
+        let (pages, wanted, estimate) =
+            (u64::from(relation.page_count()), relation.sample_size() as f64, storage::estimate(relation));
+        let offered = estimate.rows * (wanted / pages as f64).min(1.0);
+        // A table that is not much larger than the sample gives all its rows, as a heap would.
+        let chance = if offered > 4.0 * wanted { OVERSAMPLING * wanted / offered } else { 1.0 };
+        Self {
+            relation,
+            part_ends: ends.collect(),
+            scan,
+            pages,
+            slice: 0..0,
+            batches: Vec::new(),
+            window: None,
+            thinning: Thinning { chance, random: RandomState::new(), draws: 0, rows_to_skip: 0 },
+            tail_weight: storage::unpacked_row_weight(relation, estimate.tail_rows),
+            seen_rows: 0,
+            live_rows: 0,
+        }
+    }
+
+    pub fn start_slice(&mut self, page: u32) {
+        let rows = u128::from(self.part_ends.last().copied().unwrap_or(0));
+        let edge = |page: u64| (rows * u128::from(page.min(self.pages)) / u128::from(self.pages.max(1))) as u64;
+        self.slice = edge(page.into())..edge(u64::from(page) + 1);
+    }
+
+    /// Moves to the next part that the slice overlaps, and returns how many dead rows to count for it.
+    fn next_part(&mut self, slot: Slot) -> Option<f64> {
+        if self.slice.is_empty() {
+            return None;
+        }
+        let index = self.part_ends.partition_point(|end| *end <= self.slice.start);
+        let part = self.scan.layout().parts[index].clone();
+        let (part_start, end) = (self.part_ends[index] - part.rows(), self.part_ends[index].min(self.slice.end));
+        let offsets = std::mem::replace(&mut self.slice.start, end) - part_start..end - part_start;
+        let Some(reader) = self.scan.open_part(index) else {
+            self.seen_rows += offsets.end - offsets.start;
+            return Some((offsets.end - offsets.start) as f64);
+        };
+        // The reader of tail pages leaves aborted rows out, and an open page has fewer rows than numbers.
+        let position = |offset: u64| (offset * u64::from(reader.rows()) / part.rows()) as u32;
+        let rows = position(offsets.start)..position(offsets.end);
+        self.seen_rows += rows.len() as u64;
+        let weight = if matches!(part, Part::Tail(_)) { self.tail_weight * rows.len() as f64 } else { 0.0 };
+        self.batches = batches(reader, rows, slot);
+        self.batches.reverse();
+        Some(weight)
+    }
+
+    /// Returns how many live and dead rows the batch has.
+    fn load(&mut self, rows: Range<u32>, horizon: Xid, slot: Slot) -> (usize, usize) {
+        let reader = self.scan.part();
+        let mut picked = reader.visible(rows.clone()).unwrap_or_else(|| (0..rows.len() as u32).collect());
+        let mut dead = 0;
+        if !reader.is_plain() {
+            picked.retain(|offset| {
+                let life = reader.header(rows.start + offset).life(horizon);
+                dead += usize::from(matches!(life, Life::Departed | Life::Dead));
+                life == Life::Live
+            });
+        }
+        let live = picked.len();
+        self.live_rows += live as u64;
+        picked.retain(|_| self.thinning.keeps());
+        self.window = Some((Window::load(reader, rows, Some(picked), slot), 0));
+        (live, dead)
+    }
+
+    pub fn finish(&self) {
+        if self.seen_rows > 0 {
+            let live_share = self.live_rows as f64 / self.seen_rows as f64;
+            storage::record_live_rows(
+                self.relation,
+                (storage::estimate(self.relation).stored_rows as f64 * live_share).round(),
+            );
+        }
+    }
+}
+
+/// # Safety
+/// `scan` is a live scan of ours.
+pub unsafe fn sampler<'a>(scan: TableScanDesc) -> &'a mut Sampler {
+    // SAFETY: by the caller's promise.
+    let State::Analyze(sampler) = &mut unsafe { Descriptor::of(scan) }.state else { panic!("not a scan for ANALYZE") };
+    sampler
+}
+
+callbacks! {
+    fn next_row(scan: TableScanDesc, horizon: pg_sys::TransactionId, live: *mut f64, dead: *mut f64, slot: *mut TupleTableSlot) -> bool {
+        let (sampler, slot) = (sampler(scan), Slot::new(slot));
+        loop {
+            if let Some((window, next)) = sampler.window.as_mut().filter(|(window, next)| *next < window.len) {
+                window.store(*next, sampler.scan.part(), sampler.relation, slot);
+                *next += 1;
+                return true;
+            }
+            if let Some(rows) = sampler.batches.pop() {
+                let (live_rows, dead_rows) = sampler.load(rows, xact::from_raw(horizon), slot);
+                *live += live_rows as f64;
+                *dead += dead_rows as f64;
+            } else if let Some(dead_rows) = sampler.next_part(slot) {
+                *dead += dead_rows;
+            } else {
+                slot.clear();
+                return false;
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! `VACUUM FULL` and `CLUSTER`.
+
+use pgrx::pg_sys;
+
+use super::callbacks;
+use super::cursor::Cursor;
+use crate::parallel::Scan;
+use crate::pg::index::{self, RowSort};
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::vacuum::report_progress;
+use crate::pg::{Snapshot, check_for_interrupts, xact};
+use crate::storage::{Fetcher, Rewrite};
+
+fn report_phase(phase: u32) {
+    report_progress(pg_sys::PROGRESS_CLUSTER_PHASE, phase.into());
+}
+
+fn report_written(rewrite: &Rewrite) {
+    report_progress(pg_sys::PROGRESS_CLUSTER_HEAP_TUPLES_WRITTEN, rewrite.copied_rows());
+}
+
+fn copy_in_place(old: Relation, rewrite: &mut Rewrite) {
+    report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
+    let (columns, pages): (Vec<_>, u64) = ((0..old.descriptor().columns()).collect(), old.page_count().into());
+    report_progress(pg_sys::PROGRESS_CLUSTER_TOTAL_HEAP_BLKS, pages);
+    let mut scan = Scan::new(old, Snapshot::any(), None);
+    while let Some(mut rows) = scan.next_chunk() {
+        while !rows.is_empty() {
+            check_for_interrupts();
+            let end = scan.part().batch_end(&columns, rows.clone());
+            rewrite.copy_batch(scan.part(), std::mem::replace(&mut rows.start, end)..end);
+        }
+        report_progress(
+            pg_sys::PROGRESS_CLUSTER_HEAP_BLKS_SCANNED,
+            pages * scan.chunks_passed() as u64 / u64::from(scan.chunk_count()),
+        );
+        report_progress(pg_sys::PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, rewrite.copied_rows() + rewrite.dead_rows);
+        report_written(rewrite);
+    }
+}
+
+fn copy_sorted(old: Relation, index: Relation, slot: Slot, rewrite: &mut Rewrite) {
+    report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_SEQ_SCAN_HEAP);
+    let (mut sort, mut scanned) = (RowSort::new(old, index), 0);
+    let mut cursor = Cursor::new(old, Scan::new(old, Snapshot::any(), None), false);
+    while let Some(header) = cursor.next(true, slot) {
+        scanned += 1;
+        report_progress(pg_sys::PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, scanned);
+        if rewrite.keeps(header) {
+            sort.put(slot, header.origin.frozen);
+        }
+    }
+    report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_SORT_TUPLES);
+    sort.drain(slot, |number, origin| {
+        if rewrite.copied_rows() == 0 {
+            report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_WRITE_NEW_HEAP);
+        }
+        rewrite.copy_row(number, origin, slot);
+        report_written(rewrite);
+    });
+}
+
+fn copy_by_index(old: Relation, index: Relation, slot: Slot, rewrite: &mut Rewrite) {
+    report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
+    let mut fetcher = Fetcher::new(old);
+    index::scan_in_order(old, index, slot, || {
+        if let Some(header) =
+            slot.row_number().and_then(|row| fetcher.find(row)).filter(|header| rewrite.keeps(*header))
+        {
+            rewrite.copy_row(header.number, header.origin, slot);
+            report_written(rewrite);
+        }
+    });
+}
+
+callbacks! {
+    /// Everything before `horizon` is frozen or dropped, so the caller's cutoffs hold as they are.
+    fn copy(
+        old: pg_sys::Relation,
+        new: pg_sys::Relation,
+        index: pg_sys::Relation,
+        _: bool,
+        horizon: pg_sys::TransactionId,
+        _: *mut pg_sys::TransactionId,
+        _: *mut pg_sys::MultiXactId,
+        kept_rows: *mut f64,
+        dead_rows: *mut f64,
+        departed_rows: *mut f64,
+    ) {
+        let slot = Slot::new(pg_sys::table_slot_create(old, std::ptr::null_mut()));
+        let (old, index) = (Relation::new(old), (!index.is_null()).then(|| Relation::new(index)));
+        let mut rewrite = Rewrite::new(old, Relation::new(new), xact::from_raw(horizon));
+        match index {
+            None => copy_in_place(old, &mut rewrite),
+            // Decoding in batches and sorting beats fetching row by row, whatever the order is now.
+            Some(index) if index.is_btree() => copy_sorted(old, index, slot, &mut rewrite),
+            Some(index) => copy_by_index(old, index, slot, &mut rewrite),
+        }
+        pg_sys::ExecDropSingleTupleTableSlot(slot.raw());
+        *kept_rows = rewrite.copied_rows() as f64;
+        (*dead_rows, *departed_rows) = (rewrite.dead_rows as f64, rewrite.departed_rows as f64);
+        rewrite.finish();
+    }
+}

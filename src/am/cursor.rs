@@ -1,0 +1,148 @@
+//! Steps through a scan row by row, in either direction, decoding a batch at a time.
+
+use std::ops::Range;
+
+use ao_vector::Vector;
+
+use crate::parallel::Scan;
+use crate::pg::check_for_interrupts;
+use crate::pg::datum::ValueType;
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::storage::{PartReader, RowHeader, RowNumber};
+
+/// Some rows of one batch, decoded.
+pub struct Window {
+    start: u32,
+    /// Offsets from `start`, unless all `len` rows are there.
+    picked: Option<Vec<u32>>,
+    pub len: usize,
+    columns: Vec<(usize, ValueType, Vector)>,
+}
+
+impl Window {
+    /// Decodes the columns that the slot wants.
+    pub fn load(part: &mut PartReader, rows: Range<u32>, picked: Option<Vec<u32>>, slot: Slot) -> Self {
+        let (descriptor, len) = (slot.descriptor(), picked.as_ref().map_or(rows.len(), Vec::len));
+        let read = |column| (column, descriptor.value_type(column), part.read(column, rows.clone(), picked.as_deref()));
+        let columns = if len == 0 { Vec::new() } else { slot.wanted_columns().map(read).collect() };
+        Self { start: rows.start, picked, len, columns }
+    }
+
+    #[inline]
+    pub fn store(&self, index: usize, part: &mut PartReader, relation: Relation, slot: Slot) -> RowHeader {
+        slot.store(|row| self.columns.iter().for_each(|(column, of, vector)| row.set(*column, *of, vector.get(index))));
+        let header = part.header(self.start + self.picked.as_ref().map_or(index as u32, |picked| picked[index]));
+        slot.identify(relation, header.number, header.system_columns());
+        header
+    }
+}
+
+/// Cuts `rows` into batches of the columns that the slot wants.
+pub fn batches(part: &mut PartReader, mut rows: Range<u32>, slot: Slot) -> Vec<Range<u32>> {
+    part.use_descriptor(slot.descriptor());
+    let (columns, mut batches): (Vec<_>, _) = (slot.wanted_columns().collect(), Vec::new());
+    while !rows.is_empty() {
+        let end = part.batch_end(&columns, rows.clone());
+        batches.push(std::mem::replace(&mut rows.start, end)..end);
+    }
+    batches
+}
+
+/// The next of `len` places. `None` stands before the first or after the last, whichever is being left.
+#[inline]
+fn step(at: Option<usize>, len: usize, forward: bool) -> Option<usize> {
+    let next = if forward { at.map_or(0, |at| at + 1) } else { at.unwrap_or(len).checked_sub(1)? };
+    (next < len).then_some(next)
+}
+
+pub struct Cursor {
+    relation: Relation,
+    pub scan: Scan,
+    is_shared: bool,
+    /// Only these rows are returned.
+    pub limits: Option<Range<RowNumber>>,
+    chunk: Option<usize>,
+    batches: Vec<Range<u32>>,
+    batch: Option<usize>,
+    window: Option<Window>,
+    row: Option<usize>,
+}
+
+impl Cursor {
+    pub fn new(relation: Relation, scan: Scan, is_shared: bool) -> Self {
+        Self {
+            relation,
+            scan,
+            is_shared,
+            limits: None,
+            chunk: None,
+            batches: Vec::new(),
+            batch: None,
+            window: None,
+            row: None,
+        }
+    }
+
+    pub fn rewind(&mut self) {
+        self.scan.rescan();
+        self.batches.clear();
+        (self.chunk, self.batch, self.window, self.row) = (None, None, None, None);
+    }
+
+    /// The share of the chunks that lie behind.
+    pub fn progress(&self) -> f64 {
+        self.scan.chunks_passed() as f64 / f64::from(self.scan.chunk_count().max(1))
+    }
+
+    #[inline]
+    pub fn next(&mut self, forward: bool, slot: Slot) -> Option<RowHeader> {
+        loop {
+            if let Some(window) = &self.window {
+                self.row = step(self.row, window.len, forward);
+                if let Some(row) = self.row {
+                    return Some(window.store(row, self.scan.part(), self.relation, slot));
+                }
+            }
+            if self.next_window(forward, slot).is_none() {
+                slot.clear();
+                return None;
+            }
+        }
+    }
+
+    fn next_window(&mut self, forward: bool, slot: Slot) -> Option<()> {
+        self.window = None;
+        let rows = loop {
+            check_for_interrupts();
+            self.batch = step(self.batch, self.batches.len(), forward);
+            if let Some(batch) = self.batch {
+                break self.batches[batch].clone();
+            }
+            self.batches.clear();
+            let rows = self.next_chunk(forward)?;
+            self.batches = batches(self.scan.part(), rows, slot);
+        };
+        let visible = self.scan.part().visible(rows.clone());
+        self.window = Some(Window::load(self.scan.part(), rows, visible, slot));
+        Some(())
+    }
+
+    fn next_chunk(&mut self, forward: bool) -> Option<Range<u32>> {
+        if self.is_shared {
+            return self.scan.next_chunk();
+        }
+        loop {
+            self.chunk = step(self.chunk, self.scan.chunk_count() as usize, forward);
+            let (chunk, layout) = (self.chunk?, self.scan.layout());
+            let span = layout.parts[layout.chunks[chunk].part].span();
+            if self.limits.as_ref().is_some_and(|limits| limits.end <= span.start || span.end <= limits.start) {
+                continue;
+            }
+            let Some(rows) = self.scan.open_chunk(chunk) else { continue };
+            let Some(limits) = &self.limits else { return Some(rows) };
+            let numbers = self.scan.part().row_set();
+            return Some(rows.start.max(numbers.rank(limits.start))..rows.end.min(numbers.rank(limits.end)));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Callbacks that look up single rows.
+
+use ao_format::table::Xid;
+use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleTableSlot};
+
+use super::callbacks;
+use crate::pg::owned::Extended;
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+use crate::pg::{Snapshot, tid, xact};
+use crate::storage::{Fetcher, Unseen};
+
+type Descriptor = Extended<IndexFetchTableData, Fetcher>;
+
+/// A B-tree that is about to split a page asks about all of it. Give up once this many rows in a row turn out alive.
+const BOTTOM_UP_PATIENCE: usize = 16;
+
+fn fetch(fetcher: &mut Fetcher, tid: pg_sys::ItemPointerData, snapshot: Snapshot, slot: Slot) -> Result<(), Unseen> {
+    let header = fetcher.find_visible(tid::row(tid).ok_or(Unseen::ByAnyone)?, snapshot)?;
+    fetcher.store(header, slot);
+    Ok(())
+}
+
+callbacks! {
+    fn begin(relation: pg_sys::Relation) -> *mut IndexFetchTableData {
+        Descriptor::allocate(IndexFetchTableData { rel: relation }, Fetcher::new(Relation::new(relation)))
+    }
+
+    fn reset(_: *mut IndexFetchTableData) {}
+
+    fn end(descriptor: *mut IndexFetchTableData) {
+        Descriptor::free(descriptor);
+    }
+
+    fn for_index(
+        descriptor: *mut IndexFetchTableData,
+        tid: ItemPointer,
+        snapshot: pg_sys::Snapshot,
+        slot: *mut TupleTableSlot,
+        call_again: *mut bool,
+        all_dead: *mut bool,
+    ) -> bool {
+        let outcome = fetch(&mut Descriptor::of(descriptor).state, *tid, Snapshot::new(snapshot), Slot::new(slot));
+        *call_again = false;
+        if let Some(all_dead) = all_dead.as_mut() {
+            *all_dead = outcome == Err(Unseen::ByAnyone);
+        }
+        outcome.is_ok()
+    }
+
+    fn version(relation: pg_sys::Relation, tid: ItemPointer, snapshot: pg_sys::Snapshot, slot: *mut TupleTableSlot) -> bool {
+        Fetcher::with_recent(Relation::new(relation), |fetcher| fetch(fetcher, *tid, Snapshot::new(snapshot), Slot::new(slot)).is_ok())
+    }
+
+    fn is_valid(_: TableScanDesc, tid: ItemPointer) -> bool {
+        tid::row(*tid).is_some()
+    }
+
+    fn latest_version(scan: TableScanDesc, tid: ItemPointer) {
+        if let Some(row) = tid::row(*tid) {
+            let snapshot = Snapshot::new((*scan).rs_snapshot);
+            *tid = tid::of(Fetcher::with_recent(Relation::new((*scan).rs_rd), |fetcher| fetcher.latest_version(row, snapshot)));
+        }
+    }
+
+    fn is_visible(relation: pg_sys::Relation, slot: *mut TupleTableSlot, snapshot: pg_sys::Snapshot) -> bool {
+        Slot::new(slot).row_number().is_some_and(|row| {
+            Fetcher::with_recent(Relation::new(relation), |fetcher| fetcher.is_visible(row, Snapshot::new(snapshot)))
+        })
+    }
+
+    /// Returns the newest deletion among the chosen rows, which queries on a standby must have seen.
+    fn choose_deletable(relation: pg_sys::Relation, request: *mut pg_sys::TM_IndexDeleteOp) -> pg_sys::TransactionId {
+        let request = &mut *request;
+        let entries = std::slice::from_raw_parts_mut(request.deltids, request.ndeltids as usize);
+        let statuses = std::slice::from_raw_parts_mut(request.status, entries.len());
+        entries.sort_unstable_by_key(|entry| (request.bottomup && !statuses[entry.id as usize].promising, tid::row(entry.tid)));
+        let (mut newest, mut alive_in_a_row) = (Xid::NONE, 0);
+        Fetcher::with_recent(Relation::new(relation), |fetcher| {
+            for entry in entries {
+                let status = &mut statuses[entry.id as usize];
+                if request.bottomup && alive_in_a_row > BOTTOM_UP_PATIENCE && !status.promising {
+                    break;
+                }
+                let deleter = tid::row(entry.tid).and_then(|row| fetcher.removable(row, status.knowndeletable));
+                status.knowndeletable |= deleter.is_some();
+                newest = newest.newer(deleter.unwrap_or_default());
+                alive_in_a_row = if deleter.is_some() { 0 } else { alive_in_a_row + 1 };
+            }
+        });
+        xact::raw(newest)
+    }
+}

@@ -1,0 +1,163 @@
+//! Pages of a relation's main fork, pinned and locked in shared buffers.
+
+use std::ops::Deref;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, ReadBufferMode};
+
+use super::check_for_interrupts;
+use super::relation::Relation;
+
+pub use ao_format::table::{PAGE_BYTES, PageNumber};
+
+const _: () = assert!(pg_sys::BLCKSZ as usize == PAGE_BYTES, "pg_ao needs 8 kB pages");
+
+/// A page that nobody changes while this value lives.
+pub struct SharedPage {
+    buffer: pg_sys::Buffer,
+    number: PageNumber,
+    bytes: *mut [u8; PAGE_BYTES],
+}
+
+/// A page that only its holder reads or changes, and only through [`super::wal::commit`].
+pub struct ExclusivePage(SharedPage);
+
+impl SharedPage {
+    pub fn lock(relation: Relation, number: PageNumber) -> Self {
+        Self::read(relation, number, ReadBufferMode::RBM_NORMAL).locked(pg_sys::BUFFER_LOCK_SHARE)
+    }
+
+    fn read(relation: Relation, number: PageNumber, mode: ReadBufferMode::Type) -> Self {
+        // SAFETY: the relation is open, and a pinned buffer's page stays where it is.
+        unsafe {
+            let buffer = pg_sys::ReadBufferExtended(relation.raw(), MAIN_FORKNUM, number.0, mode, null_mut());
+            Self { buffer, number, bytes: pg_sys::BufferGetPage(buffer).cast() }
+        }
+    }
+
+    fn locked(self, mode: u32) -> Self {
+        // SAFETY: the buffer is pinned.
+        unsafe { pg_sys::LockBuffer(self.buffer, mode as i32) };
+        self
+    }
+
+    pub fn number(&self) -> PageNumber {
+        self.number
+    }
+
+    pub fn buffer(&self) -> pg_sys::Buffer {
+        self.buffer
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8; PAGE_BYTES] {
+        // SAFETY: the lock keeps writers out.
+        unsafe { &*self.bytes }
+    }
+}
+
+impl Drop for SharedPage {
+    fn drop(&mut self) {
+        // After an error, the abort releases locks and pins.
+        if !std::thread::panicking() {
+            // SAFETY: the buffer is pinned and locked.
+            unsafe { pg_sys::UnlockReleaseBuffer(self.buffer) }
+        }
+    }
+}
+
+impl ExclusivePage {
+    pub fn lock(relation: Relation, number: PageNumber) -> Self {
+        Self(SharedPage::read(relation, number, ReadBufferMode::RBM_NORMAL).locked(pg_sys::BUFFER_LOCK_EXCLUSIVE))
+    }
+
+    /// Locks a page whose old contents do not matter, without reading them. The file must reach that far.
+    pub fn lock_unread(relation: Relation, number: PageNumber) -> Self {
+        Self(SharedPage::read(relation, number, ReadBufferMode::RBM_ZERO_AND_LOCK))
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8; PAGE_BYTES] {
+        // SAFETY: the lock keeps everyone else out.
+        unsafe { &mut *self.0.bytes }
+    }
+}
+
+impl Deref for ExclusivePage {
+    type Target = SharedPage;
+
+    fn deref(&self) -> &SharedPage {
+        &self.0
+    }
+}
+
+/// Whether this backend holds a page lock, under which it must not wait for a transaction.
+pub fn holds_page_lock() -> bool {
+    // SAFETY: the backend has one thread. Every lightweight lock holds off interrupts.
+    unsafe { pg_sys::InterruptHoldoffCount > 0 }
+}
+
+impl Relation {
+    #[inline]
+    pub(super) fn storage(self) -> pg_sys::SMgrRelation {
+        match self.data().rd_smgr {
+            // SAFETY: the relation is open.
+            closed if closed.is_null() => unsafe { pg_sys::RelationGetSmgr(self.raw()) },
+            open => open,
+        }
+    }
+
+    pub fn page_count(self) -> u32 {
+        // SAFETY: the relation is open and has storage.
+        unsafe { pg_sys::smgrnblocks(self.storage(), MAIN_FORKNUM) }
+    }
+
+    /// Asks the file system only until the answer is yes. PostgreSQL resets the target block when a file shrinks.
+    #[inline]
+    pub fn has_pages(self) -> bool {
+        // SAFETY: the storage handle is open, and the target block is the access method's to use.
+        unsafe {
+            if (*self.storage()).smgr_targblock == pg_sys::InvalidBlockNumber {
+                if self.page_count() == 0 {
+                    return false;
+                }
+                (*self.storage()).smgr_targblock = 0;
+            }
+        }
+        true
+    }
+
+    /// Makes the file at least `pages` long, with zeroes.
+    pub fn extend_to(self, pages: u32) {
+        const STEP: u32 = 256;
+        while self.page_count() < pages {
+            // SAFETY: the extension lock keeps the length from changing under us.
+            unsafe {
+                pg_sys::LockRelationForExtension(self.raw(), pg_sys::ExclusiveLock as i32);
+                let first = self.page_count();
+                self.write_zeroes(first, pages.saturating_sub(first).min(STEP));
+                pg_sys::UnlockRelationForExtension(self.raw(), pg_sys::ExclusiveLock as i32);
+            }
+            check_for_interrupts();
+        }
+    }
+
+    unsafe fn write_zeroes(self, first: u32, count: u32) {
+        #[cfg(feature = "pg15")]
+        for page in first..first + count {
+            let mut zeroes = [0u64; PAGE_BYTES / 8];
+            // SAFETY: the caller holds the extension lock, and the page is past the end.
+            unsafe { pg_sys::smgrextend(self.storage(), MAIN_FORKNUM, page, zeroes.as_mut_ptr().cast(), false) };
+        }
+        #[cfg(not(feature = "pg15"))]
+        if count > 0 {
+            // SAFETY: the caller holds the extension lock, and the pages are past the end.
+            unsafe { pg_sys::smgrzeroextend(self.storage(), MAIN_FORKNUM, first, count as i32, false) };
+        }
+    }
+
+    /// The caller must hold the relation's strongest lock.
+    pub fn truncate(self, pages: u32) {
+        // SAFETY: nobody else uses the relation.
+        unsafe { pg_sys::RelationTruncate(self.raw(), pages) }
+    }
+}

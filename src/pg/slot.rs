@@ -1,0 +1,295 @@
+//! The tuple slot of AO tables: a virtual slot that owns its values and knows the system columns.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+
+use ao_format::table::{RowNumber, Xid};
+use ao_vector::Scalar;
+use pgrx::PgSqlErrorCode;
+use pgrx::pg_sys::{self, Datum, TupleTableSlot};
+
+use super::datum::{Arena, ValueType};
+use super::relation::{Descriptor, Relation};
+use super::{Error, guard, tid, xact};
+
+/// The values of `xmin`, `xmax`, and `cmin` and `cmax`, which show the same.
+#[derive(Clone, Copy)]
+pub struct SystemColumns {
+    pub xmin: Xid,
+    pub xmax: u32,
+    pub command: u32,
+}
+
+#[repr(C)]
+struct AoSlot {
+    base: pg_sys::VirtualTupleTableSlot,
+    system: Option<SystemColumns>,
+    arena: Arena,
+    /// The columns that the slot's user reads. The rest are left NULL.
+    wanted: Option<*const [usize]>,
+}
+
+/// A slot of any kind that someone else keeps alive.
+#[derive(Clone, Copy)]
+pub struct Slot(*mut TupleTableSlot);
+
+impl Slot {
+    /// # Safety
+    /// The slot must stay alive for as long as the result, or a copy of it, is used.
+    pub unsafe fn new(raw: *mut TupleTableSlot) -> Self {
+        Self(raw)
+    }
+
+    pub fn raw(self) -> *mut TupleTableSlot {
+        self.0
+    }
+
+    #[inline]
+    fn base<'a>(self) -> &'a mut TupleTableSlot {
+        // SAFETY: the slot is alive, and no reference to it is kept across calls.
+        unsafe { &mut *self.0 }
+    }
+
+    #[inline]
+    fn ours<'a>(self) -> Option<&'a mut AoSlot> {
+        // SAFETY: the operations say what kind of slot it is.
+        std::ptr::eq(self.base().tts_ops, operations()).then(|| unsafe { &mut *self.0.cast() })
+    }
+
+    #[inline]
+    pub fn descriptor(self) -> Descriptor {
+        // SAFETY: a slot keeps its descriptor alive.
+        unsafe { Descriptor::new(self.base().tts_tupleDescriptor) }
+    }
+
+    pub fn row_number(self) -> Option<RowNumber> {
+        tid::row(self.base().tts_tid)
+    }
+
+    pub fn system_columns(self) -> Option<SystemColumns> {
+        self.ours()?.system
+    }
+
+    /// From now on, only these columns are decoded into the slot.
+    pub fn want_only(self, columns: &[usize]) {
+        if let Some(slot) = self.ours() {
+            // SAFETY: the copy lives in the slot's own memory context.
+            unsafe {
+                let copy = pg_sys::MemoryContextAlloc(self.base().tts_mcxt, size_of_val(columns)).cast::<usize>();
+                copy.copy_from_nonoverlapping(columns.as_ptr(), columns.len());
+                slot.wanted = Some(std::ptr::slice_from_raw_parts(copy, columns.len()));
+            }
+        }
+    }
+
+    /// The columns to decode into the slot, in order.
+    #[inline]
+    pub fn wanted_columns(self) -> impl Iterator<Item = usize> {
+        let descriptor = self.descriptor();
+        // SAFETY: the list lives as long as the slot.
+        let listed = self.ours().and_then(|slot| slot.wanted).map(|wanted| unsafe { &*wanted });
+        let count = listed.map_or(descriptor.columns(), <[usize]>::len);
+        (0..count)
+            .map(move |index| listed.map_or(index, |listed| listed[index]))
+            .filter(move |&c| !descriptor.is_dropped(c))
+    }
+
+    #[inline]
+    pub fn clear(self) {
+        // SAFETY: every kind of slot can be cleared, and doing so raises no error.
+        unsafe { (*self.base().tts_ops).clear.unwrap_unchecked()(self.0) }
+    }
+
+    /// Replaces the slot's row with one whose columns are NULL unless `fill` sets them.
+    #[inline]
+    pub fn store(self, fill: impl FnOnce(&mut Filling<'_>)) {
+        let Some(slot) = self.ours() else { return self.store_in_foreign(fill) };
+        self.clear();
+        slot.arena.reset();
+        self.fill(&mut slot.arena, fill);
+    }
+
+    #[cold]
+    fn store_in_foreign(self, fill: impl FnOnce(&mut Filling<'_>)) {
+        self.clear();
+        // SAFETY: the slot copies its values before the arena is freed.
+        unsafe {
+            let mut arena = Arena::new(self.base().tts_mcxt);
+            self.fill(&mut arena, fill);
+            pg_sys::ExecMaterializeSlot(self.0);
+            arena.free();
+        }
+    }
+
+    #[inline]
+    fn fill(self, arena: &mut Arena, fill: impl FnOnce(&mut Filling<'_>)) {
+        let (base, columns) = (self.base(), self.descriptor().columns());
+        // SAFETY: a slot has an array of values and one of flags, as long as its descriptor.
+        let (values, nulls) = unsafe {
+            (
+                std::slice::from_raw_parts_mut(base.tts_values, columns),
+                std::slice::from_raw_parts_mut(base.tts_isnull, columns),
+            )
+        };
+        nulls.fill(true);
+        fill(&mut Filling { values, nulls, arena });
+        base.tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
+        base.tts_nvalid = columns as i16;
+    }
+
+    /// Says which stored row the slot holds.
+    #[inline]
+    pub fn identify(self, relation: Relation, row: RowNumber, system: SystemColumns) {
+        self.base().tts_tableOid = relation.oid();
+        self.base().tts_tid = tid::of(row);
+        if let Some(slot) = self.ours() {
+            slot.system = Some(system);
+        }
+    }
+
+    /// The slot's values, of which dropped columns are NULL.
+    #[inline]
+    pub fn values(self) -> Values {
+        let columns = self.descriptor().columns();
+        if (self.base().tts_nvalid as usize) < columns {
+            // SAFETY: the slot holds a row.
+            unsafe { pg_sys::slot_getsomeattrs_int(self.0, columns as c_int) };
+        }
+        Values { slot: self, scratch: Vec::new() }
+    }
+}
+
+/// The row that is being stored in a slot.
+pub struct Filling<'a> {
+    values: &'a mut [Datum],
+    nulls: &'a mut [bool],
+    arena: &'a mut Arena,
+}
+
+impl Filling<'_> {
+    #[inline]
+    pub fn set(&mut self, column: usize, value_type: ValueType, value: Scalar<'_>) {
+        let datum = value_type.datum(value, self.arena);
+        (self.values[column], self.nulls[column]) = (datum.value, datum.isnull);
+    }
+}
+
+/// Reads the row in a slot.
+pub struct Values {
+    slot: Slot,
+    scratch: Vec<u8>,
+}
+
+impl Values {
+    pub fn columns(&self) -> usize {
+        self.slot.descriptor().columns()
+    }
+
+    #[inline]
+    pub fn get(&mut self, column: usize) -> Scalar<'_> {
+        let (base, descriptor) = (self.slot.base(), self.slot.descriptor());
+        let is_dropped = descriptor.is_dropped(column);
+        // SAFETY: the column exists and has been extracted, and its datum is of the descriptor's type.
+        unsafe {
+            let is_null = is_dropped || *base.tts_isnull.add(column);
+            descriptor.value_type(column).scalar(*base.tts_values.add(column), is_null, &mut self.scratch)
+        }
+    }
+}
+
+fn virtual_operations() -> &'static pg_sys::TupleTableSlotOps {
+    // SAFETY: a constant of the server's.
+    unsafe { &pg_sys::TTSOpsVirtual }
+}
+
+#[inline]
+pub fn operations() -> &'static pg_sys::TupleTableSlotOps {
+    static OPERATIONS: OnceLock<pg_sys::TupleTableSlotOps> = OnceLock::new();
+    OPERATIONS.get_or_init(|| pg_sys::TupleTableSlotOps {
+        base_slot_size: size_of::<AoSlot>(),
+        init: Some(init),
+        release: Some(release),
+        clear: Some(clear),
+        getsysattr: Some(system_column),
+        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        is_current_xact_tuple: Some(is_our_row),
+        copyslot: Some(copy_from),
+        copy_heap_tuple: Some(copy_heap_tuple),
+        ..*virtual_operations()
+    })
+}
+
+unsafe extern "C-unwind" fn init(slot: *mut TupleTableSlot) {
+    // SAFETY: PostgreSQL allocated an `AoSlot`, in the context that it names.
+    unsafe {
+        let ours = slot.cast::<AoSlot>();
+        (&raw mut (*ours).system).write(None);
+        (&raw mut (*ours).arena).write(Arena::new((*slot).tts_mcxt));
+        (&raw mut (*ours).wanted).write(None);
+    }
+}
+
+unsafe extern "C-unwind" fn release(slot: *mut TupleTableSlot) {
+    // SAFETY: these callbacks get only our slots.
+    guard(|| unsafe { (*slot.cast::<AoSlot>()).arena.free() });
+}
+
+unsafe extern "C-unwind" fn clear(slot: *mut TupleTableSlot) {
+    // SAFETY: our slots are virtual slots too.
+    unsafe {
+        virtual_operations().clear.unwrap_unchecked()(slot);
+        (*slot.cast::<AoSlot>()).system = None;
+    }
+}
+
+fn stored_system_columns(slot: Slot) -> SystemColumns {
+    slot.system_columns().unwrap_or_else(|| {
+        Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot retrieve a system column in this context")
+            .raise()
+    })
+}
+
+unsafe extern "C-unwind" fn system_column(slot: *mut TupleTableSlot, attribute: c_int, is_null: *mut bool) -> Datum {
+    guard(|| {
+        let system = stored_system_columns(Slot(slot));
+        // SAFETY: the caller passes a flag to set.
+        unsafe { *is_null = false };
+        Datum::from(match attribute {
+            pg_sys::MinTransactionIdAttributeNumber => system.xmin.0,
+            pg_sys::MaxTransactionIdAttributeNumber => system.xmax,
+            _ => system.command,
+        } as i32)
+    })
+}
+
+#[cfg(any(feature = "pg17", feature = "pg18"))]
+unsafe extern "C-unwind" fn is_our_row(slot: *mut TupleTableSlot) -> bool {
+    guard(|| xact::is_ours(stored_system_columns(Slot(slot)).xmin))
+}
+
+unsafe extern "C-unwind" fn copy_from(slot: *mut TupleTableSlot, source: *mut TupleTableSlot) {
+    // SAFETY: our slots are virtual slots too. An error leaves by a long jump, and nothing here needs a drop.
+    unsafe {
+        virtual_operations().copyslot.unwrap_unchecked()(slot, source);
+        (*slot).tts_tid = (*source).tts_tid;
+        (*slot.cast::<AoSlot>()).system = Slot(source).system_columns();
+    }
+}
+
+/// Triggers and sorts read the system columns from the tuple's header.
+unsafe extern "C-unwind" fn copy_heap_tuple(slot: *mut TupleTableSlot) -> pg_sys::HeapTuple {
+    // SAFETY: as in `copy_from`. The tuple is new, so its header is ours to fill.
+    unsafe {
+        let tuple = virtual_operations().copy_heap_tuple.unwrap_unchecked()(slot);
+        (*tuple).t_self = (*slot).tts_tid;
+        (*tuple).t_tableOid = (*slot).tts_tableOid;
+        if let Some(system) = Slot(slot).system_columns() {
+            let header = &mut *(*tuple).t_data;
+            header.t_ctid = (*slot).tts_tid;
+            header.t_choice.t_heap.t_xmin = xact::raw(system.xmin);
+            header.t_choice.t_heap.t_xmax = xact::raw(Xid(system.xmax));
+            header.t_choice.t_heap.t_field3.t_cid = system.command;
+        }
+        tuple
+    }
+}

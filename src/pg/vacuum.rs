@@ -1,0 +1,260 @@
+//! What `VACUUM` needs from PostgreSQL: its cutoffs, the indexes, its lock for truncating, and its reports.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+use ao_format::table::{RowNumber, Xid};
+use pgrx::pg_sys::{self, ProgressCommandType, VacOptValue};
+use pgrx::{PgLogLevel, PgSqlErrorCode};
+
+use super::relation::Relation;
+use super::{check_for_interrupts, guard, tid, xact};
+
+/// How long `VACUUM` tries for the lock that truncating needs.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+const LOCK_RETRY: Duration = Duration::from_millis(50);
+
+/// Answers a cancel and, inside `VACUUM` or `ANALYZE`, sleeps as their cost limit asks. No page may be locked.
+#[inline]
+pub fn pause() {
+    // SAFETY: it may be called anywhere that an interrupt may be.
+    unsafe {
+        pg_sys::vacuum_delay_point(
+            #[cfg(feature = "pg18")]
+            false,
+        );
+    }
+}
+
+/// Sets a column of the running command's progress view.
+pub fn report_progress(column: u32, value: u64) {
+    // SAFETY: it writes to the backend's own status.
+    unsafe { pg_sys::pgstat_progress_update_param(column as c_int, value as i64) }
+}
+
+/// As `pg_stat_progress_vacuum` shows them.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Phase {
+    Scanning = pg_sys::PROGRESS_VACUUM_PHASE_SCAN_HEAP,
+    Compacting = pg_sys::PROGRESS_VACUUM_PHASE_VACUUM_HEAP,
+    CleaningIndexes = pg_sys::PROGRESS_VACUUM_PHASE_VACUUM_INDEX,
+    FinishingIndexes = pg_sys::PROGRESS_VACUUM_PHASE_INDEX_CLEANUP,
+    Truncating = pg_sys::PROGRESS_VACUUM_PHASE_TRUNCATE,
+}
+
+/// What a `VACUUM` found and did.
+pub struct Outcome {
+    pub live_rows: u64,
+    /// Deleted, but some snapshot may see them.
+    pub departed_rows: u64,
+    /// Stored by transactions that have not committed.
+    pub unfinished_rows: u64,
+    pub removed_rows: u64,
+    pub rewritten_pages: u64,
+    oldest_xid: Xid,
+    /// These wrap around as transaction ids do.
+    oldest_multixact: Xid,
+}
+
+impl Outcome {
+    pub fn new(run: &VacuumRun) -> Self {
+        Self {
+            live_rows: 0,
+            departed_rows: 0,
+            unfinished_rows: 0,
+            removed_rows: 0,
+            rewritten_pages: 0,
+            oldest_xid: run.horizon,
+            oldest_multixact: run.oldest_multixact,
+        }
+    }
+
+    /// Notes an id that stays in the table.
+    pub fn keep_xid(&mut self, xid: Xid) {
+        self.oldest_xid = self.oldest_xid.older(xid);
+    }
+
+    pub fn keep_multixact(&mut self, multi: u32) {
+        self.oldest_multixact = self.oldest_multixact.older(Xid(multi));
+    }
+}
+
+pub struct VacuumRun {
+    relation: Relation,
+    parameters: pg_sys::VacuumParams,
+    strategy: pg_sys::BufferAccessStrategy,
+    indexes: Vec<pg_sys::Relation>,
+    pub horizon: Xid,
+    oldest_multixact: Xid,
+    started: pg_sys::TimestampTz,
+}
+
+type IsDead<'a> = &'a dyn Fn(RowNumber) -> bool;
+
+impl VacuumRun {
+    /// # Safety
+    /// The arguments are those of the `relation_vacuum` callback.
+    pub unsafe fn begin(
+        relation: Relation,
+        parameters: pg_sys::VacuumParams,
+        strategy: pg_sys::BufferAccessStrategy,
+    ) -> Self {
+        let (mut count, mut array) = (0, null_mut());
+        // SAFETY: the relation is open and locked for `VACUUM`, and the array is as long as the count says.
+        unsafe {
+            pg_sys::pgstat_progress_start_command(ProgressCommandType::PROGRESS_COMMAND_VACUUM, relation.oid());
+            report_progress(pg_sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, relation.page_count().into());
+            pg_sys::vac_open_indexes(relation.raw(), pg_sys::RowExclusiveLock as i32, &mut count, &mut array);
+            Self {
+                relation,
+                parameters,
+                strategy,
+                indexes: (0..count as usize).map(|index| *array.add(index)).collect(),
+                horizon: xact::horizon(relation),
+                oldest_multixact: xact::from_raw(pg_sys::GetOldestMultiXactId()),
+                started: pg_sys::GetCurrentTimestamp(),
+            }
+        }
+    }
+
+    pub fn has_indexes(&self) -> bool {
+        !self.indexes.is_empty()
+    }
+
+    pub fn cleans_indexes(&self) -> bool {
+        self.parameters.index_cleanup != VacOptValue::VACOPTVALUE_DISABLED
+    }
+
+    pub fn truncates(&self) -> bool {
+        self.parameters.truncate != VacOptValue::VACOPTVALUE_DISABLED
+    }
+
+    pub fn report_phase(&self, phase: Phase) {
+        report_progress(pg_sys::PROGRESS_VACUUM_PHASE, phase as u64);
+    }
+
+    pub fn report_pages_done(&self, pages: u64) {
+        report_progress(pg_sys::PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, pages);
+    }
+
+    /// Removes the entries of dead rows, if there is a test for them, and lets each index tidy up.
+    pub fn clean_indexes(&self, is_dead: Option<IsDead<'_>>, rows: f64) {
+        unsafe extern "C-unwind" fn test(tid: pg_sys::ItemPointer, is_dead: *mut c_void) -> bool {
+            // SAFETY: the index passes an entry's TID, and the state that it was given.
+            guard(|| unsafe { tid::row(*tid).is_some_and(*is_dead.cast::<IsDead<'_>>()) })
+        }
+
+        for &index in self.indexes.iter().filter(|_| self.cleans_indexes()) {
+            let mut info = pg_sys::IndexVacuumInfo {
+                index,
+                #[cfg(not(feature = "pg15"))]
+                heaprel: self.relation.raw(),
+                message_level: pg_sys::DEBUG2 as i32,
+                num_heap_tuples: rows,
+                strategy: self.strategy,
+                ..Default::default()
+            };
+            // SAFETY: the index is open, and the test outlives the call.
+            unsafe {
+                let deleted = is_dead.map_or(null_mut(), |mut is_dead| {
+                    self.report_phase(Phase::CleaningIndexes);
+                    pg_sys::index_bulk_delete(&mut info, null_mut(), Some(test), (&raw mut is_dead).cast())
+                });
+                self.report_phase(Phase::FinishingIndexes);
+                if let Some(result) =
+                    pg_sys::index_vacuum_cleanup(&mut info, deleted).as_ref().filter(|result| !result.estimated_count)
+                {
+                    update_class(index, result.num_pages, result.num_index_tuples, false, Xid::NONE, Xid::NONE);
+                }
+            }
+        }
+    }
+
+    /// Never queues for the lock, so that no query waits behind the request.
+    pub fn try_lock_exclusively(&self) -> Option<ExclusiveLock> {
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        // SAFETY: the relation is open.
+        while !unsafe { pg_sys::ConditionalLockRelation(self.relation.raw(), pg_sys::AccessExclusiveLock as i32) } {
+            if Instant::now() > deadline {
+                return None;
+            }
+            std::thread::sleep(LOCK_RETRY);
+            check_for_interrupts();
+        }
+        Some(ExclusiveLock(self.relation))
+    }
+
+    pub fn finish(self, outcome: &Outcome) {
+        let (relation, pages) = (self.relation, self.relation.page_count());
+        // SAFETY: the relation and its indexes are open.
+        unsafe {
+            self.indexes.iter().for_each(|index| pg_sys::index_close(*index, pg_sys::NoLock as i32));
+            update_class(
+                relation.raw(),
+                pages,
+                outcome.live_rows as f64,
+                self.has_indexes(),
+                outcome.oldest_xid,
+                outcome.oldest_multixact,
+            );
+            pg_sys::pgstat_report_vacuum(
+                relation.oid(),
+                false,
+                outcome.live_rows as i64,
+                outcome.departed_rows as i64,
+                #[cfg(feature = "pg18")]
+                self.started,
+            );
+            pg_sys::pgstat_progress_end_command();
+        }
+        if let Some(level) = self.log_level() {
+            let Outcome { removed_rows, live_rows, departed_rows, rewritten_pages, .. } = outcome;
+            let message = format!(
+                "finished vacuuming \"{}\": {removed_rows} rows removed, {live_rows} remain, {departed_rows} are dead but not yet \
+                 removable; {rewritten_pages} pages packed or compacted, {pages} in the file",
+                relation.name()
+            );
+            pgrx::ereport!(level, PgSqlErrorCode::ERRCODE_SUCCESSFUL_COMPLETION, message);
+        }
+    }
+
+    fn log_level(&self) -> Option<PgLogLevel> {
+        if self.parameters.options & pg_sys::VACOPT_VERBOSE != 0 {
+            return Some(PgLogLevel::INFO);
+        }
+        // SAFETY: a look at the clock.
+        let milliseconds = (unsafe { pg_sys::GetCurrentTimestamp() } - self.started) / 1000;
+        (0..=milliseconds).contains(&self.parameters.log_min_duration.into()).then_some(PgLogLevel::LOG)
+    }
+}
+
+unsafe fn update_class(relation: pg_sys::Relation, pages: u32, rows: f64, has_indexes: bool, xid: Xid, multixact: Xid) {
+    // SAFETY: the relation is open.
+    unsafe {
+        pg_sys::vac_update_relstats(
+            relation,
+            pages,
+            rows,
+            0,
+            #[cfg(feature = "pg18")]
+            0,
+            has_indexes,
+            xact::raw(xid),
+            xact::raw(multixact),
+            null_mut(),
+            null_mut(),
+            false,
+        );
+    }
+}
+
+pub struct ExclusiveLock(Relation);
+
+impl ExclusiveLock {
+    pub fn release(self) {
+        // SAFETY: we hold this lock.
+        unsafe { pg_sys::UnlockRelation(self.0.raw(), pg_sys::AccessExclusiveLock as i32) }
+    }
+}

@@ -1,0 +1,188 @@
+//! A backend's copy of a table's directory, kept up by replaying the log.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use ao_format::table::{
+    Content, Entry, EntryId, Extent, FreeSpace, LOG_BYTES_PER_PAGE, LogPage, Metapage, Page, PageKind, PageNumber,
+    Record, RowNumber,
+};
+
+use super::pages::{self, OrDamaged};
+use crate::pg::buffer::SharedPage;
+use crate::pg::relation::Relation;
+
+/// Entries whose spans do not overlap, by their first row.
+#[derive(Default)]
+pub struct SpanIndex(BTreeMap<RowNumber, Rc<Entry>>);
+
+impl SpanIndex {
+    #[inline]
+    pub fn covering(&self, row: RowNumber) -> Option<&Rc<Entry>> {
+        self.before(row.plus(1u8)).filter(|entry| row < entry.span().end)
+    }
+
+    /// The last entry that starts below `row`.
+    #[inline]
+    pub fn before(&self, row: RowNumber) -> Option<&Rc<Entry>> {
+        self.0.range(..row).next_back().map(|(_, entry)| entry)
+    }
+
+    pub fn first_overlapping(&self, rows: Range<RowNumber>) -> Option<&Rc<Entry>> {
+        if rows.is_empty() {
+            return None;
+        }
+        self.covering(rows.start).or_else(|| self.0.range(rows).next().map(|(_, entry)| entry))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Rc<Entry>> {
+        self.0.values()
+    }
+}
+
+#[derive(Default)]
+pub struct Directory {
+    /// As of the last refresh.
+    pub meta: Metapage,
+    /// The pages of the log, ending with the one that takes its next byte.
+    pub log_pages: Vec<PageNumber>,
+    entries: BTreeMap<EntryId, Rc<Entry>>,
+    // These hold no retired entries.
+    pub reservations: SpanIndex,
+    pub tail: SpanIndex,
+    pub leaves: SpanIndex,
+    pub dead: SpanIndex,
+    /// Segment files by first row, each with the highest end among it and those before. Their spans may overlap.
+    segments: OnceCell<Vec<(Rc<Entry>, RowNumber)>>,
+    /// Only writers need it, so it is worked out on demand.
+    pub free: Option<FreeSpace>,
+}
+
+impl Directory {
+    pub fn get(&self, id: EntryId) -> Option<&Rc<Entry>> {
+        self.entries.get(&id)
+    }
+
+    /// Retired ones included.
+    pub fn entries(&self) -> impl Iterator<Item = &Rc<Entry>> {
+        self.entries.values()
+    }
+
+    fn sorted_segments(&self) -> &[(Rc<Entry>, RowNumber)] {
+        self.segments.get_or_init(|| {
+            let live = self.entries().filter(|entry| entry.segment().is_some() && entry.retired.is_none());
+            let mut segments: Vec<_> = live.map(|entry| (Rc::clone(entry), entry.span().end)).collect();
+            segments.sort_by_key(|(entry, _)| entry.span().start);
+            let mut highest = RowNumber(0);
+            for (_, end) in &mut segments {
+                highest = highest.max(*end);
+                *end = highest;
+            }
+            segments
+        })
+    }
+
+    /// The segment files that are not retired, by first row.
+    pub fn segments(&self) -> impl Iterator<Item = &Rc<Entry>> {
+        self.sorted_segments().iter().map(|(entry, _)| entry)
+    }
+
+    /// The segment files that may hold `row`.
+    #[inline]
+    pub fn segments_spanning(&self, row: RowNumber) -> impl Iterator<Item = &Rc<Entry>> {
+        let segments = self.sorted_segments();
+        let started = &segments[..segments.partition_point(|(entry, _)| entry.span().start <= row)];
+        let reaching = started.iter().rev().take_while(move |(_, reach)| *reach > row);
+        reaching.map(|(entry, _)| entry).filter(move |entry| entry.span().end > row)
+    }
+
+    pub fn free_space(&self) -> FreeSpace {
+        let mut free = FreeSpace::default();
+        let log = self.log_pages.iter().map(|page| Extent { first: *page, pages: 1 });
+        log.chain(self.entries().flat_map(|entry| entry.extents.iter().copied())).for_each(|extent| free.take(extent));
+        free
+    }
+
+    /// Replays what has been logged since the last call. The caller holds the metapage's lock.
+    #[inline]
+    pub fn catch_up(&mut self, relation: Relation, meta: Metapage, metapage: Page<'_>) {
+        let log_of = |meta: &Metapage| (meta.file_id, meta.generation, meta.log_bytes);
+        if log_of(&self.meta) != log_of(&meta) {
+            // An error below leaves this copy empty, and not half-way.
+            let mut directory = std::mem::take(self);
+            if (directory.meta.file_id, directory.meta.generation) != (meta.file_id, meta.generation) {
+                directory = Self { log_pages: vec![Metapage::NUMBER], ..Self::default() };
+            }
+            directory.replay(relation, meta, metapage);
+            *self = directory;
+        }
+        self.meta = meta;
+    }
+
+    fn replay(&mut self, relation: Relation, meta: Metapage, metapage: Page<'_>) {
+        let mut log = Vec::new();
+        let mut position = self.meta.log_bytes as usize;
+        while position < meta.log_bytes as usize {
+            let number = *self.log_pages.last().expect("the log starts in the metapage");
+            let locked = (number != Metapage::NUMBER).then(|| SharedPage::lock(relation, number));
+            let later_page =
+                locked.as_ref().map(|page| pages::expect(relation, page, PageKind::Log, EntryId(meta.generation)));
+            let page = LogPage(later_page.unwrap_or(metapage));
+            let rest = &page.log()[position % LOG_BYTES_PER_PAGE..];
+            let len = rest.len().min(meta.log_bytes as usize - position);
+            log.extend_from_slice(&rest[..len]);
+            position += len;
+            if len == rest.len() {
+                self.log_pages.push(page.next());
+                self.free.iter_mut().for_each(|free| free.take(Extent { first: page.next(), pages: 1 }));
+            }
+        }
+        for record in Record::read_all(&log) {
+            match record.or_damaged(relation, Metapage::NUMBER) {
+                Record::Put(entry) => self.put(Rc::new(entry)),
+                Record::Remove(id) => self.remove(id),
+            }
+        }
+    }
+
+    fn put(&mut self, entry: Rc<Entry>) {
+        match self.entries.insert(entry.id, Rc::clone(&entry)) {
+            Some(old) => self.unlist(&old),
+            None => self.free.iter_mut().for_each(|free| entry.extents.iter().for_each(|extent| free.take(*extent))),
+        }
+        if let Some(index) = self.index_for(&entry) {
+            index.0.insert(entry.span().start, entry);
+        }
+    }
+
+    fn remove(&mut self, id: EntryId) {
+        if let Some(old) = self.entries.remove(&id) {
+            self.unlist(&old);
+            self.free.iter_mut().for_each(|free| old.extents.iter().for_each(|extent| free.give(*extent)));
+        }
+    }
+
+    fn unlist(&mut self, entry: &Entry) {
+        if let Some(index) = self.index_for(entry) {
+            index.0.remove(&entry.span().start);
+        }
+    }
+
+    /// The index that must change with `entry`. That of the segment files is dropped instead.
+    fn index_for(&mut self, entry: &Entry) -> Option<&mut SpanIndex> {
+        match entry.content {
+            _ if entry.retired.is_some() => None,
+            Content::Reservation { .. } => Some(&mut self.reservations),
+            Content::Tail { .. } => Some(&mut self.tail),
+            Content::Marks { .. } => Some(&mut self.leaves),
+            Content::Dead { .. } => Some(&mut self.dead),
+            Content::Bytes { .. } => None,
+            Content::Segment(_) => {
+                self.segments.take();
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! Reads one segment file, or one group of tail pages, under a snapshot.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
+use ao_format::{BlockSummary, Bounds};
+use ao_vector::{BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
+use foldhash::HashMap;
+
+use super::segments::{SegmentCursor, stored_origin};
+use super::tail_reader::TailReader;
+use super::visibility::sees_change;
+use super::{RowHeader, Table, sees_insert};
+use crate::pg::relation::Descriptor;
+use crate::pg::xact::{self, Status};
+use crate::pg::{Snapshot, View, options};
+
+/// A batch ends at the first block edge past this many bytes of one column.
+pub const BATCH_BYTES: u64 = 8 << 20;
+
+/// Rows that are read together.
+#[derive(Clone)]
+pub enum Part {
+    Segment(Rc<Entry>),
+    /// In the order of their row numbers.
+    Tail(Vec<Rc<Entry>>),
+}
+
+impl Part {
+    pub fn entries(&self) -> &[Rc<Entry>] {
+        match self {
+            Self::Segment(entry) => std::slice::from_ref(entry),
+            Self::Tail(entries) => entries,
+        }
+    }
+
+    pub fn span(&self) -> Range<RowNumber> {
+        let entries = self.entries();
+        entries[0].span().start..entries[entries.len() - 1].span().end
+    }
+
+    /// Of the tail, at most this many.
+    pub fn rows(&self) -> u64 {
+        let rows = |entry: &Rc<Entry>| {
+            entry.segment().map_or(entry.span().end.0 - entry.span().start.0, |file| file.rows.into())
+        };
+        self.entries().iter().map(rows).sum()
+    }
+
+    /// False for a segment file of one insert that the snapshot does not see.
+    pub fn may_be_visible(&self, snapshot: Snapshot) -> bool {
+        match self.entries()[0].segment().map(|file| file.inserters) {
+            Some(Inserters::One(origin)) => sees_insert(snapshot, origin),
+            _ => true,
+        }
+    }
+
+    /// Orders segment files and tail pages by their first row, and groups neighbouring tail pages.
+    pub fn group(mut entries: Vec<Rc<Entry>>, tail_pages: usize) -> Vec<Self> {
+        entries.sort_by_key(|entry| (entry.span().start, entry.id));
+        let mut parts = Vec::new();
+        for entry in entries {
+            match (&entry.content, parts.last_mut()) {
+                (Content::Segment(_), _) => parts.push(Self::Segment(entry)),
+                (_, Some(Self::Tail(pages))) if pages.len() < tail_pages => pages.push(entry),
+                _ => parts.push(Self::Tail(vec![entry])),
+            }
+        }
+        parts
+    }
+}
+
+impl Table {
+    /// The segment files and tail pages of a scan that began at `moment`.
+    pub fn stored_at(&self, moment: u64) -> Vec<Rc<Entry>> {
+        let holds_rows = |entry: &&Rc<Entry>| matches!(entry.content, Content::Segment(_) | Content::Tail { .. });
+        self.directory().entries().filter(holds_rows).filter(|entry| entry.exists_at(moment)).cloned().collect()
+    }
+}
+
+enum Body {
+    Segment(SegmentCursor),
+    Tail(TailReader),
+}
+
+/// The visimap of the range that is being read.
+struct RangeView {
+    range: RowRange,
+    /// `None` when the snapshot sees no row of the range as gone.
+    gone: Option<RowBits>,
+    marks: Vec<(RowNumber, Mark)>,
+    marks_by_row: Option<HashMap<RowNumber, Mark>>,
+}
+
+/// Rows are addressed by their position in the part. A part that [`Part::may_be_visible`] rules out is not opened.
+pub struct PartReader {
+    table: Table,
+    snapshot: Snapshot,
+    /// A rewrite reads the old file under the old columns.
+    descriptor: Option<Descriptor>,
+    body: Body,
+    is_touched: bool,
+    view: Option<RangeView>,
+    /// Some of the hidden column, from this position on.
+    inserters: Option<(u32, Vector)>,
+}
+
+impl PartReader {
+    pub fn open(table: &Table, part: &Part, snapshot: Snapshot) -> Self {
+        let body = match part {
+            Part::Segment(entry) => {
+                Body::Segment(SegmentCursor::open(table, entry, options::verifies_checksums(table.relation)))
+            }
+            Part::Tail(entries) => Body::Tail(TailReader::load(table, entries, snapshot)),
+        };
+        if snapshot.view() != View::Mvcc {
+            table.refresh();
+        }
+        let is_touched = table.is_touched(part.span());
+        Self { table: table.clone(), snapshot, descriptor: None, body, is_touched, view: None, inserters: None }
+    }
+
+    pub fn use_descriptor(&mut self, descriptor: Descriptor) {
+        self.descriptor = Some(descriptor);
+    }
+
+    #[inline]
+    fn descriptor(&self) -> Descriptor {
+        self.descriptor.unwrap_or_else(|| self.table.relation.descriptor())
+    }
+
+    pub fn rows(&self) -> u32 {
+        match &self.body {
+            Body::Segment(cursor) => cursor.file().rows,
+            Body::Tail(tail) => tail.numbers.rows(),
+        }
+    }
+
+    #[inline]
+    pub fn row_set(&self) -> &RowSet {
+        self.body.row_set()
+    }
+
+    #[inline]
+    pub fn row_number(&self, position: u32) -> RowNumber {
+        self.row_set().row_at(position)
+    }
+
+    pub fn blocks_read(&self) -> u64 {
+        if let Body::Segment(cursor) = &self.body { cursor.blocks_read() } else { 0 }
+    }
+
+    /// The segment file, if the part is one and has the column.
+    fn segment_with(&self, column: usize) -> Option<&SegmentCursor> {
+        let (Body::Segment(cursor), descriptor) = (&self.body, self.descriptor()) else { return None };
+        (!descriptor.is_dropped(column) && cursor.has(column, descriptor.value_type(column).kind())).then_some(cursor)
+    }
+
+    /// `picked` are ascending offsets from `rows.start`.
+    pub fn read(&mut self, column: usize, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+        let (descriptor, is_stored) = (self.descriptor(), self.segment_with(column).is_some());
+        let len = picked.map_or(rows.len(), <[u32]>::len);
+        match &mut self.body {
+            Body::Segment(cursor) if is_stored => cursor.read(column, rows, picked),
+            Body::Tail(tail) if !descriptor.is_dropped(column) => {
+                let vector = tail.read(&self.table, descriptor, column, rows);
+                picked.map_or_else(|| vector.clone(), |picked| vector.take(picked))
+            }
+            _ => Vector { len, ..descriptor.missing_value(column) },
+        }
+    }
+
+    /// Of the block that holds `position`.
+    pub fn block(&mut self, column: usize, position: u32) -> BlockSummary {
+        let descriptor = self.descriptor();
+        if let Some(cursor) = self.segment_with(column) {
+            return cursor.footer(|segment, source| segment.block(source, column, position));
+        }
+        match &mut self.body {
+            Body::Tail(tail) if !descriptor.is_dropped(column) => tail.block(&self.table, descriptor, column, position),
+            _ => constant_summary(descriptor.missing_value(column).get(0), self.rows()),
+        }
+    }
+
+    /// Of the whole part.
+    pub fn summary(&mut self, column: usize) -> BlockSummary {
+        if let Some(cursor) = self.segment_with(column) {
+            return cursor.footer(|segment, source| segment.summary(source, column));
+        }
+        let mut summary = self.block(column, 0);
+        while summary.rows.end < self.rows() {
+            let next = self.block(column, summary.rows.end);
+            summary.rows.end = next.rows.end;
+            summary.nulls += next.nulls;
+            summary.raw_bytes += next.raw_bytes;
+        }
+        summary
+    }
+
+    /// A dictionary that has every value of the block that holds `position`.
+    pub fn dictionary(&mut self, column: usize, position: u32) -> Option<Rc<Dictionary>> {
+        self.segment_with(column)?.footer(|segment, source| segment.dictionary(source, column, position))
+    }
+
+    /// In `ao_row`, the first edge between blocks at or after `position`.
+    pub fn row_block_edge(&mut self, position: u32) -> u32 {
+        match &self.body {
+            Body::Segment(cursor) if cursor.columns() > 0 && (1..self.rows()).contains(&position) => {
+                cursor.footer(|segment, source| segment.block(source, 0, position - 1)).rows.end
+            }
+            _ => position,
+        }
+    }
+
+    /// Whether every row's [`Self::header`] is that of a live row.
+    pub fn is_plain(&self) -> bool {
+        let is_settled = |cursor: &SegmentCursor| match cursor.file().inserters {
+            Inserters::One(origin) => origin.frozen || xact::status(origin.xid) != Status::Running,
+            Inserters::Many { .. } => true,
+        };
+        !self.is_touched && matches!(&self.body, Body::Segment(cursor) if is_settled(cursor))
+    }
+
+    /// Where a batch of these columns that starts at `rows.start` should end.
+    pub fn batch_end(&mut self, columns: &[usize], rows: Range<u32>) -> u32 {
+        let mut end = rows.end.min((rows.start / BATCH_ROWS as u32 + 1) * BATCH_ROWS as u32);
+        let file = match &self.body {
+            Body::Tail(tail) => return rows.end.min(tail.block_rows(rows.start).end),
+            Body::Segment(cursor) => cursor.file(),
+        };
+        if file.raw_bytes <= BATCH_BYTES {
+            return end;
+        }
+        let descriptor = self.descriptor();
+        for &column in columns
+            .iter()
+            .filter(|column| matches!(descriptor.value_type(**column).kind(), Kind::Bytes | Kind::Numeric))
+        {
+            let (mut position, mut bytes) = (rows.start, 0);
+            while position < end && bytes < BATCH_BYTES {
+                let block = self.block(column, position);
+                bytes += block.raw_bytes * u64::from(block.rows.end.min(end) - position) / block.rows.len() as u64;
+                position = block.rows.end;
+            }
+            end = end.min(position);
+        }
+        end
+    }
+
+    /// The offsets from `rows.start` of the rows that the snapshot sees, or `None` if it sees all.
+    pub fn visible(&mut self, rows: Range<u32>) -> Option<Vec<u32>> {
+        let mut visible: Option<Vec<bool>> = None;
+        let mut hide = |position: u32| {
+            visible.get_or_insert_with(|| vec![true; rows.len()])[(position - rows.start) as usize] = false
+        };
+        if self.has_unseen_inserts() {
+            let mut last = None;
+            for position in rows.clone() {
+                let origin = self.origin(position);
+                let seen = last.filter(|(known, _)| *known == origin).map(|(_, seen)| seen);
+                let seen = seen.unwrap_or_else(|| sees_insert(self.snapshot, origin));
+                last = Some((origin, seen));
+                if !seen {
+                    hide(position);
+                }
+            }
+        }
+        if self.is_touched {
+            for (position, run) in self.body.row_set().runs(rows.clone()) {
+                for (range, piece) in RowRange::split(run.clone()) {
+                    let first = position + (piece.start.0 - run.start.0) as u32;
+                    if let Some(gone) = &RangeView::of(&mut self.view, &self.table, self.snapshot, range).gone {
+                        gone.for_each_in(piece, |distance| hide(first + distance));
+                    }
+                }
+            }
+        }
+        visible.map(|visible| mask::selection(&visible))
+    }
+
+    fn has_unseen_inserts(&self) -> bool {
+        let Body::Segment(cursor) = &self.body else { return false };
+        let Inserters::Many { unfrozen: Some((_, newest)) } = cursor.file().inserters else { return false };
+        self.snapshot.view() == View::Mvcc && !self.snapshot.is_after(newest)
+    }
+
+    #[inline]
+    pub fn origin(&mut self, position: u32) -> Origin {
+        let cursor = match &mut self.body {
+            Body::Tail(tail) => return tail.origin(position),
+            Body::Segment(cursor) => cursor,
+        };
+        let is_frozen = match cursor.file().inserters {
+            Inserters::One(origin) => return origin,
+            Inserters::Many { unfrozen } => unfrozen.is_none(),
+        };
+        let start = position - position % BATCH_ROWS as u32;
+        self.inserters.take_if(|(first, _)| *first != start);
+        let (_, inserters) = self.inserters.get_or_insert_with(|| {
+            (start, cursor.read(cursor.columns(), start..cursor.file().rows.min(start + BATCH_ROWS as u32), None))
+        });
+        stored_origin(inserters.get((position - start) as usize), is_frozen)
+    }
+
+    #[inline]
+    pub fn header(&mut self, position: u32) -> RowHeader {
+        let number = self.row_number(position);
+        let view =
+            self.is_touched.then(|| RangeView::of(&mut self.view, &self.table, self.snapshot, RowRange::of(number)));
+        let mark = view.filter(|view| !view.marks.is_empty()).and_then(|view| {
+            view.marks_by_row.get_or_insert_with(|| view.marks.iter().copied().collect()).get(&number).copied()
+        });
+        RowHeader { number, origin: self.origin(position), mark }
+    }
+}
+
+impl Body {
+    #[inline]
+    fn row_set(&self) -> &RowSet {
+        match self {
+            Self::Segment(cursor) => cursor.row_set(),
+            Self::Tail(tail) => &tail.numbers,
+        }
+    }
+}
+
+impl RangeView {
+    #[inline]
+    fn of<'a>(cached: &'a mut Option<Self>, table: &Table, snapshot: Snapshot, range: RowRange) -> &'a mut Self {
+        cached.take_if(|view| view.range != range);
+        cached.get_or_insert_with(|| Self::load(table, snapshot, range))
+    }
+
+    fn load(table: &Table, snapshot: Snapshot, range: RowRange) -> Self {
+        let fates = table.fates(range);
+        let mut gone = fates.dead;
+        // Neighbouring marks are mostly the work of one command.
+        let mut last = None;
+        for &(row, mark) in &fates.marks {
+            let author = (mark.holder, mark.command, mark.is_multi(), mark.changes());
+            let seen = last.filter(|(known, _)| *known == author).map(|(_, seen)| seen);
+            let seen = seen.unwrap_or_else(|| sees_change(table.relation, snapshot, mark));
+            last = Some((author, seen));
+            if seen {
+                gone.get_or_insert_default().insert(row);
+            }
+        }
+        Self { range, gone, marks: fates.marks, marks_by_row: None }
+    }
+}
+
+/// Of a column that was added after the rows were stored.
+fn constant_summary(value: Scalar<'_>, rows: u32) -> BlockSummary {
+    let (bounds, sum) = match value {
+        Scalar::Int(value) => (Some(Bounds::Int(value, value)), Some(i128::from(value) * i128::from(rows))),
+        _ => (None, None),
+    };
+    let nulls = if value == Scalar::Null { rows } else { 0 };
+    BlockSummary { rows: 0..rows, nulls, raw_bytes: 0, bounds, sum }
+}

@@ -1,0 +1,187 @@
+//! Writes segment files to pages and reads them back, with a cache of their footers.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
+use ao_format::{Damage, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
+use ao_vector::{Kind, Scalar, Vector};
+use foldhash::HashMap;
+
+use super::Table;
+use super::pages::OrDamaged;
+use super::stream::{self, Stream};
+use crate::pg::datum;
+use crate::pg::relation::{FileKey, Relation};
+
+/// A finished segment file that is still in memory.
+pub struct Finished {
+    sealed: Sealed,
+    raw_bytes: u64,
+}
+
+impl Finished {
+    pub fn new(builder: SegmentBuilder) -> Self {
+        Self { raw_bytes: builder.raw_bytes(), sealed: builder.finish() }
+    }
+
+    /// Writes the pages. Scans see them once the caller puts the entry.
+    pub fn write(&self, table: &Table, writer: Xid, rows: &RowSet, inserters: Inserters) -> Entry {
+        let row_set = rows.to_bytes();
+        let parts = self.sealed.parts().chain([row_set.as_slice()]);
+        let entry = stream::write(table, writer, self.sealed.len() + row_set.len() as u64, parts);
+        let file = SegmentFile {
+            span: rows.span(),
+            rows: rows.rows(),
+            bytes: self.sealed.len(),
+            row_set_bytes: row_set.len() as u32,
+            raw_bytes: self.raw_bytes,
+            inserters,
+        };
+        Entry { content: Content::Segment(file), ..entry }
+    }
+}
+
+/// What is worth keeping of a segment file from one query to the next.
+struct Cached {
+    segment: Rc<Segment>,
+    rows: OnceCell<Rc<RowSet>>,
+    last_use: Cell<u64>,
+}
+
+impl Cached {
+    fn memory(&self) -> usize {
+        self.segment.memory() + self.rows.get().map_or(0, |rows| rows.memory())
+    }
+}
+
+const CACHE_BYTES: usize = 96 << 20;
+
+#[derive(Default)]
+struct Cache {
+    files: HashMap<(FileKey, u64, EntryId), Rc<Cached>>,
+    uses: u64,
+    next_check: u64,
+}
+
+thread_local!(static CACHE: RefCell<Cache> = RefCell::default());
+
+impl Cache {
+    /// Footers grow as their columns are read, so their size is added up only now and then.
+    fn trim(&mut self) {
+        self.next_check = self.uses + 8 + self.files.len() as u64 / 16;
+        if self.files.values().map(|cached| cached.memory()).sum::<usize>() > CACHE_BYTES {
+            let mut uses: Vec<u64> = self.files.values().map(|cached| cached.last_use.get()).collect();
+            let middle = *uses.select_nth_unstable(self.files.len() / 2).1;
+            self.files.retain(|_, cached| cached.last_use.get() > middle);
+        }
+    }
+}
+
+/// Reads one segment file.
+pub struct SegmentCursor {
+    relation: Relation,
+    pub entry: Rc<Entry>,
+    cached: Rc<Cached>,
+    reader: SegmentReader,
+    verify: bool,
+}
+
+impl SegmentCursor {
+    pub fn open(table: &Table, entry: &Rc<Entry>, verify: bool) -> Self {
+        let relation = table.relation;
+        let key = (relation.file_key(), table.meta().file_id, entry.id);
+        let cached = CACHE.with_borrow(|cache| cache.files.get(&key).cloned()).unwrap_or_else(|| {
+            let file = entry.segment().expect("the entry is a segment file");
+            let segment = Segment::open(&mut Stream::new(relation, entry, verify), file.bytes)
+                .and_then(|segment| match segment.rows() == file.rows {
+                    true => Ok(Rc::new(segment)),
+                    false => Err(Damage("a segment file's row count differs from the directory's".into())),
+                })
+                .or_damaged(relation, entry.page());
+            let cached = Rc::new(Cached { segment, rows: OnceCell::new(), last_use: Cell::new(0) });
+            CACHE.with_borrow_mut(|cache| cache.files.insert(key, Rc::clone(&cached)));
+            cached
+        });
+        CACHE.with_borrow_mut(|cache| {
+            cache.uses += 1;
+            cached.last_use.set(cache.uses);
+            if cache.uses >= cache.next_check {
+                cache.trim();
+            }
+        });
+        let reader = SegmentReader::new(Rc::clone(&cached.segment));
+        Self { relation, entry: Rc::clone(entry), cached, reader, verify }
+    }
+
+    #[inline]
+    pub fn file(&self) -> &SegmentFile {
+        self.entry.segment().expect("the entry is a segment file")
+    }
+
+    #[inline]
+    pub fn row_set(&self) -> &Rc<RowSet> {
+        self.cached.rows.get_or_init(|| {
+            let file = self.file();
+            let bytes = Stream::new(self.relation, &self.entry, true).read_vec(file.bytes, file.row_set_bytes as usize);
+            Rc::new(
+                RowSet::from_bytes(&bytes, file.span.clone(), file.rows).or_damaged(self.relation, self.entry.page()),
+            )
+        })
+    }
+
+    /// How many of the table's columns the file has. Those added since are missing.
+    #[inline]
+    pub fn columns(&self) -> usize {
+        self.cached
+            .segment
+            .columns()
+            .saturating_sub(usize::from(matches!(self.file().inserters, Inserters::Many { .. })))
+    }
+
+    /// Whether the file has the column. One that it holds in another form raises an error.
+    #[inline]
+    pub fn has(&self, column: usize, kind: Kind) -> bool {
+        if column < self.columns() && self.cached.segment.kind(column) != kind {
+            datum::mismatch();
+        }
+        column < self.columns()
+    }
+
+    /// Asks the footer.
+    pub fn footer<R>(&self, ask: impl FnOnce(&Segment, &mut dyn Source) -> Result<R, Damage>) -> R {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        ask(&self.cached.segment, &mut source).or_damaged(self.relation, self.entry.page())
+    }
+
+    pub fn read(&mut self, column: usize, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        self.reader.read(&mut source, column, rows, picked).or_damaged(self.relation, self.entry.page())
+    }
+
+    #[inline]
+    pub fn value(&mut self, column: usize, position: u32) -> Scalar<'_> {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        self.reader.value(&mut source, column, position).or_damaged(self.relation, self.entry.page())
+    }
+
+    pub fn origin(&mut self, position: u32) -> Origin {
+        match self.file().inserters {
+            Inserters::One(origin) => origin,
+            Inserters::Many { unfrozen } => stored_origin(self.value(self.columns(), position), unfrozen.is_none()),
+        }
+    }
+
+    pub fn blocks_read(&self) -> u64 {
+        self.reader.blocks_read()
+    }
+}
+
+/// Reads a value of the hidden column.
+#[inline]
+pub fn stored_origin(value: Scalar<'_>, file_is_frozen: bool) -> Origin {
+    let Scalar::Int(value) = value else { datum::mismatch() };
+    let origin = Origin::from_column(value);
+    Origin { frozen: origin.frozen || file_is_frozen, ..origin }
+}

@@ -1,0 +1,95 @@
+//! An AO table, with the backend's copy of its directory.
+
+use std::cell::{Ref, RefCell};
+use std::rc::Rc;
+
+use ao_format::table::{FORMAT_VERSION, Metapage, Page, PageKind};
+use foldhash::HashMap;
+use pgrx::PgSqlErrorCode;
+
+use super::directory::Directory;
+use super::pages;
+use crate::pg::Error;
+use crate::pg::buffer::SharedPage;
+use crate::pg::relation::{FileKey, Relation};
+
+/// Past this many, the copies that nobody is using are dropped. Files that are gone leave no other sign.
+const CACHED_DIRECTORIES: usize = 4096;
+
+thread_local! {
+    static DIRECTORIES: RefCell<HashMap<FileKey, Rc<RefCell<Directory>>>> = RefCell::default();
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub relation: Relation,
+    pub(super) directory: Rc<RefCell<Directory>>,
+}
+
+impl Table {
+    /// With a directory that is up to date.
+    pub fn open(relation: Relation) -> Self {
+        let table = Self::open_stale(relation);
+        table.refresh();
+        table
+    }
+
+    pub(super) fn open_stale(relation: Relation) -> Self {
+        let directory = DIRECTORIES.with_borrow_mut(|cached| {
+            if let Some(directory) = cached.get(&relation.file_key()) {
+                return Rc::clone(directory);
+            }
+            if cached.len() % CACHED_DIRECTORIES == CACHED_DIRECTORIES - 1 {
+                cached.retain(|_, directory| Rc::strong_count(directory) > 1);
+            }
+            Rc::clone(cached.entry(relation.file_key()).or_default())
+        });
+        Self { relation, directory }
+    }
+
+    pub fn refresh(&self) {
+        let found =
+            with_metapage(self.relation, |meta, page| self.directory.borrow_mut().catch_up(self.relation, meta, page));
+        if found.is_none() {
+            self.directory.take();
+        }
+    }
+
+    /// Release it before anything that may refresh the directory.
+    #[inline]
+    pub(super) fn directory(&self) -> Ref<'_, Directory> {
+        self.directory.borrow()
+    }
+
+    /// As of the last refresh.
+    pub fn meta(&self) -> Metapage {
+        self.directory().meta
+    }
+}
+
+/// `None` for a table that has never been written to.
+#[inline]
+pub(super) fn with_metapage<R>(relation: Relation, body: impl FnOnce(Metapage, Page<'_>) -> R) -> Option<R> {
+    let locked = relation.has_pages().then(|| SharedPage::lock(relation, Metapage::NUMBER))?;
+    read_metapage(relation, &locked).map(|meta| body(meta, Page(locked.bytes())))
+}
+
+#[inline]
+pub(super) fn read_metapage(relation: Relation, locked: &SharedPage) -> Option<Metapage> {
+    let Some(page) = pages::recognize(relation, locked, PageKind::Metapage, Metapage::OWNER) else {
+        // The metapage is written before the file gets a second page.
+        if Page(locked.bytes()).is_blank() && relation.page_count() == 1 {
+            return None;
+        }
+        pages::misplaced(relation, Metapage::NUMBER)
+    };
+    let meta = Metapage::read(page);
+    if meta.version != FORMAT_VERSION {
+        let message = format!("table \"{}\" is stored in format version {}", relation.name(), meta.version);
+        Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail(format!("This release of pg_ao reads format version {FORMAT_VERSION}."))
+            .hint("Install the release that wrote the table, or a later one.")
+            .raise();
+    }
+    Some(meta)
+}

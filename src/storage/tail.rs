@@ -1,0 +1,102 @@
+//! Adds rows to the tail.
+
+use ao_format::table::{
+    self, Content, Entry, EntryId, Origin, PageKind, PageNumber, RowNumber, TAIL_PAGE_ROWS, TailPage, TailRecord,
+};
+
+use super::pages::{self, OrDamaged};
+use super::table::with_metapage;
+use super::update::Update;
+use super::{Table, estimate, stream};
+use crate::pg::buffer::{ExclusivePage, SharedPage};
+use crate::pg::relation::Relation;
+use crate::pg::slot::Slot;
+
+/// Returns the row's number and its size.
+pub(super) fn insert(relation: Relation, origin: Origin, slot: Slot) -> (RowNumber, usize) {
+    let (mut values, mut bytes) = (slot.values(), Vec::with_capacity(256));
+    for column in 0..values.columns() {
+        table::push_value(values.get(column), &mut bytes);
+    }
+    drop(values);
+    let record = if bytes.len() <= TailRecord::MOST_INLINE_BYTES {
+        TailRecord::Inline(bytes.as_slice())
+    } else {
+        let (table, len) = (Table::open_stale(relation), bytes.len() as u64);
+        TailRecord::Overflow { entry: stream::write(&table, origin.xid, len, [bytes.as_slice()].into_iter()).id, len }
+    };
+    loop {
+        let (page, owner) =
+            with_metapage(relation, |meta, _| (meta.open_tail_page, meta.open_tail)).unwrap_or_default();
+        if let Some(row) =
+            append(relation, page, owner, origin, record).or_else(|| start_page(relation, owner, origin, record))
+        {
+            return (row, bytes.len());
+        }
+    }
+}
+
+/// `None` if the page is full, or no longer the open one.
+fn append(
+    relation: Relation,
+    number: PageNumber,
+    owner: EntryId,
+    origin: Origin,
+    record: TailRecord<&[u8]>,
+) -> Option<RowNumber> {
+    let locked = (owner != EntryId::default()).then(|| ExclusivePage::lock(relation, number))?;
+    let page = TailPage::new(pages::recognize(relation, &locked, PageKind::Tail, owner)?).or_damaged(relation, number);
+    let (row, patch) = (page.end_row(), page.append(origin, record)?);
+    pages::commit(relation, &mut [(locked, patch)]);
+    Some(row)
+}
+
+/// `None` if someone else has replaced the page that was `full`.
+fn start_page(relation: Relation, full: EntryId, origin: Origin, record: TailRecord<&[u8]>) -> Option<RowNumber> {
+    let (row, closed_rows, tail_rows) = Table::open_stale(relation).update(|update| {
+        if ![full, EntryId::default()].contains(&update.meta.open_tail) {
+            return None;
+        }
+        let closed_rows = close_page(update);
+        let rows = update.take_row_numbers(TAIL_PAGE_ROWS.into());
+        let first = rows.start;
+        let entry =
+            update.add_page(Content::Tail { rows }, |id, page| TailPage::create(id, page, first, origin, record));
+        (update.meta.open_tail, update.meta.open_tail_page) = (entry.id, entry.page());
+        Some((first, closed_rows, update.meta.tail_rows))
+    })?;
+    estimate::report_tail_growth(relation, closed_rows.into(), tail_rows);
+    Some(row)
+}
+
+/// Closes the open page, if there is one, so that later rows get higher numbers. Returns its row count.
+pub(super) fn close_page(update: &mut Update<'_>) -> u16 {
+    let Some(entry) = update.directory.get(update.meta.open_tail) else { return 0 };
+    let locked = ExclusivePage::lock(update.relation, entry.page());
+    let page = read(update.relation, &locked, entry);
+    let (end, count, patch) = (page.end_row(), page.row_count(), page.close());
+    update.also(locked, patch);
+    update.give_back(end..entry.span().end);
+    update.put(&Entry { content: Content::Tail { rows: entry.span().start..end }, ..Entry::clone(entry) });
+    (update.meta.open_tail, update.meta.open_tail_page) = Default::default();
+    count
+}
+
+#[inline]
+pub(super) fn read<'a>(relation: Relation, locked: &'a SharedPage, entry: &Entry) -> TailPage<'a> {
+    TailPage::new(pages::expect(relation, locked, PageKind::Tail, entry.id)).or_damaged(relation, locked.number())
+}
+
+/// Inserts a row that others can read at once, and wait for by the token in `origin`.
+pub fn insert_speculatively(relation: Relation, origin: Origin, slot: Slot) -> RowNumber {
+    insert(relation, origin, slot).0
+}
+
+pub fn settle_speculation(relation: Relation, row: RowNumber, keep: bool) {
+    let entry =
+        Table::open(relation).directory().tail.covering(row).cloned().expect("a speculative row is in the tail");
+    let locked = ExclusivePage::lock(relation, entry.page());
+    let page = read(relation, &locked, &entry);
+    let patch = page.settle(page.find(row).or_damaged(relation, entry.page()).expect("the page has the row"), keep);
+    pages::commit(relation, &mut [(locked, patch)]);
+}

@@ -1,0 +1,102 @@
+//! `VACUUM`. Each step leaves the table whole, so it can be cancelled anywhere, and none blocks readers or writers.
+//!
+//! Only one runs on a table at a time, and only it retires or removes what holds rows.
+
+mod census;
+mod compact;
+mod fold;
+mod freeze;
+mod release;
+
+pub use census::RowCensus;
+
+use ao_format::table::Xid;
+
+use super::{Table, estimate, record_live_rows, tail};
+use crate::failure;
+use crate::pg::relation::Relation;
+use crate::pg::vacuum::{Outcome, Phase, VacuumRun};
+use crate::pg::{wal, xact};
+
+struct Vacuum<'a> {
+    table: Table,
+    run: &'a mut VacuumRun,
+    /// Every snapshot sees the transactions before this one as finished.
+    horizon: Xid,
+    /// Standbys have been told to end the queries that do not see this transaction as finished.
+    announced: u64,
+    outcome: Outcome,
+}
+
+pub fn vacuum(relation: Relation, run: &mut VacuumRun) -> Outcome {
+    let (horizon, outcome) = (run.horizon, Outcome::new(run));
+    let mut vacuum = Vacuum { table: Table::open(relation), run, horizon, announced: 0, outcome };
+    if vacuum.table.meta().file_id == 0 {
+        vacuum.run.clean_indexes(None, 0.0);
+        return vacuum.outcome;
+    }
+    vacuum.table.update(tail::close_page);
+    vacuum.release_unneeded();
+
+    vacuum.run.report_phase(Phase::Scanning);
+    vacuum.fold_marks();
+    failure::point("folded");
+    let packable = vacuum.freeze();
+    failure::point("frozen");
+
+    vacuum.run.report_phase(Phase::Compacting);
+    vacuum.compact(packable);
+    failure::point("compacted");
+    vacuum.date_retirements();
+    vacuum.release_unneeded();
+
+    vacuum.count_rows();
+    vacuum.clean_indexes();
+    vacuum.shrink();
+    vacuum.outcome
+}
+
+impl Vacuum<'_> {
+    /// Call before making the outcome of `xid` final: a standby's snapshots may be older than ours.
+    fn announce(&mut self, xid: Xid) {
+        if xid != Xid::NONE {
+            self.announce_full(xact::widen(xid));
+        }
+    }
+
+    fn announce_full(&mut self, xid: u64) {
+        if xid > self.announced {
+            wal::log_recovery_conflict(self.table.relation, xid);
+            self.announced = xid;
+        }
+    }
+
+    /// Counts rows that have become dead to everyone, and whose index entries can go.
+    fn note_removed(&mut self, rows: u64) {
+        if rows > 0 {
+            self.outcome.removed_rows += rows;
+            self.table.update(|update| update.meta.unswept_rows += rows);
+        }
+    }
+
+    fn count_rows(&mut self) {
+        let unlive = self.stored_dead_rows() + self.outcome.departed_rows + self.outcome.unfinished_rows;
+        self.outcome.live_rows = estimate(self.table.relation).stored_rows.saturating_sub(unlive);
+        record_live_rows(self.table.relation, self.outcome.live_rows as f64);
+    }
+
+    /// Row numbers are never reused, so an index entry that stays behind is only ever a waste of space.
+    fn clean_indexes(&mut self) {
+        let rows = (self.outcome.live_rows + self.outcome.departed_rows) as f64;
+        let is_due = self.table.meta().unswept_rows > 0;
+        let census = (is_due && self.run.cleans_indexes() && self.run.has_indexes())
+            .then(|| RowCensus::of_needed_rows(&self.table));
+        self.run.clean_indexes(
+            census.as_ref().map(|census| move |row| !census.contains(row)).as_ref().map(|test| test as _),
+            rows,
+        );
+        if is_due && self.run.cleans_indexes() {
+            self.table.update(|update| update.meta.unswept_rows = 0);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The rows of one command that will become one segment file.
+
+use std::ops::Range;
+
+use ao_format::SegmentBuilder;
+use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet};
+use ao_vector::Scalar;
+
+use super::segments::Finished;
+use super::{SEGMENT_ROWS, Table, estimate, tail};
+use crate::pg::options;
+use crate::pg::relation::{FileKey, Relation};
+use crate::pg::slot::Slot;
+
+const FIRST_RESERVATION: u32 = 1024;
+
+enum Contents {
+    Building(Box<SegmentBuilder>),
+    /// Writing it failed. The rows must survive that, since the error may belong to a subtransaction only.
+    Finished(Finished),
+    Lost,
+}
+
+pub struct WriteBuffer {
+    file: FileKey,
+    origin: Origin,
+    reservations: Vec<EntryId>,
+    unused: Range<RowNumber>,
+    rows: RowSet,
+    contents: Contents,
+}
+
+impl WriteBuffer {
+    pub fn new(relation: Relation, origin: Origin) -> Self {
+        let orientation = relation.orientation().expect("the relation is an AO table");
+        Self {
+            file: relation.file_key(),
+            origin,
+            reservations: Vec::new(),
+            unused: Range::default(),
+            rows: RowSet::default(),
+            contents: Contents::Building(Box::new(SegmentBuilder::new(orientation, options::column_specs(relation)))),
+        }
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.rows.rows()
+    }
+
+    pub fn holds(&self, row: RowNumber) -> bool {
+        self.rows.position_of(row).is_some()
+    }
+
+    /// Once false, the buffer must be flushed before it is used for anything else.
+    pub fn is_building(&self) -> bool {
+        matches!(self.contents, Contents::Building(_))
+    }
+
+    #[inline]
+    pub fn memory(&self) -> usize {
+        if let Contents::Building(builder) = &self.contents { builder.memory() } else { 0 }
+    }
+
+    #[inline]
+    fn builder(&mut self) -> &mut SegmentBuilder {
+        let Contents::Building(builder) = &mut self.contents else {
+            unreachable!("a finished buffer is flushed first")
+        };
+        builder
+    }
+
+    #[inline]
+    pub fn push(&mut self, relation: Relation, slot: Slot) -> RowNumber {
+        if self.unused.is_empty() {
+            self.reserve(relation);
+        }
+        let (builder, mut values) = (self.builder(), slot.values());
+        for column in 0..values.columns() {
+            builder.push(column, values.get(column));
+        }
+        builder.end_row();
+        let row = self.unused.start;
+        self.unused.start = row.plus(1u8);
+        self.rows.push(row);
+        row
+    }
+
+    /// The entry lets another backend that meets one of the rows through an index find whom to wait for.
+    fn reserve(&mut self, relation: Relation) {
+        let count = (self.rows() * 3).clamp(FIRST_RESERVATION, SEGMENT_ROWS).min(SEGMENT_ROWS - self.rows());
+        let origin = self.origin;
+        let entry = Table::open_stale(relation).update(|update| {
+            tail::close_page(update);
+            let rows = update.take_row_numbers(count.into());
+            let entry = update.new_entry(0, Content::Reservation { rows, origin });
+            update.put(&entry);
+            entry
+        });
+        self.reservations.push(entry.id);
+        self.unused = entry.span();
+    }
+
+    pub fn read(
+        &mut self,
+        row: RowNumber,
+        columns: impl Iterator<Item = usize>,
+        mut each: impl FnMut(usize, Scalar<'_>),
+    ) {
+        let position = self.rows.position_of(row).expect("the row is buffered");
+        let builder = self.builder();
+        columns.for_each(|column| each(column, builder.value(column, position)));
+    }
+
+    /// Seals the segment file. After an error it can be called again.
+    pub fn flush(&mut self, relation: Relation) {
+        assert!(self.file == relation.file_key(), "buffered rows outlived their table's file");
+        if self.rows() == 0 {
+            return;
+        }
+        self.contents = match std::mem::replace(&mut self.contents, Contents::Lost) {
+            Contents::Building(builder) => Contents::Finished(Finished::new(*builder)),
+            other => other,
+        };
+        let Contents::Finished(finished) = &self.contents else {
+            panic!("buffered rows were lost to an earlier error")
+        };
+        let table = Table::open_stale(relation);
+        let entry = finished.write(&table, self.origin.xid, &self.rows, Inserters::One(self.origin));
+        crate::failure::point("seal");
+        table.update(|update| {
+            self.reservations.iter().for_each(|id| update.remove(*id));
+            update.give_back(self.unused.clone());
+            let born = update.tick();
+            update.put(&Entry { born, ..entry });
+        });
+        let rows = std::mem::take(&mut self.rows).rows();
+        estimate::report_new_segment(relation, rows);
+    }
+}
