@@ -33,7 +33,7 @@ psql: bench-program
 
 bench: bench-program
 	$(BUILD) -p ao-load
-	scripts/with-duckdb $(BENCH) run $(ARGS)
+	scripts/with-rivals $(BENCH) run $(ARGS)
 
 bench-program: extension
 	$(BUILD) -p ao-bench
@@ -48,6 +48,10 @@ test-server: extension
 
 test-regress: extension
 	$(TEST) -p ao-tests -- regress::
+
+soak: export SOAK = 1
+soak: export RUST_TEST_NOCAPTURE = 1
+soak: test
 
 lint: export PROGRAMS = shellcheck
 lint:

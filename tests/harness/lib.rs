@@ -25,7 +25,11 @@ pub const METHODS: [&str; 3] = ["heap", "ao_row", "ao_column"];
 pub const FORCE_PARALLEL: &str = "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; \
      SET min_parallel_table_scan_size = 0; SET max_parallel_workers_per_gather = 3";
 
-/// The number in an environment variable, by which `make soak` lengthens a seeded test.
+/// How much of something a seeded test does under `make test`, or under `make soak`.
+pub fn quick_or_soak(quick: u64, soak: u64) -> u64 {
+    if number_from_env("SOAK", 0) == 1 { soak } else { quick }
+}
+
 pub fn number_from_env(name: &str, default: u64) -> u64 {
     match std::env::var(name) {
         Ok(text) if !text.is_empty() => {

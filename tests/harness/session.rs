@@ -129,9 +129,14 @@ impl Session {
         writer.finish().expect(sql)
     }
 
+    pub fn try_explain(&mut self, sql: &str) -> Result<Plan, SqlError> {
+        let rows = self.try_rows(&format!("EXPLAIN (FORMAT JSON, VERBOSE) {sql}"))?;
+        Ok(Plan::parse(rows[0][0].as_deref().unwrap_or_default()))
+    }
+
     #[track_caller]
     pub fn explain(&mut self, sql: &str) -> Plan {
-        Plan::parse(&self.value(&format!("EXPLAIN (FORMAT JSON, VERBOSE) {sql}")))
+        self.try_explain(sql).expect(sql)
     }
 
     #[track_caller]

@@ -1,0 +1,190 @@
+//! The tables that generated queries read. All have the same columns.
+
+use super::choices::Choices;
+use super::grammar::Type::{self, *};
+
+pub struct Column {
+    pub name: &'static str,
+    pub declaration: &'static str,
+    pub kind: Type,
+    /// An everyday value, made from the integer `#`.
+    ordinary: &'static str,
+    /// Values at the edges, with `|` between them.
+    nasty: &'static str,
+}
+
+const fn column(
+    name: &'static str,
+    declaration: &'static str,
+    kind: Type,
+    ordinary: &'static str,
+    nasty: &'static str,
+) -> Column {
+    Column { name, declaration, kind, ordinary, nasty }
+}
+
+const WORDS: &str =
+    "| |a|A|a |b|ab|Ab|é|É|e\u{301}|ß|ss|İ|я|Я|日本語|😀|%|_|a%b|\\|a/b//c|zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzza";
+const FLOATS: &str = "NaN|Infinity|-Infinity|0|-0|3.4e38|-3.4e38|1e-40|0.1|16777217|0.5|2.5";
+const INSTANTS: &str = "infinity|-infinity|2024-03-10 07:00|2024-03-10 02:30|2024-11-03 01:30|2024-11-03 05:59:59.999999|\
+    2024-02-29 12:00|1999-12-31 23:59:59.5|2021-01-03|1883-11-18 17:00|0001-01-01|0044-03-15 BC|200000-06-01";
+
+#[rustfmt::skip]
+pub const COLUMNS: &[Column] = &[
+    column("g", "smallint", Small, "# % 7", "0|-1"),
+    column("s", "integer", Small, "# % 600 - 300", "0|1|-1"),
+    column("k", "integer", Int, "# % 1000", "0|-1|1000000"),
+    column("i2", "smallint", Int, "# % 20000 - 50", "0|-1|32767|-32768"),
+    column("i4", "integer", Int, "# * 1009 - 2000", "0|-1|2147483647|-2147483648"),
+    column("i8", "bigint", Int, "# * 70000000003", "0|-1|9223372036854775807|-9223372036854775808|9007199254740993"),
+    column("money", "numeric(12,2)", Numeric, "# * 1.25 - 10", "0|NaN|9999999999.99|-9999999999.99|0.01|-0.5"),
+    column("wide", "numeric(38,10)", Numeric, "# * 1234567.0000001", "0|9999999999999999999999999999.9999999999|-922337203.6854775808|1e-10"),
+    column("n", "numeric", Numeric, "round(# / 7.0, # % 4)", "0|0.00|1|1.0|1.00|-2.5|NaN|Infinity|-Infinity|1e60|1e-40|9223372036854775808"),
+    column("f4", "real", Float, "# / 10.0", FLOATS),
+    column("f8", "double precision", Float, "# / 100.0 - 3", "NaN|Infinity|-Infinity|0|-0|1.7e308|-1.7e308|5e-324|0.1|9007199254740992|2.5"),
+    column("q", "double precision", Tame, "# % 256 / 4.0", "0|-8|Infinity|NaN"),
+    column("b", "boolean", Bool, "# % 3 = 0", "true|false"),
+    column("t", "text", Text, "chr(97 + # % 26) || # / 26", WORDS),
+    column("url", "text", Text, "'https://' || (ARRAY['red', 'straße', 'поиск'])[# % 3 + 1] || '.org/' || md5(#::text) || '?a=' || #", WORDS),
+    column("v", "varchar(50)", Text, "# % 5000", WORDS),
+    column("c", "char(6)", Padded, "chr(65 + # % 5) || repeat('x', # % 4)", "|a|a |A| a|é|日本語|a\t|abcdef"),
+    column("icu", "text COLLATE \"en-x-icu\"", Icu, "chr(65 + # % 26 + # % 2 * 32) || # % 100", WORDS),
+    column("folded", "text COLLATE folded", Folded, "chr(65 + # % 9 + # % 2 * 32) || # % 11", "|a|A|é|ab|AB|aB"),
+    column("d", "date", Date, "date '2023-12-25' + # % 3000", "infinity|-infinity|2024-02-29|2000-01-01|1999-12-31|2021-01-03|0044-03-15 BC|200000-06-01"),
+    column("ts", "timestamp", Timestamp, "timestamp '2024-03-09' + # * interval '37 min 1.5 s'", INSTANTS),
+    column("tz", "timestamptz", Zoned, "timestamptz '2024-03-09 12:00+00' + # * interval '41 min 7 s'", INSTANTS),
+    column("tm", "time", Time, "time '08:00' + # * interval '61 s'", "00:00|24:00|23:59:59.999999"),
+    column("span", "interval", Interval, "# % 500 * interval '3 h'", "0|1 day|24 hours|30 days|1 mon|-1 day"),
+    column("uu", "uuid", Uuid, "md5(#::text)", "00000000-0000-0000-0000-000000000000|ffffffff-ffff-ffff-ffff-ffffffffffff"),
+    column("bytes", "bytea", Bytes, "int4send(#)", "|\\x00|\\x0000|\\xff|\\x80"),
+    column("doc", "jsonb", Json, "jsonb_build_object('a', # % 9, 'b', 'x' || # % 50)", "null|[]|{}|{\"a\": null}"),
+    column("list", "integer[]", Array, "ARRAY[# % 5, # % 3]", "{}|{NULL}|{{1},{2}}"),
+    column("mood", "mood", Enum, "(ARRAY['sad', 'calm', 'glad'])[# % 3 + 1]", "glum"),
+    column("o", "oid", Oid, "# * 40009::bigint % 4294967296", "0|2147483648|4294967295"),
+    // These two are added to tables that have rows.
+    column("late", "integer", Small, "# % 11", "7"),
+    column("later", "text", Text, "'w' || # % 11", "w3"),
+];
+const ADDED_COLUMNS: usize = 2;
+
+pub const PREAMBLE: &str = "
+    CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
+    ALTER TYPE mood ADD VALUE 'glum' AFTER 'sad'";
+
+impl Column {
+    pub fn sql_type(&self) -> &'static str {
+        self.declaration.split(" COLLATE").next().unwrap()
+    }
+
+    fn value(&self, from: &str) -> String {
+        format!("({})::{}", self.ordinary.replace('#', from), self.sql_type())
+    }
+
+    /// A constant that the column may well hold.
+    pub fn constant(&self, choices: &mut Choices) -> String {
+        match choices.below(20) {
+            0..8 => self.value(&choices.below(6).to_string()),
+            8..13 => self.value(&choices.below(3000).to_string()),
+            13..19 => format!("('{}'::{})", choices.pick(&self.nasty.split('|').collect::<Vec<_>>()), self.sql_type()),
+            _ => format!("NULL::{}", self.sql_type()),
+        }
+    }
+
+    /// The values of one load, from the row's number `i`. Each pattern leads to another encoding.
+    fn values(&self, choices: &mut Choices, is_nasty: bool) -> String {
+        let mut hash = || format!("(hashint4(i + {}) & 1048575)", choices.below(1 << 20));
+        let [number, nasty_row, nasty_pick, null_row] = [(); 4].map(|()| hash());
+        let patterns = ["(H % 6)", "(H % 6)", "(H % 90)", "(H % 3000)", "(H % 100000)", "i", "i", "(i / 230)", "3"];
+        let ordinary = self.value(&choices.pick(&patterns).replace('H', &number));
+        let mut cases = String::new();
+        if let every @ 1.. = choices.pick(&[0, 0, 0, 0, 0, 0, 700, 9, 9, 9, 2, 2, 1]) {
+            cases += &format!("WHEN {null_row} % {every} = 0 THEN NULL ");
+        }
+        if let every @ 1.. = if is_nasty { choices.pick(&[0, 500, 20, 2]) } else { 0 } {
+            let (list, count) = (self.nasty, self.nasty.split('|').count());
+            let value = format!("split_part('{list}', '|', {nasty_pick} % {count} + 1)::{}", self.sql_type());
+            cases += &format!("WHEN {nasty_row} % {every} = 0 THEN {value} ");
+        }
+        if cases.is_empty() { ordinary } else { format!("CASE {cases}ELSE {ordinary} END") }
+    }
+}
+
+/// Each table's name, and the sizes of its loads. The last load comes after `VACUUM`, and so stays in the tail.
+const TABLES: [(&str, &[usize]); 6] = [
+    ("small", &[25, 10, 5]),
+    ("medium", &[500, 1, 300, 40]),
+    ("large", &[5000, 2500, 60]),
+    ("parted", &[700, 200, 30]),
+    ("empty", &[0, 0]),
+    ("on_heap", &[30, 10]),
+];
+
+/// The statements that build all tables. Those marked true are for the append-optimized twins alone.
+pub fn build(choices: &mut Choices) -> Vec<(String, bool)> {
+    let mut statements = Vec::new();
+    for (table, loads) in TABLES {
+        let options = choices.pick(&[
+            "",
+            "",
+            "blocksize = 8192",
+            "compresstype = zstd",
+            "compresstype = none",
+            "compresstype = rle_type",
+        ]);
+        statements.push((format!("SET ao.default_storage_options = '{options}'"), true));
+        statements.extend(build_table(choices, table, loads).into_iter().map(|statement| (statement, false)));
+    }
+    statements
+}
+
+fn build_table(choices: &mut Choices, table: &str, loads: &[usize]) -> Vec<String> {
+    let mut columns = &COLUMNS[..COLUMNS.len() - ADDED_COLUMNS];
+    let declarations: Vec<String> =
+        columns.iter().map(|column| format!("{} {}", column.name, column.declaration)).collect();
+    let create = format!("CREATE TABLE {table} (id integer, dropped text DEFAULT 'x', {})", declarations.join(", "));
+    let mut statements = vec![match table {
+        "on_heap" => format!("{create} USING heap"),
+        "parted" => format!(
+            "{create} PARTITION BY LIST (g);
+             CREATE TABLE parted_low PARTITION OF parted FOR VALUES IN (0, 1, 2);
+             CREATE TABLE parted_empty PARTITION OF parted FOR VALUES IN (100);
+             CREATE TABLE parted_heap PARTITION OF parted FOR VALUES IN (5) USING heap;
+             CREATE TABLE parted_rest PARTITION OF parted DEFAULT"
+        ),
+        _ => create,
+    }];
+
+    let is_nasty = COLUMNS.iter().map(|_| choices.percent(60)).collect::<Vec<_>>();
+    let mut rows = 0;
+    for (load, size) in loads.iter().enumerate() {
+        let names: Vec<&str> = columns.iter().map(|column| column.name).collect();
+        let values: Vec<String> =
+            columns.iter().zip(&is_nasty).map(|(column, &nasty)| column.values(choices, nasty)).collect();
+        let (names, values) = (names.join(", "), values.join(", "));
+        statements.push(format!(
+            "INSERT INTO {table} (id, {names}) SELECT i, {values} FROM generate_series({rows} + 1, {rows} + {size}) i"
+        ));
+        rows += size;
+        if load == 0 {
+            columns = COLUMNS;
+            statements.push(format!("VACUUM {table}"));
+            statements.push(format!("ALTER TABLE {table} DROP dropped, ADD late integer DEFAULT 7, ADD later text"));
+        }
+        if load + 2 == loads.len() {
+            if choices.percent(50) {
+                statements.push(format!("DELETE FROM {table} WHERE id % {} = 1", choices.pick(&[3, 50])));
+            }
+            statements.push(format!("VACUUM {table}"));
+        }
+    }
+    if choices.percent(50) {
+        statements.push(format!("DELETE FROM {table} WHERE id % 97 = 2 OR id BETWEEN {rows} / 3 AND {rows} / 2"));
+        statements.push(format!("UPDATE {table} SET s = -s, t = v WHERE id % 131 = 3"));
+        statements.push(format!("BEGIN; INSERT INTO {table} SELECT * FROM {table} WHERE id < 400; DELETE FROM {table} WHERE id > 9; ROLLBACK"));
+    }
+    if choices.percent(80) {
+        statements.push(format!("ANALYZE {table}"));
+    }
+    statements
+}
