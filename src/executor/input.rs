@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 use super::BATCH_BYTES;
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::node::Driver;
-use super::request::Request;
+use super::request::{Deferral, Request};
 use crate::pg::datum::ValueType;
 use crate::pg::plan::custom_state::with_node;
 use crate::pg::plan::tuples::{self, TupleReader};
@@ -93,6 +93,12 @@ impl Input {
                 .is_some_and(|request| relay.child.request(request)),
             Source::Tuples { .. } => false,
         }
+    }
+
+    /// Has a scan leave out some of these columns from now on.
+    pub fn defer(&mut self, columns: &[usize]) -> Option<Deferral> {
+        let is_direct = matches!(self.source, Source::Vectorized);
+        with_node(self.state, |driver: &mut Driver| is_direct.then(|| driver.defer(columns))?)?
     }
 
     fn catch_up(&mut self) {

@@ -7,6 +7,8 @@ pub mod input;
 pub mod join;
 pub mod node;
 pub mod request;
+pub mod scan;
+pub mod top_n;
 
 /// A node closes a batch early once its values take this much.
 pub const BATCH_BYTES: usize = 8 << 20;
@@ -15,4 +17,6 @@ pub const BATCH_BYTES: usize = 8 << 20;
 pub fn register_nodes() {
     <aggregate::Aggregate as node::CustomScan>::register();
     <join::HashJoin as node::CustomScan>::register();
+    <scan::TableScan as node::CustomScan>::register();
+    <top_n::TopN as node::CustomScan>::register();
 }

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::input::Input;
-use super::request::Request;
+use super::request::{Deferral, Request};
 use crate::pg::plan::counters::Counters;
 use crate::pg::plan::custom_path::{self, ChosenPath, NewPath, NodePlan, Provider};
 use crate::pg::plan::custom_state::{Executable, Launch, Sharing};
@@ -57,6 +57,11 @@ pub trait Operator: 'static {
     /// Takes up a parent's request, whose columns are positions in [`NodePlan::columns`], or declines it.
     fn accept(&mut self, _request: Request) -> bool {
         false
+    }
+
+    /// Leaves out some of `candidates` from now on, if it can fetch them later.
+    fn defer(&mut self, _candidates: &[usize]) -> Option<Deferral> {
+        None
     }
 
     /// Whether `next_batch` has applied [`Run::filter`] already. Run-time filters are then added to that.
@@ -213,6 +218,16 @@ impl Driver {
             }
             request => request.is_some_and(|request| self.operator.accept(request)),
         }
+    }
+
+    pub(super) fn defer(&mut self, outputs: &[usize]) -> Option<Deferral> {
+        let source = |&output: &usize| self.projection.sole_source(output).filter(|&source| self.run.filter.columns().all(|column| column != source));
+        let outputs: Vec<_> = outputs.iter().filter_map(|output| Some((source(output)?, *output))).collect();
+        let mut deferral = self.operator.defer(&outputs.iter().map(|&(source, _)| source).collect::<Vec<_>>())?;
+        for column in &mut deferral.columns {
+            *column = outputs.iter().find(|(source, _)| source == column)?.1;
+        }
+        Some(deferral)
     }
 
     #[inline(never)]

@@ -24,6 +24,16 @@ pub trait RuntimeFilter {
 /// accounted for them; if not, they come as batches.
 pub type SummarySink = Rc<dyn Fn(u32, &[BlockSummary]) -> bool>;
 
+/// Columns that a scan leaves out of its batches, to be fetched for the few rows that are kept.
+pub struct Deferral {
+    /// The first holds row numbers, and the others NULL.
+    pub columns: Vec<usize>,
+    /// Gets the values of `columns` for row numbers.
+    pub fetch: Box<Fetch>,
+}
+
+type Fetch = dyn FnMut(&[i64]) -> Vec<Vector>;
+
 /// It is made before the first batch, and holds until the next rescan.
 #[derive(Clone)]
 pub enum Request {
@@ -31,6 +41,11 @@ pub enum Request {
         column: usize,
         filter: Rc<dyn RuntimeFilter>,
     },
+    /// Where it is easy, return the rows with the least values of a column first, or those with the greatest.
+    Order {
+ column: usize,
+ is_descending: bool,
+ },
     /// Offer runs of rows that are all visible and all pass the filter to `sink`, instead of reading them.
     Summaries {
         columns: Vec<usize>,
@@ -44,6 +59,7 @@ impl Request {
     pub(super) fn through(self, projection: &Projection, sees_filter: bool) -> Option<Self> {
         Some(match self {
             Self::Filter { column, filter } => Self::Filter { column: projection.source(column)?, filter },
+            Self::Order { column, is_descending } => Self::Order { column: projection.source(column)?, is_descending },
             Self::Summaries { .. } if !sees_filter || projection.can_fail() => return None,
             Self::Summaries { columns, sink } => {
                 let columns = columns.into_iter().map(|column| projection.source(column)).collect::<Option<_>>()?;

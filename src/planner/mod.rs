@@ -4,12 +4,14 @@ mod aggregate;
 pub mod costs;
 mod decorrelate;
 pub mod join;
+mod scan;
+mod top_n;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
-use crate::pg::plan::{Node, Path, Rel, Root, custom_path};
+use crate::pg::plan::{Node, Path, Rel, Root, custom_path, paths};
 use crate::pg::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -39,11 +41,18 @@ fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Stateme
     other.filter(|other| other.planTree().total_cost < plain.planTree().total_cost).unwrap_or(plain)
 }
 
-fn add_base_paths(root: Root, _rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
-    let is_table = entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh;
-    if is_table && ENABLE_VECTORIZATION.get() && Relation::with(entry.relid, Relation::is_ao) {
-        hooks::mark_statement(root);
+fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
+    if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh || !ENABLE_VECTORIZATION.get() {
+        return;
     }
+    Relation::with(entry.relid, |table| {
+        if table.is_ao() {
+            hooks::mark_statement(root);
+            if entry.tablesample.is_null() && !paths::is_empty(rel) {
+                scan::add_paths(root, rel, table);
+            }
+        }
+    });
 }
 
 fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
@@ -57,6 +66,7 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
         return;
     }
     aggregate::add_paths(root, rel, inputs);
+    top_n::add_paths(root, rel, inputs);
 }
 
 /// Whether a parent of ours would get the path's rows as batches, without tuples being formed.

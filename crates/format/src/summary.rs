@@ -148,7 +148,7 @@ impl BlockSummary {
     }
 
     /// Takes in the rows that come next.
-    pub(crate) fn extend(&mut self, next: &Self) {
+    pub fn extend(&mut self, next: &Self) {
         if self.is_all_null() {
             (self.bounds, self.sum) = (next.bounds, next.sum);
         } else if !next.is_all_null() {

@@ -20,7 +20,7 @@ use std::rc::Rc;
 
 use ao_vector::{Batch, Vector};
 
-pub use blocks::Blocks;
+pub use blocks::{Blocks, Extent, Outcomes};
 pub use filter::{Filter, Verdict};
 pub use projection::Projection;
 

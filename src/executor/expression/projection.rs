@@ -63,6 +63,11 @@ impl Projection {
         self.outputs[output].0.column
     }
 
+    /// The same, if no other output reads that column.
+    pub(in crate::executor) fn sole_source(&self, output: usize) -> Option<usize> {
+        self.source(output).filter(|source| self.outputs.iter().filter(|(other, _)| other.columns().contains(source)).count() == 1)
+    }
+
     /// The input columns that it reads, in order.
     pub fn columns(&self) -> &[usize] {
         &self.columns

@@ -15,6 +15,8 @@ mod list;
 mod node;
 pub mod paths;
 pub mod query;
+pub mod scans;
+pub mod sorting;
 pub mod state;
 pub mod tuples;
 

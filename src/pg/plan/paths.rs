@@ -9,6 +9,8 @@ functions! {
     pub fn add(rel: Rel, path: Path) = add_path;
     /// May free `path`, and others of the relation that it beats.
     pub fn add_partial(rel: Rel, path: Path) = add_partial_path;
+    /// Whether the planner has proved that the relation has no rows.
+    pub fn is_empty(rel: Rel) -> bool = is_dummy_rel;
     pub fn project(root: Root, rel: Rel, input: Path, target: Target) -> Path = create_projection_path;
 }
 

@@ -37,6 +37,10 @@ impl PlanState {
         is_due
     }
 
+    pub fn is_instrumented(self) -> bool {
+        !self.instrument.is_null()
+    }
+
     /// Books the time of `work`, and the rows that `rows` finds in its result, to this node.
     pub fn instrumented<R>(self, work: impl FnOnce() -> R, rows: impl FnOnce(&R) -> usize) -> R {
         let instrument = self.instrument;

@@ -11,7 +11,7 @@ use crate::executor::join::HashJoin;
 use crate::executor::node::CustomScan;
 use crate::pg::plan::{Expr, Path, custom_path, expr, joins, paths};
 use crate::pg::team;
-use crate::planner::costs::BATCH_DISCOUNT;
+use crate::planner::costs::{BATCH_DISCOUNT, step};
 use crate::planner::yields_batches;
 
 const STARTUP_STEPS: f64 = 5_000.0;
@@ -38,10 +38,6 @@ pub(super) struct Cost {
     pub startup: f64,
     pub total: f64,
     pub table_bytes: f64,
-}
-
-fn step() -> f64 {
-    paths::prices().operator * BATCH_DISCOUNT
 }
 
 fn columns(path: Path) -> f64 {

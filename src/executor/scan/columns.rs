@@ -1,0 +1,144 @@
+//! The columns of a scan, and the summaries of their blocks.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use ao_format::{BlockSummary, Bounds};
+use ao_vector::{Dictionary, Kind, Scalar, Vector, VectorBuilder};
+use pgrx::pg_sys;
+
+use crate::executor::expression::Blocks;
+use crate::parallel::Scan;
+use crate::pg::plan::{Expr, scans};
+use crate::pg::relation::Relation;
+use crate::storage::{Part, PartReader};
+
+#[derive(Clone, Copy)]
+pub enum Column {
+    Stored(usize),
+    /// `ctid`.
+    RowId,
+    /// `tableoid`.
+    TableId(pg_sys::Oid),
+    /// In place of the first column that is fetched late.
+    RowNumber,
+    /// In place of the others.
+    Omitted,
+}
+
+impl Column {
+    pub fn of(var: Expr, table: Relation) -> Self {
+        match var.cast::<pg_sys::Var>().expect("a scan's columns are plain").varattno {
+            scans::ROW_ID => Self::RowId,
+            scans::TABLE_ID => Self::TableId(table.oid()),
+            attribute => Self::Stored(attribute as usize - 1),
+        }
+    }
+
+    pub fn stored(self) -> Option<usize> {
+        if let Self::Stored(column) = self { Some(column) } else { None }
+    }
+
+    pub fn is_deferred(self) -> bool {
+        matches!(self, Self::RowNumber | Self::Omitted)
+    }
+
+    pub fn read(self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+        let len = picked.map_or(rows.len(), <[u32]>::len);
+        let position = |row: usize| rows.start + picked.map_or(row as u32, |picked| picked[row]);
+        let mut values = match self {
+            Self::Stored(column) => return part.read(column, rows, picked),
+            Self::TableId(table) => return Vector::constant(Scalar::Int((table.to_u32() as i32).into()), len),
+            Self::Omitted => return Vector::null(len),
+            Self::RowId => VectorBuilder::with_capacity(Kind::Bytes, len),
+            Self::RowNumber => VectorBuilder::with_capacity(Kind::Int, len),
+        };
+        for number in (0..len).map(|row| part.row_number(position(row))) {
+            if let Self::RowNumber = self {
+                values.push(Scalar::Int(number.0 as i64));
+            } else {
+                let id = crate::pg::tid::of(number);
+                values.push(Scalar::Bytes(bytemuck::bytes_of(&[id.ip_blkid.bi_hi, id.ip_blkid.bi_lo, id.ip_posid])));
+            }
+        }
+        values.finish()
+    }
+}
+
+/// The summaries of a whole part, or of the blocks that hold the first of some rows.
+pub struct Summaries<'a> {
+    part: &'a mut PartReader,
+    columns: &'a [Column],
+    /// As far as every block that was asked for holds them.
+    rows: Option<Range<u32>>,
+    is_asked: bool,
+}
+
+impl<'a> Summaries<'a> {
+    pub fn of_part(part: &'a mut PartReader, columns: &'a [Column]) -> Self {
+        Self { part, columns, rows: None, is_asked: false }
+    }
+
+    pub fn of_blocks(part: &'a mut PartReader, columns: &'a [Column], rows: Range<u32>) -> Self {
+        Self { part, columns, rows: Some(rows), is_asked: false }
+    }
+
+    /// The rows that all answers so far hold for. With no answer, those of the longest block of these columns, or else
+    /// of the first column's.
+    pub fn common_rows(&mut self, columns: impl Iterator<Item = usize>) -> Range<u32> {
+        let rows = self.rows.clone().unwrap_or(0..self.part.rows());
+        if self.is_asked {
+            return rows;
+        }
+        let mut end = |column: Column| Some(self.part.block(column.stored()?, rows.start).rows.end);
+        let longest = columns.filter_map(|column| end(self.columns[column])).max();
+        rows.start..longest.or_else(|| end(*self.columns.first()?)).map_or(rows.end, |end| end.min(rows.end))
+    }
+
+    /// A summary of just these rows for each column, if all are visible and blocks start and end with them.
+    pub fn exactly(&mut self, columns: &[usize], rows: Range<u32>) -> Option<Vec<BlockSummary>> {
+        let mut summary = |column: usize| {
+            let mut summary = Some(self.part.block(column, rows.start)).filter(|first| first.rows.start == rows.start)?;
+            while summary.rows.end < rows.end {
+                summary.extend(&self.part.block(column, summary.rows.end));
+            }
+            (summary.rows.end == rows.end).then_some(summary)
+        };
+        let summaries = columns.iter().map(|&column| summary(self.columns[column].stored()?)).collect::<Option<_>>()?;
+        self.part.visible(rows).is_none().then_some(summaries)
+    }
+}
+
+impl Blocks for Summaries<'_> {
+    fn summary(&mut self, column: usize) -> Option<BlockSummary> {
+        let column = self.columns[column].stored()?;
+        let Some(rows) = &mut self.rows else { return Some(self.part.summary(column)) };
+        let block = self.part.block(column, rows.start);
+        (rows.end, self.is_asked) = (rows.end.min(block.rows.end), true);
+        Some(block)
+    }
+
+    fn dictionary(&mut self, column: usize) -> Option<Rc<Dictionary>> {
+        self.part.dictionary(self.columns[column].stored()?, self.rows.as_ref()?.start)
+    }
+}
+
+/// Whether a column's values rise from the table's first block to its last, where those do not overlap. Every process
+/// of a scan finds the same, since segment files do not change.
+pub fn trend(scan: &mut Scan, column: usize) -> Option<bool> {
+    let parts = &scan.layout().parts;
+    let files: Vec<_> = (0..parts.len()).filter(|&index| matches!(parts[index], Part::Segment(_))).collect();
+    let first = files.iter().find_map(|&index| Some(scan.open_part(index)?.block(column, 0)))?;
+    let last = files.iter().rev().find_map(|&index| {
+        let part = scan.open_part(index)?;
+        Some(part.block(column, part.rows().checked_sub(1)?))
+    })?;
+    let is_below = |left: Bounds, right: Bounds| match (left, right) {
+        (Bounds::Int(_, max), Bounds::Int(min, _)) | (Bounds::Decimal { max, .. }, Bounds::Decimal { min, .. }) => max < min,
+        (Bounds::Float(_, max), Bounds::Float(min, _)) => max < min,
+        (Bounds::Bytes { max, .. }, Bounds::Bytes { min, .. }) => *max < *min,
+        _ => false,
+    };
+    let (first, last) = (first.bounds?, last.bounds?);
+    is_below(first, last).then_some(true).or(is_below(last, first).then_some(false))
+}

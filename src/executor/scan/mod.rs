@@ -1,0 +1,233 @@
+//! The vectorized scan of an AO table.
+//!
+//! It claims a chunk, judges each run of rows in it by the summaries of their blocks, and reads what may pass in
+//! batches: the filter's columns first, the others for the rows that are left.
+
+mod columns;
+
+use std::ffi::CStr;
+use std::ops::Range;
+
+use ao_vector::{BATCH_ROWS, Batch, VectorBuilder};
+use pgrx::pg_sys;
+
+use self::columns::{Column, Summaries};
+use super::expression::{Mode, Verdict};
+use super::node::{Counter, CustomScan, Operator, Run, Start};
+use super::request::{Deferral, Request, SummarySink};
+use crate::parallel::{Scan, SharedScan};
+use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
+use crate::pg::plan::custom_state::Sharing;
+use crate::pg::plan::explain::Explain;
+use crate::pg::plan::{Expr, List, Node, expr, scans};
+use crate::storage::{Fetcher, RowNumber};
+
+/// A parent that takes tuples may want only a few, so its batches start this small.
+const FIRST_ROWS: u32 = 64;
+
+const CHUNKS: usize = 0;
+const BLOCKS_READ: usize = 1;
+const BLOCKS_SKIPPED: usize = 2;
+const BLOCKS_SUMMARIZED: usize = 3;
+const COLUMN_BLOCKS: usize = 4;
+const REMOVED_AT_RUN_TIME: usize = 5;
+
+pub struct TableScan {
+    state: Node<pg_sys::CustomScanState>,
+    vars: List<Expr>,
+    columns: Vec<Column>,
+    /// The table's columns among `columns`.
+    stored: Vec<usize>,
+    shared: Option<SharedScan>,
+    /// Opened for the first batch.
+    scan: Option<Scan>,
+    pass: Pass,
+}
+
+/// What starts anew with each rescan.
+#[derive(Default)]
+struct Pass {
+    is_started: bool,
+    summaries: Option<(Vec<usize>, SummarySink)>,
+    /// A column, and whether its greatest values are wanted first.
+    order: Option<(usize, bool)>,
+    /// The part of the table that was last judged as a whole, and whether none of its rows can pass.
+    part: Option<(usize, bool)>,
+    /// What is left of the chunk.
+    chunk: Range<u32>,
+    /// What is left of the run of rows that was last judged. It comes just before `chunk`.
+    judged: Range<u32>,
+    batches: u32,
+}
+
+impl CustomScan for TableScan {
+    const NAME: &'static CStr = c"AoScan";
+    const COUNTERS: &'static [Counter] = &[
+        Counter::ByProcess(c"Chunks Claimed", c"Chunks by Process"),
+        Counter::Total(c"Blocks Read"),
+        Counter::Total(c"Blocks Skipped"),
+        Counter::Rare(c"Blocks Answered from Footers"),
+        Counter::Total(c"Column Blocks Decoded"),
+        Counter::Rare(c"Rows Removed by Run-time Filter"),
+    ];
+    type Settings = ();
+
+    fn plan(chosen: ChosenPath<()>) -> NodePlan<()> {
+        let (rel, filter) = (chosen.path.parent(), expr::bare_clauses(chosen.clauses, false));
+        let columns = scans::columns_of(rel, filter.iter().chain(chosen.path.pathtarget().exprs().iter()));
+        let columns = columns.into_iter().map(Node::base).collect();
+        NodePlan { table: rel.relid, columns, filter, expressions: Vec::new(), settings: () }
+    }
+
+    fn begin(start: Start<'_>, (): ()) -> Self {
+        let columns: Vec<_> = start.columns.iter().map(|var| Column::of(var, start.state.table())).collect();
+        let stored = columns.iter().filter_map(|column| column.stored()).collect();
+        Self { state: start.state, vars: start.columns, columns, stored, shared: None, scan: None, pass: Pass::default() }
+    }
+}
+
+impl TableScan {
+    fn start(&mut self) {
+        let scan = match &mut self.scan {
+            Some(scan) => {
+                scan.rescan();
+                scan
+            }
+            None => self.scan.insert(Scan::new(self.state.table(), self.state.snapshot(), self.shared)),
+        };
+        if let Some((column, is_descending)) = self.pass.order {
+            let is_reversed = columns::trend(scan, column).is_some_and(|ascends| ascends == is_descending);
+            scan.set_reversed(is_reversed);
+        }
+    }
+
+    /// Moves on to the next run of rows that must be read.
+    fn find_rows(&mut self, run: &mut Run) -> Option<()> {
+        let (scan, pass) = (self.scan.as_mut()?, &mut self.pass);
+        while pass.judged.is_empty() {
+            crate::pg::check_for_interrupts();
+            if pass.chunk.is_empty() {
+                pass.chunk = scan.next_chunk()?;
+                run.counters.add(CHUNKS, 1);
+            }
+            let index = scan.part_index();
+            let (part, chunk) = (scan.part(), pass.chunk.clone());
+            if pass.part.is_none_or(|(known, _)| known != index) {
+                let is_large = part.rows() > ao_format::ROW_ALIGNMENT;
+                let is_out = is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NonePass;
+                pass.part = Some((index, is_out));
+            }
+            let is_out = pass.part.is_some_and(|(_, is_out)| is_out);
+            // Counting the blocks of a part that is out would read its footer's tables.
+            if is_out && !self.state.base().is_instrumented() {
+                pass.chunk.start = chunk.end;
+                continue;
+            }
+
+            let mut blocks = Summaries::of_blocks(part, &self.columns, chunk.clone());
+            let verdict = if is_out { Verdict::NonePass } else { run.filter.judge(&mut blocks) };
+            let rows = blocks.common_rows(run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())));
+            pass.chunk.start = rows.end;
+            let is_summarized = |(columns, sink): &(Vec<usize>, SummarySink)| {
+                blocks.exactly(columns, rows.clone()).is_some_and(|summaries| sink(rows.len() as u32, &summaries))
+            };
+            let outcome = match verdict {
+                Verdict::NonePass => BLOCKS_SKIPPED,
+                Verdict::AllPass if pass.summaries.as_ref().is_some_and(is_summarized) => BLOCKS_SUMMARIZED,
+                _ => {
+                    pass.judged = rows;
+                    BLOCKS_READ
+                }
+            };
+            run.counters.add(outcome, 1);
+        }
+        Some(())
+    }
+}
+
+impl Operator for TableScan {
+    fn next_batch(&mut self, run: &mut Run) -> Option<Batch> {
+        if let Some(row) = self.state.row_to_recheck(self.vars) {
+            return (row.len > 0).then(|| run.filter.apply(row, run.mode));
+        }
+        if !std::mem::replace(&mut self.pass.is_started, true) {
+            self.start();
+        }
+        self.find_rows(run)?;
+        let (part, pass) = (self.scan.as_mut()?.part(), &mut self.pass);
+        let most = if run.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS << (2 * pass.batches.min(3)) };
+        let start = pass.judged.start;
+        let rows = start..part.batch_end(&self.stored, start..pass.judged.end.min(start + most));
+        (pass.judged.start, pass.batches) = (rows.end, pass.batches.saturating_add(1));
+
+        let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
+        let mut load = |column: usize, picked: Option<&[u32]>| self.columns[column].read(part, rows.clone(), picked);
+        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut load, run.mode);
+        run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
+        run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
+        Some(batch)
+    }
+
+    fn rescan(&mut self) {
+        self.pass = Pass::default();
+    }
+
+    fn explain(&self, explain: &Explain, _run: &Run) {
+        let deferred = self.vars.iter().zip(&self.columns).filter(|(_, column)| column.is_deferred());
+        explain.expressions(c"Fetched Late", deferred.map(|(var, _)| var));
+    }
+
+    fn accept(&mut self, request: Request) -> bool {
+        match request {
+            Request::Summaries { columns, sink } => self.pass.summaries = Some((columns, sink)),
+            Request::Order { column, is_descending } => {
+                self.pass.order = self.columns[column].stored().map(|column| (column, is_descending));
+            }
+            Request::Filter { .. } => return false,
+        }
+        true
+    }
+
+    fn defer(&mut self, candidates: &[usize]) -> Option<Deferral> {
+        let mut columns: Vec<_> = candidates.iter().copied().filter(|&column| self.columns[column].stored().is_some()).collect();
+        columns.sort_unstable();
+        let stored: Vec<_> = columns.iter().filter_map(|&column| self.columns[column].stored()).collect();
+        columns.iter().for_each(|&column| self.columns[column] = Column::Omitted);
+        self.columns[*columns.first()?] = Column::RowNumber;
+        self.stored.retain(|column| !stored.contains(column));
+        let table = self.state.table();
+        let fetch = move |rows: &[i64]| {
+            let kind = |&column: &usize| table.descriptor().value_type(column).kind();
+            let mut values: Vec<_> = stored.iter().map(|column| VectorBuilder::new(kind(column))).collect();
+            let mut fetcher = Fetcher::new(table);
+            for &row in rows {
+                crate::pg::check_for_interrupts();
+                let mut builders = values.iter_mut();
+                fetcher.values(RowNumber(row as u64), &stored, |_, value| builders.next().into_iter().for_each(|builder| builder.push(value)));
+            }
+            values.into_iter().map(VectorBuilder::finish).collect()
+        };
+        Some(Deferral { columns, fetch: Box::new(fetch) })
+    }
+
+    fn filters_itself(&self) -> bool {
+        true
+    }
+
+    fn shared_bytes(&self) -> usize {
+        SharedScan::size()
+    }
+
+    fn share(&mut self, event: Sharing) {
+        // SAFETY: the memory has `shared_bytes`, the leader fills it first, and `Detach` comes before it goes.
+        self.shared = unsafe {
+            match event {
+                Sharing::Initialize(memory) => Some(SharedScan::initialize(memory, self.state.table(), self.state.snapshot())),
+                Sharing::Attach(memory) => Some(SharedScan::attach(memory)),
+                Sharing::Reset => return self.shared.iter().for_each(SharedScan::reset),
+                Sharing::Detach => None,
+            }
+        };
+        self.scan = None;
+    }
+}

@@ -1,0 +1,160 @@
+//! The order of rows under sort keys, and the row that others must beat.
+
+use std::cell::RefCell;
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use ao_format::BlockSummary;
+use ao_vector::functions::{Comparison, Relation};
+use ao_vector::{Batch, Scalar, Vector, mask};
+
+use super::Settings;
+use crate::executor::expression::{Extent, Outcomes};
+use crate::executor::request::{Request, RuntimeFilter};
+use crate::pg::plan::environment::{Collation, builtin_name};
+use crate::pg::plan::sorting::{self, Comparator};
+use crate::pg::plan::{Expr, expr};
+
+struct Key {
+    column: usize,
+    nulls_first: bool,
+    /// The sort operator, where it has a kernel.
+    kernel: Option<Comparison>,
+    comparator: Comparator,
+}
+
+impl Key {
+    #[inline]
+    fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
+        let (is_left_null, is_right_null) = (matches!(left, Scalar::Null), matches!(right, Scalar::Null));
+        if is_left_null || is_right_null {
+            return if self.nulls_first { is_right_null.cmp(&is_left_null) } else { is_left_null.cmp(&is_right_null) };
+        }
+        let by_kernel = |kernel: Comparison| {
+            kernel.order.compare(left, right).map(|ordering| if kernel.relation == Relation::Less { ordering } else { ordering.reverse() })
+        };
+        self.kernel.and_then(by_kernel).unwrap_or_else(|| self.comparator.compare(left, right))
+    }
+}
+
+pub struct RowOrder {
+    keys: Vec<Key>,
+    keeps_ties: bool,
+}
+
+impl RowOrder {
+    pub fn new(settings: &Settings, columns: &[Expr]) -> Self {
+        let key = |key: &super::SortKey| {
+            let (column, collation) = (columns[key.column], expr::collation_of(columns[key.column]));
+            let name = builtin_name(sorting::operator_function(key.operator));
+            Key {
+                column: key.column,
+                nulls_first: key.nulls_first,
+                kernel: name.and_then(|name| Comparison::find(name, &Collation(collation))),
+                comparator: Comparator::new(key.operator, collation, expr::value_type(column)),
+            }
+        };
+        Self { keys: settings.keys.iter().map(key).collect(), keeps_ties: settings.keeps_ties }
+    }
+
+    #[inline]
+    fn compare(&self, (left, left_row): (&Batch, u32), (right, right_row): (&Batch, u32)) -> Ordering {
+        let by = |key: &Key| key.compare(left.columns[key.column].get(left_row as usize), right.columns[key.column].get(right_row as usize));
+        self.keys.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// The first `wanted` rows, in the order that they came in, and the one of them that sorts last.
+    pub fn best(&self, batch: &Batch, wanted: usize) -> (Vec<u32>, usize) {
+        let compare = |left: u32, right: u32| self.compare((batch, left), (batch, right));
+        let mut rows: Vec<u32> = (0..batch.len as u32).collect();
+        let (before, &mut last, after) = rows.select_nth_unstable_by(wanted - 1, |&a, &b| compare(a, b).then(a.cmp(&b)));
+        let ties = after.iter().filter(|&&row| self.keeps_ties && compare(row, last).is_eq());
+        let mut best: Vec<_> = before.iter().chain([&last]).chain(ties).copied().collect();
+        best.sort_unstable();
+        (best, last as usize)
+    }
+}
+
+/// A row that enough others come before, so that none after it is wanted.
+pub struct Bound {
+    order: Rc<RowOrder>,
+    row: RefCell<Option<Batch>>,
+}
+
+impl Bound {
+    pub fn new(order: Rc<RowOrder>) -> Self {
+        Self { order, row: RefCell::new(None) }
+    }
+
+    /// What the nodes below can do with the first key.
+    pub fn requests(self: &Rc<Self>) -> impl Iterator<Item = Request> {
+        let column = self.order.keys[0].column;
+        let requests = |kernel: Comparison| {
+            [Request::Filter { column, filter: self.clone() }, Request::Order { column, is_descending: kernel.relation == Relation::Greater }]
+        };
+        self.order.keys[0].kernel.into_iter().flat_map(requests)
+    }
+
+    /// `row` is a batch of one row, which does not come after the present bound.
+    pub fn tighten(&self, row: Batch) {
+        self.row.replace(Some(row));
+    }
+
+    /// The rows that come before the bound, or tie with it if ties are kept.
+    pub fn select_rows(&self, batch: &Batch) -> Vec<u32> {
+        let by_first_key = self.select(&batch.columns[self.order.keys[0].column]);
+        let mut rows = by_first_key.unwrap_or_else(|| (0..batch.len as u32).collect());
+        if let Some(bound) = &*self.row.borrow() {
+            let limit = if self.order.keeps_ties { Ordering::Equal } else { Ordering::Less };
+            rows.retain(|&row| self.order.compare((batch, row), (bound, 0)) <= limit);
+        }
+        rows
+    }
+
+    fn test(&self) -> Option<FirstKeyTest> {
+        let (key, row) = (&self.order.keys[0], self.row.borrow());
+        let (kernel, limit) = (key.kernel?, row.as_ref()?.columns[key.column].clone());
+        let ties_pass = self.order.keeps_ties || self.order.keys.len() > 1;
+        let relation = match kernel.relation {
+            Relation::Less if ties_pass => Relation::LessOrEqual,
+            Relation::Greater if ties_pass => Relation::GreaterOrEqual,
+            strict => strict,
+        };
+        let nulls_pass = match limit.get(0) {
+            // Every value comes before it.
+            Scalar::Null if !key.nulls_first => return None,
+            Scalar::Null => ties_pass,
+            _ => key.nulls_first,
+        };
+        Some(FirstKeyTest { comparison: Comparison { relation, ..kernel }, limit, nulls_pass })
+    }
+}
+
+/// What the bound asks of the first key. With a NULL `limit`, no value passes.
+struct FirstKeyTest {
+    comparison: Comparison,
+    limit: Vector,
+    nulls_pass: bool,
+}
+
+impl RuntimeFilter for Bound {
+    fn may_match(&self, block: &BlockSummary) -> bool {
+        self.test().is_none_or(|test| {
+            let outcomes = Outcomes::of_comparison(test.comparison, &Extent::of_block(block), &Extent::of_value(&test.limit));
+            outcomes.can_be_true || (test.nulls_pass && block.nulls > 0)
+        })
+    }
+
+    fn is_active(&self) -> bool {
+        self.test().is_some()
+    }
+
+    fn select(&self, values: &Vector) -> Option<Vec<u32>> {
+        let test = self.test()?;
+        let mut passes = test.comparison.function().truth(&[values.clone(), test.limit.repeat(values.len)])?.is_true;
+        if let Some(nulls) = values.null_mask().filter(|_| test.nulls_pass) {
+            mask::or(&mut passes, &nulls);
+        }
+        Some(mask::selection(&passes))
+    }
+}

@@ -1,0 +1,133 @@
+//! What a scan of a table needs from the planner and the executor.
+
+use ao_vector::{Batch, VectorBuilder};
+use pgrx::pg_sys::{self, Oid};
+
+use super::tuples::Slot;
+use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions};
+use crate::pg::Snapshot;
+use crate::pg::relation::Relation;
+
+pub const ROW_ID: i16 = pg_sys::SelfItemPointerAttributeNumber as i16;
+pub const TABLE_ID: i16 = pg_sys::TableOidAttributeNumber as i16;
+
+functions! {
+    fn workers_for(rel: Rel, table_pages: f64, index_pages: f64, most: i32) -> i32 = compute_parallel_worker;
+}
+
+/// As many workers as a Seq Scan would get.
+pub fn parallel_workers(rel: Rel) -> i32 {
+    // SAFETY: it only reads a setting.
+    workers_for(rel, rel.pages.into(), -1.0, unsafe { pg_sys::max_parallel_workers_per_gather })
+}
+
+pub fn are_full_scans_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_seqscan }
+}
+
+/// The table's columns that the expressions read, each once and in order.
+pub fn columns_of(rel: Rel, exprs: impl Iterator<Item = Expr>) -> Vec<Node<pg_sys::Var>> {
+    let mut columns: Vec<_> = exprs.flat_map(expr::vars).filter(|var| var.varno == rel.relid as i32).collect();
+    columns.sort_by_key(|var| var.varattno);
+    columns.dedup_by_key(|var| var.varattno);
+    columns
+}
+
+pub fn has_joins(root: Root) -> bool {
+    // SAFETY: the set is null or live.
+    unsafe { pg_sys::bms_num_members(root.all_baserels) > 1 }
+}
+
+pub fn remove_seq_scans(rel: Rel) {
+    let others = |paths: List<Path>| paths.iter().filter(|path| path.pathtype != pg_sys::NodeTag::T_SeqScan).collect::<List<_>>().raw();
+    let lists = (others(rel.pathlist()), others(rel.partial_pathlist()));
+    rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
+}
+
+/// Present when the table's target has lateral references, which every scan of it must be given.
+pub fn lateral_parameters(root: Root, rel: Rel) -> Option<Node<pg_sys::ParamPathInfo>> {
+    // SAFETY: the nodes are live.
+    unsafe { Raw::wrap(pg_sys::get_baserel_parampathinfo(root.raw(), rel.raw(), rel.lateral_relids)) }
+}
+
+/// The share of the table's rows that meet all these restrictions.
+pub fn selectivity(root: Root, clauses: List<Node<pg_sys::RestrictInfo>>) -> f64 {
+    // SAFETY: the nodes are live, and restrictions need no join.
+    unsafe { pg_sys::clauselist_selectivity(root.raw(), clauses.raw(), 0, pg_sys::JoinType::JOIN_INNER, std::ptr::null_mut()) }
+}
+
+/// How closely a column's order follows that of the rows, from -1 to 1, if `ANALYZE` has found out.
+pub fn correlation(root: Root, column: Expr) -> Option<f64> {
+    let (mut variable, mut slot) = (pg_sys::VariableStatData::default(), pg_sys::AttStatsSlot::default());
+    let (kind, content) = (pg_sys::STATISTIC_KIND_CORRELATION as i32, pg_sys::ATTSTATSSLOT_NUMBERS as i32);
+    // SAFETY: this kind of statistic has one number, and both lookups are released.
+    unsafe {
+        pg_sys::examine_variable(root.raw(), column.unwrap_raw(), 0, &raw mut variable);
+        let (statistics, release) = (variable.statsTuple, variable.freefunc);
+        let release = release.filter(|_| !statistics.is_null())?;
+        let correlation = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind, Oid::INVALID, content).then(|| slot.numbers.read());
+        pg_sys::free_attstatsslot(&raw mut slot);
+        pg_sys::ffi::pg_guard_ffi_boundary(|| release(statistics));
+        correlation.map(f64::from)
+    }
+}
+
+impl Node<pg_sys::CustomScanState> {
+    pub fn table(self) -> Relation {
+        assert!(!self.ss.ss_currentRelation.is_null(), "the node scans no table");
+        // SAFETY: the executor keeps the table open while the node runs.
+        unsafe { Relation::new(self.ss.ss_currentRelation) }
+    }
+
+    pub fn snapshot(self) -> Snapshot {
+        // SAFETY: the executor keeps its snapshot registered.
+        unsafe { Snapshot::new((*self.ss.ps.state).es_snapshot) }
+    }
+
+    /// While a concurrent update is rechecked, a scan may have to return one given row in place of the table's. This
+    /// is that row, with these columns, on the first call; then no row.
+    pub fn row_to_recheck(self, columns: List<Expr>) -> Option<Batch> {
+        let table = self.base().plan().cast::<pg_sys::CustomScan>()?.scan.scanrelid;
+        let index = table as usize - 1;
+        // SAFETY: a recheck's arrays have an entry for each table of the plan.
+        unsafe {
+            let estate = self.ss.ps.state;
+            let recheck = (*estate).es_epq_active;
+            let is_done = recheck.as_ref()?.relsubs_done.add(index);
+            let mut slot = (*recheck).relsubs_slot.add(index).read();
+            if !*is_done && slot.is_null() {
+                (*recheck).relsubs_rowmark.add(index).read().as_ref()?;
+                slot = pg_sys::EvalPlanQualSlot(recheck, self.ss.ss_currentRelation, table);
+                // The slot only receives the row: the next recheck must fetch its own.
+                (*recheck).relsubs_slot.add(index).write(std::ptr::null_mut());
+                let is_found = pg_sys::EvalPlanQualFetchRowMark(recheck, table, slot);
+                let row = is_found.then(|| row_of(Slot::wrap(slot), columns));
+                pg_sys::ExecClearTuple(slot);
+                *is_done = true;
+                return Some(row.unwrap_or_default());
+            }
+            let is_wanted = !is_done.replace(true) && !Slot::wrap(slot).is_empty();
+            Some(if is_wanted { row_of(Slot::wrap(slot), columns) } else { Batch::default() })
+        }
+    }
+}
+
+/// # Safety
+/// The columns are `Var`s of the table whose row the slot holds.
+unsafe fn row_of(slot: Slot, columns: List<Expr>) -> Batch {
+    let value = |column: Expr| {
+        let attribute = column.cast::<pg_sys::Var>().map_or(0, |var| var.varattno.into());
+        let value_type = expr::value_type(column);
+        let (mut value, mut is_null) = (VectorBuilder::new(value_type.kind()), false);
+        // SAFETY: the slot has that attribute, of that type.
+        unsafe {
+            let get = if attribute < 0 { pg_sys::slot_getsysattr } else { pg_sys::slot_getattr };
+            let datum = get(slot.raw(), attribute, &raw mut is_null);
+            value_type.push(datum, is_null, &mut value);
+        }
+        value.finish()
+    };
+    Batch { len: 1, columns: columns.iter().map(value).collect() }
+}
+

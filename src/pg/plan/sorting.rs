@@ -1,0 +1,67 @@
+//! Sort paths, and comparing values as a sort would.
+
+use std::cell::RefCell;
+use std::cmp::Ordering;
+
+use ao_vector::Scalar;
+use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
+
+use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions};
+use crate::pg::check_for_interrupts;
+use crate::pg::datum::ValueType;
+use crate::pg::function::Scratch;
+
+functions! {
+    fn sort_path(root: Root, rel: Rel, input: Path, keys: List<Node<pg_sys::PathKey>>, limit: f64) -> Path = create_sort_path;
+    fn with_target(root: Root, rel: Rel, path: Path, target: Target) -> Path = apply_projection_to_path;
+    pub fn estimated_value(root: Root, expr: Expr) -> Expr = estimate_expression_value;
+    pub fn is_parallel_safe(root: Root, expr: Expr) -> bool = is_parallel_safe;
+    pub fn operator_function(operator: Oid) -> Oid = get_opcode;
+}
+
+/// Sorts for the query's `ORDER BY`, and computes its final target.
+pub fn ordered(root: Root, rel: Rel, input: Path) -> Path {
+    let sorted = sort_path(root, rel, input, root.sort_pathkeys(), -1.0);
+    // SAFETY: the planner sets this target before it plans the order.
+    let target = unsafe { Target::wrap(root.upper_targets[pg_sys::UpperRelationKind::UPPERREL_ORDERED as usize]) };
+    if sorted.pathtarget() == target { sorted } else { with_target(root, rel, sorted, target) }
+}
+
+pub fn work_memory() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::work_mem as usize * 1024 }
+}
+
+/// The order of a sort operator. It lasts as long as the current memory context.
+pub struct Comparator {
+    support: *mut pg_sys::SortSupportData,
+    value_type: ValueType,
+    scratch: RefCell<Scratch>,
+}
+
+impl Comparator {
+    pub fn new(operator: Oid, collation: Oid, value_type: ValueType) -> Self {
+        // SAFETY: zeros are what the fields that are not set should hold.
+        unsafe {
+            let support = pg_sys::palloc0(size_of::<pg_sys::SortSupportData>()).cast::<pg_sys::SortSupportData>();
+            ((*support).ssup_cxt, (*support).ssup_collation) = (pg_sys::CurrentMemoryContext, collation);
+            pg_sys::PrepareSortSupportFromOrderingOp(operator, support);
+            Self { support, value_type, scratch: RefCell::new(Scratch::new()) }
+        }
+    }
+
+    /// `Less` when `left` comes first. Neither is NULL.
+    pub fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
+        assert!(left != Scalar::Null && right != Scalar::Null);
+        check_for_interrupts();
+        self.scratch.borrow_mut().run(|arena| {
+            let [left, right] = [left, right].map(|value| self.value_type.datum(value, arena).value);
+            // SAFETY: the support was prepared for values of this type.
+            unsafe {
+                let compare = (*self.support).comparator.expect("sort support has a comparator");
+                let ordering = pg_guard_ffi_boundary(|| compare(left, right, self.support)).cmp(&0);
+                if (*self.support).ssup_reverse { ordering.reverse() } else { ordering }
+            }
+        })
+    }
+}
