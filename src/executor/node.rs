@@ -89,6 +89,9 @@ pub enum Counter {
     ByProcess(&'static CStr, &'static CStr),
 }
 
+/// Every node counts this after its own.
+const EVALUATIONS: Counter = Counter::Rare(c"Row-by-Row Evaluations");
+
 /// What a node is made from.
 pub struct Start<'a> {
     pub state: Node<pg_sys::CustomScanState>,
@@ -178,7 +181,7 @@ impl Driver {
                 .map(|column| projection.columns().binary_search(&column).is_ok())
                 .collect(),
         });
-        let run = Run { team: Team::alone(), counters: Counters::new(counters.len()), filter, mode: Mode::Raise };
+        let run = Run { team: Team::alone(), counters: Counters::new(counters.len() + 1), filter, mode: Mode::Raise };
         Self { operator, plan, state, counters, scope, run, projection, is_done: false, output: None }
     }
 
@@ -206,7 +209,13 @@ impl Driver {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        self.next_filtered(Mode::Raise).map(|batch| self.projection.evaluate(batch))
+        let batch = self.next_filtered(Mode::Raise).map(|batch| self.projection.evaluate(batch));
+        self.count_evaluations(0);
+        batch
+    }
+
+    fn count_evaluations(&self, of_tuples: usize) {
+        self.run.counters.add(self.counters.len(), self.scope.take_evaluations() + of_tuples as u64);
     }
 
     pub(super) fn accept(&mut self, request: Request) -> bool {
@@ -232,7 +241,9 @@ impl Driver {
 
     #[inline(never)]
     fn refill_output(&mut self) -> Option<()> {
-        let mut batch = self.next_filtered(Mode::Decline)?;
+        let batch = self.next_filtered(Mode::Decline);
+        self.count_evaluations(0);
+        let mut batch = batch?;
         let (batch, progress) = if self.run.filter.is_unfinished() {
             (batch, Progress::Unfiltered)
         } else {
@@ -240,6 +251,7 @@ impl Driver {
                 .try_evaluate(&mut batch, Mode::Decline)
                 .map_or((batch, Progress::Filtered), |done| (done, Progress::Projected))
         };
+        self.count_evaluations(if progress == Progress::Projected { 0 } else { batch.len });
         let (columns, results) = match self.output.take() {
             Some(output) => (output.columns, output.results),
             None => (TupleWriter::of_columns(self.state, self.plan), TupleWriter::of_results(self.state)),
@@ -287,7 +299,7 @@ impl Executable for Driver {
         if !explain.is_analyze() {
             return;
         }
-        for (index, counter) in self.counters.iter().enumerate() {
+        for (index, counter) in self.counters.iter().chain([&EVALUATIONS]).enumerate() {
             let shares = self.run.counters.by_process(index);
             match (counter, shares.iter().sum()) {
                 (Counter::Rare(_), 0) => {}

@@ -45,6 +45,9 @@ impl Form for Interpreted {
         if self.can_fail && mode != Mode::Raise {
             return None;
         }
+        if !batch.columns.is_empty() {
+            self.scope.shared.evaluations.update(|count| count + batch.len as u64);
+        }
         let interpreter = self.interpreter.get_or_insert_with(|| Interpreter::new(self.source, self.scope.node));
         Some(interpreter.evaluate(batch.len, |attribute| batch.columns[self.scope.column(attribute)].clone()))
     }

@@ -51,6 +51,7 @@ struct Shared {
     /// Changes whenever parameters may have.
     epoch: Cell<u64>,
     interpreted: RefCell<Vec<Expr>>,
+    evaluations: Cell<u64>,
 }
 
 impl Scope {
@@ -70,6 +71,11 @@ impl Scope {
     /// The parts of expressions that have no kernel.
     pub(super) fn interpreted(&self) -> Vec<Expr> {
         self.shared.interpreted.borrow().clone()
+    }
+
+    /// How often PostgreSQL has evaluated an expression for a row or an entry, since the last call.
+    pub(super) fn take_evaluations(&self) -> u64 {
+        self.shared.evaluations.take()
     }
 
     fn epoch(&self) -> u64 {
