@@ -230,7 +230,11 @@ impl Driver {
     }
 
     pub(super) fn defer(&mut self, outputs: &[usize]) -> Option<Deferral> {
-        let source = |&output: &usize| self.projection.sole_source(output).filter(|&source| self.run.filter.columns().all(|column| column != source));
+        let source = |&output: &usize| {
+            self.projection
+                .sole_source(output)
+                .filter(|&source| self.run.filter.columns().all(|column| column != source))
+        };
         let outputs: Vec<_> = outputs.iter().filter_map(|output| Some((source(output)?, *output))).collect();
         let mut deferral = self.operator.defer(&outputs.iter().map(|&(source, _)| source).collect::<Vec<_>>())?;
         for column in &mut deferral.columns {

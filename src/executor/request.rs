@@ -43,9 +43,9 @@ pub enum Request {
     },
     /// Where it is easy, return the rows with the least values of a column first, or those with the greatest.
     Order {
- column: usize,
- is_descending: bool,
- },
+        column: usize,
+        is_descending: bool,
+    },
     /// Offer runs of rows that are all visible and all pass the filter to `sink`, instead of reading them.
     Summaries {
         columns: Vec<usize>,

@@ -17,6 +17,7 @@ pub struct Scan {
     /// For each part, judged at the start: the commit log may be cut once `VACUUM` has frozen it.
     may_be_visible: Vec<bool>,
     next_chunk: usize,
+    is_reversed: bool,
     reader: Option<(usize, PartReader)>,
 }
 
@@ -33,13 +34,18 @@ impl Scan {
         storage::record_table_read(&table, snapshot);
         let layout = shared.map_or_else(|| Layout::now(&table), |shared| shared.layout(&table));
         let may_be_visible = layout.parts.iter().map(|part| part.may_be_visible(snapshot)).collect();
-        Self { table, snapshot, shared, layout, may_be_visible, next_chunk: 0, reader: None }
+        Self { table, snapshot, shared, layout, may_be_visible, next_chunk: 0, is_reversed: false, reader: None }
     }
 
     /// The leader resets a shared scan's counter.
     pub fn rescan(&mut self) {
         self.table.relation.count_scan();
         self.next_chunk = 0;
+    }
+
+    /// Claims chunks from the last to the first. All processes of a shared scan must agree, before the first claim.
+    pub fn set_reversed(&mut self, is_reversed: bool) {
+        self.is_reversed = is_reversed;
     }
 
     pub fn layout(&self) -> &Layout {
@@ -62,8 +68,10 @@ impl Scan {
             if index >= self.layout.chunks.len() {
                 return None;
             }
-            if let Some(rows) = self.open_chunk(index) {
-                return Some(rows);
+            let rows = self.open_chunk(if self.is_reversed { self.layout.chunks.len() - 1 - index } else { index });
+            self.next_chunk = index + 1;
+            if rows.is_some() {
+                return rows;
             }
         }
     }
@@ -93,6 +101,11 @@ impl Scan {
         self.reader.take_if(|(open, _)| *open != index);
         let part: &Part = &self.layout.parts[index];
         Some(&mut self.reader.get_or_insert_with(|| (index, PartReader::open(&self.table, part, self.snapshot))).1)
+    }
+
+    /// The position in the layout of the current chunk's part.
+    pub fn part_index(&self) -> usize {
+        self.reader.as_ref().expect("a chunk has been claimed").0
     }
 
     /// The rows of the current chunk's part.

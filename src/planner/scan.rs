@@ -30,17 +30,23 @@ type Var = Node<pg_sys::Var>;
 /// Puts the vectorized scan in the place of Seq Scan, where it can do all that is asked of that.
 pub fn add_paths(root: Root, rel: Rel, table: Relation) {
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
-    let (tested, returned) = (scans::columns_of(rel, conditions.iter()), scans::columns_of(rel, rel.reltarget().exprs().iter()));
-    let is_supported = |var: &Var| matches!(var.varattno, 1.. | scans::ROW_ID | scans::TABLE_ID);
+    let (tested, returned) =
+        (scans::columns_of(rel, conditions.iter()), scans::columns_of(rel, rel.reltarget().exprs().iter()));
+    let is_supported = |var: &Var| matches!(var.varattno, 1..|scans::ROW_ID| scans::TABLE_ID);
     let names_cursor = conditions.iter().any(|condition| condition.tag() == NodeTag::T_CurrentOfExpr);
-    if !tested.iter().chain(&returned).all(is_supported) || names_cursor || !scans::are_full_scans_enabled() || may_scroll(root) {
+    if !tested.iter().chain(&returned).all(is_supported)
+        || names_cursor
+        || !scans::are_full_scans_enabled()
+        || may_scroll(root)
+    {
         return;
     }
 
     let param_info = scans::lateral_parameters(root, rel);
     let rows = param_info.map_or(rel.rows, |parameters| parameters.ppi_rows);
     let read = rows_read(root, rel).max(rows);
-    let steps_of = |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
+    let steps_of =
+        |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
     let late = returned.iter().filter(|var| tested.iter().all(|other| other.varattno != var.varattno));
     let steps = read * (ROW_STEPS + tested.iter().map(steps_of).sum::<f64>())
         + (rows + BLOCK_SHARE * (read.min(rows * BLOCK_ROWS) - rows)) * late.map(steps_of).sum::<f64>()
@@ -79,9 +85,14 @@ pub fn add_paths(root: Root, rel: Rel, table: Relation) {
 fn may_scroll(root: Root) -> bool {
     let passes_rows_on = |level: Root| {
         let query = level.parse();
-        !query.hasAggs && query.groupClause().is_empty() && query.distinctClause().is_empty() && level.sort_pathkeys().is_empty()
+        !query.hasAggs
+            && query.groupClause().is_empty()
+            && query.distinctClause().is_empty()
+            && level.sort_pathkeys().is_empty()
     };
-    hooks::may_be_cursor(root) && !scans::has_joins(root) && std::iter::successors(Some(root), |level| level.parent_root()).all(passes_rows_on)
+    hooks::may_be_cursor(root)
+        && !scans::has_joins(root)
+        && std::iter::successors(Some(root), |level| level.parent_root()).all(passes_rows_on)
 }
 
 /// A subquery runs row by row, at its full price.
@@ -99,7 +110,9 @@ fn rows_read(root: Root, rel: Rel) -> f64 {
         let operands = expr::as_call(clause.clause()).map(|(_, _, operands)| operands).unwrap_or_default();
         let column = operands.iter().map(expr::without_relabeling).find(|operand| operand.tag() == NodeTag::T_Var);
         let column = column.filter(|_| expr::vars(clause.clause()).len() == 1);
-        column.and_then(|column| scans::correlation(root, column)).is_some_and(|correlation| correlation.abs() >= CLUSTERED)
+        column
+            .and_then(|column| scans::correlation(root, column))
+            .is_some_and(|correlation| correlation.abs() >= CLUSTERED)
     };
     let share = scans::selectivity(root, rel.baserestrictinfo().iter().filter(is_on_clustered_column).collect());
     rel.tuples.min(rel.tuples * (share + 0.01) + BLOCK_ROWS)

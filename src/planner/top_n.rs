@@ -23,7 +23,8 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let query = root.parse();
     // Locking may skip rows, and a set-returning function may make none of a row.
     let counts_sorted_rows = root.rowMarks.is_null() && !query.hasTargetSRFs && !root.sort_pathkeys().is_empty();
-    let limit = query.limitCount().filter(|_| inputs.stage == UpperRelationKind::UPPERREL_ORDERED && counts_sorted_rows)?;
+    let limit =
+        query.limitCount().filter(|_| inputs.stage == UpperRelationKind::UPPERREL_ORDERED && counts_sorted_rows)?;
     let counts: List<Expr> = std::iter::once(limit).chain(query.limitOffset()).collect();
     if counts.iter().any(|count| expr::is_volatile(count) || expr::has_subplan(count)) {
         return None;

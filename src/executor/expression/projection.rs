@@ -65,7 +65,8 @@ impl Projection {
 
     /// The same, if no other output reads that column.
     pub(in crate::executor) fn sole_source(&self, output: usize) -> Option<usize> {
-        self.source(output).filter(|source| self.outputs.iter().filter(|(other, _)| other.columns().contains(source)).count() == 1)
+        self.source(output)
+            .filter(|source| self.outputs.iter().filter(|(other, _)| other.columns().contains(source)).count() == 1)
     }
 
     /// The input columns that it reads, in order.

@@ -98,7 +98,8 @@ impl<'a> Summaries<'a> {
     /// A summary of just these rows for each column, if all are visible and blocks start and end with them.
     pub fn exactly(&mut self, columns: &[usize], rows: Range<u32>) -> Option<Vec<BlockSummary>> {
         let mut summary = |column: usize| {
-            let mut summary = Some(self.part.block(column, rows.start)).filter(|first| first.rows.start == rows.start)?;
+            let mut summary =
+                Some(self.part.block(column, rows.start)).filter(|first| first.rows.start == rows.start)?;
             while summary.rows.end < rows.end {
                 summary.extend(&self.part.block(column, summary.rows.end));
             }
@@ -125,7 +126,7 @@ impl Blocks for Summaries<'_> {
 
 /// Whether a column's values rise from the table's first block to its last, where those do not overlap. Every process
 /// of a scan finds the same, since segment files do not change.
-pub fn trend(scan: &mut Scan, column: usize) -> Option<bool> {
+pub fn ascends(scan: &mut Scan, column: usize) -> Option<bool> {
     let parts = &scan.layout().parts;
     let files: Vec<_> = (0..parts.len()).filter(|&index| matches!(parts[index], Part::Segment(_))).collect();
     let first = files.iter().find_map(|&index| Some(scan.open_part(index)?.block(column, 0)))?;
@@ -134,7 +135,9 @@ pub fn trend(scan: &mut Scan, column: usize) -> Option<bool> {
         Some(part.block(column, part.rows().checked_sub(1)?))
     })?;
     let is_below = |left: Bounds, right: Bounds| match (left, right) {
-        (Bounds::Int(_, max), Bounds::Int(min, _)) | (Bounds::Decimal { max, .. }, Bounds::Decimal { min, .. }) => max < min,
+        (Bounds::Int(_, max), Bounds::Int(min, _)) | (Bounds::Decimal { max, .. }, Bounds::Decimal { min, .. }) => {
+            max < min
+        }
         (Bounds::Float(_, max), Bounds::Float(min, _)) => max < min,
         (Bounds::Bytes { max, .. }, Bounds::Bytes { min, .. }) => *max < *min,
         _ => false,

@@ -82,7 +82,15 @@ impl CustomScan for TableScan {
     fn begin(start: Start<'_>, (): ()) -> Self {
         let columns: Vec<_> = start.columns.iter().map(|var| Column::of(var, start.state.table())).collect();
         let stored = columns.iter().filter_map(|column| column.stored()).collect();
-        Self { state: start.state, vars: start.columns, columns, stored, shared: None, scan: None, pass: Pass::default() }
+        Self {
+            state: start.state,
+            vars: start.columns,
+            columns,
+            stored,
+            shared: None,
+            scan: None,
+            pass: Pass::default(),
+        }
     }
 }
 
@@ -95,10 +103,11 @@ impl TableScan {
             }
             None => self.scan.insert(Scan::new(self.state.table(), self.state.snapshot(), self.shared)),
         };
-        if let Some((column, is_descending)) = self.pass.order {
-            let is_reversed = columns::trend(scan, column).is_some_and(|ascends| ascends == is_descending);
-            scan.set_reversed(is_reversed);
-        }
+        let is_reversed = self
+            .pass
+            .order
+            .is_some_and(|(column, is_descending)| columns::ascends(scan, column) == Some(is_descending));
+        scan.set_reversed(is_reversed);
     }
 
     /// Moves on to the next run of rows that must be read.
@@ -114,7 +123,8 @@ impl TableScan {
             let (part, chunk) = (scan.part(), pass.chunk.clone());
             if pass.part.is_none_or(|(known, _)| known != index) {
                 let is_large = part.rows() > ao_format::ROW_ALIGNMENT;
-                let is_out = is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NonePass;
+                let is_out =
+                    is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NonePass;
                 pass.part = Some((index, is_out));
             }
             let is_out = pass.part.is_some_and(|(_, is_out)| is_out);
@@ -126,7 +136,9 @@ impl TableScan {
 
             let mut blocks = Summaries::of_blocks(part, &self.columns, chunk.clone());
             let verdict = if is_out { Verdict::NonePass } else { run.filter.judge(&mut blocks) };
-            let rows = blocks.common_rows(run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())));
+            let rows = blocks.common_rows(
+                run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())),
+            );
             pass.chunk.start = rows.end;
             let is_summarized = |(columns, sink): &(Vec<usize>, SummarySink)| {
                 blocks.exactly(columns, rows.clone()).is_some_and(|summaries| sink(rows.len() as u32, &summaries))
@@ -189,7 +201,8 @@ impl Operator for TableScan {
     }
 
     fn defer(&mut self, candidates: &[usize]) -> Option<Deferral> {
-        let mut columns: Vec<_> = candidates.iter().copied().filter(|&column| self.columns[column].stored().is_some()).collect();
+        let mut columns: Vec<_> =
+            candidates.iter().copied().filter(|&column| self.columns[column].stored().is_some()).collect();
         columns.sort_unstable();
         let stored: Vec<_> = columns.iter().filter_map(|&column| self.columns[column].stored()).collect();
         columns.iter().for_each(|&column| self.columns[column] = Column::Omitted);
@@ -203,7 +216,9 @@ impl Operator for TableScan {
             for &row in rows {
                 crate::pg::check_for_interrupts();
                 let mut builders = values.iter_mut();
-                fetcher.values(RowNumber(row as u64), &stored, |_, value| builders.next().into_iter().for_each(|builder| builder.push(value)));
+                fetcher.values(RowNumber(row as u64), &stored, |_, value| {
+                    builders.next().into_iter().for_each(|builder| builder.push(value))
+                });
             }
             values.into_iter().map(VectorBuilder::finish).collect()
         };
@@ -222,7 +237,9 @@ impl Operator for TableScan {
         // SAFETY: the memory has `shared_bytes`, the leader fills it first, and `Detach` comes before it goes.
         self.shared = unsafe {
             match event {
-                Sharing::Initialize(memory) => Some(SharedScan::initialize(memory, self.state.table(), self.state.snapshot())),
+                Sharing::Initialize(memory) => {
+                    Some(SharedScan::initialize(memory, self.state.table(), self.state.snapshot()))
+                }
                 Sharing::Attach(memory) => Some(SharedScan::attach(memory)),
                 Sharing::Reset => return self.shared.iter().for_each(SharedScan::reset),
                 Sharing::Detach => None,

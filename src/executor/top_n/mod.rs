@@ -17,7 +17,7 @@ use self::order::{Bound, RowOrder};
 use super::expression::Expression;
 use super::input::Input;
 use super::node::{CustomScan, Operator, Run, Start};
-use super::request::{Deferral, Request};
+use super::request::Deferral;
 use crate::pg::check_for_interrupts;
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::explain::Explain;
@@ -71,17 +71,28 @@ impl CustomScan for TopN {
 
     fn plan(chosen: ChosenPath<Settings>) -> NodePlan<Settings> {
         let columns = chosen.children.iter().flat_map(|child| expr::of_entries(child.targetlist()).iter()).collect();
-        NodePlan { table: 0, columns, filter: Default::default(), expressions: chosen.expressions, settings: chosen.settings }
+        NodePlan {
+            table: 0,
+            columns,
+            filter: Default::default(),
+            expressions: chosen.expressions,
+            settings: chosen.settings,
+        }
     }
 
     fn begin(mut start: Start<'_>, settings: Settings) -> Self {
         let mut input = start.inputs.remove(0);
         let columns: Vec<_> = start.columns.iter().collect();
-        let others: Vec<_> = (0..columns.len()).filter(|&column| settings.keys.iter().all(|key| key.column != column)).collect();
+        let others: Vec<_> =
+            (0..columns.len()).filter(|&column| settings.keys.iter().all(|key| key.column != column)).collect();
         Self {
             deferral: settings.fetches_late.then(|| input.defer(&others)).flatten(),
             input,
-            key_exprs: settings.keys.iter().map(|key| expr::column_reference(key.column, columns[key.column])).collect(),
+            key_exprs: settings
+                .keys
+                .iter()
+                .map(|key| expr::column_reference(key.column, columns[key.column]))
+                .collect(),
             order: Rc::new(RowOrder::new(&settings, &columns)),
             counts: start.expressions[0].iter().map(|count| Expression::new(count, start.scope)).collect(),
             pass: None,
@@ -131,7 +142,9 @@ impl Pass {
             }
             self.candidates.push(batch.take(&rows));
             let is_full = |held: &Pile, share: usize| held.bytes() > memory / share || held.rows() > MOST_HELD / share;
-            if self.candidates.rows() >= self.kept.saturating_add(self.kept.max(LEAST_SURPLUS)) || is_full(&self.candidates, 1) {
+            if self.candidates.rows() >= self.kept.saturating_add(self.kept.max(LEAST_SURPLUS))
+                || is_full(&self.candidates, 1)
+            {
                 let best = self.take_best(order);
                 self.kept = best.len.max(self.wanted);
                 self.candidates.push(best.clone());
@@ -159,7 +172,9 @@ impl Operator for TopN {
         let mut batch = rows.slice(*sent..rows.len.min(*sent + most));
         *sent += batch.len;
         if let Some(Deferral { columns, fetch }) = &mut self.deferral {
-            let Data::Int(numbers) = batch.columns[columns[0]].flatten().data else { unreachable!("these are row numbers") };
+            let Data::Int(numbers) = batch.columns[columns[0]].flatten().data else {
+                unreachable!("these are row numbers")
+            };
             columns.iter().zip(fetch(&numbers)).for_each(|(&column, values)| batch.columns[column] = values);
         }
         Some(batch)

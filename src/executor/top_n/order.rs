@@ -31,7 +31,10 @@ impl Key {
             return if self.nulls_first { is_right_null.cmp(&is_left_null) } else { is_left_null.cmp(&is_right_null) };
         }
         let by_kernel = |kernel: Comparison| {
-            kernel.order.compare(left, right).map(|ordering| if kernel.relation == Relation::Less { ordering } else { ordering.reverse() })
+            kernel
+                .order
+                .compare(left, right)
+                .map(|ordering| if kernel.relation == Relation::Less { ordering } else { ordering.reverse() })
         };
         self.kernel.and_then(by_kernel).unwrap_or_else(|| self.comparator.compare(left, right))
     }
@@ -59,7 +62,12 @@ impl RowOrder {
 
     #[inline]
     fn compare(&self, (left, left_row): (&Batch, u32), (right, right_row): (&Batch, u32)) -> Ordering {
-        let by = |key: &Key| key.compare(left.columns[key.column].get(left_row as usize), right.columns[key.column].get(right_row as usize));
+        let by = |key: &Key| {
+            key.compare(
+                left.columns[key.column].get(left_row as usize),
+                right.columns[key.column].get(right_row as usize),
+            )
+        };
         self.keys.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
@@ -67,7 +75,8 @@ impl RowOrder {
     pub fn best(&self, batch: &Batch, wanted: usize) -> (Vec<u32>, usize) {
         let compare = |left: u32, right: u32| self.compare((batch, left), (batch, right));
         let mut rows: Vec<u32> = (0..batch.len as u32).collect();
-        let (before, &mut last, after) = rows.select_nth_unstable_by(wanted - 1, |&a, &b| compare(a, b).then(a.cmp(&b)));
+        let (before, &mut last, after) =
+            rows.select_nth_unstable_by(wanted - 1, |&a, &b| compare(a, b).then(a.cmp(&b)));
         let ties = after.iter().filter(|&&row| self.keeps_ties && compare(row, last).is_eq());
         let mut best: Vec<_> = before.iter().chain([&last]).chain(ties).copied().collect();
         best.sort_unstable();
@@ -89,8 +98,11 @@ impl Bound {
     /// What the nodes below can do with the first key.
     pub fn requests(self: &Rc<Self>) -> impl Iterator<Item = Request> {
         let column = self.order.keys[0].column;
-        let requests = |kernel: Comparison| {
-            [Request::Filter { column, filter: self.clone() }, Request::Order { column, is_descending: kernel.relation == Relation::Greater }]
+        let requests = move |kernel: Comparison| {
+            [
+                Request::Filter { column, filter: self.clone() },
+                Request::Order { column, is_descending: kernel.relation == Relation::Greater },
+            ]
         };
         self.order.keys[0].kernel.into_iter().flat_map(requests)
     }
@@ -140,7 +152,8 @@ struct FirstKeyTest {
 impl RuntimeFilter for Bound {
     fn may_match(&self, block: &BlockSummary) -> bool {
         self.test().is_none_or(|test| {
-            let outcomes = Outcomes::of_comparison(test.comparison, &Extent::of_block(block), &Extent::of_value(&test.limit));
+            let outcomes =
+                Outcomes::of_comparison(test.comparison, &Extent::of_block(block), &Extent::of_value(&test.limit));
             outcomes.can_be_true || (test.nulls_pass && block.nulls > 0)
         })
     }

@@ -40,7 +40,9 @@ pub fn has_joins(root: Root) -> bool {
 }
 
 pub fn remove_seq_scans(rel: Rel) {
-    let others = |paths: List<Path>| paths.iter().filter(|path| path.pathtype != pg_sys::NodeTag::T_SeqScan).collect::<List<_>>().raw();
+    let others = |paths: List<Path>| {
+        paths.iter().filter(|path| path.pathtype != pg_sys::NodeTag::T_SeqScan).collect::<List<_>>().raw()
+    };
     let lists = (others(rel.pathlist()), others(rel.partial_pathlist()));
     rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
 }
@@ -54,7 +56,9 @@ pub fn lateral_parameters(root: Root, rel: Rel) -> Option<Node<pg_sys::ParamPath
 /// The share of the table's rows that meet all these restrictions.
 pub fn selectivity(root: Root, clauses: List<Node<pg_sys::RestrictInfo>>) -> f64 {
     // SAFETY: the nodes are live, and restrictions need no join.
-    unsafe { pg_sys::clauselist_selectivity(root.raw(), clauses.raw(), 0, pg_sys::JoinType::JOIN_INNER, std::ptr::null_mut()) }
+    unsafe {
+        pg_sys::clauselist_selectivity(root.raw(), clauses.raw(), 0, pg_sys::JoinType::JOIN_INNER, std::ptr::null_mut())
+    }
 }
 
 /// How closely a column's order follows that of the rows, from -1 to 1, if `ANALYZE` has found out.
@@ -66,7 +70,8 @@ pub fn correlation(root: Root, column: Expr) -> Option<f64> {
         pg_sys::examine_variable(root.raw(), column.unwrap_raw(), 0, &raw mut variable);
         let (statistics, release) = (variable.statsTuple, variable.freefunc);
         let release = release.filter(|_| !statistics.is_null())?;
-        let correlation = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind, Oid::INVALID, content).then(|| slot.numbers.read());
+        let correlation = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind, Oid::INVALID, content)
+            .then(|| slot.numbers.read());
         pg_sys::free_attstatsslot(&raw mut slot);
         pg_sys::ffi::pg_guard_ffi_boundary(|| release(statistics));
         correlation.map(f64::from)
@@ -130,4 +135,3 @@ unsafe fn row_of(slot: Slot, columns: List<Expr>) -> Batch {
     };
     Batch { len: 1, columns: columns.iter().map(value).collect() }
 }
-
