@@ -1,4 +1,4 @@
-//! The two workloads' tables and queries, and their data as CSV files.
+//! The workloads' tables and queries, and their data as CSV files.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
@@ -8,24 +8,30 @@ use ao_tests::{Database, Run, project_root};
 
 use crate::{output_directory, tpch};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Dataset {
-    Tpch { scale: f64 },
-    Events { rows: u64 },
+    Tpch {
+        scale: f64,
+    },
+    /// One table, whose rows `workloads/NAME.sql` makes.
+    Scripted {
+        name: &'static str,
+        rows: u64,
+    },
 }
 
 impl Dataset {
     pub fn title(self) -> &'static str {
         match self {
             Dataset::Tpch { .. } => "TPC-H",
-            Dataset::Events { .. } => "events",
+            Dataset::Scripted { name, .. } => name,
         }
     }
 
     pub fn directory(self) -> PathBuf {
         let directory = output_directory().join(match self {
             Dataset::Tpch { scale } => format!("tpch-{scale}"),
-            Dataset::Events { rows } => format!("events-{rows}"),
+            Dataset::Scripted { name, rows } => format!("{name}-{rows}"),
         });
         fs::create_dir_all(&directory).expect("the target directory is writable");
         directory
@@ -33,11 +39,11 @@ impl Dataset {
 
     /// Each table's name and `CREATE TABLE` statement.
     pub fn tables(self) -> Vec<(&'static str, &'static str)> {
-        let schema = match self {
-            Dataset::Tpch { .. } => include_str!("../workloads/tpch-schema.sql"),
-            Dataset::Events { .. } => include_str!("../workloads/events-schema.sql"),
-        };
-        statements(schema).map(|create| (create.split(' ').nth(2).expect("a table has a name"), create)).collect()
+        let schema = statements(match self {
+            Dataset::Tpch { .. } => "tpch-schema".to_owned(),
+            Dataset::Scripted { name, .. } => format!("{name}-schema"),
+        });
+        schema.map(|create| (create.split(' ').nth(2).expect("a table has a name"), create)).collect()
     }
 
     pub fn create_statement(self, table: &str) -> &'static str {
@@ -48,13 +54,11 @@ impl Dataset {
     pub fn queries(self, parameters: Option<u64>) -> Vec<String> {
         match self {
             Dataset::Tpch { scale } => tpch::queries(scale, parameters),
-            Dataset::Events { .. } => {
-                statements(include_str!("../workloads/events-queries.sql")).map(Into::into).collect()
-            }
+            Dataset::Scripted { name, .. } => statements(format!("{name}-queries")).map(Into::into).collect(),
         }
     }
 
-    /// A table's rows, with a header. The events are made by SQL, in `database`.
+    /// A table's rows, with a header. A script runs in `database`.
     pub fn csv(self, table: &str, database: &Database) -> PathBuf {
         cached(self.directory().join(format!("{table}.csv")), |path| {
             let file = File::create(path).expect("the target directory is writable");
@@ -63,12 +67,17 @@ impl Dataset {
                     let mut out = BufWriter::with_capacity(1 << 20, file);
                     tpch::write_csv(table, scale, &mut out).and_then(|()| out.flush()).expect("the disk has room");
                 }
-                Dataset::Events { rows } => {
+                Dataset::Scripted { name, rows } => {
                     let mut psql = database.client("psql");
                     psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", "-v", &format!("rows={rows}"), "-o"]).arg(path);
-                    psql.arg("-f").arg(project_root().join("bench/workloads/events.sql"));
-                    psql.args(["-c", "COPY events_source TO STDOUT CSV HEADER", "-c", "DROP TABLE events_source"])
-                        .run();
+                    psql.arg("-f").arg(workload_file(name));
+                    psql.args([
+                        "-c",
+                        &format!("COPY {name}_source TO STDOUT CSV HEADER"),
+                        "-c",
+                        &format!("DROP TABLE {name}_source"),
+                    ])
+                    .run();
                 }
             }
         })
@@ -76,7 +85,7 @@ impl Dataset {
 }
 
 pub fn tpch_indexes() -> impl Iterator<Item = &'static str> {
-    statements(include_str!("../workloads/tpch-indexes.sql"))
+    statements("tpch-indexes".to_owned())
 }
 
 /// Makes a file unless it exists. One that was cut short never gets its name.
@@ -91,7 +100,12 @@ pub fn cached(path: PathBuf, make: impl FnOnce(&Path)) -> PathBuf {
     path
 }
 
-/// The workload files have one statement a line.
-fn statements(text: &'static str) -> impl Iterator<Item = &'static str> {
+fn workload_file(name: &str) -> PathBuf {
+    project_root().join(format!("bench/workloads/{name}.sql"))
+}
+
+/// The statements of a file that has one a line. They are kept until the program ends.
+fn statements(name: String) -> impl Iterator<Item = &'static str> {
+    let text = fs::read_to_string(workload_file(&name)).expect("the workload exists").leak();
     text.lines().filter(|line| !line.starts_with("--")).filter_map(|line| line.strip_suffix(';'))
 }

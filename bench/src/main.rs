@@ -38,6 +38,9 @@ pub struct Options {
     /// Rows in the events table
     #[arg(long, default_value_t = 10_000_000)]
     events: u64,
+    /// Rows in the trips table
+    #[arg(long, default_value_t = 2_000_000)]
+    trips: u64,
     /// Draw TPC-H's substitution parameters with this seed, in place of the validation parameters
     #[arg(long, value_name = "SEED")]
     parameters: Option<u64>,

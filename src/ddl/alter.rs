@@ -8,8 +8,8 @@ use pgrx::PgSqlErrorCode::{ERRCODE_INVALID_PARAMETER_VALUE, ERRCODE_SYNTAX_ERROR
 use super::defaults::Defaults;
 use super::{check_level, inherited_method, is_ao, method_holder, parse, refuse_brin, require_ao, with_method};
 use crate::pg::Error;
-use crate::pg::ddl::{self, AlterTable, Change, PARTITIONED_TABLES_TAKE_METHODS, Pending, TextSetting};
-use crate::pg::options::catalog::{self, Holder, Table};
+use crate::pg::ddl::{self, AlterTable, Change, Pending, TextSetting};
+use crate::pg::options::catalog::{self, Holder, PARTITIONED_TABLES_TAKE_METHODS, Table};
 use crate::pg::options::{Name, Options};
 
 /// Options by column name, and the table's own under `None`.

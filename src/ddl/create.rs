@@ -8,7 +8,8 @@ use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 use super::defaults::Defaults;
 use super::{check_level, inherited_method, is_ao, method_holder, parse, require_ao, with_method};
 use crate::pg::Error;
-use crate::pg::ddl::{self, CreateTable, PARTITIONED_TABLES_TAKE_METHODS, Pending, TextSetting};
+use crate::pg::ddl::{self, CreateTable, Pending, TextSetting};
+use crate::pg::options::catalog::PARTITIONED_TABLES_TAKE_METHODS;
 use crate::pg::options::{Options, orientation_of};
 
 pub fn prepare(mut statement: CreateTable) -> Option<Pending> {

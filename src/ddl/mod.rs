@@ -13,7 +13,7 @@ use pgrx::PgSqlErrorCode::{ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_INVALID_PARAME
 
 use crate::pg::Error;
 use crate::pg::ddl::{self, Pending, Statement, TextSetting};
-use crate::pg::options::catalog::Table;
+use crate::pg::options::catalog::{PARTITIONED_TABLES_TAKE_METHODS, Table};
 use crate::pg::options::{Name, Options, orientation_of};
 
 pub fn install_hooks() {
@@ -83,6 +83,6 @@ fn require_ao(options: Options, method: &CStr) {
 /// Unlike a method in `pg_class`, these exist on every major, and come back with the `CREATE TABLE` of a dump.
 fn with_method(options: Options, method: &CStr) -> Options {
     let orientation = orientation_of(method);
-    let is_worth_recording = orientation.is_some() || (method == c"heap" && !ddl::PARTITIONED_TABLES_TAKE_METHODS);
+    let is_worth_recording = orientation.is_some() || (method == c"heap" && !PARTITIONED_TABLES_TAKE_METHODS);
     Options { append_optimized: is_worth_recording.then_some(orientation.is_some()), orientation, ..options }
 }

@@ -41,6 +41,8 @@ pub enum Part {
     LowMemory,
     /// The same on 1,000 rows
     SmallTable,
+    /// Twenty queries over an unordered table of trips
+    Trips,
     /// The 22 TPC-H queries, without indexes and with them
     Tpch,
     /// Lookups, changes, index builds and ANALYZE
@@ -55,7 +57,7 @@ impl Options {
     }
 
     fn events(&self) -> Dataset {
-        Dataset::Events { rows: self.events }
+        Dataset::Scripted { name: "events", rows: self.events }
     }
 }
 
@@ -78,6 +80,7 @@ pub fn run(options: &Options) -> bool {
             Part::Events => queries::events,
             Part::LowMemory => queries::low_memory,
             Part::SmallTable => queries::small_table,
+            Part::Trips => queries::trips,
             Part::Tpch => queries::tpch,
             Part::Rows => rows::run,
             Part::Churn => churn::run,

@@ -1,4 +1,4 @@
-//! The events and TPC-H queries, beside heap and DuckDB.
+//! The workloads' queries, beside heap and DuckDB.
 
 use crate::Options;
 use crate::chart::Bars;
@@ -91,6 +91,15 @@ pub fn events(lab: &mut Lab, options: &Options) {
     workload.target_each(lab, &[2, 3, 13, 17], &times[2], &duckdb);
 }
 
+pub fn trips(lab: &mut Lab, options: &Options) {
+    lab.report.heading("Trips queries");
+    lab.report.paragraph(&format!("The table has {} rows. {MEANS}", options.trips));
+    let workload = Workload::new(Dataset::Scripted { name: "trips", rows: options.trips }, options);
+    let times = LAYOUTS.map(|layout| workload.time(lab, layout, ""));
+    let duckdb = workload.time_duckdb(lab);
+    workload.compare(lab, &times, &duckdb, 1.0);
+}
+
 pub fn low_memory(lab: &mut Lab, options: &Options) {
     lab.report.heading("Events queries at work_mem = 4MB");
     let workload = Workload::new(options.events(), options);
@@ -102,7 +111,7 @@ pub fn low_memory(lab: &mut Lab, options: &Options) {
 pub fn small_table(lab: &mut Lab, options: &Options) {
     const ROUNDS: usize = 10;
     lab.report.heading("Events queries on 1,000 rows");
-    let workload = Workload::new(Dataset::Events { rows: 1000 }, options);
+    let workload = Workload::new(Dataset::Scripted { name: "events", rows: 1000 }, options);
     // The table has the same name as the large one, so it gets a database of its own.
     let mut small = Lab::new(lab.database.server().database_with(""));
     std::mem::swap(&mut small.report, &mut lab.report);

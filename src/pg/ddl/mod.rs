@@ -7,7 +7,4 @@ mod statements;
 pub use hooks::{Pending, install};
 pub use settings::{TextSetting, default_method, default_method_was_set_in_session};
 pub use statements::{AlterTable, Change, CreateTable, Statement};
-
-/// Before 17, PostgreSQL refuses an access method on a partitioned table.
-pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));
 pub(super) use hooks::standard_ProcessUtility;

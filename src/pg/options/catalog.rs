@@ -9,6 +9,9 @@ use pgrx::{FromDatum, PgList};
 
 use super::{Name, Options};
 
+/// Before 17, PostgreSQL refuses an access method on a partitioned table.
+pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));
+
 /// What has options: a relation, or its column of this attribute number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
@@ -97,6 +100,28 @@ pub fn write(holder: Holder, options: Options) {
             pg_sys::CatalogTupleUpdate(catalog, &raw mut (*row).t_self, row);
         });
         pg_sys::table_close(catalog, pg_sys::RowExclusiveLock as i32);
+        pg_sys::CommandCounterIncrement();
+    }
+    if let Holder::Table(relation) = holder
+        && !PARTITIONED_TABLES_TAKE_METHODS
+        && Table::find(relation).is_some_and(|table| table.is_partitioned())
+    {
+        depend_on_method(relation, options.method().filter(|_| options.append_optimized == Some(true)));
+    }
+}
+
+/// Records what later majors record themselves, so that the extension cannot be dropped from under the options.
+fn depend_on_method(relation: Oid, method: Option<&CStr>) {
+    let normal = pg_sys::DependencyType::DEPENDENCY_NORMAL;
+    let address = |catalog, object| pg_sys::ObjectAddress { classId: catalog, objectId: object, objectSubId: 0 };
+    let (tables, methods) = (pg_sys::RelationRelationId, pg_sys::AccessMethodRelationId);
+    // SAFETY: the addresses outlive the calls, and the name is a C string.
+    unsafe {
+        pg_sys::deleteDependencyRecordsForClass(tables, relation, methods, normal as _);
+        if let Some(name) = method {
+            let method = pg_sys::get_table_am_oid(name.as_ptr(), false);
+            pg_sys::recordDependencyOn(&address(tables, relation), &address(methods, method), normal);
+        }
         pg_sys::CommandCounterIncrement();
     }
 }
