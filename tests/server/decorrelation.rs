@@ -1,0 +1,91 @@
+//! Correlated aggregate subqueries become joins where that changes neither the answer nor the errors.
+
+use ao_tests::{Database, Twins};
+
+fn tables(database: &Database) -> Twins {
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE parent AS SELECT i AS id, nullif(i % 130, 7) AS k, 'n' || i % 40 AS name FROM generate_series(1, 200) i;
+         CREATE TABLE child AS
+         SELECT nullif(i % 100, 3)::int8 + i / 2000 * 1000 AS k, 'n' || i % 30 AS name, nullif(i % 11, 4) AS v,
+                (i % 70 / 8.0)::numeric(9, 3) AS price, (i < 2000)::int AS divisor, i::float8 AS f
+         FROM generate_series(1, 2100) i;
+         ANALYZE parent, child",
+    );
+    twins
+}
+
+fn has_subplan(twins: &mut Twins, sql: &str) -> bool {
+    twins.ao_column().explain(sql).nodes().iter().any(|node| node["Parent Relationship"] == "SubPlan")
+}
+
+#[test]
+fn subqueries_become_joins() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for sql in [
+        "SELECT id FROM parent p WHERE id < (SELECT 20 * avg(price) FROM child c WHERE c.k = p.k)",
+        "SELECT id, (SELECT count(*) FROM child c WHERE p.k = c.k AND v > 8) FROM parent p",
+        "SELECT id FROM parent p WHERE (SELECT count(v) FROM child c WHERE c.k = p.k) = 0 OR id = 1",
+        "SELECT id, (SELECT coalesce(max(v), -1) + count(DISTINCT v) FROM child WHERE k = p.k AND name = p.name) FROM parent p",
+        "SELECT id, (SELECT sum(price * (1 - price)) FILTER (WHERE v IN (1, 2)) FROM child WHERE k = p.k) FROM parent p",
+        "SELECT (SELECT min(name) FROM child WHERE k = p.k), (SELECT sum(v) FROM child WHERE k = p.id) FROM parent p",
+        "SELECT name, count(*) FROM parent p WHERE k > (SELECT min(v) FROM child WHERE k = p.k) GROUP BY name",
+        "SELECT * FROM parent WHERE id IN (SELECT k FROM parent p WHERE id > (SELECT sum(v) FROM child WHERE k = p.k))",
+        "SELECT k, (SELECT max(c.v) FROM child c JOIN parent q ON q.id = c.v WHERE c.k = b.k)
+         FROM parent a LEFT JOIN (SELECT k FROM parent WHERE id < 50) b USING (k)",
+    ] {
+        twins.run(sql);
+        assert!(!has_subplan(&mut twins, sql), "{sql}");
+    }
+}
+
+#[test]
+fn groups_that_no_row_asks_for_raise_no_error() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for aggregate in
+        ["sum(v / divisor)", "sum(f * 1e300 ^ (1 - divisor) * 1e10)", "count(*) FILTER (WHERE 1 / divisor = 1)"]
+    {
+        twins.run(&format!("SELECT id, (SELECT {aggregate} FROM child WHERE k = p.k) FROM parent p"));
+    }
+    twins.run("SELECT id, (SELECT count(*) FROM child WHERE k = p.k AND 10 / divisor > v) FROM parent p");
+
+    // What is computed from the aggregates fails for the same rows as before.
+    let ratio = "(SELECT 100 / count(*) FROM child WHERE k = p.k)";
+    let guarded = format!("SELECT CASE WHEN k BETWEEN 10 AND 90 THEN {ratio} END FROM parent p");
+    twins.run(&guarded);
+    assert!(!has_subplan(&mut twins, &guarded));
+    assert_eq!(twins.check(&format!("SELECT {ratio} FROM parent p")).unwrap_err().code, "22012");
+}
+
+#[test]
+fn other_subqueries_stay() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for subquery in [
+        "SELECT max(v) FROM child WHERE k < p.k",
+        "SELECT max(v) FROM child WHERE k = p.k AND v < p.id",
+        "SELECT max(v + p.id) FROM child WHERE k = p.k",
+        "SELECT count(*) FROM child WHERE k = p.k HAVING count(*) > 0",
+        "SELECT count(*) FROM child WHERE k = p.k GROUP BY k",
+        "SELECT count(*) FROM child WHERE k = p.k LIMIT 0",
+        "SELECT count(*) FROM child WHERE k IS NOT DISTINCT FROM p.k",
+        "SELECT regr_count(v, v) FROM child WHERE k = p.k",
+    ] {
+        let sql = format!("SELECT id, ({subquery}) FROM parent p");
+        twins.run(&sql);
+        assert!(has_subplan(&mut twins, &sql), "{sql}");
+    }
+}
+
+#[test]
+fn an_index_serves_a_subquery_that_cannot_be_decorrelated() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    twins.run("INSERT INTO child (k, v) SELECT i, i FROM generate_series(5000, 100000) i; CREATE INDEX ON child (k); ANALYZE child");
+    let sql = "SELECT id, (SELECT sum(v / divisor) FROM child WHERE k = p.k) FROM parent p";
+    twins.run(sql);
+    let plan = twins.ao_column().explain(sql);
+    assert!(plan.has("Index Scan") || plan.has("Bitmap Index Scan"), "{plan}");
+}
