@@ -1,13 +1,12 @@
 //! Tests that drive real servers: one module for each concern.
 
 mod aggregate;
+mod decorrelation;
 mod expressions;
 mod generated;
 mod harness;
-mod manual;
-mod decorrelation;
-mod harness;
 mod joins;
+mod manual;
 mod options;
 mod packaging;
 mod regress;

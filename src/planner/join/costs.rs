@@ -14,10 +14,11 @@ use crate::pg::team;
 use crate::planner::costs::{BATCH_DISCOUNT, step};
 use crate::planner::yields_batches;
 
-const STARTUP_STEPS: f64 = 5_000.0;
+const STARTUP_STEPS: f64 = 400.0;
 const SHARING_STEPS: f64 = 300_000.0;
-const TUPLE_STEPS: f64 = 10.0;
-const TUPLE_COLUMN_STEPS: f64 = 5.0;
+/// Putting a tuple in a batch, beyond taking it apart, which PostgreSQL's own nodes do too and are not charged for.
+const TUPLE_STEPS: f64 = 3.0;
+const TUPLE_COLUMN_STEPS: f64 = 1.0;
 const INSERT_STEPS: f64 = 8.0;
 const STORED_BYTE_STEPS: f64 = 0.6;
 const LOOKUP_STEPS: f64 = 1.5;
