@@ -16,8 +16,13 @@ pub trait RuntimeFilter {
     /// Whether [`Self::select`] is worth reading the column for.
     fn is_active(&self) -> bool;
 
-    /// The rows that may be wanted, in order. `None` keeps all.
-    fn select(&self, values: &Vector) -> Option<Vec<u32>>;
+    /// For each row, whether it may be wanted. `None` keeps all.
+    fn select(&self, values: &Vector) -> Option<Vec<bool>>;
+
+    /// Whether it may drop a row before conditions that can fail see it, as an index lookup by the parent would.
+    fn may_go_first(&self) -> bool {
+        false
+    }
 }
 
 /// Is given a count of rows, and a summary of exactly those rows for each column asked for. Returns whether it has

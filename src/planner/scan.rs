@@ -74,7 +74,7 @@ pub fn add_paths(root: Root, rel: Rel, table: Relation) {
             settings: (),
         })
     };
-    scans::remove_seq_scans(rel);
+    paths::remove(rel, |path| path.pathtype == NodeTag::T_SeqScan);
     paths::add(rel, path(0));
     if let (true, None, workers @ 1..) = (rel.consider_parallel, param_info, scans::parallel_workers(rel)) {
         paths::add_partial(rel, path(workers));

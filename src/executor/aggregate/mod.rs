@@ -150,7 +150,10 @@ impl Operator for Aggregate {
         let mut rows = self.layout.result_rows(set, groups);
         // A group that fails a filter may have lost only some of its rows, and nothing may be computed from it.
         for (key, filter) in &self.key_filters {
-            rows = filter.select(&rows.columns[*key]).map(|kept| rows.take(&kept)).unwrap_or(rows);
+            rows = filter
+                .select(&rows.columns[*key])
+                .map(|kept| rows.take(&ao_vector::mask::selection(&kept)))
+                .unwrap_or(rows);
         }
         Some(rows)
     }

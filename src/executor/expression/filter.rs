@@ -88,10 +88,7 @@ impl Condition {
                 term.truth(batch, mode).map(|truth| truth.is_true)
             }
             Test::Runtime([column], filter) => {
-                let rows = filter.select(&batch.columns[*column]);
-                let mut passes = vec![rows.is_none(); batch.len];
-                rows.into_iter().flatten().for_each(|row| passes[row as usize] = true);
-                Some(passes)
+                Some(filter.select(&batch.columns[*column]).unwrap_or_else(|| vec![true; batch.len]))
             }
         }
     }
@@ -168,7 +165,8 @@ impl Filter {
     }
 
     pub(in crate::executor) fn add_runtime_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) {
-        self.conditions.push(Condition::new(Test::Runtime([column], filter)));
+        let place = if filter.may_go_first() { 0 } else { self.conditions.len() };
+        self.conditions.insert(place, Condition::new(Test::Runtime([column], filter)));
     }
 
     pub(in crate::executor) fn forget_runtime_filters(&mut self) {

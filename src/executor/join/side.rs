@@ -113,7 +113,11 @@ impl RuntimeFilter for KeyFilter {
         self.wants_batch()
     }
 
-    fn select(&self, values: &Vector) -> Option<Vec<u32>> {
-        Some(self.matching_rows(values)).filter(|rows| rows.len() < values.len)
+    fn select(&self, values: &Vector) -> Option<Vec<bool>> {
+        Some(self.test(values))
+    }
+
+    fn may_go_first(&self) -> bool {
+        true
     }
 }

@@ -115,7 +115,7 @@ impl Bound {
     /// The rows that come before the bound, or tie with it if ties are kept.
     pub fn select_rows(&self, batch: &Batch) -> Vec<u32> {
         let by_first_key = self.select(&batch.columns[self.order.keys[0].column]);
-        let mut rows = by_first_key.unwrap_or_else(|| (0..batch.len as u32).collect());
+        let mut rows = by_first_key.map_or_else(|| (0..batch.len as u32).collect(), |kept| mask::selection(&kept));
         if let Some(bound) = &*self.row.borrow() {
             let limit = if self.order.keeps_ties { Ordering::Equal } else { Ordering::Less };
             rows.retain(|&row| self.order.compare((batch, row), (bound, 0)) <= limit);
@@ -162,12 +162,12 @@ impl RuntimeFilter for Bound {
         self.test().is_some()
     }
 
-    fn select(&self, values: &Vector) -> Option<Vec<u32>> {
+    fn select(&self, values: &Vector) -> Option<Vec<bool>> {
         let test = self.test()?;
         let mut passes = test.comparison.function().truth(&[values.clone(), test.limit.repeat(values.len)])?.is_true;
         if let Some(nulls) = values.null_mask().filter(|_| test.nulls_pass) {
             mask::or(&mut passes, &nulls);
         }
-        Some(mask::selection(&passes))
+        Some(passes)
     }
 }

@@ -97,3 +97,17 @@ pub fn shared_tables_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_parallel_hash }
 }
+
+/// The two inputs of one of PostgreSQL's own hash joins.
+pub fn hash_join_inputs(path: Path) -> Option<[Path; 2]> {
+    let join = path.cast::<pg_sys::HashPath>()?.jpath;
+    // SAFETY: a join has both.
+    Some([join.outerjoinpath, join.innerjoinpath].map(|input| unsafe { Path::wrap(input) }))
+}
+
+/// Whether the relation returns what identifies a changed row of a partitioned table, which only a scan's own target
+/// list can name.
+pub fn has_row_identity(rel: Rel) -> bool {
+    let vars = rel.reltarget().exprs().iter().filter_map(Expr::cast::<pg_sys::Var>);
+    vars.into_iter().any(|var| var.varno == pg_sys::ROWID_VAR)
+}

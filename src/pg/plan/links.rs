@@ -49,6 +49,7 @@ tagged! {
         AppendPath: T_AppendPath,
         CustomPath: T_CustomPath,
         GatherPath: T_GatherPath,
+        HashPath: T_HashPath,
         ProjectionPath: T_ProjectionPath,
         SubqueryScanPath: T_SubqueryScanPath,
     }

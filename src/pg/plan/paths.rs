@@ -14,6 +14,13 @@ functions! {
     pub fn project(root: Root, rel: Rel, input: Path, target: Target) -> Path = create_projection_path;
 }
 
+/// Takes paths, partial ones too, out of the running.
+pub fn remove(rel: Rel, is_unwanted: impl Fn(Path) -> bool) {
+    let others = |paths: List<Path>| paths.iter().filter(|&path| !is_unwanted(path)).collect::<List<_>>().raw();
+    let lists = (others(rel.pathlist()), others(rel.partial_pathlist()));
+    rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
+}
+
 /// What PostgreSQL charges for evaluating the expressions.
 pub fn evaluation_cost(root: Root, exprs: List<Expr>) -> pg_sys::QualCost {
     let mut cost = pg_sys::QualCost::default();

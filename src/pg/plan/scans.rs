@@ -4,7 +4,7 @@ use ao_vector::{Batch, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
 use super::tuples::Slot;
-use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions};
+use super::{Expr, List, Node, Raw, Rel, Root, expr, functions};
 use crate::pg::Snapshot;
 use crate::pg::relation::Relation;
 
@@ -37,14 +37,6 @@ pub fn columns_of(rel: Rel, exprs: impl Iterator<Item = Expr>) -> Vec<Node<pg_sy
 pub fn has_joins(root: Root) -> bool {
     // SAFETY: the set is null or live.
     unsafe { pg_sys::bms_num_members(root.all_baserels) > 1 }
-}
-
-pub fn remove_seq_scans(rel: Rel) {
-    let others = |paths: List<Path>| {
-        paths.iter().filter(|path| path.pathtype != pg_sys::NodeTag::T_SeqScan).collect::<List<_>>().raw()
-    };
-    let lists = (others(rel.pathlist()), others(rel.partial_pathlist()));
-    rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
 }
 
 /// Present when the table's target has lateral references, which every scan of it must be given.

@@ -100,7 +100,7 @@ pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> C
     let tested = if join.conditions.is_empty() { 0.0 } else { 2.0 + miss };
     let steps = probes * (LOOKUP_STEPS + hashing * (1.0 + miss / 2.0) + spilling(probe))
         + pairs * (PAIR_STEPS + miss + tested)
-        + rows * (columns(probe) + columns(build) * (1.0 + miss / 2.0));
+        + rows * (columns(probe) / 2.0 + columns(build) * (1.0 + miss / 2.0));
     let target = join.rel.reltarget().cost;
     let joining = steps * step()
         + evaluate(side_keys(0), probes)

@@ -1,15 +1,19 @@
-//! Corrects the estimate of a join on several columns of the same two tables.
+//! Corrects the estimates of joins that PostgreSQL takes to be far smaller than they are.
 //!
-//! PostgreSQL takes the columns to be independent unless a foreign key says otherwise, and can fall short by many
-//! powers of ten. It then prefers index lookups for what follows, each of which costs as much as a thousand probes.
+//! After such a join it prefers index lookups, each of which costs as much as a thousand probes of a hash table.
 
+use ao_vector::join::JoinKind;
 use pgrx::pg_sys;
 
 use super::{Equality, Join};
-use crate::pg::plan::{List, Rel, Root, expr, joins};
+use crate::pg::plan::hooks::JoinInputs;
+use crate::pg::plan::{Root, expr, joins};
 
-/// The least that is plausible for the share of pairs with equal keys: the keys of a table have no more combinations
-/// than it has rows.
+/// PostgreSQL expects an anti join to return nothing as soon as both sides have as many distinct keys.
+const LEAST_UNMATCHED_SHARE: f64 = 0.1;
+
+/// The least that is plausible for the share of pairs with equal keys. PostgreSQL takes several keys to be independent
+/// unless a foreign key says otherwise, but those of one table have no more combinations than it has rows.
 pub(super) fn key_selectivity(root: Root, equalities: &[Equality]) -> f64 {
     let table = |side: usize| {
         let column = |equality: &Equality| expr::without_relabeling(equality.keys()[side]).cast::<pg_sys::Var>();
@@ -23,21 +27,28 @@ pub(super) fn key_selectivity(root: Root, equalities: &[Equality]) -> f64 {
         return 0.0;
     }
     match (table(0), table(1)) {
-        (Some((rows, true)), Some((_, false))) | (Some((_, false)), Some((rows, true))) => 1.0 / rows,
+        (Some((rows, true)), Some((_, false)) | None) | (Some((_, false)) | None, Some((rows, true))) => 1.0 / rows,
         (Some((left, _)), Some((right, _))) => 1.0 / left.max(right),
         _ => 0.0,
     }
 }
 
-/// Raises an inner join's estimated rows to what its keys imply.
-pub(super) fn correct_rows(join: &Join, outer: Rel, inner: Rel, clauses: List<joins::Clause>) {
-    let least = key_selectivity(join.root, &join.equalities);
-    if least == 0.0 {
+/// Raises the join's estimated rows to what its keys and the rows of these inputs imply.
+///
+/// PostgreSQL estimates from the first pair of inputs that it meets, and may since have met a corrected one.
+pub(super) fn correct_rows(join: &Join, inputs: &JoinInputs) {
+    let &JoinInputs { outer, inner, join_type, extra } = inputs;
+    let rows = if join_type == pg_sys::JoinType::JOIN_INNER {
+        let is_key = |clause| join.equalities.iter().any(|equality| equality.clause == clause);
+        let others = extra.restrictlist().iter().filter(|&clause| !is_key(clause)).collect();
+        outer.rows * inner.rows * join.key_selectivity * joins::selectivity(join.root, others, outer, inner)
+    } else if join.kind == JoinKind::Anti && join.filter.is_empty() {
+        outer.rows * LEAST_UNMATCHED_SHARE
+    } else {
         return;
-    }
-    let others = clauses.iter().filter(|&clause| join.equalities.iter().all(|equality| equality.clause != clause));
-    let rows = outer.rows * inner.rows * least * joins::selectivity(join.root, others.collect(), outer, inner);
-    if rows > join.rel.rows {
+    };
+    // Smaller differences come from rounding.
+    if rows > 4.0 * join.rel.rows {
         joins::set_rows(join.rel, joins::round_rows(rows));
     }
 }

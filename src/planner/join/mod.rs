@@ -6,6 +6,7 @@ mod estimate;
 use ao_vector::join::JoinKind;
 use pgrx::pg_sys::{self, JoinType};
 
+use super::yields_batches;
 use crate::executor::join::{HashJoin, Settings};
 use crate::executor::node::CustomScan;
 use crate::pg::keys;
@@ -54,7 +55,8 @@ struct Join {
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     let &JoinInputs { outer, inner, join_type, extra } = inputs;
-    if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() {
+    let is_supported = rel.lateral_relids.is_null() && ![outer, inner].into_iter().any(joins::has_row_identity);
+    if !joins::hash_joins_enabled() || !is_supported {
         return;
     }
     let kind = match join_type {
@@ -68,9 +70,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
         _ => return,
     };
     let Some(join) = Join::new(root, rel, kind, inputs) else { return };
-    if join_type == JoinType::JOIN_INNER {
-        estimate::correct_rows(&join, outer, inner, extra.restrictlist());
-    }
+    estimate::correct_rows(&join, inputs);
     let unique = |side: Rel| {
         let path = side.cheapest_total_path().filter(|path| path.param_info().is_none())?;
         joins::unique_path(root, side, path, extra.sjinfo())
@@ -155,7 +155,17 @@ impl Join {
 
     fn offer(&self, probe: Candidates, build: Candidates) {
         if let (Some(probe), Some(build)) = (probe.complete, build.complete) {
+            // PostgreSQL's own hash join is not charged for turning batches into tuples, so it may look as cheap.
+            paths::remove(self.rel, |path| {
+                let reads_batches = |inputs: [Path; 2]| inputs.into_iter().any(yields_batches);
+                path.param_info().is_none() && joins::hash_join_inputs(path).is_some_and(reads_batches)
+            });
             paths::add(self.rel, self.path(probe, build, false));
+        }
+        if let (Some(safe_probe), Some(safe_build)) = (probe.repeatable, build.repeatable)
+            && (probe.repeatable, build.repeatable) != (probe.complete, build.complete)
+        {
+            paths::add(self.rel, self.path(safe_probe, safe_build, false));
         }
         let Some(probe) = probe.partial.filter(|_| self.rel.consider_parallel) else { return };
         if let Some(build) = build.partial.filter(|_| joins::shared_tables_enabled()) {

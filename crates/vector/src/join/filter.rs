@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::{Codes, KeySet};
-use crate::Vector;
+use crate::{Vector, mask};
 
 /// How many rows are tested before the filter judges whether it pays.
 const TRIAL_ROWS: u64 = 8192;
@@ -45,17 +45,18 @@ impl KeyFilter {
         self.removed.take()
     }
 
-    /// The rows that may match. NULL never does.
-    pub fn matching_rows(&self, values: &Vector) -> Vec<u32> {
-        let rows = self.keys.select(&Codes::of(values));
-        self.removed.update(|removed| removed + (values.len - rows.len()) as u64);
-        self.trial.update(|(tested, passed)| (tested + values.len as u64, passed + rows.len() as u64));
+    /// For each row, whether it may match. NULL never does.
+    pub fn test(&self, values: &Vector) -> Vec<bool> {
+        let passes = self.keys.test(&Codes::of(values));
+        let passing = mask::count(&passes);
+        self.removed.update(|removed| removed + (values.len - passing) as u64);
+        self.trial.update(|(tested, passed)| (tested + values.len as u64, passed + passing as u64));
         if self.trial.get().0 >= TRIAL_ROWS {
             let (tested, passed) = self.trial.take();
             if passed as f64 / tested as f64 > USEFUL_PASS_RATE {
                 self.resting.set(self.next_rest.replace((self.next_rest.get() * 2).min(MAX_REST_BATCHES)));
             }
         }
-        rows
+        passes
     }
 }

@@ -106,6 +106,11 @@ impl KeySet {
 
     /// The rows whose key is in the set.
     pub fn select(&self, keys: &Codes) -> Vec<u32> {
+        mask::selection(&self.test(keys))
+    }
+
+    /// For each row, whether its key is in the set.
+    pub(super) fn test(&self, keys: &Codes) -> Vec<bool> {
         let mut found = vec![false; keys.values.len()];
         if self.exact {
             test_bitmap(&self.words, self.range.min, &keys.values, &mut found);
@@ -115,7 +120,7 @@ impl KeySet {
         if let Some(nulls) = &keys.nulls {
             found.iter_mut().zip(nulls.iter()).for_each(|(found, null)| *found &= !null);
         }
-        mask::selection(&found)
+        found
     }
 }
 
