@@ -1,23 +1,24 @@
 //! A block: a header, and then the payload that it describes. The footer has a copy of each header.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use ao_vector::{Data, Dictionary, Kind, Scalar, Vector};
 
-use crate::Damage;
 use crate::codec::Codec;
 use crate::encoding::decimals::Decimals;
 use crate::encoding::floats::Floats;
 use crate::encoding::fsst::Symbols;
 use crate::encoding::ints::Ints;
 use crate::encoding::layout::{Layout, Output};
-use crate::encoding::marks::{Marks, Window};
+use crate::encoding::marks::{Bitmap, Marks, Window};
 use crate::encoding::numbers::{Numbers, check_codes};
 use crate::encoding::runs;
 use crate::encoding::strings::Strings;
 use crate::payload::Payload;
 use crate::selection::Selection;
 use crate::wire::{Put, Wire, damage, ensure};
+use crate::{Damage, Probe};
 
 /// Rows are numbered in 16 bits, and strings have one offset more than rows.
 pub const MAX_BLOCK_ROWS: usize = 65_535;
@@ -170,6 +171,10 @@ impl Header {
         }
     }
 
+    pub fn has_null_marks(&self) -> bool {
+        self.nulls.is_some()
+    }
+
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
         match &self.values {
             Values::AllNull => names.push("null"),
@@ -257,12 +262,64 @@ impl Header {
         Ok(Vector { len: rows.len(), data, nulls })
     }
 
-    fn read_nulls(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Option<Rc<Vec<bool>>>, Damage> {
+    /// Whether `probe` can be answered without decoding.
+    pub fn answers(&self, probe: &Probe) -> bool {
+        match (probe, &self.values) {
+            (Probe::IsNull | Probe::IsNotNull, _) => true,
+            (Probe::MayContain(needle), Values::Strings(strings)) => strings.symbols.is_some() && !needle.is_empty(),
+            (
+                Probe::Between(..) | Probe::DiffersFrom(_),
+                Values::Ints(numbers) | Values::Decimals(Decimals { units: numbers, .. }),
+            ) => !numbers.coded,
+            _ => false,
+        }
+    }
+
+    /// Marks the rows that pass a probe that the block answers, unless its numbers are beyond reach.
+    pub fn test(
+        &self,
+        payload: &mut Payload,
+        tables: Tables<'_>,
+        rows: Range<usize>,
+        probe: &Probe,
+    ) -> Result<Option<Bitmap>, Damage> {
+        let nulls = self.mark_nulls(payload, rows.clone())?;
+        let mut mark_numbers = |numbers: &Numbers, scale| {
+            let Some((range, is_outside)) = probe.units(scale) else { return Ok(None) };
+            let mut marks = numbers.ints.mark(payload, rows.clone(), &range)?;
+            if is_outside {
+                marks.invert();
+            }
+            Ok(Some(marks))
+        };
+        let mut marks = match (probe, &self.values, tables.symbols) {
+            (Probe::IsNull, Values::AllNull, _) => return Ok(Some(Bitmap::uniform(rows.len(), true))),
+            (Probe::IsNull, ..) => return Ok(nulls.or_else(|| Some(Bitmap::uniform(rows.len(), false)))),
+            (Probe::IsNotNull, values, _) => Some(Bitmap::uniform(rows.len(), !matches!(values, Values::AllNull))),
+            (Probe::MayContain(needle), Values::Strings(strings), Some(symbols)) => {
+                Some(strings.mark(payload, symbols, rows, needle)?)
+            }
+            (_, Values::Ints(numbers), _) => mark_numbers(numbers, 0)?,
+            (_, Values::Decimals(decimals), _) => mark_numbers(&decimals.units, decimals.scale)?,
+            _ => None,
+        };
+        if let (Some(marks), Some(nulls)) = (&mut marks, &nulls) {
+            marks.remove(nulls);
+        }
+        Ok(marks)
+    }
+
+    fn mark_nulls(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Option<Bitmap>, Damage> {
         let Some(nulls) = &self.nulls else { return Ok(None) };
-        let mut bitmap = nulls.marks.window(payload, rows.span.clone())?.bitmap;
+        let mut bitmap = nulls.marks.window(payload, rows)?.bitmap;
         if !nulls.are_marked {
             bitmap.invert();
         }
+        Ok(Some(bitmap))
+    }
+
+    fn read_nulls(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Option<Rc<Vec<bool>>>, Damage> {
+        let Some(bitmap) = self.mark_nulls(payload, rows.span.clone())? else { return Ok(None) };
         let nulls = match rows.offsets() {
             Some(offsets) => offsets.map(|row| bitmap.contains(row)).collect(),
             None => bitmap.to_bools(),

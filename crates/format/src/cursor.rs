@@ -6,11 +6,12 @@ use ao_vector::{Kind, Vector};
 
 use crate::block::{Header, Item, MAX_SHARED_BLOCK_BYTES, Tables};
 use crate::codec::Codec;
+use crate::encoding::marks::Bitmap;
 use crate::footer::Entry;
 use crate::payload::{PADDING, Payload, READ_COST_BYTES, pad};
 use crate::selection::Selection;
 use crate::wire::ensure;
-use crate::{Damage, Source, crc32c};
+use crate::{Damage, Probe, Source, crc32c};
 
 /// A scan reads a block up to this size whole, since its batches share pages. Larger blocks are read batch by batch.
 const SCANNED_WHOLE_BYTES: usize = 32 << 10;
@@ -95,6 +96,28 @@ impl Cursor {
         self.spent + READ_COST_BYTES / 4 >= self.header.stored_len
     }
 
+    fn is_worth_loading(&self, rows: &Range<usize>) -> bool {
+        let is_scanned = rows.len() * 16 >= self.header.rows;
+        self.has_repaid_loading() || is_scanned && self.header.stored_len <= SCANNED_WHOLE_BYTES
+    }
+
+    pub fn test(
+        &mut self,
+        source: &mut dyn Source,
+        tables: Tables<'_>,
+        rows: Range<usize>,
+        probe: &Probe,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Bitmap>, Damage> {
+        let needs_values = !matches!(probe, Probe::IsNull | Probe::IsNotNull);
+        if !needs_values && !self.header.has_null_marks() {
+            return self.header.test(&mut Payload::Loaded(&[]), tables, rows, probe);
+        }
+        let (header, mut payload) =
+            self.payload(source, &mut scratch.stored, needs_values && self.is_worth_loading(&rows))?;
+        header.test(&mut payload, tables, rows, probe)
+    }
+
     #[inline]
     pub fn get<'a>(
         &'a mut self,
@@ -114,9 +137,7 @@ impl Cursor {
         rows: &Selection<'_>,
         scratch: &mut Scratch,
     ) -> Result<Vector, Damage> {
-        let is_scanned = rows.span.len() * 16 >= self.header.rows;
-        let is_worth_loading = self.has_repaid_loading() || is_scanned && self.header.stored_len <= SCANNED_WHOLE_BYTES;
-        let (header, mut payload) = self.payload(source, &mut scratch.stored, is_worth_loading)?;
+        let (header, mut payload) = self.payload(source, &mut scratch.stored, self.is_worth_loading(&rows.span))?;
         let vector = header.read(&mut payload, tables, rows);
         if self.loaded.len() > MAX_SHARED_BLOCK_BYTES {
             self.loaded = Vec::new();

@@ -11,6 +11,7 @@ mod cursor;
 mod encoding;
 mod footer;
 mod payload;
+mod probe;
 mod reader;
 mod segment;
 mod selection;
@@ -22,6 +23,7 @@ mod wire;
 
 pub use builder::{Sealed, SegmentBuilder};
 pub use checksum::crc32c;
+pub use probe::Probe;
 pub use reader::SegmentReader;
 pub use segment::Segment;
 pub use source::{Damage, Source};

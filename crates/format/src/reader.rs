@@ -10,7 +10,7 @@ use crate::column::Column;
 use crate::cursor::{Cursor, Scratch};
 use crate::selection::Selection;
 use crate::wire::ensure;
-use crate::{Damage, Segment, Source};
+use crate::{Damage, Probe, Segment, Source};
 
 /// The current block of each column.
 struct Cursors {
@@ -97,6 +97,33 @@ impl SegmentReader {
         } else {
             Vector::concat(&parts)
         })
+    }
+
+    /// Which of `rows` pass `probe`. Declines where that would take decoding them.
+    pub fn test(
+        &mut self,
+        source: &mut dyn Source,
+        column: usize,
+        mut rows: Range<u32>,
+        probe: &Probe,
+    ) -> Result<Option<Vec<bool>>, Damage> {
+        let mut passes = Vec::new();
+        while !rows.is_empty() {
+            let (stored, cursor) = self.cursors.seek(source, &self.segment, column, rows.start)?;
+            if !cursor.header.answers(probe) {
+                return Ok(None);
+            }
+            let (block, tables) = (cursor.rows(), stored.tables(source, cursor.header.needs())?);
+            let here = (rows.start - block.start) as usize..(block.end.min(rows.end) - block.start) as usize;
+            let Some(marks) = cursor.test(source, tables, here, probe, &mut self.scratch)? else { return Ok(None) };
+            if passes.is_empty() {
+                passes = marks.to_bools();
+            } else {
+                passes.extend(marks.to_bools());
+            }
+            rows.start = block.end;
+        }
+        Ok(Some(passes))
     }
 
     /// One value, from as few bytes as possible. A block that is asked for often is kept whole.

@@ -32,7 +32,7 @@ pub fn write(units: &[i64], scale: u8, shown: Option<&[i64]>, numbers: &mut Numb
 
 #[derive(Clone, Copy, Debug)]
 pub struct Decimals {
-    scale: u8,
+    pub scale: u8,
     pub units: Numbers,
     shown: Option<Ints>,
 }

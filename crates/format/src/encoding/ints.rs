@@ -1,10 +1,10 @@
 //! An array of integers, in whichever encoding suits it. Values, codes, offsets and scales are all stored so.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::delta::Delta;
 use super::layout::Layout;
-use super::marks::{Marks, Window};
+use super::marks::{Bitmap, Marks, Window};
 use super::packed::Packed;
 use super::runs;
 use super::unpack::Lane;
@@ -53,6 +53,13 @@ impl Stored {
         match self {
             Self::Packed(packed) => packed.decode(payload, indexes),
             Self::Delta(delta) => delta.decode(payload, indexes),
+        }
+    }
+
+    fn mark(&self, payload: &mut Payload, indexes: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
+        match self {
+            Self::Packed(packed) => packed.mark(payload, indexes, range),
+            Self::Delta(delta) => Bitmap::of_range(&delta.decode(payload, indexes), range),
         }
     }
 }
@@ -138,6 +145,36 @@ impl Ints {
                 let Window { ranks, bitmap } = exceptions.window(payload, rows)?;
                 bitmap.scatter(&self.stored.decode(payload, ranks), &mut values);
                 values
+            }
+        })
+    }
+
+    /// Marks the rows whose values are in `range`.
+    pub fn mark(
+        &self,
+        payload: &mut Payload,
+        rows: Range<usize>,
+        range: &RangeInclusive<i64>,
+    ) -> Result<Bitmap, Damage> {
+        Ok(match &self.shape {
+            _ if range.is_empty() => Bitmap::uniform(rows.len(), false),
+            Shape::Dense => self.stored.mark(payload, rows, range),
+            Shape::Runs { ends } => {
+                let Window { ranks, bitmap } = ends.window(payload, rows)?;
+                runs::expand_marks(&self.stored.mark(payload, ranks.start..ranks.end + 1, range), &bitmap)
+            }
+            Shape::Sparse { usual, exceptions } => {
+                let Window { ranks, mut bitmap } = exceptions.window(payload, rows)?;
+                let (mut unlike_usual, is_usual_marked) =
+                    (self.stored.mark(payload, ranks, range), range.contains(usual));
+                if is_usual_marked {
+                    unlike_usual.invert();
+                }
+                bitmap.keep_marks(&unlike_usual);
+                if is_usual_marked {
+                    bitmap.invert();
+                }
+                bitmap
             }
         })
     }

@@ -1,6 +1,6 @@
 //! A set of a block's rows: the NULLs, the ends of runs, or the exceptions.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ao_vector::kernel;
 
@@ -16,7 +16,7 @@ const GROUP_ROWS: usize = GROUP_WORDS * 64;
 const GROUP_BYTES: usize = 2 + GROUP_WORDS * 8;
 
 /// Marks in memory: one bit a row, from the lowest bit of the first word. Bits past the last row are clear.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bitmap {
     pub words: Vec<u64>,
     pub rows: usize,
@@ -34,6 +34,48 @@ impl Bitmap {
         let mut words = differences(left, right);
         words.resize(rows.div_ceil(64), 0);
         Self { words, rows }
+    }
+
+    /// Marks all rows, or none.
+    pub fn uniform(rows: usize, is_marked: bool) -> Self {
+        Self::of_words(rows, vec![if is_marked { u64::MAX } else { 0 }; rows.div_ceil(64)])
+    }
+
+    /// Bits past the last row may be set.
+    pub fn of_words(rows: usize, words: Vec<u64>) -> Self {
+        let mut bitmap = Self { words, rows };
+        bitmap.clear_tail();
+        bitmap
+    }
+
+    /// Marks the values in a range that is not empty.
+    pub fn of_range(values: &[i64], range: &RangeInclusive<i64>) -> Self {
+        Self { words: within(values, *range.start(), *range.end()), rows: values.len() }
+    }
+
+    /// Whether all rows are marked, if all or none are.
+    pub fn as_uniform(&self) -> Option<bool> {
+        Some(self.count()).filter(|&count| count == 0 || count == self.rows).map(|count| count > 0)
+    }
+
+    /// Keeps the nth mark only if `kept` marks its nth row.
+    pub fn keep_marks(&mut self, kept: &Self) {
+        if let Some(keeps_all) = kept.as_uniform() {
+            return self.words.iter_mut().for_each(|word| *word *= u64::from(keeps_all));
+        }
+        let mut rank = 0;
+        for word in &mut self.words {
+            let mut rest = std::mem::take(word);
+            while rest != 0 {
+                *word |= u64::from(kept.contains(rank)) << rest.trailing_zeros();
+                rest &= rest - 1;
+                rank += 1;
+            }
+        }
+    }
+
+    pub fn remove(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
     }
 
     pub fn invert(&mut self) {
@@ -84,17 +126,7 @@ impl Bitmap {
     }
 
     pub fn to_bools(&self) -> Vec<bool> {
-        static SPREAD: [[bool; 8]; 256] = {
-            let mut spread = [[false; 8]; 256];
-            let mut bit = 0;
-            while bit < 256 * 8 {
-                spread[bit / 8][bit % 8] = (bit / 8) >> (bit % 8) & 1 == 1;
-                bit += 1;
-            }
-            spread
-        };
-        let spread = self.words.iter().map(|word| word.to_le_bytes().map(|byte| SPREAD[usize::from(byte)]));
-        let mut bools = spread.collect::<Vec<_>>().into_flattened().into_flattened();
+        let mut bools = spread(&self.words);
         bools.truncate(self.rows);
         bools
     }
@@ -119,8 +151,37 @@ impl Bitmap {
 }
 
 kernel! {
+    fn spread(words: &[u64]) -> Vec<bool> {
+        static SPREAD: [[bool; 8]; 256] = {
+            let mut spread = [[false; 8]; 256];
+            let mut bit = 0;
+            while bit < 256 * 8 {
+                spread[bit / 8][bit % 8] = (bit / 8) >> (bit % 8) & 1 == 1;
+                bit += 1;
+            }
+            spread
+        };
+        let mut bools = vec![false; 64 * words.len()];
+        for (bools, &word) in bools.as_chunks_mut::<64>().0.iter_mut().zip(words).filter(|(_, word)| **word != 0) {
+            for (bools, byte) in bools.as_chunks_mut().0.iter_mut().zip(word.to_le_bytes()) {
+                *bools = SPREAD[usize::from(byte)];
+            }
+        }
+        bools
+    }
+
     fn count_ones(words: &[u64]) -> usize {
         words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    fn within(values: &[i64], least: i64, greatest: i64) -> Vec<u64> {
+        let mut words = vec![0; values.len().div_ceil(64)];
+        for (word, values) in words.iter_mut().zip(values.chunks(64)) {
+            for (bit, value) in values.iter().enumerate() {
+                *word |= u64::from(value.wrapping_sub(least) as u64 <= greatest.abs_diff(least)) << bit;
+            }
+        }
+        words
     }
 
     fn differences(left: &[i64], right: &[i64]) -> Vec<u64> {
@@ -210,9 +271,7 @@ impl Marks {
             let (first, shift) = (rows.start % GROUP_ROWS / 64, rows.start % 64);
             let pair = |word| u128::from(group_word(groups, word)) | u128::from(group_word(groups, word + 1)) << 64;
             let words = (first..first + rows.len().div_ceil(64)).map(|word| (pair(word) >> shift) as u64).collect();
-            let mut bitmap = Bitmap { words, rows: rows.len() };
-            bitmap.clear_tail();
-            (before, bitmap)
+            (before, Bitmap::of_words(rows.len(), words))
         };
         let ranks = before..before + bitmap.count();
         ensure(ranks.end <= self.count(), "a bitmap disagrees with its count")?;

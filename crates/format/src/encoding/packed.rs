@@ -1,11 +1,12 @@
 //! Frame of reference with bit-packing: each value is `base + factor * n`, and each `n` takes `width` bits.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ao_vector::kernel;
 
 use super::layout::{Layout, Output};
-use super::unpack::{Lane, field, unpack, unpack_picked};
+use super::marks::Bitmap;
+use super::unpack::{Lane, field, mark_fields, unpack, unpack_picked};
 use crate::Damage;
 use crate::payload::Payload;
 use crate::selection::Selection;
@@ -180,6 +181,25 @@ impl Packed {
         }
         let (bytes, phase) = self.fetch(payload, &rows);
         unpack(bytes, phase, self.frame(), rows.len())
+    }
+
+    /// Marks the rows whose values are in a range that is not empty.
+    pub fn mark(&self, payload: &mut Payload, rows: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
+        if self.width == 0 || rows.is_empty() || *range.end() < self.base {
+            return Bitmap::uniform(rows.len(), range.contains(&self.base));
+        }
+        // A writer's frames do not wrap, so fields are in the order of their values.
+        let factor = self.factor.max(1);
+        let least = (*range.start()).max(self.base).abs_diff(self.base).div_ceil(factor);
+        let greatest = (range.end().abs_diff(self.base) / factor).min(u64::MAX >> (64 - self.width));
+        if least > greatest {
+            return Bitmap::uniform(rows.len(), false);
+        }
+        let (bytes, phase) = self.fetch(payload, &rows);
+        match mark_fields(bytes, phase, self.width, rows.len(), least..=greatest) {
+            Some(words) => Bitmap::of_words(rows.len(), words),
+            None => Bitmap::of_range(&unpack(bytes, phase, self.frame(), rows.len()), range),
+        }
     }
 
     pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Vec<T> {

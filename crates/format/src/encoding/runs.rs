@@ -15,6 +15,26 @@ pub fn expand<T: Lane>(mut values: Vec<T>, ends: &Bitmap) -> Vec<T> {
     expand_portably(&values, ends)
 }
 
+/// Marks the rows of the runs that are marked.
+pub fn expand_marks(runs: &Bitmap, ends: &Bitmap) -> Bitmap {
+    if let Some(is_marked) = runs.as_uniform() {
+        return Bitmap::uniform(ends.rows, is_marked);
+    }
+    // Of the ends of runs, keep those after which the mark changes.
+    let next_words = runs.words[1..].iter().chain([&0]);
+    let differ_from_next = runs.words.iter().zip(next_words).map(|(word, next)| word ^ (word >> 1 | next << 63));
+    let mut changes = ends.clone();
+    changes.keep_marks(&Bitmap::of_words(runs.rows, differ_from_next.collect()));
+    let mut current = if runs.contains(0) { u64::MAX } else { 0 };
+    for word in &mut changes.words {
+        // Each bit becomes the parity of the changes up to it.
+        let parity = [1, 2, 4, 8, 16, 32].iter().fold(*word, |parity, shift| parity ^ parity << shift);
+        *word = current ^ parity << 1;
+        current ^= ((parity as i64) >> 63) as u64;
+    }
+    Bitmap::of_words(ends.rows, changes.words)
+}
+
 fn expand_portably<T: Lane>(values: &[T], ends: &Bitmap) -> Vec<T> {
     let mut run = 0;
     let expanded = (0..ends.rows).map(|row| {

@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use ao_vector::{Bytes, Span, kernel};
 
-use super::fsst::Symbols;
+use super::fsst::{Symbols, may_contain};
 use super::ints::Ints;
 use super::layout::{Layout, Output};
+use super::marks::Bitmap;
 use super::plan::IntsPlan;
 use super::texts::Texts;
 use crate::Damage;
@@ -101,6 +102,18 @@ impl Strings {
             Some(symbols) => symbols.decompress(&stored, &offsets),
             None => Bytes { spans: Rc::new(spans(&offsets)), buffer: Rc::new(stored) },
         })
+    }
+
+    /// Marks the strings that have `needle`, which is not empty, and some others.
+    pub fn mark(
+        &self,
+        payload: &mut Payload,
+        symbols: &Symbols,
+        rows: Range<usize>,
+        needle: &[u8],
+    ) -> Result<Bitmap, Damage> {
+        let offsets = self.offsets(payload, &rows)?;
+        Ok(may_contain(symbols, payload.padded(self.extent(offsets[0], offsets[rows.len()])), &offsets, needle))
     }
 
     /// The stored bytes of the `picked` strings, end to end, and their offsets there.

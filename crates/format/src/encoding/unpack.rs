@@ -1,5 +1,7 @@
 //! Turns bit fields back into integers.
 
+use std::ops::RangeInclusive;
+
 use bytemuck::Pod;
 
 use super::packed::Frame;
@@ -87,6 +89,24 @@ ao_vector::kernel! {
     }
 }
 
+/// Marks the fields, as they are stored, that lie in `wanted`. Declines unless vector instructions can do it.
+pub fn mark_fields(
+    bytes: &[u8],
+    phase: usize,
+    width: u8,
+    count: usize,
+    wanted: RangeInclusive<u64>,
+) -> Option<Vec<u64>> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && width <= x86::WIDEST_IN_32_BITS {
+        // SAFETY: the CPU has the feature.
+        return Some(unsafe { x86::mark_fields(bytes, phase, width, count, wanted) });
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (bytes, phase, width, count, wanted);
+    None
+}
+
 fn unpack_portably<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usize) -> Vec<T> {
     let mut values = Vec::with_capacity(count + SPARE_LANES);
     values.extend((0..count).map(|row| T::narrow(frame.value(field(bytes, phase + frame.bits(row), frame.width)))));
@@ -98,16 +118,19 @@ fn unpack_portably<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usi
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{Frame, Lane, SPARE_LANES};
+    use super::{Frame, Lane, RangeInclusive, SPARE_LANES};
+
+    /// A field may start at any bit of its first byte.
+    pub const WIDEST_IN_32_BITS: u8 = 25;
 
     /// Declines fields that are too wide for the lanes or for the multiplier.
     #[target_feature(enable = "avx2")]
     pub fn unpack<T: Lane>(bytes: &[u8], phase: usize, frame: Frame, count: usize) -> Option<Vec<T>> {
         let unpack_groups = match (size_of::<T>(), frame.factor, frame.width) {
-            (8, 1, _) => groups::<2, false>,
-            (8, ..=0xffff_ffff, ..=32) => groups::<2, true>,
-            (4, 1, ..=25) => groups::<1, false>,
-            (4, _, ..=25) => groups::<1, true>,
+            (8, 1, _) => store_groups::<2, false>,
+            (8, ..=0xffff_ffff, ..=32) => store_groups::<2, true>,
+            (4, 1, ..=WIDEST_IN_32_BITS) => store_groups::<1, false>,
+            (4, _, ..=WIDEST_IN_32_BITS) => store_groups::<1, true>,
             _ => return None,
         };
         let mut values = Vec::<T>::with_capacity(count + SPARE_LANES);
@@ -140,15 +163,45 @@ mod x86 {
         left
     }
 
-    /// # Safety
-    /// `out` has room for `VECTORS` vectors for each group. They hold its eight values.
     #[target_feature(enable = "avx2")]
-    unsafe fn groups<const VECTORS: usize, const SCALED: bool>(
+    pub fn mark_fields(bytes: &[u8], phase: usize, width: u8, count: usize, wanted: RangeInclusive<u64>) -> Vec<u64> {
+        // Moving the range's end to the greatest integer leaves one comparison, since the fields above it wrap around.
+        let frame = Frame { base: i64::from(i32::MAX) - *wanted.end() as i64, factor: 1, width };
+        let below_range = _mm256_set1_epi32((frame.value(*wanted.start()) - 1) as i32);
+        let mut words = vec![0u64; count.div_ceil(64)];
+        let marks = words.as_mut_ptr().cast::<u8>();
+        for_each_vector::<1, false>(bytes, phase, frame, count.div_ceil(8), |group, lanes| {
+            let within = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(lanes, below_range)));
+            // SAFETY: the words have a byte for each group.
+            unsafe { marks.add(group).write(within as u8) };
+        });
+        words
+    }
+
+    /// # Safety
+    /// `out` has room for `VECTORS` vectors for each group.
+    #[target_feature(enable = "avx2")]
+    unsafe fn store_groups<const VECTORS: usize, const SCALED: bool>(
         bytes: &[u8],
         phase: usize,
         frame: Frame,
         groups: usize,
         out: *mut __m256i,
+    ) {
+        // SAFETY: the caller promises the room.
+        let store = |vector: usize, lanes| unsafe { out.add(vector).write_unaligned(lanes) };
+        for_each_vector::<VECTORS, SCALED>(bytes, phase, frame, groups, store);
+    }
+
+    /// Calls `each` with the number and the values of each vector. `VECTORS` of them hold a group.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn for_each_vector<const VECTORS: usize, const SCALED: bool>(
+        bytes: &[u8],
+        phase: usize,
+        frame: Frame,
+        groups: usize,
+        each: impl Fn(usize, __m256i),
     ) {
         let width = usize::from(frame.width);
         assert!(phase < 8 && bytes.len() >= groups * width + 16);
@@ -191,8 +244,7 @@ mod x86 {
                     let fields = _mm256_and_si256(_mm256_srlv_epi32(lanes, shifts), mask);
                     _mm256_add_epi32(if SCALED { _mm256_mullo_epi32(fields, factor) } else { fields }, base)
                 };
-                // SAFETY: the caller promises the room.
-                unsafe { out.add(group * VECTORS + vector).write_unaligned(lanes) };
+                each(group * VECTORS + vector, lanes);
             }
         }
     }

@@ -7,10 +7,12 @@ use ao_vector::{Kind, Vector};
 
 use crate::conformance::COMPRESSIONS;
 use crate::harness::File;
-use crate::samples::{Random, SAMPLES, Sample};
+use crate::probes::random_probe;
+use crate::samples::{Random, SAMPLES, Sample, Value};
 
 /// Returns how many of the ways to read noticed damage.
-fn exercise(source: &mut Vec<u8>, rows: u32, random: &mut Random) -> Result<usize, Damage> {
+fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Result<usize, Damage> {
+    let rows = values.len() as u32;
     let len = source.len() as u64;
     let segment = Rc::new(Segment::open(source, len)?);
     let touch = |vector: Vector| (0..vector.len).for_each(|row| _ = std::hint::black_box(vector.get(row)));
@@ -22,6 +24,8 @@ fn exercise(source: &mut Vec<u8>, rows: u32, random: &mut Random) -> Result<usiz
             let picked: Vec<u32> = (0..rows - start).step_by(random.pick(&[2, 9, 200])).collect();
             for reader in [&mut SegmentReader::new(segment.clone()), &mut kept] {
                 outcomes.push(reader.value(source, column, start).map(drop));
+                let probe = random_probe(segment.kind(column), values, random);
+                outcomes.push(reader.test(source, column, start..rows, &probe).map(drop));
                 outcomes.push(reader.read(source, column, start..rows.min(start + 9), None).map(touch));
                 outcomes.push(reader.read(source, column, start..rows, Some(&picked)).map(touch));
             }
@@ -66,11 +70,12 @@ fn no_damage_makes_a_decoder_panic() {
             let block_bytes = (round % 4 == 3).then_some(8 << 10);
             let (rows, null_percent) = (random.pick(&[40, 700, 1500]), random.pick(&[0, 0, 2, 40, 97]));
             let spec = ColumnSpec { compression, block_bytes, ..ColumnSpec::new(sample.kind) };
-            let intact = File::of_column(spec, &sample.values(rows, null_percent, round)).source.bytes;
+            let values = sample.values(rows, null_percent, round);
+            let intact = File::of_column(spec, &values).source.bytes;
             for _ in 0..150 {
                 let mut bytes = intact.clone();
                 corrupt(&mut bytes, random);
-                noticed += exercise(&mut bytes, rows as u32, random).unwrap_or(1);
+                noticed += exercise(&mut bytes, &values, random).unwrap_or(1);
             }
         }
         assert!(noticed > 0, "{}", sample.name);

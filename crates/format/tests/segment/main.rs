@@ -5,4 +5,5 @@ mod conformance;
 mod damage;
 mod golden;
 mod harness;
+mod probes;
 mod samples;
