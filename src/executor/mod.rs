@@ -6,6 +6,7 @@ pub mod expression;
 pub mod input;
 pub mod join;
 pub mod node;
+mod output;
 pub mod request;
 pub mod scan;
 pub mod top_n;

@@ -11,12 +11,13 @@ use serde::de::DeserializeOwned;
 
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::input::Input;
+use super::output::{Progress, TupleOutput};
 use super::request::{Deferral, Request};
 use crate::pg::plan::counters::Counters;
 use crate::pg::plan::custom_path::{self, ChosenPath, NewPath, NodePlan, Provider};
 use crate::pg::plan::custom_state::{Executable, Launch, Sharing};
 use crate::pg::plan::explain::Explain;
-use crate::pg::plan::tuples::{self, Slot, TupleWriter};
+use crate::pg::plan::tuples::Slot;
 use crate::pg::plan::{Expr, List, Node, Path, PlanState, expr};
 use crate::pg::team::Team;
 
@@ -135,33 +136,13 @@ impl<T: CustomScan> Provider for Provided<T> {
 /// Runs an operator, and applies its plan's filter and target list.
 pub(super) struct Driver {
     operator: Box<dyn Operator>,
-    plan: Node<pg_sys::CustomScan>,
     state: Node<pg_sys::CustomScanState>,
     counters: &'static [Counter],
     scope: Scope,
     run: Run,
     projection: Projection,
     is_done: bool,
-    output: Option<TupleOutput>,
-}
-
-/// The batch whose rows are being returned as tuples.
-///
-/// A parent of PostgreSQL's may stop after any row, and heap would then not have evaluated the rest. So the batch is
-/// worked on only as far as no error is raised, and PostgreSQL does the remainder as each row is asked for.
-struct TupleOutput {
-    batch: Batch,
-    next_row: usize,
-    progress: Progress,
-    columns: TupleWriter,
-    results: TupleWriter,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    Unfiltered,
-    Filtered,
-    Projected,
+    output: TupleOutput,
 }
 
 impl Driver {
@@ -182,7 +163,16 @@ impl Driver {
                 .collect(),
         });
         let run = Run { team: Team::alone(), counters: Counters::new(counters.len() + 1), filter, mode: Mode::Raise };
-        Self { operator, plan, state, counters, scope, run, projection, is_done: false, output: None }
+        Self {
+            operator,
+            state,
+            counters,
+            scope,
+            run,
+            projection,
+            is_done: false,
+            output: TupleOutput::new(plan, state),
+        }
     }
 
     fn state(&self) -> PlanState {
@@ -245,6 +235,7 @@ impl Driver {
 
     #[inline(never)]
     fn refill_output(&mut self) -> Option<()> {
+        self.output.clear();
         let batch = self.next_filtered(Mode::Decline);
         self.count_evaluations(0);
         let mut batch = batch?;
@@ -256,11 +247,7 @@ impl Driver {
                 .map_or((batch, Progress::Filtered), |done| (done, Progress::Projected))
         };
         self.count_evaluations(if progress == Progress::Projected { 0 } else { batch.len });
-        let (columns, results) = match self.output.take() {
-            Some(output) => (output.columns, output.results),
-            None => (TupleWriter::of_columns(self.state, self.plan), TupleWriter::of_results(self.state)),
-        };
-        self.output = Some(TupleOutput { batch, next_row: 0, progress, columns, results });
+        self.output.start(batch, progress, &self.run.filter, &self.projection);
         Some(())
     }
 }
@@ -268,22 +255,10 @@ impl Driver {
 impl Executable for Driver {
     fn next_tuple(&mut self) -> Option<Slot> {
         loop {
-            let Some(output) = self.output.as_mut().filter(|output| output.next_row < output.batch.len) else {
-                self.refill_output()?;
-                continue;
-            };
-            let row = output.next_row;
-            output.next_row += 1;
-            if output.progress == Progress::Projected {
-                return Some(output.results.write(&output.batch.columns, row));
-            }
-            let columns = output.columns.write(&output.batch.columns, row);
-            if let Some(slot) =
-                tuples::filter_and_project(self.state.base(), columns, output.progress == Progress::Filtered)
-            {
+            if let Some(slot) = self.output.next_tuple() {
                 return Some(slot);
             }
-            crate::pg::check_for_interrupts();
+            self.refill_output()?;
         }
     }
 
@@ -291,9 +266,7 @@ impl Executable for Driver {
         self.scope.forget_parameters();
         self.run.filter.forget_runtime_filters();
         self.is_done = false;
-        if let Some(output) = &mut self.output {
-            output.batch = Batch::default();
-        }
+        self.output.clear();
         self.operator.rescan();
     }
 

@@ -54,6 +54,8 @@ pub struct Chunk {
 pub struct Layout {
     pub parts: Vec<Part>,
     pub chunks: Vec<Chunk>,
+    /// Whether a few chunks at most share a block of `ao_column`.
+    pub has_large_chunks: bool,
 }
 
 impl Layout {
@@ -80,7 +82,7 @@ impl Layout {
                 }
             }
         }
-        Self { parts, chunks }
+        Self { parts, chunks, has_large_chunks: chunk_rows >= BATCH_ROWS as u64 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ao_format::Orientation;
+use ao_format::{Orientation, ROW_ALIGNMENT};
 
 use super::{Layout, SharedScan};
 use crate::pg::relation::Relation;
@@ -74,6 +74,17 @@ impl Scan {
                 return rows;
             }
         }
+    }
+
+    /// Like [`Self::next_chunk`], but leaves each block to the chunk that holds its first row, where that still shares
+    /// the table evenly. A vectorized scan takes about as long to open a block as to decode it. The rows may be none.
+    pub fn next_blocks(&mut self) -> Option<Range<u32>> {
+        let rows = self.next_chunk()?;
+        let is_column_oriented = self.table.relation.orientation() == Some(Orientation::Column);
+        let is_segment = matches!(self.layout.parts[self.part_index()], Part::Segment(_));
+        let step = if is_column_oriented && is_segment && self.layout.has_large_chunks { ROW_ALIGNMENT } else { 1 };
+        let end = self.part().rows();
+        Some(rows.start.next_multiple_of(step).min(end)..rows.end.next_multiple_of(step).min(end))
     }
 
     /// Goes to any chunk, for a scan that is not shared. `None` if it has no rows that the snapshot may see.

@@ -17,7 +17,7 @@ const CANDIDATE_STEPS: f64 = 100.0;
 /// What a limit or an offset is taken to be when it is not known before the query runs.
 const UNKNOWN_COUNT: f64 = 100.0;
 /// Fetching a row's columns alone pays where it is one of this many.
-const ROWS_PER_FETCH: f64 = 1000.0;
+const ROWS_PER_FETCH: f64 = 100.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let query = root.parse();

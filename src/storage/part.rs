@@ -224,7 +224,12 @@ impl PartReader {
 
     /// Where a batch of these columns that starts at `rows.start` should end.
     pub fn batch_end(&mut self, columns: &[usize], rows: Range<u32>) -> u32 {
-        let mut end = rows.end.min((rows.start / BATCH_ROWS as u32 + 1) * BATCH_ROWS as u32);
+        self.end_within_memory(columns, rows.start..rows.end.min((rows.start + 1).next_multiple_of(BATCH_ROWS as u32)))
+    }
+
+    /// The same for a batch of any number of rows.
+    pub fn end_within_memory(&mut self, columns: &[usize], rows: Range<u32>) -> u32 {
+        let mut end = rows.end;
         let file = match &self.body {
             Body::Tail(tail) => return rows.end.min(tail.block_rows(rows.start).end),
             Body::Segment(cursor) => cursor.file(),

@@ -86,7 +86,8 @@ fn numerics() {
             twins,
             "n + m; n - 0.125; 1 - m; n * m; n * (1 - m) * (1 + n); w + n; w * n; l * 1000000.123456 * n; n / m; m / 3;
              a * 8.0 / 1000; n / 0.25; n / -1024; l / 100.0; 10 / m; n % m; -m; abs(n); round(n); round(m, 1); round(n, 5);
-             trunc(n, 1); ceil(n); floor(n); floor(w); m::numeric(9, 1); n::int4; m::int2; n::float8; w::float8; a::numeric",
+             trunc(n, 1); ceil(n); floor(n); floor(w); m::numeric(9, 1); n::int4; m::int2; n::float8; w::float8; a::numeric;
+             f::numeric; r::numeric; (g / 7e9)::numeric; (f * 1e17)::numeric; (r / 3::real)::numeric",
         );
     });
 }
@@ -189,7 +190,7 @@ fn only_rows_that_heap_would_evaluate_raise_errors() {
         "SELECT EXISTS (SELECT FROM t WHERE digits::int = 3)",
         "SELECT sum(digits::int) FROM t WHERE i % 5000 > 0",
         "SELECT sum(CASE WHEN i < 0 THEN (SELECT i FROM t) END) FROM t",
-        "SELECT count(*) FROM t WHERE i % 5000 > 0 AND CASE WHEN digits = 'x' THEN (SELECT i > 0 FROM t) ELSE true END",
+        "SELECT count(*) FROM t WHERE i < 5000 AND CASE WHEN digits = 'x' THEN (SELECT i > 0 FROM t) ELSE true END",
         "SELECT nextval('s'), currval('s') FROM t LIMIT 3",
         "SELECT sum(a - b), nextval('s') FROM (SELECT nextval('s') AS a, currval('s') AS b FROM t) r",
     ] {

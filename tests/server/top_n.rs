@@ -36,7 +36,7 @@ fn any_order_gives_heaps_rows() {
             "SELECT few FROM t ORDER BY few FETCH FIRST 5 ROWS WITH TIES",
             "SELECT note FROM t ORDER BY note COLLATE \"en-x-icu\" DESC NULLS LAST LIMIT 7",
             "SELECT id FROM t ORDER BY span DESC, -id LIMIT 7",
-            "SELECT id FROM t WHERE id < 200 ORDER BY nullif(id > 2, true) NULLS LAST, id LIMIT 10",
+            "SELECT id FROM t WHERE id < 20000 ORDER BY nullif(id > 2, true) NULLS LAST, id LIMIT 10",
             "SELECT noise % 5000, count(*) FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10",
             "SELECT a.id, b.note FROM t a LEFT JOIN t b ON b.id = a.noise % 200000 ORDER BY b.few DESC, a.id LIMIT 10",
         ] {

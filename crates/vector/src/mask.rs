@@ -53,8 +53,12 @@ static SET_BITS: [[u8; 8]; 256] = {
     table
 };
 
-/// Multiplying eight flags by this gathers them in the top byte.
-const GATHER_FLAGS: u64 = 0x0102_0408_1020_4080;
+/// Eight flags, each 0 or 1, as the bits of one byte.
+#[inline(always)]
+pub(crate) fn pack(flags: [u8; 8]) -> u8 {
+    // The product gathers them in its top byte.
+    (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+}
 
 kernel! {
     /// Marks the values in a range that is not empty, or those outside it.
@@ -85,6 +89,14 @@ kernel! {
         mask
     }
 
+    pub(crate) fn choose<T: Copy>(own: &[T], other: &[T], is_other: &[bool]) -> Vec<T> {
+        let mut chosen = own.to_vec();
+        for ((chosen, &other), &is_other) in chosen.iter_mut().zip(other).zip(is_other) {
+            *chosen = std::hint::select_unpredictable(is_other, other, *chosen);
+        }
+        chosen
+    }
+
     /// How many rows a mask marks.
     pub fn count(mask: &[bool]) -> usize {
         // Sums of bytes, which vectorize best, cannot overflow in runs this short.
@@ -94,14 +106,14 @@ kernel! {
     /// The rows that a mask marks, in order.
     pub fn selection(mask: &[bool]) -> Vec<u32> {
         let marked = count(mask);
-        if marked == 0 {
-            return Vec::new();
+        if marked * 64 < mask.len() {
+            return memchr::memchr_iter(1, bytemuck::cast_slice(mask)).map(|row| row as u32).collect();
         }
         let (groups, rest) = bytemuck::cast_slice::<bool, u8>(mask).as_chunks::<8>();
         let mut rows = vec![0u32; marked + 8];
         let (mut found, mut first) = (0, 0u32);
         for group in groups {
-            let bits = (u64::from_le_bytes(*group).wrapping_mul(GATHER_FLAGS) >> 56) as u8;
+            let bits = pack(*group);
             let positions = SET_BITS[usize::from(bits)].map(|offset| first.wrapping_add(offset.into()));
             rows[found..found + 8].copy_from_slice(&positions);
             found += bits.count_ones() as usize;

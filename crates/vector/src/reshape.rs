@@ -128,6 +128,28 @@ impl Vector {
         }
     }
 
+    /// The values of `other` in the rows that `is_other` marks, and these elsewhere.
+    pub fn blend(&self, other: &Self, is_other: &[bool]) -> Self {
+        let (own, other) = (self.flatten(), other.flatten());
+        let data = match (&own.data, &other.data) {
+            (Data::Int(own), Data::Int(other)) => Data::Int(Rc::new(mask::choose(own, other, is_other))),
+            (Data::Float(own), Data::Float(other)) => Data::Float(Rc::new(mask::choose(own, other, is_other))),
+            (data, Data::Null) | (Data::Null, data) => data.clone(),
+            _ => {
+                let rows = (0..).zip(is_other).map(|(row, &is_other)| row + u32::from(is_other) * self.len as u32);
+                return Self::concat(&[own, other]).take(&rows.collect::<Vec<_>>());
+            }
+        };
+        let nulls = match (own.null_mask(), other.null_mask()) {
+            (None, None) => None,
+            (own, other) => {
+                let [own, other] = [own, other].map(|nulls| nulls.unwrap_or_else(|| Rc::new(vec![false; self.len])));
+                Some(Rc::new(mask::choose(&own, &other, is_other)))
+            }
+        };
+        Self { len: self.len, data, nulls }
+    }
+
     /// Also makes NULL the rows that `nulls` marks.
     pub fn with_nulls(mut self, nulls: Option<Rc<Vec<bool>>>) -> Self {
         self.nulls = mask::union(self.nulls, nulls);

@@ -1,10 +1,9 @@
 //! Terms that choose among others: `CASE`, `COALESCE`, `GREATEST` and `LEAST`.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
-use ao_vector::functions::Order;
-use ao_vector::{Batch, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, mask};
+use ao_vector::functions::Function;
+use ao_vector::{Batch, Data, Dictionary, Kind, Vector, mask};
 
 use super::Mode;
 use super::term::{Form, Term, Traits};
@@ -19,12 +18,19 @@ pub enum Results {
 pub struct Case {
     conditions: Vec<Term>,
     results: Results,
+    /// Whether every result is computed for all rows, which is faster than sorting the rows out.
+    blends: bool,
+}
+
+fn marks(arms: &[u32], wanted: u32) -> Vec<bool> {
+    arms.iter().map(|&arm| arm == wanted).collect()
 }
 
 impl Case {
-    pub fn term(conditions: Vec<Term>, results: Results) -> Term {
+    pub fn term(conditions: Vec<Term>, results: Results, kind: Kind) -> Term {
         let terms = if let Results::Terms(terms) = &results { terms.as_slice() } else { &[] };
-        Traits::of(conditions.iter().chain(terms)).adding(false, 2).term(Self { conditions, results })
+        let blends = matches!(kind, Kind::Int | Kind::Float) && terms.iter().all(Term::is_harmless);
+        Traits::of(conditions.iter().chain(terms)).adding(false, 2).term(Self { conditions, results, blends })
     }
 }
 
@@ -46,8 +52,15 @@ impl Form for Case {
                 nulls: None,
             }),
             Results::Literals(dictionary) => Some(dictionary.values.take(&arms)),
+            Results::Terms(terms) if self.blends => {
+                let (first, others) = terms.split_first_mut()?;
+                let blend = |known: Vector, (arm, term): (u32, &mut Term)| {
+                    Some(known.blend(&term.values(batch, mode)?, &marks(&arms, arm)))
+                };
+                (1..).zip(others).try_fold(first.values(batch, mode)?, blend)
+            }
             Results::Terms(terms) => {
-                let rows_of = |wanted| mask::selection(&arms.iter().map(|&arm| arm == wanted).collect::<Vec<_>>());
+                let rows_of = |arm| mask::selection(&marks(&arms, arm));
                 let rows: Vec<_> = (0..terms.len() as u32).map(rows_of).collect();
                 let parts = terms
                     .iter_mut()
@@ -67,6 +80,10 @@ impl Form for Coalesce {
         let mut known = first.values(batch, mode)?;
         for term in others {
             let Some(nulls) = known.null_mask() else { break };
+            if term.columns.is_empty() && !term.can_fail && known.kind() != Some(Kind::Bytes) {
+                known = known.blend(&term.values(batch, mode)?, &nulls);
+                continue;
+            }
             let (missing, present) = (mask::selection(&nulls), mask::selection(&mask::not(&nulls)));
             let kept = Vector { nulls: None, ..known.take(&present).flatten() };
             known =
@@ -76,26 +93,20 @@ impl Form for Coalesce {
     }
 }
 
-/// The first operand that no other ranks `beyond`, leaving out NULLs.
+/// `GREATEST` or `LEAST`: the first operand that no other `beats`, leaving out NULLs.
 pub struct Extreme {
     pub operands: Vec<Term>,
-    pub kind: Kind,
-    pub order: Order,
-    pub beyond: Ordering,
+    pub beats: Function,
 }
 
 impl Form for Extreme {
     fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
-        let operands: Vec<_> =
-            self.operands.iter_mut().map(|operand| operand.values(batch, mode)).collect::<Option<_>>()?;
-        let mut results = VectorBuilder::with_capacity(self.kind, batch.len);
-        for row in 0..batch.len {
-            let mut values = operands.iter().map(|operand| operand.get(row)).filter(|&value| value != Scalar::Null);
-            let first = values.next().unwrap_or(Scalar::Null);
-            results.push(values.try_fold(first, |best, value| {
-                Some(if self.order.compare(value, best)? == self.beyond { value } else { best })
-            })?);
-        }
-        Some(results.finish())
+        let (first, others) = self.operands.split_first_mut()?;
+        others.iter_mut().try_fold(first.values(batch, mode)?, |best, operand| {
+            let values = operand.values(batch, mode)?;
+            let mut is_better = self.beats.truth(&[values.clone(), best.clone()])?.is_true;
+            best.null_mask().inspect(|nulls| mask::or(&mut is_better, nulls));
+            Some(best.blend(&values, &is_better))
+        })
     }
 }

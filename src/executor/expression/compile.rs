@@ -1,8 +1,6 @@
 //! Turns PostgreSQL's expression trees into terms.
 
-use std::cmp::Ordering;
-
-use ao_vector::functions::{Comparison, Function, Order};
+use ao_vector::functions::{Comparison, Function, Order, Relation};
 use ao_vector::{Dictionary, Kind, Vector};
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, NodeTag};
 
@@ -181,20 +179,24 @@ impl<'a> Compiler<'a> {
             Some(literals) => Results::Literals(Dictionary::new(Vector::concat(&literals))),
             None => Results::Terms(self.terms(results)),
         };
-        Some(Case::term(self.terms(conditions), results))
+        Some(Case::term(self.terms(conditions), results, expr::value_type(source.base()).kind()))
     }
 
     fn extreme(&self, source: Node<pg_sys::MinMaxExpr>) -> Option<Term> {
-        let (kind, order) = match source.minmaxtype {
-            pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => (Kind::Int, Order::Int),
-            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => (Kind::Int, Order::Int),
-            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID => (Kind::Float, Order::Float),
-            pg_sys::NUMERICOID => (Kind::Numeric, Order::Decimal),
+        let order = match source.minmaxtype {
+            pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => Order::Int,
+            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => Order::Int,
+            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID => Order::Float,
+            pg_sys::NUMERICOID => Order::Decimal,
             _ => return None,
         };
-        let beyond = if source.op == pg_sys::MinMaxOp::IS_GREATEST { Ordering::Greater } else { Ordering::Less };
+        let relation = if source.op == pg_sys::MinMaxOp::IS_GREATEST { Relation::Greater } else { Relation::Less };
         let operands = self.terms(source.args());
-        Some(Traits::of(&operands).adding(false, 10).term(Extreme { operands, kind, order, beyond }))
+        Some(
+            Traits::of(&operands)
+                .adding(false, 2)
+                .term(Extreme { operands, beats: Comparison { relation, order }.function() }),
+        )
     }
 }
 

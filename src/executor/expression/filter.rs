@@ -222,6 +222,9 @@ impl Filter {
         if sieve.count == 0 {
             return Batch::default();
         }
+        if !self.is_unfinished && self.outputs.as_ref().is_some_and(Vec::is_empty) {
+            return Batch { len: sieve.count, columns: vec![Vector::null(sieve.count); width] };
+        }
         sieve.compact(|column| self.is_unfinished || self.is_output(column));
         if self.is_unfinished {
             sieve.load(self.columns());

@@ -71,23 +71,24 @@ pub struct Summaries<'a> {
     columns: &'a [Column],
     /// As far as every block that was asked for holds them.
     rows: Option<Range<u32>>,
-    is_asked: bool,
+    /// The last answer. The conditions on one column mostly come together.
+    last: Option<(usize, BlockSummary)>,
 }
 
 impl<'a> Summaries<'a> {
     pub fn of_part(part: &'a mut PartReader, columns: &'a [Column]) -> Self {
-        Self { part, columns, rows: None, is_asked: false }
+        Self { part, columns, rows: None, last: None }
     }
 
     pub fn of_blocks(part: &'a mut PartReader, columns: &'a [Column], rows: Range<u32>) -> Self {
-        Self { part, columns, rows: Some(rows), is_asked: false }
+        Self { part, columns, rows: Some(rows), last: None }
     }
 
     /// The rows that all answers so far hold for. With no answer, those of the longest block of these columns, or else
     /// of the first column's.
     pub fn common_rows(&mut self, columns: impl Iterator<Item = usize>) -> Range<u32> {
         let rows = self.rows.clone().unwrap_or(0..self.part.rows());
-        if self.is_asked {
+        if self.last.is_some() {
             return rows;
         }
         let mut end = |column: Column| Some(self.part.block(column.stored()?, rows.start).rows.end);
@@ -114,9 +115,10 @@ impl Blocks for Summaries<'_> {
     fn summary(&mut self, column: usize) -> Option<BlockSummary> {
         let column = self.columns[column].stored()?;
         let Some(rows) = &mut self.rows else { return Some(self.part.summary(column)) };
-        let block = self.part.block(column, rows.start);
-        (rows.end, self.is_asked) = (rows.end.min(block.rows.end), true);
-        Some(block)
+        self.last.take_if(|(known, _)| *known != column);
+        let (_, block) = self.last.get_or_insert_with(|| (column, self.part.block(column, rows.start)));
+        rows.end = rows.end.min(block.rows.end);
+        Some(block.clone())
     }
 
     fn dictionary(&mut self, column: usize) -> Option<Rc<Dictionary>> {

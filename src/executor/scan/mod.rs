@@ -22,8 +22,10 @@ use crate::pg::plan::explain::Explain;
 use crate::pg::plan::{Expr, List, Node, expr, scans};
 use crate::storage::{Fetcher, RowNumber};
 
-/// A parent that takes tuples may want only a few, so its batches start this small.
-const FIRST_ROWS: u32 = 64;
+/// A parent that takes tuples may want only a few, so at first this many rows are read at once.
+const FIRST_ROWS: u32 = 16;
+/// So many are read at once where the filter leaves no more than a batch of them.
+const MOST_ROWS: u32 = ao_format::ROW_ALIGNMENT;
 
 const CHUNKS: usize = 0;
 const BLOCKS_READ: usize = 1;
@@ -57,7 +59,10 @@ struct Pass {
     chunk: Range<u32>,
     /// What is left of the run of rows that was last judged. It comes just before `chunk`.
     judged: Range<u32>,
-    batches: u32,
+    /// The rows to read at once, from the second time on.
+    stride: Option<u32>,
+    /// Rows that passed, beyond what one batch holds.
+    surplus: Option<Batch>,
 }
 
 impl CustomScan for TableScan {
@@ -116,8 +121,9 @@ impl TableScan {
         while pass.judged.is_empty() {
             crate::pg::check_for_interrupts();
             if pass.chunk.is_empty() {
-                pass.chunk = scan.next_chunk()?;
+                pass.chunk = scan.next_blocks()?;
                 run.counters.add(CHUNKS, 1);
+                continue;
             }
             let index = scan.part_index();
             let (part, chunk) = (scan.part(), pass.chunk.clone());
@@ -155,6 +161,26 @@ impl TableScan {
         }
         Some(())
     }
+
+    fn read(&mut self, run: &mut Run) -> Option<Batch> {
+        self.find_rows(run)?;
+        let (part, pass) = (self.scan.as_mut()?.part(), &mut self.pass);
+        let stride = pass.stride.unwrap_or(if run.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS });
+        let start = pass.judged.start;
+        let rows = start
+            ..part.end_within_memory(&self.stored, start..pass.judged.end.min((start + 1).next_multiple_of(stride)));
+        pass.judged.start = rows.end;
+
+        let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
+        let mut load = |column: usize, picked: Option<&[u32]>| self.columns[column].read(part, rows.clone(), picked);
+        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut load, run.mode);
+        run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
+        run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
+
+        let for_one_batch = rows.len() * BATCH_ROWS / (batch.len + batch.len / 8).max(1);
+        pass.stride = Some((1 << for_one_batch.clamp(BATCH_ROWS, MOST_ROWS as usize).ilog2()).min(stride * 16));
+        Some(batch)
+    }
 }
 
 impl Operator for TableScan {
@@ -165,19 +191,9 @@ impl Operator for TableScan {
         if !std::mem::replace(&mut self.pass.is_started, true) {
             self.start();
         }
-        self.find_rows(run)?;
-        let (part, pass) = (self.scan.as_mut()?.part(), &mut self.pass);
-        let most = if run.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS << (2 * pass.batches.min(3)) };
-        let start = pass.judged.start;
-        let rows = start..part.batch_end(&self.stored, start..pass.judged.end.min(start + most));
-        (pass.judged.start, pass.batches) = (rows.end, pass.batches.saturating_add(1));
-
-        let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
-        let mut load = |column: usize, picked: Option<&[u32]>| self.columns[column].read(part, rows.clone(), picked);
-        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut load, run.mode);
-        run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
-        run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
-        Some(batch)
+        let batch = self.pass.surplus.take().or_else(|| self.read(run))?;
+        self.pass.surplus = (batch.len > BATCH_ROWS).then(|| batch.slice(BATCH_ROWS..batch.len));
+        Some(if batch.len > BATCH_ROWS { batch.slice(0..BATCH_ROWS) } else { batch })
     }
 
     fn rescan(&mut self) {
@@ -208,11 +224,11 @@ impl Operator for TableScan {
         columns.iter().for_each(|&column| self.columns[column] = Column::Omitted);
         self.columns[*columns.first()?] = Column::RowNumber;
         self.stored.retain(|column| !stored.contains(column));
-        let table = self.state.table();
+        let (table, mut fetcher) = (self.state.table(), None);
         let fetch = move |rows: &[i64]| {
             let kind = |&column: &usize| table.descriptor().value_type(column).kind();
             let mut values: Vec<_> = stored.iter().map(|column| VectorBuilder::new(kind(column))).collect();
-            let mut fetcher = Fetcher::new(table);
+            let fetcher = fetcher.get_or_insert_with(|| Fetcher::new(table));
             for &row in rows {
                 crate::pg::check_for_interrupts();
                 let mut builders = values.iter_mut();

@@ -126,7 +126,7 @@ impl Pass {
         if all.len < self.wanted {
             return all;
         }
-        let (best, last) = order.best(&all, self.wanted);
+        let (best, last) = order.best(&all, &(0..all.len as u32).collect::<Vec<_>>(), self.wanted);
         self.bound.tighten(all.slice(last..last + 1));
         all.take(&best)
     }
@@ -136,9 +136,14 @@ impl Pass {
         let memory = sorting::work_memory() / 2;
         while let Some(batch) = input.next_batch() {
             check_for_interrupts();
-            let rows = self.bound.select_rows(&batch);
+            let mut rows = self.bound.select_rows(&batch);
             if rows.is_empty() {
                 continue;
+            }
+            if rows.len() > self.wanted.saturating_add(LEAST_SURPLUS) {
+                let last;
+                (rows, last) = order.best(&batch, &rows, self.wanted);
+                self.bound.tighten(batch.slice(last..last + 1));
             }
             self.candidates.push(batch.take(&rows));
             let is_full = |held: &Pile, share: usize| held.bytes() > memory / share || held.rows() > MOST_HELD / share;

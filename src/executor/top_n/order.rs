@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use ao_format::BlockSummary;
-use ao_vector::functions::{Comparison, Relation};
-use ao_vector::{Batch, Scalar, Vector, mask};
+use ao_vector::functions::{Comparison, Order, Relation};
+use ao_vector::{Batch, Data, Decimal, Scalar, Vector, mask};
 
 use super::Settings;
 use crate::executor::expression::{Extent, Outcomes};
@@ -24,6 +24,25 @@ struct Key {
 }
 
 impl Key {
+    /// An integer for each value, such that a lesser one comes first. Equal ones tell nothing.
+    fn ranks(&self, values: &Vector) -> Vec<i64> {
+        let values = values.flatten();
+        let mut ranks = match (self.kernel.map(|kernel| kernel.order), &values.data) {
+            (Some(Order::Int), Data::Int(units)) | (Some(Order::Decimal), Data::Decimal(Decimal { units, .. })) => {
+                units.to_vec()
+            }
+            (Some(Order::Float), Data::Float(values)) => values.iter().map(|&value| Order::float_rank(value)).collect(),
+            _ => return vec![0; values.len],
+        };
+        if self.kernel.is_some_and(|kernel| kernel.relation == Relation::Greater) {
+            ranks.iter_mut().for_each(|rank| *rank = !*rank);
+        }
+        for row in values.nulls.iter().flat_map(|nulls| mask::selection(nulls)) {
+            ranks[row as usize] = if self.nulls_first { i64::MIN } else { i64::MAX };
+        }
+        ranks
+    }
+
     #[inline]
     fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
         let (is_left_null, is_right_null) = (matches!(left, Scalar::Null), matches!(right, Scalar::Null));
@@ -71,16 +90,19 @@ impl RowOrder {
         self.keys.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
-    /// The first `wanted` rows, in the order that they came in, and the one of them that sorts last.
-    pub fn best(&self, batch: &Batch, wanted: usize) -> (Vec<u32>, usize) {
-        let compare = |left: u32, right: u32| self.compare((batch, left), (batch, right));
-        let mut rows: Vec<u32> = (0..batch.len as u32).collect();
+    /// The first `wanted` of `rows`, in the order that they came in, and the one of them that sorts last.
+    pub fn best(&self, batch: &Batch, rows: &[u32], wanted: usize) -> (Vec<u32>, usize) {
+        let (key, values) = (&self.keys[0], &batch.columns[self.keys[0].column]);
+        let mut rows: Vec<_> = key.ranks(&values.take(rows)).into_iter().zip(rows.iter().copied()).collect();
+        let compare = |left: (i64, u32), right: (i64, u32)| {
+            left.0.cmp(&right.0).then_with(|| self.compare((batch, left.1), (batch, right.1)))
+        };
         let (before, &mut last, after) =
-            rows.select_nth_unstable_by(wanted - 1, |&a, &b| compare(a, b).then(a.cmp(&b)));
+            rows.select_nth_unstable_by(wanted - 1, |&a, &b| compare(a, b).then(a.1.cmp(&b.1)));
         let ties = after.iter().filter(|&&row| self.keeps_ties && compare(row, last).is_eq());
-        let mut best: Vec<_> = before.iter().chain([&last]).chain(ties).copied().collect();
+        let mut best: Vec<_> = before.iter().chain([&last]).chain(ties).map(|&(_, row)| row).collect();
         best.sort_unstable();
-        (best, last as usize)
+        (best, last.1 as usize)
     }
 }
 

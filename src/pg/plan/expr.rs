@@ -72,6 +72,9 @@ pub fn any(expr: Expr, mut test: impl FnMut(Expr) -> bool) -> bool {
 
 /// Every `Var` in the expression, repeats included.
 pub fn vars(expr: Expr) -> Vec<Node<pg_sys::Var>> {
+    if let Some(var) = expr.cast() {
+        return vec![var];
+    }
     let mut found = Vec::new();
     any(expr, |part| {
         found.extend(part.cast());

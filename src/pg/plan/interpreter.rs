@@ -3,7 +3,7 @@
 use ao_vector::{Vector, VectorBuilder};
 use pgrx::pg_sys;
 
-use super::tuples::TupleWriter;
+use super::tuple_writer::TupleWriter;
 use super::{Expr, List, PlanState, expr};
 use crate::pg::datum::ValueType;
 
@@ -46,7 +46,7 @@ impl Interpreter {
                     state,
                     context,
                     attributes: inputs.iter().map(|var| var.varattno).collect(),
-                    arguments: TupleWriter::new(slot, columns.iter().map(expr::value_type).collect()),
+                    arguments: TupleWriter::new(slot, columns.iter().map(expr::value_type).enumerate()),
                     result: expr::value_type(expression),
                 }
             })
@@ -57,6 +57,7 @@ impl Interpreter {
     pub fn evaluate(&mut self, rows: usize, column: impl Fn(i16) -> Vector) -> Vector {
         let inputs: Vec<_> = self.attributes.iter().map(|&attribute| column(attribute)).collect();
         let mut results = VectorBuilder::with_capacity(self.result.kind(), rows);
+        self.arguments.start_batch();
         for row in 0..rows {
             crate::pg::check_for_interrupts();
             self.arguments.write(&inputs, row);

@@ -18,6 +18,7 @@ pub mod query;
 pub mod scans;
 pub mod sorting;
 pub mod state;
+pub mod tuple_writer;
 pub mod tuples;
 
 pub use list::List;

@@ -1,73 +1,16 @@
-//! Turns rows of batches into tuples, and tuples into batches.
+//! Turns tuples into batches, and has PostgreSQL filter and project them.
 
-use ao_vector::{Batch, Vector, VectorBuilder};
+use ao_vector::{Batch, VectorBuilder};
 use pgrx::pg_sys;
 
 use super::{Node, PlanState, Raw};
-use crate::pg::datum::{Arena, ValueType};
+use crate::pg::datum::ValueType;
 
 pub type Slot = Node<pg_sys::TupleTableSlot>;
 
 impl Slot {
     pub fn is_empty(self) -> bool {
         u32::from(self.tts_flags) & pg_sys::TTS_FLAG_EMPTY != 0
-    }
-
-    fn width(self) -> usize {
-        // SAFETY: every slot of a plan node has a descriptor.
-        unsafe { (*self.tts_tupleDescriptor).natts as usize }
-    }
-}
-
-/// Fills a virtual slot.
-pub struct TupleWriter {
-    slot: Slot,
-    types: Vec<ValueType>,
-    arena: Arena,
-}
-
-impl TupleWriter {
-    /// # Safety
-    /// The slot is virtual, and its first columns have these types.
-    pub(super) unsafe fn new(slot: *mut pg_sys::TupleTableSlot, types: Vec<ValueType>) -> Self {
-        // SAFETY: the caller vouches for the slot, whose memory lasts as long as it does.
-        let (slot, arena) = unsafe { (Slot::wrap(slot), Arena::new((*slot).tts_mcxt)) };
-        assert!(types.len() <= slot.width());
-        Self { slot, types, arena }
-    }
-
-    /// For the rows that a node returns.
-    pub fn of_results(node: Node<pg_sys::CustomScanState>) -> Self {
-        // SAFETY: a custom scan's result slot is virtual, and made from its target list.
-        unsafe { Self::new(node.ss.ps.ps_ResultTupleSlot, types(node.base().plan().targetlist())) }
-    }
-
-    /// For a node's own columns.
-    pub fn of_columns(node: Node<pg_sys::CustomScanState>, plan: Node<pg_sys::CustomScan>) -> Self {
-        // SAFETY: a custom scan's scan slot is virtual, and made from this list unless that is empty.
-        unsafe { Self::new(node.ss.ss_ScanTupleSlot, types(plan.custom_scan_tlist())) }
-    }
-
-    /// The values last until the next call.
-    #[inline]
-    pub fn write(&mut self, columns: &[Vector], row: usize) -> Slot {
-        assert!(columns.len() >= self.types.len());
-        self.arena.reset();
-        let slot = self.slot.raw();
-        // SAFETY: the slot is virtual, and has room for a value of each type.
-        unsafe {
-            if u32::from((*slot).tts_flags) & pg_sys::TTS_FLAG_SHOULDFREE != 0 {
-                pg_sys::ExecClearTuple(slot);
-            }
-            for (index, (value_type, column)) in self.types.iter().zip(columns).enumerate() {
-                let datum = value_type.datum(column.get(row), &mut self.arena);
-                (*slot).tts_values.add(index).write(datum.value);
-                (*slot).tts_isnull.add(index).write(datum.isnull);
-            }
-            (*slot).tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
-            (*slot).tts_nvalid = self.types.len() as i16;
-        }
-        self.slot
     }
 }
 
@@ -113,17 +56,23 @@ impl TupleReader {
     }
 }
 
-/// Has PostgreSQL apply a node's filter, unless that is done, and its projection to a tuple of its own columns.
-pub fn filter_and_project(node: PlanState, columns: Slot, is_filtered: bool) -> Option<Slot> {
-    // SAFETY: the executor made the context, the filter and the projection for this node's scan slot.
+/// Makes a tuple of a node's own columns the one that its filter and its projection see.
+pub fn start_row(node: PlanState, columns: Slot) {
+    // SAFETY: the context is the node's, and the last row's results are not used any more.
     unsafe {
-        let context = node.ps_ExprContext;
-        super::interpreter::reset(context);
-        (*context).ecxt_scantuple = columns.raw();
-        if !is_filtered && !pg_sys::ExecQual(node.qual, context) {
-            node.count_filtered(1);
-            return None;
-        }
-        Some(if node.ps_ProjInfo.is_null() { columns } else { Slot::wrap(pg_sys::ExecProject(node.ps_ProjInfo)) })
+        super::interpreter::reset(node.ps_ExprContext);
+        (*node.ps_ExprContext).ecxt_scantuple = columns.raw();
     }
+}
+
+pub fn passes_filter(node: PlanState) -> bool {
+    // SAFETY: the executor made the filter for this context.
+    let passes = unsafe { pg_sys::ExecQual(node.qual, node.ps_ExprContext) };
+    node.count_filtered(usize::from(!passes));
+    passes
+}
+
+pub fn project(node: PlanState, columns: Slot) -> Slot {
+    // SAFETY: the executor made the projection for the node's context.
+    if node.ps_ProjInfo.is_null() { columns } else { unsafe { Slot::wrap(pg_sys::ExecProject(node.ps_ProjInfo)) } }
 }

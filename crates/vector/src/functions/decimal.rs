@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::operand::{Operand, checked, fixed_int, map, operand, try_map, try_zip, unwrapped};
+use super::operand::{Operand, checked, each_float, fixed_int, map, operand, try_map, try_zip, unwrapped};
 use super::{Function, Output, integer};
 use crate::numeric::{self, MAX_SCALE, POWERS_OF_TEN, Rounding};
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder};
@@ -28,6 +28,8 @@ pub fn find(name: &str) -> Option<Function> {
         "numeric_int4" => to_integer(32),
         "numeric_int8" => to_integer(64),
         "numeric_float8" => Function::partial(|arguments| to_float(&Decimals::of(&arguments[0])?)).monotone(),
+        "float4_numeric" => from_float(f32::DIGITS),
+        "float8_numeric" => from_float(f64::DIGITS),
         _ => return None,
     })
 }
@@ -248,4 +250,39 @@ fn to_float(values: &Decimals) -> Option<Output> {
         return Some(map(&units, |units| units as f64 / divisor).into());
     }
     try_map(&values.wide(scale)?, |units| checked(format!("{units}e-{scale}").parse::<f64>().ok())).map(Output::from)
+}
+
+fn from_float(digits: u32) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        let mut results = VectorBuilder::with_capacity(Kind::Numeric, arguments[0].len);
+        for &value in each_float(&arguments[0])? {
+            let (mut units, mut scale) = significant_digits(value, digits)?;
+            while scale > 0 && units % 10 == 0 {
+                (units, scale) = (units / 10, scale - 1);
+            }
+            let units = numeric::upscale(units.into(), u8::try_from(-scale.min(0)).ok()?)?;
+            results.push(Scalar::Decimal {
+                units,
+                scale: u8::try_from(scale.max(0)).ok().filter(|&scale| scale <= MAX_SCALE)?,
+            });
+        }
+        Some(Output::Values(results.finish().data))
+    };
+    Function::total(kernel).costing(20)
+}
+
+/// A finite value rounded to so many significant digits: units, and a scale that may be negative.
+fn significant_digits(value: f64, digits: u32) -> Option<(i64, i32)> {
+    /// Most values were decimals with no more places than this before they became floats.
+    const USUAL_SCALE: u32 = 4;
+    let factor = f64::from(10u32.pow(USUAL_SCALE));
+    let units = (value * factor + 0.5f64.copysign(value)) as i64;
+    // A decimal of no more digits than a float keeps is what its nearest float rounds to.
+    if units.unsigned_abs() < 10u64.pow(digits) && units as f64 / factor == value {
+        return Some((units, USUAL_SCALE as i32));
+    }
+    let places = digits as usize - 1;
+    let text = format!("{value:.places$e}");
+    let (mantissa, exponent) = text.split_once('e')?;
+    Some((mantissa.replace('.', "").parse().ok()?, places as i32 - exponent.parse::<i32>().ok()?))
 }

@@ -5,12 +5,17 @@ use std::rc::Rc;
 
 use memchr::memmem::Finder;
 
+use super::byte_marks::{self, ByteMarks};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
 use super::{Case, CaseRules, Encoding, Environment, Function, Output};
 use crate::{Bytes, BytesBuilder, Data, Span, Vector};
 
 /// A kernel makes no more bytes than this for a batch.
 const LARGEST_RESULT: usize = 64 << 20;
+
+/// How the bytes of a UTF-8 character start, except for its first.
+const CONTINUATION: u8 = 0x80;
+const CONTINUATION_BITS: u8 = 0xC0;
 
 pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
     let characters = || match environment.encoding() {
@@ -24,8 +29,8 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
                 Some(map(&each_string(&arguments[0])?.spans, |span| i64::from(span.len)).into())
             }));
         }
-        "textlen" => characters().map(|characters| measure(move |value| characters.count(value)))?,
-        "bpcharlen" => characters().map(|characters| measure(move |value| characters.count(without_padding(value))))?,
+        "textlen" => characters().map(length)?,
+        "bpcharlen" => characters().map(padded_length)?,
         "rtrim1" => characters().map(|_| trim(false, true))?,
         "ltrim1" => characters().map(|_| trim(true, false))?,
         "btrim1" => characters().map(|_| trim(true, true))?,
@@ -46,7 +51,7 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
 
 #[inline(always)]
 pub fn is_continuation(byte: u8) -> bool {
-    byte & 0xC0 == 0x80
+    byte & CONTINUATION_BITS == CONTINUATION
 }
 
 #[inline]
@@ -62,19 +67,7 @@ struct Characters {
 impl Characters {
     #[inline]
     fn count(self, value: &[u8]) -> usize {
-        const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
-        if !self.is_utf8 || value.is_ascii() {
-            return value.len();
-        }
-        let (words, rest) = value.as_chunks::<8>();
-        let in_word = |word: &[u8; 8]| {
-            let word = u64::from_ne_bytes(*word);
-            // Sums the eight flags in the top byte.
-            (((word & !(word << 1) & HIGH_BITS) >> 7).wrapping_mul(u64::from_ne_bytes([1; 8])) >> 56) as usize
-        };
-        value.len()
-            - words.iter().map(in_word).sum::<usize>()
-            - rest.iter().filter(|&&byte| is_continuation(byte)).count()
+        value.len() - value.iter().filter(|&&byte| self.is_utf8 && is_continuation(byte)).count()
     }
 
     /// The length in bytes of the first `count` characters, or of all.
@@ -90,9 +83,23 @@ impl Characters {
     }
 }
 
-fn measure(length: impl Fn(&[u8]) -> usize + 'static) -> Function {
+fn measure(values: &Bytes, length: impl Fn(&[u8]) -> usize) -> Output {
+    values.iter().map(|value| length(value) as i64).collect::<Vec<_>>().into()
+}
+
+fn length(characters: Characters) -> Function {
     Function::total(move |arguments| {
-        Some(each_string(&arguments[0])?.iter().map(|value| length(value) as i64).collect::<Vec<_>>().into())
+        let values = each_string(&arguments[0])?;
+        Some(match characters.is_utf8.then(|| ByteMarks::new(values, CONTINUATION_BITS, CONTINUATION)).flatten() {
+            Some(continuations) => byte_marks::count_others(&continuations, values).into(),
+            None => measure(values, |value| characters.count(value)),
+        })
+    })
+}
+
+fn padded_length(characters: Characters) -> Function {
+    Function::total(move |arguments| {
+        Some(measure(each_string(&arguments[0])?, |value| characters.count(without_padding(value))))
     })
 }
 
@@ -149,24 +156,44 @@ fn side(characters: Characters, is_left: bool) -> Function {
 fn split_part(arguments: &[Vector]) -> Option<Output> {
     let separator = fixed_bytes(&arguments[1]).filter(|separator| !separator.is_empty())?;
     let number = fixed_int(&arguments[2]).filter(|&number| number != 0)?;
-    let finder = Finder::new(separator);
-    let next = |value: &[u8], from: usize| match separator {
-        [byte] => memchr::memchr(*byte, &value[from..]).map(|found| from + found),
-        _ => finder.find(&value[from..]).map(|found| from + found),
+    let values = each_string(&arguments[0])?;
+    let marks = if let [byte] = separator { ByteMarks::new(values, u8::MAX, *byte) } else { None };
+    let spans = match marks {
+        Some(marks) => fields(values, number, 1, |within| marks.find(within)),
+        None => {
+            let finder = Finder::new(separator);
+            fields(values, number, separator.len(), |within| Some(within.start + finder.find(&values.buffer[within])?))
+        }
     };
-    parts(&arguments[0], |value| {
-        let mut starts = std::iter::successors(Some(0), |&from| next(value, from).map(|found| found + separator.len()));
-        let before = if number > 0 { number - 1 } else { starts.clone().count() as i64 + number };
-        let start = usize::try_from(before).ok().and_then(|before| starts.nth(before));
-        start.map_or(0..0, |start| start..next(value, start).unwrap_or(value.len()))
-    })
+    Some(Output::Values(Data::Bytes(Bytes { spans: Rc::new(spans), buffer: values.buffer.clone() })))
+}
+
+/// Field `number` of each string, counted from its end if negative. `find` finds a separator in the buffer.
+fn fields(
+    values: &Bytes,
+    number: i64,
+    separator_len: usize,
+    find: impl Fn(Range<usize>) -> Option<usize>,
+) -> Vec<Span> {
+    let field = |span: Span| {
+        let (start, end) = (span.start as usize, span.end());
+        let after = |from: usize| find(from..end).map(|found| found + separator_len);
+        let before = if number > 0 {
+            number - 1
+        } else {
+            std::iter::successors(Some(start), |&from| after(from)).count() as i64 + number
+        };
+        let start = (0..usize::try_from(before).ok()?).try_fold(start, |from, _| after(from))?;
+        Some(Span { start: start as u32, len: (find(start..end).unwrap_or(end) - start) as u32 })
+    };
+    map(&values.spans, |span| field(span).unwrap_or_default())
 }
 
 fn position(characters: Characters) -> Function {
     let kernel = move |arguments: &[Vector]| {
         let finder = Finder::new(fixed_bytes(&arguments[1])?);
-        let find = |value: &[u8]| finder.find(value).map_or(0, |found| characters.count(&value[..found]) as i64 + 1);
-        Some(each_string(&arguments[0])?.iter().map(find).collect::<Vec<_>>().into())
+        let find = |value: &[u8]| finder.find(value).map_or(0, |found| characters.count(&value[..found]) + 1);
+        Some(measure(each_string(&arguments[0])?, find))
     };
     Function::total(kernel).fixing(&[1])
 }

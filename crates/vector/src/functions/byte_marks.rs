@@ -1,0 +1,98 @@
+//! A bit for each byte of a batch's strings, so that counting and finding bytes takes no branch on their content.
+
+use std::ops::Range;
+
+use crate::{Bytes, kernel, mask};
+
+pub struct ByteMarks {
+    /// The position in the buffer of the first bit.
+    first: usize,
+    /// With a word of zeros at the end.
+    words: Vec<u64>,
+}
+
+kernel! {
+    fn mark(bytes: &[u8], significant: u8, wanted: u8, words: &mut [u64]) {
+        for (word, run) in words.iter_mut().zip(bytes.as_chunks::<64>().0) {
+            let mut flags = [0; 64];
+            for (flag, byte) in flags.iter_mut().zip(run) {
+                *flag = u8::from(byte & significant == wanted);
+            }
+            let mut bits = [0; 8];
+            for (bits, group) in bits.iter_mut().zip(flags.as_chunks::<8>().0) {
+                *bits = mask::pack(*group);
+            }
+            *word = u64::from_le_bytes(bits);
+        }
+    }
+
+    /// How many of each string's bytes are not marked.
+    pub fn count_others(marks: &ByteMarks, values: &Bytes) -> Vec<i64> {
+        let mut before = vec![0; marks.words.len()];
+        let mut total = 0;
+        for (before, word) in before.iter_mut().zip(&marks.words) {
+            *before = total;
+            total += word.count_ones();
+        }
+        let mut counts = vec![0; values.spans.len()];
+        for (count, span) in counts.iter_mut().zip(values.spans.iter()) {
+            if span.len > 0 {
+                let rank = |at: usize| before[at / 64] + (marks.words[at / 64] & ((1 << (at % 64)) - 1)).count_ones();
+                *count = i64::from(span.len - (rank(span.end() - marks.first) - rank(span.start as usize - marks.first)));
+            }
+        }
+        counts
+    }
+}
+
+impl ByteMarks {
+    /// Marks the bytes whose `significant` bits are `wanted`. `None` for strings that are scattered in their buffer.
+    pub fn new(values: &Bytes, significant: u8, wanted: u8) -> Option<Self> {
+        let range = values.packed_range()?;
+        let bytes = &values.buffer[range.clone()];
+        let mut words = vec![0; bytes.len() / 64 + 2];
+        mark(bytes, significant, wanted, &mut words);
+        let rest = bytes.as_chunks::<64>().1;
+        words[bytes.len() / 64] =
+            rest.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(byte & significant == wanted));
+        Some(Self { first: range.start, words })
+    }
+
+    /// The position of the first marked byte in a part of one string.
+    #[inline]
+    pub fn find(&self, within: Range<usize>) -> Option<usize> {
+        let mut from = within.start;
+        while from < within.end {
+            let at = from - self.first;
+            let pair = u128::from(self.words[at / 64]) | u128::from(self.words[at / 64 + 1]) << 64;
+            match (pair >> (at % 64)) as u64 {
+                0 => from += 64,
+                ahead => return Some(from + ahead.trailing_zeros() as usize).filter(|&found| found < within.end),
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::BytesBuilder;
+
+    proptest! {
+        #[test]
+        fn counts_and_finds_as_a_plain_loop(texts in prop::collection::vec("a{0,140}/?[a/]{0,9}", 1..20)) {
+            let mut values = BytesBuilder::default();
+            texts.iter().for_each(|text| values.push(text.as_bytes()));
+            let values = values.finish();
+            let Some(marks) = ByteMarks::new(&values, u8::MAX, b'/') else { return Ok(()) };
+            for ((text, span), others) in texts.iter().zip(values.spans.iter()).zip(count_others(&marks, &values)) {
+                prop_assert_eq!(others as usize, text.matches('a').count());
+                let start = span.start as usize;
+                prop_assert_eq!(marks.find(start..span.end()), text.find('/').map(|found| start + found));
+            }
+        }
+    }
+}
