@@ -4,6 +4,7 @@ mod am;
 mod ddl;
 mod executor;
 mod failure;
+mod functions;
 mod parallel;
 mod pg;
 mod planner;

@@ -88,16 +88,14 @@ callbacks! {
         dead_rows: *mut f64,
         departed_rows: *mut f64,
     ) {
-        let slot = Slot::new(pg_sys::table_slot_create(old, std::ptr::null_mut()));
         let (old, index) = (Relation::new(old), (!index.is_null()).then(|| Relation::new(index)));
         let mut rewrite = Rewrite::new(old, Relation::new(new), xact::from_raw(horizon));
-        match index {
+        old.with_slot(|slot| match index {
             None => copy_in_place(old, &mut rewrite),
             // Decoding in batches and sorting beats fetching row by row, whatever the order is now.
             Some(index) if index.is_btree() => copy_sorted(old, index, slot, &mut rewrite),
             Some(index) => copy_by_index(old, index, slot, &mut rewrite),
-        }
-        pg_sys::ExecDropSingleTupleTableSlot(slot.raw());
+        });
         *kept_rows = rewrite.copied_rows() as f64;
         (*dead_rows, *departed_rows) = (rewrite.dead_rows as f64, rewrite.departed_rows as f64);
         rewrite.finish();

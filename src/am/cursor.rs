@@ -30,8 +30,13 @@ impl Window {
     }
 
     #[inline]
-    pub fn store(&self, index: usize, part: &mut PartReader, relation: Relation, slot: Slot) -> RowHeader {
+    pub fn store_values(&self, index: usize, slot: Slot) {
         slot.store(|row| self.columns.iter().for_each(|(column, of, vector)| row.set(*column, *of, vector.get(index))));
+    }
+
+    #[inline]
+    pub fn store(&self, index: usize, part: &mut PartReader, relation: Relation, slot: Slot) -> RowHeader {
+        self.store_values(index, slot);
         let header = part.header(self.start + self.picked.as_ref().map_or(index as u32, |picked| picked[index]));
         slot.identify(relation, header.number, header.system_columns());
         header

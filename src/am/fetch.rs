@@ -8,7 +8,7 @@ use crate::pg::owned::Extended;
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
 use crate::pg::{Snapshot, tid, xact};
-use crate::storage::{Fetcher, Unseen};
+use crate::storage::{Fetcher, Table, Unseen};
 
 type Descriptor = Extended<IndexFetchTableData, Fetcher>;
 
@@ -52,8 +52,9 @@ callbacks! {
         Fetcher::with_recent(Relation::new(relation), |fetcher| fetch(fetcher, *tid, Snapshot::new(snapshot), Slot::new(slot)).is_ok())
     }
 
-    fn is_valid(_: TableScanDesc, tid: ItemPointer) -> bool {
-        tid::row(*tid).is_some()
+    fn is_valid(scan: TableScanDesc, tid: ItemPointer) -> bool {
+        let blocks = Table::open(Relation::new((*scan).rs_rd)).meta().next_row.0.div_ceil(tid::ROWS_PER_BLOCK);
+        (*tid).ip_posid != 0 && u64::from(tid::block(*tid)) < blocks
     }
 
     fn latest_version(scan: TableScanDesc, tid: ItemPointer) {

@@ -11,6 +11,8 @@ mod modify;
 mod relation;
 mod scan;
 
+pub use cursor::{Window, batches};
+
 use ao_format::Orientation;
 use pgrx::pg_sys::{self, Datum};
 

@@ -100,7 +100,6 @@ impl Scan {
             Some(rows) if is_row_oriented => reader.row_block_edge(rows.start)..reader.row_block_edge(rows.end),
             Some(rows) => rows,
         };
-        self.table.relation.count_scanned_rows(rows.len());
         (!rows.is_empty()).then_some(rows)
     }
 

@@ -11,10 +11,22 @@ use pgrx::{PgSqlErrorCode, pg_sys};
 /// An error on its way to being raised.
 pub struct Error(ErrorReport);
 
+const DAMAGE_HINT: &str =
+    "ao.verify() lists all damage to a table, and ao.salvage() returns the rows that it has spared.";
+
 impl Error {
     #[track_caller]
     pub fn new(code: PgSqlErrorCode, message: impl Into<String>) -> Self {
         Self(ErrorReport::new(code, message.into(), "pg_ao"))
+    }
+
+    #[track_caller]
+    pub fn damage(message: String) -> Self {
+        Self::new(PgSqlErrorCode::ERRCODE_DATA_CORRUPTED, message).hint(DAMAGE_HINT)
+    }
+
+    pub(super) fn is_damage(report: &ErrorReport) -> bool {
+        report.hint() == Some(DAMAGE_HINT)
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {

@@ -1,7 +1,9 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 
+pub mod access;
 pub mod aggregate;
 mod arena;
+pub mod attempt;
 pub mod buffer;
 pub mod datum;
 pub mod ddl;
@@ -14,6 +16,7 @@ pub mod options;
 pub mod owned;
 pub mod plan;
 pub mod relation;
+pub mod result_set;
 pub mod serializable;
 pub mod slot;
 mod snapshot;

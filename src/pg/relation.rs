@@ -151,6 +151,12 @@ impl Descriptor {
         self.attributes().len()
     }
 
+    /// In the database's encoding.
+    pub fn name(self, column: usize) -> Vec<u8> {
+        // SAFETY: a name ends with a zero byte.
+        unsafe { CStr::from_ptr(self.attributes()[column].attname.data.as_ptr()) }.to_bytes().to_vec()
+    }
+
     #[inline]
     pub fn is_dropped(self, column: usize) -> bool {
         self.attributes()[column].attisdropped

@@ -159,6 +159,19 @@ impl Slot {
     }
 }
 
+impl Relation {
+    /// Runs `body` with an empty slot for the table's rows.
+    pub fn with_slot<R>(self, body: impl FnOnce(Slot) -> R) -> R {
+        // SAFETY: the relation is open, and the slot lives for the length of the call.
+        unsafe {
+            let slot = pg_sys::table_slot_create(self.raw(), std::ptr::null_mut());
+            let result = body(Slot(slot));
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+            result
+        }
+    }
+}
+
 /// The row that is being stored in a slot.
 pub struct Filling<'a> {
     values: &'a mut [Datum],

@@ -34,6 +34,12 @@ impl Snapshot {
         Self(&raw mut pg_sys::SnapshotAnyData)
     }
 
+    /// That of the running statement.
+    pub fn active() -> Self {
+        // SAFETY: a SQL function is called with a snapshot set.
+        Self(unsafe { pg_sys::GetActiveSnapshot() })
+    }
+
     pub fn raw(self) -> pg_sys::Snapshot {
         self.0
     }

@@ -51,6 +51,8 @@ pub struct Outcome {
     pub departed_rows: u64,
     /// Stored by transactions that have not committed.
     pub unfinished_rows: u64,
+    /// Aborted, but in a tail page that cannot be packed yet.
+    pub stranded_rows: u64,
     pub removed_rows: u64,
     pub rewritten_pages: u64,
     oldest_xid: Xid,
@@ -64,6 +66,7 @@ impl Outcome {
             live_rows: 0,
             departed_rows: 0,
             unfinished_rows: 0,
+            stranded_rows: 0,
             removed_rows: 0,
             rewritten_pages: 0,
             oldest_xid: run.horizon,
@@ -117,6 +120,12 @@ impl VacuumRun {
                 started: pg_sys::GetCurrentTimestamp(),
             }
         }
+    }
+
+    /// The caller holds `VACUUM`'s lock.
+    pub fn for_purge(relation: Relation) -> Self {
+        // SAFETY: these parameters ask for nothing special, and no buffer strategy is a valid one.
+        unsafe { Self::begin(relation, pg_sys::VacuumParams::default(), null_mut()) }
     }
 
     pub fn has_indexes(&self) -> bool {
@@ -186,11 +195,19 @@ impl VacuumRun {
         Some(ExclusiveLock(self.relation))
     }
 
+    /// Ends the run, and leaves the table's statistics as they are.
+    pub fn close(&self) {
+        // SAFETY: the indexes are open, and are not used again.
+        unsafe {
+            self.indexes.iter().for_each(|index| pg_sys::index_close(*index, pg_sys::NoLock as i32));
+            pg_sys::pgstat_progress_end_command();
+        }
+    }
+
     pub fn finish(self, outcome: &Outcome) {
         let (relation, pages) = (self.relation, self.relation.page_count());
         // SAFETY: the relation and its indexes are open.
         unsafe {
-            self.indexes.iter().for_each(|index| pg_sys::index_close(*index, pg_sys::NoLock as i32));
             update_class(
                 relation.raw(),
                 pages,
@@ -207,8 +224,8 @@ impl VacuumRun {
                 #[cfg(feature = "pg18")]
                 self.started,
             );
-            pg_sys::pgstat_progress_end_command();
         }
+        self.close();
         if let Some(level) = self.log_level() {
             let Outcome { removed_rows, live_rows, departed_rows, rewritten_pages, .. } = outcome;
             let message = format!(

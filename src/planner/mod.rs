@@ -11,7 +11,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
-use crate::pg::plan::{Node, Path, Rel, Root, custom_path, paths};
+use crate::pg::plan::{Node, Path, Rel, Root, custom_path, paths, scans};
 use crate::pg::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -42,11 +42,15 @@ fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Stateme
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
-    if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh || !ENABLE_VECTORIZATION.get() {
+    if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh {
         return;
     }
     Relation::with(entry.relid, |table| {
-        if table.is_ao() {
+        if !table.is_ao() {
+            return;
+        }
+        scans::project_used_columns(rel);
+        if ENABLE_VECTORIZATION.get() {
             hooks::mark_statement(root);
             if entry.tablesample.is_null() && !paths::is_empty(rel) {
                 scan::add_paths(root, rel, table);

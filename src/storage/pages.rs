@@ -1,10 +1,11 @@
 //! Locks pages, makes sure that they are what the directory says, and reports damage.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use ao_format::Damage;
 use ao_format::table::{EntryId, Page, PageKind, PageNumber, Patch};
-use pgrx::PgSqlErrorCode;
 
 use crate::pg::buffer::{ExclusivePage, SharedPage};
 use crate::pg::relation::Relation;
@@ -13,10 +14,7 @@ use crate::pg::{Error, wal};
 #[cold]
 pub fn damaged(relation: Relation, page: PageNumber, damage: Damage) -> ! {
     let message = format!("page {} of table \"{}\" is damaged", page.0, relation.name());
-    Error::new(PgSqlErrorCode::ERRCODE_DATA_CORRUPTED, message)
-        .detail(format!("Found that {damage}."))
-        .hint("ao.verify() lists all damage to a table.")
-        .raise()
+    Error::damage(message).detail(format!("Found that {damage}.")).raise()
 }
 
 pub trait OrDamaged<T> {
@@ -53,6 +51,26 @@ fn with_memo<R>(page: &SharedPage, body: impl FnOnce(&Cell<(u64, i32, u32)>, (u6
     VERIFIED.with(|verified| body(&verified[page.buffer() as usize % REMEMBERED_PAGES], state))
 }
 
+thread_local!(static TOLERATED: RefCell<Option<BTreeSet<PageNumber>>> = const { RefCell::new(None) });
+
+/// No row can be found without the directory, and most of its bits are unused. So a salvage reads on, with a warning.
+pub fn tolerating_directory_damage(body: impl FnOnce()) {
+    TOLERATED.set(Some(BTreeSet::new()));
+    let outcome = catch_unwind(AssertUnwindSafe(body));
+    let tolerated = TOLERATED.take().unwrap_or_default();
+    outcome.unwrap_or_else(|error| resume_unwind(error));
+    for page in tolerated {
+        pgrx::warning!(
+            "page {} of the directory is damaged, so rows may be missing, or present though deleted",
+            page.0
+        );
+    }
+}
+
+fn is_tolerated(page: PageNumber) -> bool {
+    TOLERATED.with_borrow_mut(|tolerated| tolerated.as_mut().map(|pages| pages.insert(page)).is_some())
+}
+
 /// The page, if it has this kind and owner. One that is damaged raises an error.
 #[inline]
 pub fn recognize(relation: Relation, locked: &SharedPage, kind: PageKind, owner: EntryId) -> Option<Page<'_>> {
@@ -62,8 +80,11 @@ pub fn recognize(relation: Relation, locked: &SharedPage, kind: PageKind, owner:
     }
     with_memo(locked, |memo, state| {
         if memo.get() != state {
-            page.verify().or_damaged(relation, locked.number());
-            memo.set(state);
+            match page.verify() {
+                Ok(()) => memo.set(state),
+                Err(_) if matches!(kind, PageKind::Metapage | PageKind::Log) && is_tolerated(locked.number()) => {}
+                Err(damage) => damaged(relation, locked.number(), damage),
+            }
         }
     });
     Some(page)

@@ -281,7 +281,11 @@ impl PartReader {
                 }
             }
         }
-        visible.map(|visible| mask::selection(&visible))
+        let visible = visible.map(|visible| mask::selection(&visible));
+        if self.snapshot.view() == View::Mvcc {
+            self.table.relation.count_scanned_rows(visible.as_ref().map_or(rows.len(), Vec::len));
+        }
+        visible
     }
 
     fn has_unseen_inserts(&self) -> bool {

@@ -79,6 +79,10 @@ impl Cache {
     }
 }
 
+pub fn forget_footers(relation: Relation) {
+    CACHE.with_borrow_mut(|cache| cache.files.retain(|(file, ..), _| *file != relation.file_key()));
+}
+
 /// Reads one segment file.
 pub struct SegmentCursor {
     relation: Relation,

@@ -34,6 +34,11 @@ impl Table {
         table
     }
 
+    /// With an empty directory of its own, which the first refresh reads whole.
+    pub fn uncached(relation: Relation) -> Self {
+        Self { relation, directory: Rc::default() }
+    }
+
     pub(super) fn open_stale(relation: Relation) -> Self {
         let directory = DIRECTORIES.with_borrow_mut(|cached| {
             if let Some(directory) = cached.get(&relation.file_key()) {

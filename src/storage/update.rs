@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ao_format::table::{
     Content, Entry, EntryId, Extent, FORMAT_VERSION, FreeSpace, LOG_BYTES_PER_PAGE, LogPage, Metapage, Page, PageKind,
-    PageNumber, Patch, Record, Retirement, RowNumber,
+    PageNumber, Patch, Record, Retirement, RowNumber, Xid,
 };
 use pgrx::PgSqlErrorCode;
 
@@ -101,6 +101,16 @@ impl Update<'_> {
         free.allocate(pages).unwrap_or_else(|| self.exhausted("pages"))
     }
 
+    /// Puts an entry that owns every free page below `end`.
+    pub fn claim_free_pages(&mut self, end: u32) -> Entry {
+        let free = self.free.get_or_insert_with(|| self.directory.free_space());
+        let extents: Vec<_> = free.gaps(end).collect();
+        extents.iter().for_each(|extent| free.take(*extent));
+        let entry = Entry::new(EntryId(self.tick()), extents, Content::Bytes { writer: Xid::NONE });
+        self.put(&entry);
+        entry
+    }
+
     pub fn take_row_numbers(&mut self, count: u64) -> Range<RowNumber> {
         let first = self.meta.next_row;
         self.meta.next_row = first.plus(count);
@@ -153,6 +163,12 @@ impl Update<'_> {
         self.also(pages::lock_new(self.relation, entry.page()), write(entry.id, entry.page()));
         self.put(&entry);
         entry
+    }
+
+    /// Takes a page out of the visimap. Backends that still expect it there find it vacated.
+    pub fn vacate(&mut self, entry: &Entry, locked: ExclusivePage) {
+        self.also(locked, Patch::new_page(PageKind::Vacated, entry.id, entry.page(), &[]));
+        self.remove(entry.id);
     }
 
     fn discount(&mut self, id: EntryId) {

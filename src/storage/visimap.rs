@@ -195,12 +195,8 @@ impl Table {
         });
     }
 
-    /// Takes a page out of the visimap. Backends that still expect it there find it vacated.
     pub(super) fn vacate(&self, entry: &Entry, locked: ExclusivePage) {
-        self.update(|update| {
-            update.also(locked, Patch::new_page(PageKind::Vacated, entry.id, entry.page(), &[]));
-            update.remove(entry.id);
-        });
+        self.update(|update| update.vacate(entry, locked));
     }
 
     /// Only `VACUUM` changes the bitmaps.

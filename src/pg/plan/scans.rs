@@ -39,6 +39,18 @@ pub fn has_joins(root: Root) -> bool {
     unsafe { pg_sys::bms_num_members(root.all_baserels) > 1 }
 }
 
+/// Keeps PostgreSQL's scans from returning every column, which it takes to be free. It does not do that for a table
+/// whose system columns are needed, and looks no further at this entry.
+pub fn project_used_columns(rel: Rel) {
+    if rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL {
+        // SAFETY: a base relation has an entry for each attribute from its lowest on.
+        unsafe {
+            let needed = rel.attr_needed.offset((TABLE_ID - rel.min_attr).into());
+            *needed = pg_sys::bms_add_member(*needed, rel.relid as i32);
+        }
+    }
+}
+
 /// Present when the table's target has lateral references, which every scan of it must be given.
 pub fn lateral_parameters(root: Root, rel: Rel) -> Option<Node<pg_sys::ParamPathInfo>> {
     // SAFETY: the nodes are live.

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 
 use super::Vacuum;
 use super::freeze::Packable;
+use super::purge::holds_dropped_values;
 use crate::pg::xact::{self, Status};
 use crate::pg::{Snapshot, vacuum};
 use crate::storage::packer::Packer;
@@ -51,18 +52,15 @@ impl Vacuum<'_> {
     }
 
     fn choose_segments(&self, tail_rows: u64) -> Vec<Rc<Entry>> {
-        let is_committed = |entry: &&Rc<Entry>| match entry.segment().map(|file| file.inserters) {
-            Some(Inserters::One(origin)) => origin.frozen || xact::status(origin.xid) == Status::Committed,
-            _ => true,
-        };
-        let segments: Vec<_> = self.table.directory().segments().filter(is_committed).cloned().collect();
+        let segments: Vec<_> = self.table.directory().segments().filter(|entry| is_committed(entry)).cloned().collect();
         let (mut chosen, mut small, mut loose_rows) = (Vec::new(), Vec::new(), tail_rows);
         for entry in segments {
             vacuum::pause();
             let (rows, dead) = (Part::Segment(Rc::clone(&entry)).rows(), dead_rows_in(&self.table, &entry));
             let is_small = rows - dead < u64::from(SEGMENT_ROWS) / 4
                 && (entry.page_count() as usize * PAGE_BYTES) < write_budget() / 4;
-            if dead == rows || dead * 100 > rows * COMPACTION_THRESHOLD.get() as u64 {
+            let needs_erasing = self.is_purging && (dead > 0 || holds_dropped_values(&self.table, &entry));
+            if needs_erasing || dead == rows || dead * 100 > rows * COMPACTION_THRESHOLD.get() as u64 {
                 loose_rows += if is_small { rows - dead } else { 0 };
                 chosen.push(entry);
             } else if is_small {
@@ -125,8 +123,15 @@ impl Vacuum<'_> {
     }
 }
 
+pub(super) fn is_committed(entry: &Entry) -> bool {
+    match entry.segment().map(|file| file.inserters) {
+        Some(Inserters::One(origin)) => origin.frozen || xact::status(origin.xid) == Status::Committed,
+        _ => true,
+    }
+}
+
 /// Of a segment file or a tail page.
-fn dead_rows_in(table: &Table, entry: &Rc<Entry>) -> u64 {
+pub fn dead_rows_in(table: &Table, entry: &Rc<Entry>) -> u64 {
     if table.directory().dead.first_overlapping(entry.span()).is_none() {
         return 0;
     }

@@ -134,6 +134,7 @@ impl Vacuum<'_> {
         }
         if running_rows > 0 {
             self.outcome.unfinished_rows += unlive_rows;
+            self.outcome.stranded_rows += unlive_rows - running_rows;
         }
         let aborted_rows = aborted.len() as u64;
         if newest_frozen != Xid::NONE || aborted_rows > 0 {

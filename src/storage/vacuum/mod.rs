@@ -6,9 +6,13 @@ mod census;
 mod compact;
 mod fold;
 mod freeze;
+mod purge;
 mod release;
+mod shrink;
 
 pub use census::RowCensus;
+pub(super) use compact::dead_rows_in;
+pub use purge::purge;
 
 use ao_format::table::Xid;
 
@@ -25,38 +29,51 @@ struct Vacuum<'a> {
     horizon: Xid,
     /// Standbys have been told to end the queries that do not see this transaction as finished.
     announced: u64,
+    /// Every segment file that holds a deleted value is rewritten.
+    is_purging: bool,
     outcome: Outcome,
 }
 
 pub fn vacuum(relation: Relation, run: &mut VacuumRun) -> Outcome {
-    let (horizon, outcome) = (run.horizon, Outcome::new(run));
-    let mut vacuum = Vacuum { table: Table::open(relation), run, horizon, announced: 0, outcome };
-    if vacuum.table.meta().file_id == 0 {
-        vacuum.run.clean_indexes(None, 0.0);
-        return vacuum.outcome;
+    let mut vacuum = Vacuum::new(relation, run, false);
+    if vacuum.remove_dead_rows() {
+        vacuum.shrink();
     }
-    vacuum.table.update(tail::close_page);
-    vacuum.release_unneeded();
-
-    vacuum.run.report_phase(Phase::Scanning);
-    vacuum.fold_marks();
-    failure::point("folded");
-    let packable = vacuum.freeze();
-    failure::point("frozen");
-
-    vacuum.run.report_phase(Phase::Compacting);
-    vacuum.compact(packable);
-    failure::point("compacted");
-    vacuum.date_retirements();
-    vacuum.release_unneeded();
-
-    vacuum.count_rows();
-    vacuum.clean_indexes();
-    vacuum.shrink();
     vacuum.outcome
 }
 
-impl Vacuum<'_> {
+impl<'a> Vacuum<'a> {
+    fn new(relation: Relation, run: &'a mut VacuumRun, is_purging: bool) -> Self {
+        let (horizon, outcome) = (run.horizon, Outcome::new(run));
+        Self { table: Table::open(relation), run, horizon, announced: 0, is_purging, outcome }
+    }
+
+    /// False if the table has no pages.
+    fn remove_dead_rows(&mut self) -> bool {
+        if self.table.meta().file_id == 0 {
+            self.run.clean_indexes(None, 0.0);
+            return false;
+        }
+        self.table.update(tail::close_page);
+        self.release_unneeded();
+
+        self.run.report_phase(Phase::Scanning);
+        self.fold_marks();
+        failure::point("folded");
+        let packable = self.freeze();
+        failure::point("frozen");
+
+        self.run.report_phase(Phase::Compacting);
+        self.compact(packable);
+        failure::point("compacted");
+        self.date_retirements();
+        self.release_unneeded();
+
+        self.count_rows();
+        self.clean_indexes();
+        true
+    }
+
     /// Call before making the outcome of `xid` final: a standby's snapshots may be older than ours.
     fn announce(&mut self, xid: Xid) {
         if xid != Xid::NONE {

@@ -1,0 +1,5 @@
+//! The SQL functions of schema `ao`. The install script declares them.
+
+mod inspect;
+mod repair;
+mod salvage;

@@ -1,0 +1,73 @@
+//! `ao.salvage()`: the rows of a damaged table that can still be read.
+
+use std::ops::Range;
+
+use pgrx::pg_sys::{self, Datum};
+
+use crate::am::{Window, batches};
+use crate::pg::access::with_ao_table;
+use crate::pg::attempt::catch_damage;
+use crate::pg::relation::Relation;
+use crate::pg::result_set::ResultSet;
+use crate::pg::slot::Slot;
+use crate::pg::{Snapshot, check_for_interrupts, declare_sql_functions, guard, tid};
+use crate::storage::{self, Part, PartReader, RowNumber, Table};
+
+declare_sql_functions!(pg_finfo_ao_salvage);
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn ao_salvage(call: pg_sys::FunctionCallInfo) -> Datum {
+    guard(|| {
+        // SAFETY: PostgreSQL calls this as a set-returning function whose argument has a table's row type.
+        let (table, mut results) = unsafe { ResultSet::of_argument_table(call) };
+        with_ao_table(table, |relation| {
+            relation.require_readable();
+            relation.with_slot(|slot| salvage(relation, slot, &mut results));
+        });
+        Datum::null()
+    })
+}
+
+fn salvage(relation: Relation, slot: Slot, results: &mut ResultSet) {
+    let snapshot = Snapshot::active();
+    storage::flush_table(relation);
+    storage::tolerating_directory_damage(|| {
+        let table = Table::uncached(relation);
+        table.refresh();
+        // Each tail page stands alone, so that one does not take others with it.
+        for part in
+            Part::group(table.stored_at(table.meta().clock), 1).iter().filter(|part| part.may_be_visible(snapshot))
+        {
+            let open = || {
+                let mut reader = PartReader::open(&table, part, snapshot);
+                let batches = (reader.row_set().rows() > 0)
+                    .then(|| 0..reader.rows())
+                    .map(|rows| batches(&mut reader, rows, slot));
+                (reader, batches.unwrap_or_default())
+            };
+            let Some((mut reader, batches)) = unless_damaged(part.span(), open) else { continue };
+            for rows in batches {
+                check_for_interrupts();
+                let numbers = reader.row_number(rows.start)..reader.row_number(rows.end - 1).plus(1u8);
+                let load = || {
+                    let visible = reader.visible(rows.clone());
+                    Window::load(&mut reader, rows, visible, slot)
+                };
+                let Some(window) = unless_damaged(numbers, load) else { continue };
+                for index in 0..window.len {
+                    window.store_values(index, slot);
+                    results.push(slot);
+                }
+            }
+        }
+    });
+}
+
+fn unless_damaged<R>(rows: Range<RowNumber>, read: impl FnOnce() -> R) -> Option<R> {
+    let warn = |problem: &String| {
+        let [first, last] =
+            [rows.start, RowNumber(rows.end.0 - 1)].map(tid::of).map(|tid| (tid::block(tid), tid.ip_posid));
+        pgrx::warning!("skipped the rows from ({},{}) to ({},{}): {problem}", first.0, first.1, last.0, last.1);
+    };
+    catch_damage(read).inspect_err(warn).ok()
+}

@@ -1,0 +1,166 @@
+//! Opens the tables that users pass to our SQL functions, and checks their rights.
+
+use std::time::{Duration, Instant};
+
+use pgrx::PgSqlErrorCode::{
+    ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_INSUFFICIENT_PRIVILEGE, ERRCODE_UNDEFINED_TABLE, ERRCODE_WRONG_OBJECT_TYPE,
+};
+use pgrx::pg_sys::{self, AclResult, Oid};
+
+use super::plan::{List, Raw};
+use super::relation::Relation;
+use super::{Error, check_for_interrupts};
+
+const LOCK: i32 = pg_sys::AccessShareLock as i32;
+
+/// Runs `body` on a table under a reader's lock. `None` if it has been dropped.
+pub fn with_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
+    // SAFETY: the relation is open for the length of the call. An error leaves closing it to the abort.
+    unsafe {
+        let raw = std::ptr::NonNull::new(pg_sys::try_relation_open(oid, LOCK))?.as_ptr();
+        let result = body(Relation::new(raw));
+        pg_sys::relation_close(raw, LOCK);
+        Some(result)
+    }
+}
+
+/// As [`with_table`], but anything other than an AO table is an error.
+pub fn with_ao_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> R {
+    let checked = |table: Relation| {
+        if !table.is_ao() {
+            let error =
+                Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not an append-optimized table", table.name()));
+            let is_partitioned = table.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE;
+            if is_partitioned { error.hint("Name one of its partitions.") } else { error }.raise();
+        }
+        if table.is_of_other_session() {
+            Error::new(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions").raise();
+        }
+        body(table)
+    };
+    with_table(oid, checked).unwrap_or_else(|| {
+        Error::new(ERRCODE_UNDEFINED_TABLE, format!("relation with OID {} does not exist", oid.to_u32())).raise()
+    })
+}
+
+/// Runs `body` on an AO table, or on each AO partition of a partitioned table.
+pub fn for_each_ao_table(oid: Oid, mut body: impl FnMut(Relation)) {
+    unsafe extern "C-unwind" {
+        fn find_all_inheritors(parent: Oid, lock: i32, parent_counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;
+    }
+    // SAFETY: catalog lookups, of which the last returns a list of OIDs.
+    let partitions = unsafe {
+        if pg_sys::get_rel_relkind(oid) as u8 != pg_sys::RELKIND_PARTITIONED_TABLE {
+            return with_ao_table(oid, body);
+        }
+        let no_lock = pg_sys::NoLock as i32;
+        List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| {
+            find_all_inheritors(oid, no_lock, std::ptr::null_mut())
+        }))
+    };
+    for partition in partitions.iter().filter(|oid| with_table(*oid, Relation::is_ao) == Some(true)) {
+        with_ao_table(partition, &mut body);
+    }
+}
+
+impl Relation {
+    pub fn is_of_other_session(self) -> bool {
+        self.file_key().temporary && !self.data().rd_islocaltemp
+    }
+
+    fn hides_rows(self) -> bool {
+        // SAFETY: a catalog lookup.
+        unsafe {
+            pg_sys::check_enable_rls(self.oid(), Oid::INVALID, true) == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
+        }
+    }
+
+    fn grants_select(self) -> bool {
+        // SAFETY: a catalog lookup.
+        unsafe {
+            pg_sys::pg_class_aclcheck(self.oid(), pg_sys::GetUserId(), pg_sys::ACL_SELECT as _)
+                == AclResult::ACLCHECK_OK
+        }
+    }
+
+    /// Whether the user could read every row and column anyway, so that counts and sizes tell nothing new.
+    pub fn is_readable(self) -> bool {
+        self.grants_select() && !self.hides_rows()
+    }
+
+    pub fn is_column_readable(self, column: usize) -> bool {
+        // SAFETY: a catalog lookup.
+        let granted = || unsafe {
+            pg_sys::pg_attribute_aclcheck(self.oid(), column as i16 + 1, pg_sys::GetUserId(), pg_sys::ACL_SELECT as _)
+        };
+        !self.hides_rows() && (self.grants_select() || granted() == AclResult::ACLCHECK_OK)
+    }
+
+    pub fn require_readable(self) {
+        if !self.is_readable() {
+            self.deny();
+        }
+    }
+
+    pub fn deny(self) -> ! {
+        Error::new(ERRCODE_INSUFFICIENT_PRIVILEGE, format!("permission denied for table {}", self.name()))
+            .detail("The function needs the right to read all rows: SELECT, and no row security in force.")
+            .raise()
+    }
+
+    pub fn require_owner(self) {
+        // SAFETY: a catalog lookup.
+        if !unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), self.class().relowner) } {
+            Error::new(ERRCODE_INSUFFICIENT_PRIVILEGE, format!("must be owner of table {}", self.name())).raise();
+        }
+    }
+
+    /// Takes `VACUUM`'s lock for a function that does its work, which no rollback undoes.
+    pub fn lock_for_maintenance(self, function: &std::ffi::CStr) {
+        // SAFETY: the relation is open.
+        unsafe {
+            pg_sys::PreventCommandIfReadOnly(function.as_ptr());
+            pg_sys::PreventCommandDuringRecovery(function.as_ptr());
+            pg_sys::CheckTableNotInUse(self.raw(), function.as_ptr());
+            // It would make an uncommitted DROP COLUMN final.
+            if pg_sys::CheckRelationLockedByMe(self.raw(), pg_sys::AccessExclusiveLock as i32, false) {
+                let message = format!("table \"{}\" has been altered or locked in this transaction", self.name());
+                Error::new(pgrx::PgSqlErrorCode::ERRCODE_ACTIVE_SQL_TRANSACTION, message).hint("Commit first.").raise();
+            }
+            pg_sys::LockRelationOid(self.oid(), pg_sys::ShareUpdateExclusiveLock as i32);
+        }
+    }
+
+    /// Waits, for a while, until the other transactions that have the table open now have ended. It holds up nobody.
+    pub fn outlast_users(self, patience: Duration) -> bool {
+        let lock = self.data().rd_lockInfo.lockRelId;
+        let tag = pg_sys::LOCKTAG {
+            locktag_field1: lock.dbId.to_u32(),
+            locktag_field2: lock.relId.to_u32(),
+            locktag_type: pg_sys::LockTagType::LOCKTAG_RELATION as u8,
+            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+            ..Default::default()
+        };
+        let (deadline, mut count) = (Instant::now() + patience, 0);
+        // SAFETY: the array is as long as the count says.
+        unsafe {
+            let users = pg_sys::GetLockConflicts(&tag, pg_sys::AccessExclusiveLock as i32, &mut count);
+            (0..count as usize).all(|index| {
+                while !pg_sys::VirtualXactLock(*users.add(index), false) {
+                    if Instant::now() > deadline {
+                        return false;
+                    }
+                    std::thread::sleep(Duration::from_millis(10));
+                    check_for_interrupts();
+                }
+                true
+            })
+        }
+    }
+
+    /// Writes the table's changed pages to its files.
+    pub fn flush_pages(self) {
+        // SAFETY: the relation is open.
+        unsafe { pg_sys::FlushRelationBuffers(self.raw()) }
+    }
+}

@@ -1,0 +1,43 @@
+//! Goes on after meeting damage.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
+use pgrx::{PgSqlErrorCode, pg_sys};
+
+use super::Error;
+
+/// Runs `body` in a subtransaction, whose abort releases what an error leaves locked. An error that reports damage
+/// is returned as text. Any other is raised.
+pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+    // SAFETY: the subtransaction is ended on every path, and the caller's context and owner are put back.
+    let outcome = unsafe {
+        let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = memory;
+        let outcome = catch_unwind(AssertUnwindSafe(body));
+        if outcome.is_ok() {
+            pg_sys::ReleaseCurrentSubTransaction();
+        } else {
+            // Raising an error does this, but ours have only unwound so far.
+            pg_sys::InterruptHoldoffCount = 0;
+            pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
+        outcome
+    };
+    outcome.map_err(|payload| {
+        let found = match (payload.downcast_ref::<ErrorReport>(), payload.downcast_ref::<CaughtError>()) {
+            (Some(ours), _) if Error::is_damage(ours) => Some((ours.message(), ours.detail())),
+            (_, Some(CaughtError::PostgresError(theirs)))
+                if theirs.sql_error_code() == PgSqlErrorCode::ERRCODE_DATA_CORRUPTED =>
+            {
+                Some((theirs.message(), theirs.detail()))
+            }
+            _ => None,
+        };
+        let text =
+            found.map(|(message, detail)| detail.map_or(message.to_owned(), |detail| format!("{message}. {detail}")));
+        text.unwrap_or_else(|| resume_unwind(payload))
+    })
+}

@@ -1,0 +1,51 @@
+//! The result of a function that returns a table's rows.
+
+use pgrx::PgSqlErrorCode::{ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_WRONG_OBJECT_TYPE};
+use pgrx::pg_sys::{self, Oid, SetFunctionReturnMode};
+
+use super::Error;
+use super::slot::Slot;
+
+/// Rows in memory up to `work_mem`, and in a temporary file beyond.
+pub struct ResultSet(*mut pg_sys::Tuplestorestate);
+
+impl ResultSet {
+    /// The table whose row type the function's first argument has, and the place for its rows.
+    ///
+    /// # Safety
+    /// `call` is that of a function that returns a set of its first argument's type.
+    pub unsafe fn of_argument_table(call: pg_sys::FunctionCallInfo) -> (Oid, Self) {
+        // SAFETY: by the caller's promise. The result lives in the query's memory, as the executor expects.
+        unsafe {
+            let row_type = pg_sys::get_fn_expr_argtype((*call).flinfo, 0);
+            let table = pg_sys::get_typ_typrelid(row_type);
+            if table == Oid::INVALID {
+                Error::new(ERRCODE_WRONG_OBJECT_TYPE, "the argument does not have a table's row type")
+                    .hint("Write it as NULL::table_name.")
+                    .raise();
+            }
+            let info = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>().as_mut();
+            let Some(info) =
+                info.filter(|info| info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize != 0)
+            else {
+                Error::new(
+                    ERRCODE_FEATURE_NOT_SUPPORTED,
+                    "set-valued function called in context that cannot accept a set",
+                )
+                .raise()
+            };
+            let previous = pg_sys::MemoryContextSwitchTo((*info.econtext).ecxt_per_query_memory);
+            let scrolls = info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize_Random != 0;
+            info.returnMode = SetFunctionReturnMode::SFRM_Materialize;
+            info.setDesc = pg_sys::lookup_rowtype_tupdesc_copy(row_type, -1);
+            info.setResult = pg_sys::tuplestore_begin_heap(scrolls, false, pg_sys::work_mem);
+            pg_sys::MemoryContextSwitchTo(previous);
+            (table, Self(info.setResult))
+        }
+    }
+
+    pub fn push(&mut self, slot: Slot) {
+        // SAFETY: the slot holds a row of the result's type.
+        unsafe { pg_sys::tuplestore_puttupleslot(self.0, slot.raw()) }
+    }
+}
