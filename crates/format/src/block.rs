@@ -251,7 +251,10 @@ impl Header {
             Values::Floats(floats) => Data::Float(Rc::new(floats.read(payload, tables.numbers, rows)?)),
             Values::Decimals(decimals) => Data::Decimal(decimals.read(payload, tables.numbers, rows)?),
             Values::Strings(strings) => Data::Bytes(strings.read(payload, tables.symbols, rows)?),
-            Values::StringRuns { ends, strings } => read_string_runs(ends, strings, payload, tables, rows)?,
+            Values::StringRuns { ends, strings } => {
+                let data = read_string_runs(ends, strings, payload, tables, rows)?;
+                if self.nulls.is_some() { without_placeholders(data, nulls.as_deref()) } else { data }
+            }
             Values::StringCodes(codes) => {
                 let dictionary = tables.dictionary.ok_or_else(|| damage("a block's dictionary is missing"))?.clone();
                 let codes = codes.read(payload, rows)?;
@@ -357,4 +360,15 @@ fn read_string_runs(
     }
     let dictionary = Dictionary::new(Vector { len: last + 1, data: values, nulls: None });
     Ok(Data::Dictionary { codes: Rc::new(codes), dictionary })
+}
+
+/// A run of NULLs is stored as an empty string, which is no value of most types. So entries that no row shows become NULL.
+fn without_placeholders(data: Data, nulls: Option<&Vec<bool>>) -> Data {
+    let Data::Dictionary { codes, dictionary } = data else { return data };
+    let mut is_unused = vec![true; dictionary.values.len];
+    for (row, &code) in codes.iter().enumerate() {
+        is_unused[code as usize] &= nulls.is_some_and(|nulls| nulls[row]);
+    }
+    let values = Vector { nulls: Some(Rc::new(is_unused)), ..dictionary.values.clone() };
+    Data::Dictionary { codes, dictionary: Dictionary::new(values) }
 }

@@ -137,6 +137,11 @@ impl File {
         let vector = reader.read(&mut self.source, column, positions, (one_in > 1).then_some(&picked)).unwrap();
         let wanted = picked.iter().map(|&offset| &expected[rows.start + offset as usize]);
         assert!(values_of(&vector).iter().eq(wanted), "one in {one_in} of rows {rows:?}");
+        // Functions are applied to whole dictionaries, so what stands in for NULL must not pass for an entry.
+        if let Data::Dictionary { dictionary, .. } = &vector.data {
+            let empty = Value::Bytes(Vec::new());
+            assert!(expected.contains(&empty) || !values_of(&dictionary.values).contains(&empty));
+        }
     }
 }
 
