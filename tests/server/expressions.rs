@@ -55,7 +55,9 @@ fn check_kernels(twins: &mut Twins, expressions: &str) {
         twins.run(&sql);
         let scan = twins.ao_column().explain_analyze(&sql).node("AoScan");
         assert!(scan["Row by Row"].is_null() && scan["Row-by-Row Evaluations"].is_null(), "{expression}\n{scan}");
-        twins.run(&format!("SELECT k, $e${expression}$e$, outcome($e${expression}$e$, k) FROM generate_series(1, 20) k"));
+        twins.run(&format!(
+            "SELECT k, $e${expression}$e$, outcome($e${expression}$e$, k) FROM generate_series(1, 20) k"
+        ));
     }
 }
 
@@ -149,7 +151,10 @@ fn dates_and_times() {
              ts AT TIME ZONE 'America/New_York'; date_trunc('day', tz, 'America/Sao_Paulo')",
         );
         for unit in ["second", "minute", "hour", "day", "week", "month", "quarter", "year"] {
-            check_kernels(twins, &format!("date_trunc('{unit}', ts); extract({unit} FROM ts); date_part('{unit}', ts)"));
+            check_kernels(
+                twins,
+                &format!("date_trunc('{unit}', ts); extract({unit} FROM ts); date_part('{unit}', ts)"),
+            );
         }
         for zone in ["UTC", "America/Sao_Paulo", "America/New_York", "Australia/Lord_Howe", "Pacific/Apia"] {
             twins.run(&format!("SET TimeZone = '{zone}'"));
@@ -166,7 +171,8 @@ fn dates_and_times() {
 #[test]
 fn what_has_no_kernel_runs_once_for_each_entry() {
     with_table(|twins| {
-        let sql = "SELECT initcap(word), count(*) FROM plain WHERE word ~ 'r' OR word < 'b' COLLATE \"en-x-icu\" GROUP BY 1";
+        let sql =
+            "SELECT initcap(word), count(*) FROM plain WHERE word ~ 'r' OR word < 'b' COLLATE \"en-x-icu\" GROUP BY 1";
         twins.run(sql);
         let scan = twins.ao_column().explain_analyze(sql).node("AoScan");
         assert_eq!(scan["Row by Row"].as_array().unwrap().len(), 3, "{scan}");
@@ -196,7 +202,9 @@ fn only_rows_that_heap_would_evaluate_raise_errors() {
     ] {
         twins.run_with_node("AoScan", sql);
     }
-    for sql in ["SELECT 1 / (i - 20) FROM t LIMIT 20", "SELECT sum(digits::int) FROM t", "SELECT sum(i * 200000) FROM t"] {
+    for sql in
+        ["SELECT 1 / (i - 20) FROM t LIMIT 20", "SELECT sum(digits::int) FROM t", "SELECT sum(i * 200000) FROM t"]
+    {
         assert!(twins.check(sql).is_err(), "{sql}");
     }
 }

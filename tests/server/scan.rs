@@ -59,11 +59,21 @@ fn blocks_are_skipped_by_their_summaries() {
     ] {
         let sql = format!("SELECT id, body FROM t WHERE {condition}");
         let scan = scan_of(&mut twins, &sql);
-        assert_eq!((scan.number("Blocks Read"), scan.number("Blocks Skipped")), (blocks, BLOCKS - blocks), "{condition}");
+        assert_eq!(
+            (scan.number("Blocks Read"), scan.number("Blocks Skipped")),
+            (blocks, BLOCKS - blocks),
+            "{condition}"
+        );
         let by_rows = twins.ao_row().explain_analyze(&sql).node("AoScan");
         assert!(blocks == BLOCKS || by_rows.number("Blocks Skipped") >= 40, "{condition}\n{by_rows}");
     }
-    for condition in ["key < 'KEY 2' COLLATE \"en-x-icu\"", "id NOT IN (1, NULL)", "(early > 5) IS NULL", "code <> '12 '", "f <= 'NaN'"] {
+    for condition in [
+        "key < 'KEY 2' COLLATE \"en-x-icu\"",
+        "id NOT IN (1, NULL)",
+        "(early > 5) IS NULL",
+        "code <> '12 '",
+        "f <= 'NaN'",
+    ] {
         scan_of(&mut twins, &format!("SELECT count(*) FROM t WHERE {condition}"));
     }
 }
@@ -127,10 +137,18 @@ fn processes_share_the_chunks_of_partitions() {
         scan_of(&mut twins, sql);
     }
     let scan = scan_of(&mut twins, "SELECT id FROM low WHERE note LIKE '%abc%'");
-    let shares: Vec<u64> = scan["Chunks by Process"].as_array().unwrap().iter().map(|share| share.as_str().unwrap().parse().unwrap()).collect();
+    let shares: Vec<u64> = scan["Chunks by Process"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|share| share.as_str().unwrap().parse().unwrap())
+        .collect();
     assert_eq!((shares.len(), shares.iter().sum()), (4, scan.number("Chunks Claimed")));
     twins.run("SET max_parallel_workers_per_gather = 0");
-    assert_eq!(scan_of(&mut twins, "SELECT id FROM low WHERE note LIKE '%abc%'").number("Chunks Claimed"), scan.number("Chunks Claimed"));
+    assert_eq!(
+        scan_of(&mut twins, "SELECT id FROM low WHERE note LIKE '%abc%'").number("Chunks Claimed"),
+        scan.number("Chunks Claimed")
+    );
 
     // The library is loaded when the planner opens the first partition.
     assert!(database.session().explain("SELECT sum(id) FROM ao_column.p").has("AoScan"));
@@ -146,7 +164,12 @@ fn cursors_scroll_and_name_their_row() {
     twins.run("CREATE TABLE t AS SELECT i FROM generate_series(1, 5000) i");
     twins.run("BEGIN; DECLARE c CURSOR FOR SELECT i FROM t WHERE i > 10; MOVE 5 IN c");
     twins.run("DECLARE grouped CURSOR FOR SELECT i % 10, count(*) FROM t GROUP BY 1 ORDER BY 1 LIMIT 4");
-    for sql in ["FETCH BACKWARD 2 FROM c", "DELETE FROM t WHERE CURRENT OF c RETURNING i", "FETCH 3 FROM grouped", "FETCH PRIOR FROM grouped"] {
+    for sql in [
+        "FETCH BACKWARD 2 FROM c",
+        "DELETE FROM t WHERE CURRENT OF c RETURNING i",
+        "FETCH 3 FROM grouped",
+        "FETCH PRIOR FROM grouped",
+    ] {
         assert!(!twins.run_ordered(sql).is_empty(), "{sql}");
     }
 }
@@ -155,7 +178,9 @@ fn cursors_scroll_and_name_their_row() {
 fn a_concurrent_update_is_rechecked() {
     let database = Database::create();
     let (mut first, mut second) = (database.session_using("ao_column"), database.session_using("ao_column"));
-    first.run("CREATE TABLE t AS SELECT i, 0 AS v FROM generate_series(1, 5000) i; CREATE TABLE k AS SELECT i AS j FROM t");
+    first.run(
+        "CREATE TABLE t AS SELECT i, 0 AS v FROM generate_series(1, 5000) i; CREATE TABLE k AS SELECT i AS j FROM t",
+    );
     let update = "UPDATE t SET v = v + j FROM k WHERE i = j AND i <= 3 AND v < 100 RETURNING i, v";
     assert_eq!(second.explain(update).nodes().iter().filter(|node| node.name() == "AoScan").count(), 2);
     first.run("BEGIN; UPDATE t SET v = i * 40 WHERE i <= 3");

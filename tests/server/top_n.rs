@@ -50,12 +50,17 @@ fn the_count_may_be_a_parameter() {
     let database = Database::create();
     let mut twins = database.twins();
     twins.run(TABLE);
-    twins.run("SET plan_cache_mode = force_generic_plan; PREPARE p AS SELECT id FROM t ORDER BY noise, id LIMIT $1 OFFSET $2");
+    twins.run(
+        "SET plan_cache_mode = force_generic_plan; PREPARE p AS SELECT id FROM t ORDER BY noise, id LIMIT $1 OFFSET $2",
+    );
     for arguments in ["3, 0", "2, 5000", "NULL, 97000", "4, NULL", "0, 0", "9223372036854775807, 97000"] {
         plan_of(&mut twins, &format!("EXECUTE p({arguments})"));
     }
     assert!(twins.check("EXECUTE p(-1, 0)").is_err());
-    plan_of(&mut twins, "SELECT x, r.* FROM generate_series(1, 3) x, LATERAL (SELECT * FROM t WHERE few > x ORDER BY noise LIMIT x) r");
+    plan_of(
+        &mut twins,
+        "SELECT x, r.* FROM generate_series(1, 3) x, LATERAL (SELECT * FROM t WHERE few > x ORDER BY noise LIMIT x) r",
+    );
 }
 
 #[test]
@@ -64,8 +69,13 @@ fn the_bound_skips_blocks_and_only_winners_are_fetched() {
     let mut twins = database.twins();
     twins.run(TABLE);
     for direction in ["ASC", "DESC"] {
-        let scan = plan_of(&mut twins, &format!("SELECT id, note, span FROM t ORDER BY id {direction} LIMIT 5")).node("AoScan");
+        let scan = plan_of(&mut twins, &format!("SELECT id, note, span FROM t ORDER BY id {direction} LIMIT 5"))
+            .node("AoScan");
         assert!(scan.number("Blocks Skipped") >= 11, "{scan}");
-        assert_eq!((scan.number("Column Blocks Decoded"), scan["Fetched Late"].as_array().unwrap().len()), (1, 2), "{scan}");
+        assert_eq!(
+            (scan.number("Column Blocks Decoded"), scan["Fetched Late"].as_array().unwrap().len()),
+            (1, 2),
+            "{scan}"
+        );
     }
 }

@@ -197,7 +197,7 @@ const TEXT: &[&str] = &[
     "{Int}::text",
     "{Numeric}::text",
     "{Json} ->> '{a|b}'",
-    "concat({U}, '-', {Small})",
+    "concat({Date}, '-', {Text})",
     "!substring({Text} FROM 2 FOR {Small})",
     "!split_part({Text}, '/', {Small})",
 ];

@@ -9,11 +9,12 @@ mod grammar;
 mod queries;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::ops::Range;
 
 use ao_tests::{
     Database, FORCE_PARALLEL, METHODS, Outcome, Server, Session, difference, forgive_rounding, number_from_env,
-    quick_or_soak,
+    quick_or_soak, release_directory,
 };
 
 use choices::Choices;
@@ -107,12 +108,23 @@ fn run_queries(database: &Database, numbers: Range<u64>, tally: &mut Tally) {
         let is_connected = sessions.iter_mut().all(|session| session.try_rows("").is_ok());
         let (query, fault) = if is_connected { shrink(&mut sessions, query, fault, choices) } else { (query, fault) };
         println!("SEED={number} QUERIES=1\n{}\n{fault}\n", describe(&query));
+        save_script(number, &query);
         tally.failures += 1;
         if tally.failures >= MOST_FAILURES {
             return;
         }
         sessions = connect(database);
     }
+}
+
+/// Leaves a script for psql that builds the tables on `ao_column` and runs the query.
+fn save_script(number: u64, query: &Query) {
+    let tables = data::build(&mut Choices::random(number / QUERIES_PER_DATABASE));
+    let tables: Vec<String> = tables.into_iter().map(|(statement, _)| statement).collect();
+    let script = [data::PREAMBLE, "SET default_table_access_method = ao_column", &tables.join(";\n"), FORCE_PARALLEL];
+    let path = release_directory().with_file_name(format!("query-{number}.sql"));
+    fs::write(&path, format!("{};\n{};\n{};\n", script.join(";\n"), query.settings(false), query.sql)).unwrap();
+    println!("It can be repeated with {}\n", path.display());
 }
 
 fn describe(query: &Query) -> String {
