@@ -157,6 +157,8 @@ impl Relation {
 
     /// The caller must hold the relation's strongest lock.
     pub fn truncate(self, pages: u32) {
+        // What freed the pages must reach the disk first. Not every minor release of PostgreSQL sees to that.
+        super::wal::flush();
         // SAFETY: nobody else uses the relation.
         unsafe { pg_sys::RelationTruncate(self.raw(), pages) }
     }

@@ -56,6 +56,12 @@ unsafe fn register(index: u8, page: &ExclusivePage, patch: &Patch) {
     }
 }
 
+/// Waits until what this transaction has logged is on disk.
+pub fn flush() {
+    // SAFETY: the backend has one thread, and the position is that of a record or zero.
+    unsafe { pg_sys::XLogFlush(pg_sys::XactLastRecEnd) }
+}
+
 /// Makes standbys end every query whose snapshot may not see the transaction `horizon` as finished.
 ///
 /// Generic records raise no recovery conflict. This B-tree record does nothing else.

@@ -12,9 +12,9 @@ use pgrx::PgSqlErrorCode;
 use super::directory::Directory;
 use super::table::read_metapage;
 use super::{Table, pages};
-use crate::pg::Error;
 use crate::pg::buffer::ExclusivePage;
 use crate::pg::relation::Relation;
+use crate::pg::{Error, wal};
 
 /// The last TID block is not valid.
 const ROW_LIMIT: RowNumber = RowNumber((1 << 40) - 256);
@@ -77,6 +77,11 @@ fn lock_metapage(relation: Relation) -> (ExclusivePage, Metapage) {
     let meta = Metapage { version: FORMAT_VERSION, file_id, ..Metapage::default() };
     let mut changes = [(locked, meta.write_afresh(&[], Metapage::NUMBER))];
     pages::commit(relation, &mut changes);
+    // Growing the file is not logged, and after a crash more pages behind a blank metapage would look like damage.
+    // Files that this transaction made do not outlive such a crash.
+    if !relation.has_new_files() {
+        wal::flush();
+    }
     let [(locked, _)] = changes;
     (locked, meta)
 }
