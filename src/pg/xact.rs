@@ -74,6 +74,18 @@ pub fn status(xid: Xid) -> Status {
     if did_commit(xid) { Status::Committed } else { Status::Aborted }
 }
 
+/// Unlike [`status`], this may be asked of an id that the commit log has forgotten.
+pub fn is_unfinished(xid: Xid) -> bool {
+    // SAFETY: a look at the running transactions, ours among them.
+    xid != Xid::NONE && unsafe { pg_sys::TransactionIdIsInProgress(raw(xid)) }
+}
+
+/// Whether a crash can no longer undo a commit, as it may for a while under `synchronous_commit = off`.
+pub fn is_durable(committed: Xid) -> bool {
+    // SAFETY: a look at the commit log and at the flushed position.
+    unsafe { !pg_sys::XLogNeedsFlush(pg_sys::TransactionIdGetCommitLSN(raw(committed))) }
+}
+
 /// The id of the running (sub)transaction, which gets one if it has none.
 #[inline]
 pub fn current() -> Xid {

@@ -13,8 +13,7 @@ use super::tail_reader::TailReader;
 use super::visibility::sees_change;
 use super::{RowHeader, Table, sees_insert};
 use crate::pg::relation::Descriptor;
-use crate::pg::xact::{self, Status};
-use crate::pg::{Snapshot, View, options};
+use crate::pg::{Snapshot, View, options, xact};
 
 /// A batch ends at the first block edge past this many bytes of one column.
 pub const BATCH_BYTES: u64 = 8 << 20;
@@ -216,7 +215,7 @@ impl PartReader {
     /// Whether every row's [`Self::header`] is that of a live row.
     pub fn is_plain(&self) -> bool {
         let is_settled = |cursor: &SegmentCursor| match cursor.file().inserters {
-            Inserters::One(origin) => origin.frozen || xact::status(origin.xid) != Status::Running,
+            Inserters::One(origin) => origin.frozen || xact::is_ours(origin.xid) || !xact::is_unfinished(origin.xid),
             Inserters::Many { .. } => true,
         };
         !self.is_touched && matches!(&self.body, Body::Segment(cursor) if is_settled(cursor))

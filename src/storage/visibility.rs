@@ -32,9 +32,11 @@ pub fn sees_change(relation: Relation, snapshot: Snapshot, mark: Mark) -> bool {
     })
 }
 
-/// Whether every snapshot sees what `changer` did.
+/// Whether every snapshot sees what `changer` did, after a crash too: indexes act on this without logging it.
 pub fn is_change_final(relation: Relation, changer: Xid) -> bool {
-    xact::status(changer) == Status::Committed && xact::is_behind_horizon(relation, changer)
+    xact::status(changer) == Status::Committed
+        && xact::is_behind_horizon(relation, changer)
+        && xact::is_durable(changer)
 }
 
 pub fn holders(mark: Mark) -> Vec<Holder> {

@@ -19,10 +19,6 @@ pub struct Packable {
     pub overflow: Vec<EntryId>,
 }
 
-fn is_finished(xid: Xid) -> bool {
-    matches!(xact::status(xid), Status::Committed | Status::Aborted)
-}
-
 impl Vacuum<'_> {
     pub(super) fn freeze(&mut self) -> Vec<Packable> {
         // Whatever these writers went on to do is in the directory and the tail when we look again below.
@@ -34,7 +30,7 @@ impl Vacuum<'_> {
         let finished = self
             .entries()
             .into_iter()
-            .filter(|entry| entry.retired.is_none() && writer(entry).is_some_and(is_finished));
+            .filter(|entry| entry.retired.is_none() && writer(entry).is_some_and(|xid| !xact::is_unfinished(xid)));
         let mut abandoned: HashSet<EntryId> = finished.map(|entry| entry.id).collect();
         self.table.refresh();
 
@@ -52,7 +48,7 @@ impl Vacuum<'_> {
                     }
                 }
                 _ => writer(&entry)
-                    .filter(|xid| !is_finished(*xid))
+                    .filter(|xid| xact::is_unfinished(*xid))
                     .into_iter()
                     .for_each(|xid| self.outcome.keep_xid(xid)),
             }

@@ -109,7 +109,8 @@ impl<'a> TailPage<'a> {
 
     /// Makes the outcome of the transactions before `horizon` part of the page. `aborted` are their rows that failed.
     pub fn freeze(self, horizon: Xid, aborted: &[TailRow<'_>]) -> Patch {
-        let header = TailHeader { frozen_before: horizon, ..self.header };
+        // PostgreSQL's horizon can move back, and what has been frozen must stay so.
+        let header = TailHeader { frozen_before: horizon.newer(self.header.frozen_before), ..self.header };
         let mut parts = vec![(PAYLOAD_AT, bytemuck::bytes_of(&header))];
         parts.extend(aborted.iter().map(|row| (row.offset, bytemuck::bytes_of(&Xid::NONE))));
         Patch::amend(self.page, &parts)
