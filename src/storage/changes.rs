@@ -298,7 +298,11 @@ impl Change {
         // Nobody can find the new version before the old one's mark points to it.
         let mut new: Option<RowHeader> = None;
         let set_mark = |version: &mut RowHeader, mark: Mark| {
-            table.replace_mark(version.number, version.mark.replace(mark), mark).expect("only we know the new version");
+            // `VACUUM` drops the holders that have finished from any mark.
+            let mut expected = version.mark.replace(mark);
+            while let Err(found) = table.replace_mark(version.number, expected, mark) {
+                expected = found;
+            }
         };
         loop {
             let standing = attempt
@@ -318,6 +322,7 @@ impl Change {
                 standing.iter().filter(|(_, status)| *status == Status::Running).map(|(holder, _)| *holder).collect();
             if !sharers.is_empty() {
                 set_mark(version, mark_for(&sharers, None));
+                crate::failure::point("shared");
             }
             match table.replace_mark(
                 self.row,
