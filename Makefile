@@ -38,10 +38,11 @@ bench: bench-program
 bench-program: extension
 	$(BUILD) -p ao-bench
 
+# Only this build has failure points. Every other target builds the extension again without them.
 test test-server: export PROGRAMS = gzip zip zstd
 test:
-	$(BUILD) --workspace --lib --bins --tests $$PG_FEATURES
-	ONLY= $(TEST) --workspace --no-fail-fast $$PG_FEATURES -- $(ONLY)
+	$(BUILD) --workspace --lib --bins --tests $$PG_FEATURES --features failure-points
+	ONLY= $(TEST) --workspace --no-fail-fast $$PG_FEATURES --features failure-points -- $(ONLY)
 
 test-server: extension
 	ONLY= $(TEST) -p ao-tests -- $(ONLY)

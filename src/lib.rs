@@ -18,6 +18,7 @@ extern "C-unwind" fn _PG_init() {
         // Each module installs its own hooks and settings.
         storage::define_settings();
         parallel::define_settings();
+        failure::define_settings();
         am::install();
         ddl::install_hooks();
         executor::register_nodes();

@@ -8,6 +8,8 @@ pub mod buffer;
 pub mod datum;
 pub mod ddl;
 pub mod error;
+#[cfg(feature = "failure-points")]
+pub mod failure;
 mod function;
 pub mod index;
 pub mod keys;

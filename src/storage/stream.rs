@@ -16,6 +16,7 @@ pub fn write<'a>(table: &Table, writer: Xid, len: u64, parts: impl Iterator<Item
         update.put(&entry);
         entry
     });
+    crate::failure::point("allocated");
     relation.extend_to(entry.extents.last().map_or(0, |extent| extent.first.0 + extent.pages));
 
     let mut numbers = entry.pages();
@@ -24,6 +25,7 @@ pub fn write<'a>(table: &Table, writer: Xid, len: u64, parts: impl Iterator<Item
         let number = numbers.next().expect("the parts are as long as announced");
         let patch = Patch::new_page(PageKind::Data, entry.id, number, payload);
         pages::commit(relation, &mut [(ExclusivePage::lock_unread(relation, number), patch)]);
+        crate::failure::point("page");
     };
     let mut payload = Vec::with_capacity(PAYLOAD_BYTES);
     for mut part in parts {

@@ -135,7 +135,7 @@ impl Server {
         // A stopped postmaster starts no child that the list would miss.
         signal("STOP", pid);
         let children = children_of(pid);
-        children.iter().for_each(|&child| signal("KILL", child));
+        signal_all("KILL", &children);
         self.end("KILL");
         // A new postmaster refuses to start while any old process has the shared memory mapped.
         let is_gone = |child| fs::read(format!("/proc/{child}/maps")).map_or(true, |maps| maps.is_empty());
@@ -150,10 +150,26 @@ impl Server {
 
     /// `kill -9` of one backend. Returns once the server has recovered.
     pub fn crash_backend(&self, pid: u32) {
+        self.recover_from(|| signal("KILL", pid));
+    }
+
+    /// Runs what makes a backend crash, and waits until the server has recovered.
+    pub fn recover_from(&self, crash: impl FnOnce()) {
         let recoveries = || self.log().matches("database system is ready to accept").count();
         let before = recoveries();
-        signal("KILL", pid);
+        crash();
         wait_until("the server has recovered", || recoveries() > before);
+    }
+
+    /// Runs `body` while the WAL writer is stopped, so that records stay in memory until someone flushes them.
+    pub fn without_wal_writer(&self, body: impl FnOnce()) {
+        let writer =
+            self.session("postgres").number("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'");
+        signal("STOP", writer as u32);
+        body();
+        if self.postmaster.lock().expect("no start has failed").is_some() {
+            signal("CONT", writer as u32);
+        }
     }
 
     fn end(&self, signal_name: &str) {
@@ -237,7 +253,11 @@ impl Drop for Server {
 
 /// A process that has just ended needs no signal, so failure is ignored.
 fn signal(name: &str, pid: u32) {
-    Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()]).try_run(b"");
+    signal_all(name, &[pid]);
+}
+
+fn signal_all(name: &str, pids: &[u32]) {
+    Command::new("sh").args(["-c", r#"kill -s "$0" "$@""#, name]).args(pids.iter().map(u32::to_string)).try_run(b"");
 }
 
 fn children_of(parent: u32) -> Vec<u32> {

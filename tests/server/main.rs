@@ -10,5 +10,6 @@ mod manual;
 mod options;
 mod packaging;
 mod regress;
+mod safety;
 mod scan;
 mod top_n;

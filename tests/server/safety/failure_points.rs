@@ -1,0 +1,169 @@
+//! An error, a crash or a pause at each step of sealing, packing and compaction.
+
+use std::thread;
+
+use ao_tests::{AO_METHODS, Database, Server, Session};
+
+use super::workload::{self, TABLES, assert_equal, load, on_each};
+use super::{assert_no_page_leaked, workload_server};
+
+const SEALING: [&str; 3] = ["allocated", "page", "seal"];
+const VACUUMING: [&str; 9] =
+    ["bits", "folded", "frozen", "allocated", "page", "switch", "compacted", "released", "truncate"];
+
+/// Gives `VACUUM` work at every step: tail rows, small files, deletions, an aborted load, and a free end to cut off.
+fn prepare(session: &mut Session) {
+    workload::create_tables(session);
+    session.run(&on_each(&format!("{}; {}", load("1, 1500"), load("1501, 2000"))));
+    session.run(&on_each("DELETE FROM $t WHERE id % 3 = 0"));
+    session.run("VACUUM (TRUNCATE false) t_row, t_column");
+    session.run(&on_each("UPDATE $t SET v = -v WHERE id % 4 = 0"));
+    session.run(&format!("BEGIN; {}; ROLLBACK", on_each(&load("5001, 9000"))));
+}
+
+/// Each step, with a statement that reaches it.
+fn steps() -> impl Iterator<Item = (&'static str, String)> {
+    let sealing = SEALING.map(|step| (step, load("10001, 10450").replace("note(i)", "'short'")));
+    sealing.into_iter().chain(VACUUMING.map(|step| (step, "VACUUM $t".into())))
+}
+
+fn assert_whole(session: &mut Session, expected: &str, step: &str) {
+    assert_eq!(assert_equal(session), expected, "after {step}");
+    session.run("VACUUM t_row, t_column");
+    assert_eq!(assert_equal(session), expected, "after {step} and VACUUM");
+    TABLES[1..].iter().for_each(|table| assert_no_page_leaked(session, table));
+}
+
+fn arm(session: &mut Session, step: &str, action: &str) {
+    session.run(&format!("SET ao.failure_point = '{step}:{action}'"));
+}
+
+#[test]
+fn an_error_at_any_step_loses_nothing() {
+    let server = workload_server(&["autovacuum = off"]);
+    let database = server.database();
+    let mut session = database.session();
+    for (step, sql) in steps() {
+        prepare(&mut session);
+        let expected = assert_equal(&mut session);
+        arm(&mut session, step, "error");
+        for table in &TABLES[1..] {
+            assert_eq!(session.error(&sql.replace("$t", table)).message, format!("failed at step \"{step}\""));
+        }
+        session.run("RESET ao.failure_point");
+        assert_whole(&mut session, &expected, step);
+    }
+}
+
+#[test]
+fn a_crash_at_any_step_loses_nothing() {
+    let server = workload_server(&["autovacuum = off", "shared_buffers = 16MB"]);
+    let database = server.database();
+    for (step, sql) in steps() {
+        prepare(&mut database.session());
+        let expected = assert_equal(&mut database.session());
+        for table in &TABLES[1..] {
+            let mut victim = database.session();
+            arm(&mut victim, step, "crash");
+            server.recover_from(|| assert_eq!(victim.error(&sql.replace("$t", table)).code, "", "at {step}"));
+        }
+        assert_whole(&mut database.session(), &expected, step);
+    }
+}
+
+/// Runs `sql` up to `step`, then `meanwhile`, and then the rest of `sql`.
+fn pause(database: &Database, step: &str, sql: &str, meanwhile: impl FnOnce()) {
+    let mut paused = database.session();
+    arm(&mut paused, step, "pause");
+    thread::scope(|scope| {
+        let mut gate = database.session();
+        gate.run("SELECT pg_advisory_lock(0)");
+        scope.spawn(|| paused.run(sql));
+        gate.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)");
+        meanwhile();
+    });
+}
+
+#[test]
+fn readers_and_writers_pass_a_vacuum_that_is_paused_at_any_step() {
+    let server = workload_server(&["autovacuum = off"]);
+    let database = server.database();
+    let (mut session, mut old_reader) = (database.session(), database.session());
+    // Truncating is the one step that takes a lock against them.
+    for (step, table) in VACUUMING.into_iter().filter(|step| *step != "truncate").zip(TABLES[1..].iter().cycle()) {
+        prepare(&mut session);
+        let expected = session.lines("SELECT id, v FROM t_heap ORDER BY id");
+        let mut seen = Vec::new();
+        pause(&database, step, &format!("VACUUM (TRUNCATE false) {table}"), || {
+            seen = old_reader.lines(&format!("BEGIN; DECLARE rows CURSOR FOR SELECT id, v FROM {table}; FETCH rows"));
+            session.run(&on_each("UPDATE $t SET v = v + 1 WHERE id % 5 = 0; DELETE FROM $t WHERE id % 7 = 0"));
+            session.run(&on_each(&load("3001, 3600")));
+            assert_equal(&mut session);
+        });
+        session.run(&format!("VACUUM (TRUNCATE false) {table}"));
+        session.run(&on_each(&load("4001, 8000")));
+        seen.extend(old_reader.lines("FETCH ALL FROM rows; COMMIT"));
+        seen.sort_by_key(|line| line.split('|').next().unwrap().parse::<u32>().unwrap());
+        assert!(seen == expected, "a scan that began at {step} saw other rows");
+        assert_equal(&mut session);
+    }
+}
+
+#[test]
+fn vacuum_leaves_a_load_alone_that_is_paused_at_any_step() {
+    let server = workload_server(&["autovacuum = off"]);
+    let database = server.database();
+    let mut session = database.session();
+    for step in SEALING {
+        prepare(&mut session);
+        pause(&database, step, &on_each(&load("10001, 12000").replace("note(i)", "'short'")), || {
+            for keys in ["3001, 4000", "4001, 5000"] {
+                session.run("VACUUM (TRUNCATE false) t_row, t_column");
+                session.run(&on_each(&load(keys)));
+            }
+            assert_equal(&mut session);
+        });
+        assert_equal(&mut session);
+    }
+}
+
+#[test]
+fn a_statement_keeps_its_rows_when_a_subtransaction_fails_to_seal_them() {
+    let mut twins = Database::create().twins();
+    twins.run(
+        "CREATE TABLE t (id int);
+         CREATE FUNCTION look(id int, step text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM set_config('ao.failure_point', step || ':error', true);
+             PERFORM count(*) FROM t;
+             PERFORM set_config('ao.failure_point', '', true);
+             RETURN id;
+         EXCEPTION WHEN io_error THEN
+             RAISE NOTICE 'failed';
+             RETURN id;
+         END $$",
+    );
+    for step in SEALING {
+        twins.run(&format!(
+            "INSERT INTO t SELECT CASE i WHEN 1000 THEN look(i, '{step}') ELSE i END FROM generate_series(1, 2000) i"
+        ));
+        twins.ao().iter_mut().for_each(|session| assert_eq!(session.notices(), ["NOTICE: failed"]));
+        twins.run("TABLE t");
+    }
+}
+
+#[test]
+fn an_update_carries_key_share_locks_past_vacuum() {
+    let server = Server::start(&["autovacuum = off"]);
+    let database = server.database();
+    for method in AO_METHODS {
+        let [mut first, mut second] = [(); 2].map(|()| database.session_using(method));
+        first.run("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 0)");
+        first.run("BEGIN; SELECT FROM t FOR KEY SHARE");
+        pause(&database, "shared", &format!("UPDATE {method}.t SET v = 1"), || {
+            first.run("COMMIT");
+            first.run("VACUUM (TRUNCATE false) t");
+            second.run("BEGIN; SELECT FROM t FOR KEY SHARE");
+        });
+        assert_eq!(first.error("SELECT FROM t WHERE v = 1 FOR UPDATE NOWAIT").code, "55P03");
+    }
+}
