@@ -7,6 +7,7 @@ mod generated;
 mod harness;
 mod joins;
 mod manual;
+mod loader;
 mod options;
 mod packaging;
 mod regress;

@@ -74,7 +74,11 @@ pub fn recognise(sample: &Sample, format: Format, reading: &Reading, columns: &[
     if format != Format::Fixed && fit_spare_fields(&mut slots, split, first_row) {
         choices.push("a separator ends each row".to_owned());
     }
-    Ok(Shape { dialect: split.dialect.clone(), preamble, slots, is_padded: first_row > 1, choices })
+    let is_padded = first_row > 1;
+    if split.records[first_row..].iter().any(|record| record.cells.len() > 1 && record.filled() == 0) {
+        choices.push(format!("a row of bare separators is {}", if is_padded { "padding" } else { "a row of NULLs" }));
+    }
+    Ok(Shape { dialect: split.dialect.clone(), preamble, slots, is_padded, choices })
 }
 
 fn describe(delimiter: u8) -> String {

@@ -7,6 +7,8 @@ mod parquet;
 mod parquet_value;
 mod server;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod typed;
 
 use std::fs::File;

@@ -6,6 +6,8 @@
 pub mod dates;
 pub mod decimals;
 mod number;
+#[cfg(test)]
+mod tests;
 mod time;
 
 /// What the loader knows about a column's type.
