@@ -39,7 +39,7 @@ impl Place<'_> {
         loader.kill().unwrap();
         loader.wait().unwrap();
         self.sql.run("SELECT pg_advisory_unlock(1)");
-        assert!(self.count() < ROWS.into());
+        assert!(self.count() < i64::from(ROWS));
     }
 
     #[track_caller]
@@ -147,7 +147,7 @@ fn where_progress_cannot_be_kept_a_failure_loads_nothing() {
         load(&place, &["--max-rejects", "0"]).exits(1).says(reason);
         assert_eq!(place.sql.number(count), 0, "{words}");
         load(&place, &[]).exits(3);
-        assert_eq!(place.sql.number(count), ROWS.into(), "{words}");
+        assert_eq!(place.sql.number(count), i64::from(ROWS), "{words}");
         place.sql.run("TRUNCATE t, unlogged");
     }
 }
