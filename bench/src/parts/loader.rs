@@ -57,7 +57,8 @@ impl Target<'_> {
     }
 
     fn psql(&self, file: &Path, rows: usize) -> f64 {
-        let copy = format!("\\copy {} FROM '{}' CSV HEADER", self.name(), file.display().to_string().replace('\'', "''"));
+        let copy =
+            format!("\\copy {} FROM '{}' CSV HEADER", self.name(), file.display().to_string().replace('\'', "''"));
         self.time(RUNS, rows, || drop(self.lab.database.psql(&copy)))
     }
 
@@ -102,7 +103,9 @@ fn peak_memory(command: &mut Command) -> f64 {
             let mut kilobytes = 0.0;
             while !has_ended.load(Ordering::Relaxed) {
                 let text = fs::read_to_string(&status).unwrap_or_default();
-                let peak = text.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
+                let peak = text
+                    .lines()
+                    .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
                 kilobytes = peak.unwrap_or(kilobytes);
                 thread::park_timeout(Duration::from_millis(20));
             }
@@ -126,7 +129,8 @@ fn excerpt(file: &Path, name: &str, rows: usize, spoil: Fault) -> PathBuf {
         let mut previous = String::new();
         for (index, line) in lines_of(file).take(rows + 1).enumerate() {
             let is_spoilt = index > 0 && index % 100 == 0;
-            writeln!(out, "{}", if is_spoilt { spoil(&line, &previous) } else { line.clone() }).expect("the disk has room");
+            writeln!(out, "{}", if is_spoilt { spoil(&line, &previous) } else { line.clone() })
+                .expect("the disk has room");
             previous = line;
         }
         out.flush().expect("the disk has room");
@@ -163,7 +167,11 @@ fn large_files(lab: &mut Lab, options: &Options) -> f64 {
         let mut cells = row(table, [psql / 1000.0, into_heap / 1000.0, into_ao / 1000.0, memory]);
         cells.insert(2, pgloader.map_or("not installed".to_owned(), |time| figure(time / 1000.0)));
         table_rows.push(cells);
-        lab.report.target(&format!("Loader: {table} into ao_column, speed against \\copy"), psql / into_ao, Bound::AtLeast(1.7));
+        lab.report.target(
+            &format!("Loader: {table} into ao_column, speed against \\copy"),
+            psql / into_ao,
+            Bound::AtLeast(1.7),
+        );
         most_memory = memory.max(most_memory);
     }
     lab.report.paragraph(&format!(
@@ -195,7 +203,11 @@ fn bad_rows(lab: &mut Lab, tpch: Dataset) -> f64 {
         let (clean, _) = target.pg_aoload(&clean_excerpt(&file, rows), rows);
         let (dirty, memory) = target.pg_aoload(&excerpt(&file, name, rows, spoil), rows - rows / 100);
         table_rows.push(row(fault, [clean / 1000.0, dirty / 1000.0, dirty / clean, memory]));
-        lab.report.target(&format!("Loader: 1% bad rows ({fault}), time against none"), dirty / clean, Bound::AtMost(limit));
+        lab.report.target(
+            &format!("Loader: 1% bad rows ({fault}), time against none"),
+            dirty / clean,
+            Bound::AtMost(limit),
+        );
         most_memory = memory.max(most_memory);
     }
     lab.database.session().run("DROP TABLE order_keys");

@@ -1,6 +1,7 @@
 //! The measurements. They run in the order of `Part`, which puts those that change the tables last.
 
 mod churn;
+mod loader;
 mod queries;
 mod rows;
 mod scans;
@@ -33,6 +34,8 @@ pub enum Part {
     Codecs,
     /// Writer memory with 1,000 partitions
     Partitions,
+    /// pg_aoload beside psql and pgloader
+    Loader,
     /// Parallel speed-up, and full scans of ao_row
     Scans,
     /// The 24 events queries
@@ -76,6 +79,7 @@ pub fn run(options: &Options) -> bool {
             Part::Storage => storage::sizes,
             Part::Codecs => storage::codecs,
             Part::Partitions => storage::partitions,
+            Part::Loader => loader::run,
             Part::Scans => scans::run,
             Part::Events => queries::events,
             Part::LowMemory => queries::low_memory,

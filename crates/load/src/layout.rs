@@ -175,7 +175,7 @@ impl Rows<'_> {
     }
 
     /// A cell of the current row in the server's notation, or why it cannot be put in that.
-    #[inline]
+    #[inline(always)]
     pub fn cell(&mut self, target: &Target) -> Result<Cell<'_>, String> {
         let layout = self.layout;
         let field = self.records.fields[target.field];

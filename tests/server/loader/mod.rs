@@ -87,7 +87,7 @@ impl<'a> Place<'a> {
 
     /// The rows of `t` in order, each as the server writes a record.
     fn rows(&mut self) -> String {
-        self.sql.lines("SELECT t::text FROM t ORDER BY t").concat()
+        self.sql.lines("SELECT t::text AS record FROM t ORDER BY t").concat()
     }
 
     fn count(&mut self) -> i64 {

@@ -106,6 +106,8 @@ fn a_key_belongs_to_the_first_row_that_loads() {
     let text = "1,1,-1\n1,2,1\n2,2,1\n2,3,1\n3,4,x\n3,5,1\n3,6,1\n,,1\n,,1\n";
     place.load_new("a int UNIQUE, b int UNIQUE, c int CHECK (c > 0)", text, "").exits(3);
     assert_eq!(place.rows(), "(1,2,1)(2,3,1)(3,5,1)(,,1)(,,1)");
+    place.load_new("a int UNIQUE, d date", "1,1/13/2024\n1,1/2/2024\n1,3/4/2024\n", "--date-format dmy").exits(3);
+    assert_eq!(place.rows(), "(1,2024-02-01)");
 }
 
 #[test]
@@ -125,6 +127,17 @@ fn rows_may_refer_to_later_rows_and_orphans_take_their_children_along() {
     let text = "0,30000\n-1,-2\n-2,-3\n-4,x\n".to_owned() + &lines(30_000, |n| format!("{n:020},0"));
     place.load_new("n int PRIMARY KEY, parent int REFERENCES t", text, "--batch-size 256kB").exits(3).says("in.csv:2:");
     assert_eq!(place.sql.lines("SELECT count(*), min(n) FROM t"), ["30001|0"]);
+}
+
+#[test]
+fn a_key_may_be_in_any_partition_of_the_table_referred_to() {
+    let mut place = Place::new(
+        "CREATE TABLE known (k int PRIMARY KEY) PARTITION BY LIST (k);
+         CREATE TABLE one PARTITION OF known FOR VALUES IN (1); CREATE TABLE others PARTITION OF known DEFAULT;
+         INSERT INTO known VALUES (1), (2)",
+    );
+    place.load_new("k int REFERENCES known", "1\n2\n3\n\n", "").exits(3).says("t_k_fkey\": key (3)");
+    assert_eq!(place.rows(), "(1)(2)()");
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn a_large_file_is_shared_among_connections_and_small_ones_share_a_batch() {
     place.load("-t t large.csv --columns n,word --jobs 2 --batch-size 2MB").exits(0);
     assert_eq!(
         place.sql.lines("SELECT count(DISTINCT n), count(*), count(DISTINCT batch) FROM t"),
-        ["150000|150000|4"]
+        ["150000|150000|3"]
     );
     (0..200).for_each(|index| place.write(&format!("small/{index}.csv"), numbered(10)));
     place.sql.run("TRUNCATE t");

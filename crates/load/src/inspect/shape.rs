@@ -125,7 +125,10 @@ pub fn looks_like(kind: Kind, text: &str) -> Option<bool> {
     };
     Some(match kind {
         _ if kind.is_integer() || kind.is_fractional() => is_number(scratch),
-        _ if kind.has_date() => Kind::Timestamp.reads(text, scratch) || ShortDate::parse(text).is_some(),
+        _ if kind.has_date() => {
+            Kind::Timestamp.reads(text, scratch)
+                || ShortDate::parse(text).is_some_and(|date| matches!(date.rest, [] | [b' ' | b'T', ..]))
+        }
         _ => kind.reads(text, scratch),
     })
 }

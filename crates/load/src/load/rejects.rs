@@ -41,13 +41,23 @@ impl Source {
         let (path, mut file) = match directory {
             Some(directory) => self.create_reject_file(directory).with_context(|| failed(directory)),
             None => self
-                .create_reject_file(Path::new(DEFAULT_DIRECTORY))
+                .create_default_reject_file()
                 .with_context(|| failed(Path::new(DEFAULT_DIRECTORY)) + "; --reject-dir names another place"),
         }?;
         let start = [charset.byte_order_mark(), charset.encode(&self.layout.preamble.text), charset.encode(&text)];
         write(&mut file, &start.concat()).with_context(|| failed(&path))?;
         *known_path = Some(path.clone());
         Ok(Some(path))
+    }
+
+    /// Exports often lie in a directory that their reader may not write to.
+    fn create_default_reject_file(&self) -> io::Result<(PathBuf, File)> {
+        self.create_reject_file(Path::new(DEFAULT_DIRECTORY)).or_else(|error| match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                self.create_reject_file(&tempfile::Builder::new().prefix(DEFAULT_DIRECTORY).tempdir()?.keep())
+            }
+            _ => Err(error),
+        })
     }
 
     /// `events.csv` gives `events.csv.rej`, or if that exists `events.2.csv.rej`, and so on.

@@ -62,6 +62,8 @@ screen (code, test, numbers, query, reason) AS (
              JOIN pg_operator o ON o.oid = operator LEFT JOIN pg_collation l ON l.oid = other.attcollation) key
     WHERE contype = 'f' AND is_plain AND to_jsonb(c) ->> 'conperiod' IS DISTINCT FROM 'true'
       AND EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = c.oid AND tgrelid = conrelid AND tgenabled = 'O')
+      -- Within one tree of partitions, the batch itself may bring the key.
+      AND (confrelid = conrelid OR (pg_partition_root(confrelid) = pg_partition_root(conrelid)) IS NOT TRUE)
       -- A trigger may add the missing key before it is checked.
       AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = conrelid AND NOT tgisinternal AND tgtype & 4 = 4)
   UNION ALL

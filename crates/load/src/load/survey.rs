@@ -11,7 +11,7 @@ use super::format::{Verdicts, Wire};
 use super::screen::{Screen, Test};
 use super::{Piece, TableLoad};
 use crate::db::{Column, Connection, Row, array_literal, quote_identifier};
-use crate::layout::{Cell, Target};
+use crate::layout::{Cell, Notation, Target};
 
 /// Roughly what a verdict takes, with the row that it will become.
 const VERDICT_BYTES: usize = 400;
@@ -25,6 +25,8 @@ pub struct Caution {
     /// Have it judge the values of types that the loader does not know, too.
     pub asks_about_all: bool,
     pub screens: Vec<Arc<Screen>>,
+    /// Batches have got in each other's way, so only one transaction runs at a time.
+    pub takes_turns: bool,
 }
 
 pub struct Survey {
@@ -150,7 +152,8 @@ impl Surveyor<'_> {
             let (mut is_doubtful, mut has_keys) = (false, !self.keys.columns.is_empty());
             for (target, (values, lines)) in layout.targets.iter().zip(&mut asked) {
                 let key = self.keys.columns.get_mut(&target.column);
-                if key.is_none() && !asks_about_values {
+                // A value in the wrong notation rejects its row, which then must not claim a key.
+                if key.is_none() && !asks_about_values && matches!(target.notation, Notation::AsIs) {
                     continue;
                 }
                 let value = match rows.cell(target) {
@@ -204,6 +207,8 @@ impl Surveyor<'_> {
     }
 
     fn apply(&mut self, screens: &[&Screen]) -> Result<()> {
+        // Compiling a screen would take longer than running it.
+        self.connection.execute("SET LOCAL jit = off")?;
         for screen in screens.iter().filter(|screen| screen.test == Test::Bad) {
             self.run(screen)?.iter().for_each(|finding| self.blame(finding));
         }

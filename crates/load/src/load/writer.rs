@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::thread;
 
 use anyhow::{Result, ensure};
@@ -37,8 +37,7 @@ pub struct Writers<'a> {
     caution: Mutex<Caution>,
     /// All the table's screens, once one has been wanted.
     screens: Mutex<Option<Vec<Arc<Screen>>>>,
-    /// Set once batches have got in each other's way. From then on each transaction holds `turn` alone.
-    takes_turns: AtomicBool,
+    /// Every transaction holds this: alone, once they take turns.
     turn: RwLock<()>,
 }
 
@@ -73,10 +72,11 @@ impl<'a> Writers<'a> {
             // Rows that refer to each other must go in one statement, which a doubt would end.
             asks_about_all: job.dry_run || load.table.refers_to_itself(),
             screens: Vec::new(),
+            takes_turns: false,
         };
         let ledger = Ledger::new(load, job, report, commit);
-        let (screens, takes_turns, turn) = Default::default();
-        Self { load, job, report, commit, failure, ledger, caution: Mutex::new(caution), screens, takes_turns, turn }
+        let (screens, turn) = Default::default();
+        Self { load, job, report, commit, failure, ledger, caution: Mutex::new(caution), screens, turn }
     }
 
     fn layout(&self, piece: &Piece) -> &'a Layout {
@@ -120,7 +120,7 @@ impl<'a> Writers<'a> {
                     if error.downcast_ref().is_some_and(ServerError::is_deadlock) && deadlocks < MAX_DEADLOCKS =>
                 {
                     deadlocks += 1;
-                    self.takes_turns.store(true, Ordering::Relaxed);
+                    self.caution.lock().takes_turns = true;
                 }
                 Err(error) => return Err(error),
             }
@@ -136,7 +136,9 @@ impl<'a> Writers<'a> {
         }
         if before.screens.iter().any(|screen| screen.code == error.code) {
             // Screens cannot see the keys of other batches in flight.
-            return Ok(error.code == UNIQUE_VIOLATION && !self.takes_turns.swap(true, Ordering::Relaxed));
+            let is_clash = error.code == UNIQUE_VIOLATION;
+            self.caution.lock().takes_turns |= is_clash;
+            return Ok(is_clash && !before.takes_turns);
         }
         self.add_screens(connection, |code| code == error.code)
     }
@@ -158,8 +160,9 @@ impl<'a> Writers<'a> {
     }
 
     fn transaction(&self, connection: &mut Connection, pieces: &[Piece], method: Method) -> Result<Attempt> {
-        let takes_turns = self.takes_turns.load(Ordering::Relaxed);
-        let _turn = (takes_turns.then(|| self.turn.write()), (!takes_turns).then(|| self.turn.read()));
+        let caution = self.caution.lock().clone();
+        let _alone = caution.takes_turns.then(|| self.turn.write());
+        let _shared = (!caution.takes_turns).then(|| self.turn.read());
         ensure!(!self.failure.happened(), "stopped");
         let (begin, commit, undo) = match self.commit {
             Commit::EachBatch(_) => ("BEGIN ISOLATION LEVEL READ COMMITTED", "COMMIT", "ROLLBACK"),
@@ -174,7 +177,7 @@ impl<'a> Writers<'a> {
         }
         connection.execute(&begin)?;
         let mut shown = 0;
-        let attempt = self.send(connection, pieces, method, &mut shown).and_then(|sent| match sent {
+        let attempt = self.send(connection, pieces, method, caution, &mut shown).and_then(|sent| match sent {
             Ok(outcomes) => {
                 self.ledger.close(connection, pieces, &outcomes, &commit)?;
                 Ok(Attempt::Done(outcomes.len()))
@@ -195,6 +198,7 @@ impl<'a> Writers<'a> {
         connection: &mut Connection,
         pieces: &[Piece],
         method: Method,
+        caution: Caution,
         shown: &mut u64,
     ) -> Result<Result<Vec<Outcome>, Attempt>> {
         let (table, layout) = (&self.load.table, self.layout(&pieces[0]));
@@ -211,7 +215,6 @@ impl<'a> Writers<'a> {
             return Ok(Ok(vec![outcome]));
         }
 
-        let caution = self.caution.lock().clone();
         let survey = survey(connection, self.load, pieces, &caution, self.memory_limit())?;
         if survey.prefers_text {
             self.caution.lock().wire = Wire::Text;

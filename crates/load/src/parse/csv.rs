@@ -1,6 +1,6 @@
 //! Delimited text. A quote is special only at the start of a field, and a malformed one costs one line.
 
-use super::{Field, Form, Record, Records, count_byte};
+use super::{Field, Form, Record, Records};
 
 /// More fields than any table has columns. Stopping there keeps a run of stray quotes from taking quadratic time.
 const MAX_FIELDS: usize = 4096;
@@ -17,24 +17,9 @@ pub struct Quoting {
 }
 
 impl Quoting {
+    #[inline]
     fn is_escape_at(self, text: &[u8], at: usize) -> bool {
         text[at] == self.escape && text.get(at + 1).is_some_and(|&next| next == self.escape || Some(next) == self.quote)
-    }
-
-    /// The position of the quote that closes the field whose text starts at `from`, and the field's form.
-    fn closing_quote(self, quote: u8, bytes: &[u8], mut from: usize) -> Option<(usize, Form)> {
-        let mut form = Form::Quoted;
-        loop {
-            let at = from + memchr::memchr2(quote, self.escape, &bytes[from..])?;
-            if self.is_escape_at(bytes, at) {
-                form = Form::QuotedEscapes;
-                from = at + 2;
-            } else if bytes[at] == quote {
-                return Some((at, form));
-            } else {
-                from = at + 1;
-            }
-        }
     }
 
     pub(super) fn unescape<'a>(self, mut text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
@@ -50,19 +35,63 @@ impl Quoting {
     }
 }
 
+struct QuotedField {
+    close: usize,
+    form: Form,
+    line_ends: u64,
+}
+
 impl Records<'_> {
+    /// The field that the quote at `open` starts, if it is closed.
+    #[inline(always)]
+    fn quoted_field(&mut self, quoting: Quoting, open: usize) -> Option<QuotedField> {
+        let (mut from, mut form, mut line_ends) = (open + 1, Form::Quoted, 0);
+        loop {
+            let at = self.quoted_marks.next_from(from);
+            let byte = *self.bytes.get(at)?;
+            from = at + 1;
+            if quoting.is_escape_at(self.bytes, at) {
+                form = Form::QuotedEscapes;
+                from += 1;
+            } else if Some(byte) == quoting.quote {
+                return Some(QuotedField { close: at, form, line_ends });
+            } else {
+                line_ends += u64::from(byte == self.dialect.newline);
+            }
+        }
+    }
+
+    /// The next quote that opens a field and is not properly closed on the same line.
+    pub(super) fn next_unusual_quote(&mut self, quoting: Quoting) -> Option<usize> {
+        let (bytes, quote) = (self.bytes, quoting.quote?);
+        let is_edge = |byte: u8| byte == self.dialect.delimiter || byte == self.dialect.newline;
+        let mut from = self.position;
+        loop {
+            let open = from + memchr::memchr(quote, &bytes[from..])?;
+            from = open + 1;
+            if open == 0 || is_edge(bytes[open - 1]) {
+                match self.quoted_field(quoting, open).map(|field| (field.line_ends, &bytes[field.close + 1..])) {
+                    Some((0, rest @ ([next, ..] | [b'\r', next @ b'\n', ..]))) if is_edge(*next) => {
+                        from = bytes.len() - rest.len()
+                    }
+                    _ => return Some(open),
+                }
+            }
+        }
+    }
+
     #[inline]
     pub(super) fn csv_record(&mut self, quoting: Quoting) -> Option<Record> {
         let (bytes, delimiter) = (self.bytes, self.dialect.delimiter);
         let mut start = self.position;
-        let mut has_quotes = false;
+        let mut lines = 1;
         let end = loop {
             let end = match quoting.quote {
                 Some(quote) if bytes.get(start) == Some(&quote) => {
-                    has_quotes = true;
-                    let Some((close, form)) = quoting.closing_quote(quote, bytes, start + 1) else {
+                    let Some(QuotedField { close, form, line_ends }) = self.quoted_field(quoting, start) else {
                         return if self.complete { self.malformed_line(UNCLOSED) } else { None };
                     };
+                    lines += line_ends;
                     let end = self.marks.next_from(close + 1);
                     let ends_line = bytes.get(end) != Some(&delimiter);
                     if end > close + 1 && !(ends_line && self.up_to_line_end(close + 1, end).is_empty()) {
@@ -89,8 +118,7 @@ impl Records<'_> {
             }
             start = end + 1;
         };
-        let inner_lines = if has_quotes { count_byte(self.dialect.newline, &bytes[self.position..end]) } else { 0 };
-        self.finish(end, inner_lines + 1, None)
+        self.finish(end, lines, None)
     }
 
     #[cold]

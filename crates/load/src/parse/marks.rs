@@ -1,26 +1,26 @@
-//! Finds separators and line ends 64 bytes at a time, since most fields are too short for `memchr` to pay.
+//! Finds a few wanted bytes 64 bytes at a time, since most fields are too short for `memchr` to pay.
 
 use wide::u8x16;
 
 const BLOCK: usize = 64;
 
-pub struct Marks<'a> {
+pub struct Marks<'a, const N: usize> {
     bytes: &'a [u8],
-    wanted: [u8; 2],
+    wanted: [u8; N],
     /// Bit `i` of `mask` says whether `bytes[base + i]` is wanted.
     base: usize,
     mask: u64,
 }
 
-impl<'a> Marks<'a> {
-    pub fn new(bytes: &'a [u8], delimiter: u8, newline: u8) -> Self {
-        let mut marks = Self { bytes, wanted: [delimiter, newline], base: 0, mask: 0 };
+impl<'a, const N: usize> Marks<'a, N> {
+    pub fn new(bytes: &'a [u8], wanted: [u8; N]) -> Self {
+        let mut marks = Self { bytes, wanted, base: 0, mask: 0 };
         marks.load(0);
         marks
     }
 
-    /// The position of the first separator or line end at or after `from`, or else the length of the bytes.
-    #[inline]
+    /// The position of the first wanted byte at or after `from`, or else the length of the bytes.
+    #[inline(always)]
     pub fn next_from(&mut self, mut from: usize) -> usize {
         loop {
             if from.wrapping_sub(self.base) >= BLOCK {
@@ -51,10 +51,11 @@ impl<'a> Marks<'a> {
 
     #[inline]
     fn matches(&self, block: &[u8; BLOCK]) -> u64 {
-        let [first, second] = self.wanted.map(u8x16::splat);
         block.as_chunks::<16>().0.iter().enumerate().fold(0, |mask, (index, &lanes)| {
             let lanes = u8x16::from_array(lanes);
-            mask | u64::from((lanes.simd_eq(first) | lanes.simd_eq(second)).to_bitmask()) << (16 * index)
+            let found =
+                self.wanted.iter().fold(u8x16::splat(0), |found, &byte| found | lanes.simd_eq(u8x16::splat(byte)));
+            mask | u64::from(found.to_bitmask()) << (16 * index)
         })
     }
 }

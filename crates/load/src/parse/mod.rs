@@ -73,15 +73,22 @@ pub struct Records<'a> {
     /// Whether the end of `bytes` ends a record; otherwise more may follow.
     complete: bool,
     position: usize,
-    marks: Marks<'a>,
+    /// Separators and line ends.
+    marks: Marks<'a, 2>,
+    /// What matters inside quotes: quotes, escapes and line ends.
+    quoted_marks: Marks<'a, 3>,
     /// The fields of the record last returned.
     pub fields: Vec<Field<'a>>,
 }
 
 impl Dialect {
     pub fn records<'a>(&'a self, bytes: &'a [u8], complete: bool) -> Records<'a> {
-        let marks = Marks::new(bytes, self.delimiter, self.newline);
-        Records { dialect: self, bytes, complete, position: 0, marks, fields: Vec::new() }
+        let marks = Marks::new(bytes, [self.delimiter, self.newline]);
+        let quoted_marks = match self.syntax {
+            Syntax::Csv(Quoting { quote: Some(quote), escape }) => Marks::new(bytes, [quote, escape, self.newline]),
+            _ => Marks::new(bytes, [self.newline; 3]),
+        };
+        Records { dialect: self, bytes, complete, position: 0, marks, quoted_marks, fields: Vec::new() }
     }
 
     /// The length of the longest prefix of `bytes` that holds whole records, when more bytes may follow.
@@ -89,15 +96,10 @@ impl Dialect {
         let after_last_line = |range: Range<usize>| {
             memchr::memrchr(self.newline, &bytes[range.clone()]).map_or(range.start, |at| range.start + at + 1)
         };
-        let joins_lines = match self.syntax {
-            Syntax::Csv(Quoting { quote: Some(quote), .. }) => quote,
-            Syntax::CopyText => b'\\',
-            _ => return after_last_line(0..bytes.len()),
-        };
-        // Lines without that byte are records, so only the others are parsed.
+        // Most lines are plainly records, and only the others are parsed.
         let mut records = self.records(bytes, false);
-        while let Some(offset) = memchr::memchr(joins_lines, &bytes[records.position..]) {
-            records.position = after_last_line(records.position..records.position + offset);
+        while let Some(suspect) = records.next_possible_join() {
+            records.position = after_last_line(records.position..suspect);
             if records.next().is_none() {
                 return records.position;
             }
@@ -116,6 +118,15 @@ impl Dialect {
 }
 
 impl<'a> Records<'a> {
+    /// A position in the first line ahead that may not end its record.
+    fn next_possible_join(&mut self) -> Option<usize> {
+        match self.dialect.syntax {
+            Syntax::Csv(quoting) => self.next_unusual_quote(quoting),
+            Syntax::CopyText => Some(self.position + memchr::memchr(b'\\', &self.bytes[self.position..])?),
+            Syntax::Fixed(_) => None,
+        }
+    }
+
     /// The bytes from `start` to a line's `end`, without the `\r` of a `\r\n`.
     fn up_to_line_end(&self, start: usize, end: usize) -> &'a [u8] {
         let text = &self.bytes[start..end];
@@ -156,5 +167,7 @@ impl Iterator for Records<'_> {
 }
 
 fn count_byte(byte: u8, bytes: &[u8]) -> u64 {
-    memchr::memchr_iter(byte, bytes).count() as u64
+    // Sums that fit a byte keep the vector lanes narrow.
+    let count = |chunk: &[u8]| chunk.iter().fold(0u8, |count, &next| count + u8::from(next == byte));
+    bytes.chunks(192).map(|chunk| u64::from(count(chunk))).sum()
 }

@@ -62,6 +62,12 @@ fn configure(connection: &mut Connection, job: &Job) -> Result<()> {
     Ok(())
 }
 
+fn drop_journal_if_unused(connection: &mut Connection, journal: &Journal) -> Result<()> {
+    connection.begin()?;
+    journal.drop_if_unused(connection)?;
+    Ok(connection.execute("COMMIT")?)
+}
+
 fn run_key(planned: &[Planned]) -> RunKey {
     let mut hasher = XxHash3_64::new();
     for planned in planned {
@@ -191,11 +197,7 @@ impl Run<'_> {
             }
             self.report.note("what is committed is recorded, and the same command loads the rest");
             // Nothing may have been committed, and the failure is the one to report.
-            connection
-                .begin()
-                .ok()
-                .and_then(|()| journal.drop_if_unused(connection).ok())
-                .map(|()| connection.execute("COMMIT"));
+            drop_journal_if_unused(connection, journal).ok();
         }
         loaded.and(restored)
     }

@@ -113,6 +113,9 @@ impl DateFormat {
     /// The value in ISO 8601 order, or `None` if it does not fit. Spellings that need no format pass unchanged.
     #[inline]
     pub fn rewrite<'a>(format: Option<&Self>, text: &'a [u8], out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+        if let (None, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..]) = (format, text) {
+            return Some(text);
+        }
         if let Some(Self::Pattern(items)) = format
             && write_by_pattern(items, text, out).is_some()
         {

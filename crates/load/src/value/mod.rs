@@ -70,7 +70,7 @@ impl Kind {
     }
 
     /// Appends the value, which is valid UTF-8, as a field of binary COPY. `None` leaves `out` in no useful state.
-    #[inline]
+    #[inline(always)]
     pub fn write_binary(self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
         match self {
             Self::Bool => put(out, [u8::from(boolean(trim(text))?)]),
@@ -78,7 +78,7 @@ impl Kind {
             Self::Int32 => put(out, i32::try_from(number::integer(trim(text))?).ok()?.to_be_bytes()),
             Self::Int64 => put(out, number::integer(trim(text))?.to_be_bytes()),
             Self::Float32 => put(out, number::float(trim(text), f32::is_normal)?.to_be_bytes()),
-            Self::Float64 => put(out, number::float(trim(text), f64::is_normal)?.to_be_bytes()),
+            Self::Float64 => put(out, number::double(trim(text))?.to_be_bytes()),
             Self::Numeric { max_integer_digits } => number::write_numeric(trim(text), max_integer_digits, out)?,
             Self::Text { max_characters } if is_longer(text, max_characters) => return None,
             Self::Text { .. } | Self::Spelled => put_parts(out, &[], text),
@@ -112,17 +112,21 @@ impl Kind {
 
 const JSONB_VERSION: u8 = 1;
 
-#[inline]
+#[inline(always)]
 fn put_length(out: &mut Vec<u8>, length: usize) {
     out.extend_from_slice(&(length as u32).to_be_bytes());
 }
 
-#[inline]
+#[inline(always)]
 fn put<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N]) {
-    put_parts(out, &[], &bytes);
+    // One copy of a fixed size is quicker than two.
+    let mut field = [0; 20];
+    field[..4].copy_from_slice(&(N as u32).to_be_bytes());
+    field[4..4 + N].copy_from_slice(&bytes);
+    out.extend_from_slice(&field[..4 + N]);
 }
 
-#[inline]
+#[inline(always)]
 fn put_parts(out: &mut Vec<u8>, prefix: &[u8], bytes: &[u8]) {
     put_length(out, prefix.len() + bytes.len());
     out.extend_from_slice(prefix);

@@ -37,6 +37,21 @@ fn eight_digits(text: [u8; 8]) -> Option<u64> {
     Some((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xFFFF_FFFF)
 }
 
+/// Up to 15 digits and their power of ten are exact, so their quotient is rounded correctly.
+#[inline]
+pub fn double(text: &[u8]) -> Option<f64> {
+    let (negative, unsigned) = split_sign(text);
+    let (whole, rest) = split_digits(unsigned);
+    if let (1.., ..=15, [b'.', fraction @ ..] | fraction @ []) = (whole.len(), unsigned.len(), rest)
+        && let Some(units) = digits(fraction)
+    {
+        let scale = 10u64.pow(fraction.len() as u32);
+        let magnitude = (digits(whole)? * scale + units) as f64 / scale as f64;
+        return Some(if negative { -magnitude } else { magnitude });
+    }
+    float(text, f64::is_normal)
+}
+
 /// Rust and the server both round correctly. They differ on overflow and underflow, which the server refuses.
 #[inline]
 pub fn float<F: FromStr + Copy>(text: &[u8], is_normal: fn(F) -> bool) -> Option<F> {

@@ -64,6 +64,12 @@ proptest! {
     }
 
     #[test]
+    fn doubles_are_read_as_rust_reads_them(text in "[-+]?[0-9]{0,9}\\.?[0-9]{0,9}(e[0-9])?") {
+        let expected = number::float(text.as_bytes(), f64::is_normal);
+        prop_assert_eq!(number::double(text.as_bytes()).map(f64::to_bits), expected.map(f64::to_bits));
+    }
+
+    #[test]
     fn separated_thousands_read_back(whole in 0..u64::MAX, fraction in "[0-9]{1,5}", separator in "[. '\u{A0}]") {
         let digits = whole.to_string();
         let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
