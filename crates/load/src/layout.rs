@@ -9,9 +9,9 @@ use crate::db::Column;
 use crate::job::Reading;
 use crate::parse::{COPY_END_MARKER, COPY_NULL, Dialect, Form, Pieces, Records, Syntax};
 use crate::source::Charset;
-use crate::value::Kind;
 use crate::value::dates::DateFormat;
 use crate::value::decimals::DecimalMark;
+use crate::value::{Kind, write_bytea};
 
 pub struct Layout {
     pub dialect: Dialect,
@@ -53,6 +53,8 @@ pub enum Notation {
     /// Without a format, dates that would need one are rejected, since the server would guess.
     Dates(Option<DateFormat>),
     Numbers(DecimalMark),
+    /// The source has bytes where the column has text, as Parquet files do whose writer did not label its strings.
+    Bytes,
 }
 
 #[derive(Clone, Copy)]
@@ -182,6 +184,7 @@ impl Rows<'_> {
         let is_null = match field.form {
             Form::Bare => field.text.is_empty() && target.empty_is_null || layout.is_null(field.text),
             Form::Backslashes if field.text == COPY_NULL || layout.is_null(field.text) => true,
+            Form::Backslashes if matches!(target.notation, Notation::Bytes) => false,
             Form::Backslashes => return Ok(Cell::Escaped(field.text)),
             Form::Quoted | Form::QuotedEscapes => layout.is_null(field.text) && !target.kind.is_text(),
         };
@@ -193,14 +196,23 @@ impl Rows<'_> {
             Notation::AsIs => Some(text),
             Notation::Dates(format) => DateFormat::rewrite(format.as_ref(), text, &mut self.rewritten),
             Notation::Numbers(mark) => mark.rewrite(text, &mut self.rewritten),
+            Notation::Bytes => bytes_as_text(text, &mut self.rewritten),
         };
         rewritten.map(Cell::Text).ok_or_else(|| misfit(target, text))
     }
 }
 
+/// `field` is a `bytea` in COPY text.
+fn bytes_as_text<'a>(field: &[u8], out: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    out.clear();
+    write_bytea(field.strip_prefix(b"\\")?, out)?;
+    (str::from_utf8(out).is_ok() && !out.contains(&0)).then_some(out)
+}
+
 #[cold]
 fn misfit(target: &Target, text: &[u8]) -> String {
     let expected = match &target.notation {
+        Notation::Bytes => "UTF-8 text".to_owned(),
         Notation::Numbers(mark) => format!("a number with a {mark} (see --decimal)"),
         Notation::Dates(Some(DateFormat::Order(order))) => format!("a date with the {order} (see --date-format)"),
         Notation::Dates(Some(DateFormat::Pattern(_))) => "a date that fits --date-format".to_owned(),

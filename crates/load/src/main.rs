@@ -1,6 +1,7 @@
 //! `pg_aoload`, a parallel bulk loader that loses nothing. `docs/loader.md` is its manual.
 //!
-//! Modules use only those below them: `run`, `load`, `inspect`, `layout`, `source`, `job`, `db`, `parse` and `value`.
+//! Each module uses only those after it: `run`, `load`, `report`, `inspect`, `layout`, `source`, `job`, `cli`, `db`,
+//! `parse`, `value`.
 
 mod cli;
 mod db;

@@ -9,8 +9,8 @@ use indicatif::{DecimalBytes, HumanCount, ProgressBar, ProgressDrawTarget, Progr
 use parking_lot::Mutex;
 use serde::Serialize;
 
-const SIZED_BAR: &str = "{prefix} [{wide_bar}] {percent}% {msg} rows, {decimal_bytes_per_sec}, {eta} left";
-const UNSIZED_BAR: &str = "{prefix} {spinner} {msg} rows, {elapsed}";
+const SIZED_BAR: &str = "{prefix} [{wide_bar}] {percent}%, {decimal_bytes_per_sec}, {eta} left, {msg} rows stored";
+const UNSIZED_BAR: &str = "{prefix} {spinner} {elapsed}, {msg} rows stored";
 const MAX_STEP_CHARACTERS: usize = 60;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]

@@ -67,9 +67,10 @@ fn the_rest_may_be_loaded_with_other_options_and_under_another_name() {
     let mut place = gated(Database::create(), "heap");
     place.write("in.csv", "bad\n".to_owned() + &lines(ROWS, |n| format!("{n},\"two\nlines {n:020}\"")));
     place.shell("gzip in.csv; mv in.csv.gz in.csv");
-    place.kill_half_way("-t t in.csv --jobs 1 --batch-size 300kB", &[]);
+    place.kill_half_way("-t t in.csv --jobs 1 --batch-size 300kB", &COUNT_BEFORE);
     place.shell("mv in.csv moved.csv");
-    let ran = place.load("-t t moved.csv --json").exits(3);
+    let ran = place.load_with("-t t moved.csv --json", &COUNT_BEFORE).exits(3);
+    assert_eq!(place.sql.number("SELECT count(*) FROM steps"), 1);
     assert_eq!(ran.summary()["tables"][0]["rejected_earlier"], 1);
     place.assert_finished();
 }

@@ -59,21 +59,37 @@ fn a_large_file_is_shared_among_connections_and_small_ones_share_a_batch() {
     assert_eq!(place.sql.lines("SELECT count(*), count(DISTINCT batch) FROM t"), ["2000|1"]);
 }
 
+/// A dBase III table whose fields have these names, types and lengths.
+fn dbf(fields: &[(&str, u8, u8)], records: &[&str]) -> Vec<u8> {
+    let sizes = [records.len() as u8, 0, 0, 0, 33 + 32 * fields.len() as u8, 0, records[0].len() as u8];
+    let mut bytes = [&[0x83, 0, 0, 0][..], &sizes, &[0; 21]].concat();
+    for &(name, code, length) in fields {
+        bytes.extend([format!("{name:\0<11}").as_bytes(), &[code, 0, 0, 0, 0, length], &[0; 15]].concat());
+    }
+    [bytes, b"\r".to_vec(), records.concat().into_bytes()].concat()
+}
+
 #[test]
 fn a_dbf_file_in_an_archive_finds_its_memos_and_its_rejects_load_again() {
     let mut place = Place::new("");
-    let field = |name: &str, code: u8, length: u8| {
-        [format!("{name:\0<11}").as_bytes(), &[code, 0, 0, 0, 0, length], &[0; 15]].concat()
-    };
-    let header = [&[0x83, 0, 0, 0, 3, 0, 0, 0, 97, 0, 19, 0][..], &[0; 20]].concat();
-    let records = b"\r 20240229         1*20240101           20230229          ".to_vec();
-    place.write("T.DBF", [header, field("DAY", b'D', 8), field("NOTE", b'M', 10), records].concat());
+    let records = [" 20240229         1", "*20240101          ", " 20230229          "];
+    place.write("T.DBF", dbf(&[("DAY", b'D', 8), ("NOTE", b'M', 10)], &records));
     place.write("T.DBT", [&[0; 512][..], b"memo\x1A"].concat());
     place.shell("zip -q t.zip T.DBF T.DBT");
     place.load("-t t --create t.zip").exits(3).says("t.zip/T.DBF:3:");
     place.shell("sed -i s/2023/2020/ pg_aoload-rejects/T.DBF.copy.rej");
     place.load("-t t pg_aoload-rejects/T.DBF.copy.rej T.DBF").exits(3);
     assert_eq!(place.rows(), "(2020-02-29,)(2024-02-29,memo)(2024-02-29,memo)");
+}
+
+#[test]
+fn bytes_become_text_only_in_a_column_of_text() {
+    let mut place = Place::new("CREATE TABLE t (b bytea); CREATE TABLE words (b text)");
+    place.write("b.dbf", dbf(&[("B", b'G', 1)], &[" 1", " 2"]));
+    place.write("b.dbt", [&[0; 512][..], b"ab\x1A", &[0; 509], b"\xFF\x1A"].concat());
+    place.load("-t t b.dbf").exits(0);
+    place.load("-t words b.dbf").exits(3).says("is not UTF-8 text");
+    assert_eq!(place.sql.lines("SELECT b::text FROM t UNION ALL TABLE words"), ["\\x6162", "\\xff", "ab"]);
 }
 
 fn source_database() -> (Database<'static>, String) {

@@ -163,6 +163,13 @@ impl Connection {
         unsafe { pq_sys::PQserverVersion(self.raw()) }
     }
 
+    /// The server and the database, without any secret.
+    pub fn address(&self) -> String {
+        // SAFETY: the connection is alive, and libpq returns terminated strings or null.
+        let parts = unsafe { [pq_sys::PQhost, pq_sys::PQport, pq_sys::PQdb].map(|part| owned(part(self.raw()))) };
+        parts.map(Option::unwrap_or_default).join(":")
+    }
+
     pub fn in_transaction(&self) -> bool {
         // SAFETY: the connection is alive.
         unsafe { pq_sys::PQtransactionStatus(self.raw()) != PGTransactionStatusType::PQTRANS_IDLE }

@@ -16,7 +16,7 @@ pub use types::infer_columns;
 
 use crate::db::{Column, NewColumn};
 use crate::job::Reading;
-use crate::layout::{Layout, Preamble, Rows, Target};
+use crate::layout::{Layout, Notation, Preamble, Rows, Target};
 use crate::parse::{Dialect, Syntax, escape_copy_text};
 use crate::source::{Input, Pass, Stream};
 
@@ -45,8 +45,8 @@ fn inspect_shape(input: &Input, reading: &Reading, columns: &[Column]) -> Result
         let sample =
             if input.is_remote() { Sample::default() } else { Sample::take(&mut text, input.format, reading)? };
         let estimate = sample.estimate(consumed.load(Ordering::Relaxed), input.size());
-        let mut shape = match described {
-            Some(described) => described_shape(&described, reading, columns)?,
+        let mut shape = match &described {
+            Some(described) => described_shape(described, reading, columns)?,
             None => shape::recognise(&sample, input.format, reading, columns)?,
         };
         if charset.encoding != encoding_rs::UTF_8 {
@@ -54,7 +54,12 @@ fn inspect_shape(input: &Input, reading: &Reading, columns: &[Column]) -> Result
         }
         let target = |(field, slot): (usize, &Slot)| {
             let index = slot.column()?;
-            Some(Target::new(field, index, &columns[index], &shape.dialect, reading))
+            let mut target = Target::new(field, index, &columns[index], &shape.dialect, reading);
+            let has_bytes = described.as_ref().is_some_and(|described| described[field].sql_type == "bytea");
+            if has_bytes && target.kind.is_text() && !input.is_remote() {
+                target.notation = Notation::Bytes;
+            }
+            Some(target)
         };
         let targets: Vec<_> = shape.slots.iter().enumerate().filter_map(target).collect();
         ensure!(!targets.is_empty(), "no field fills a column");

@@ -20,7 +20,7 @@ use crate::layout::Layout;
 use crate::report::Report;
 
 /// For the rejected rows and the keys of all the batches in flight. A batch that needs more is split.
-const WORKING_MEMORY: usize = 64 << 20;
+const WORKING_MEMORY: usize = 56 << 20;
 /// Deadlocks with other sessions after which a batch gives up.
 const MAX_DEADLOCKS: u32 = 5;
 /// How fast the pieces in a statement grow after a success, and shrink after a failure that names no row.

@@ -88,7 +88,7 @@ impl Run<'_> {
 
     fn execute(&mut self, connection: &mut Connection, planned: Vec<Planned>) -> Result<()> {
         connection.begin()?;
-        self.restart_if_asked(connection, &planned)?;
+        planned.iter().try_for_each(|planned| self.revise_journal(connection, planned))?;
         let steps_run = self.run_before(connection, &planned[0])?;
         let loads = self.prepare(connection, planned)?;
         let is_journaled = self.open_journal(connection, &loads)?;

@@ -6,47 +6,52 @@ use anyhow::{Result, ensure};
 
 use super::Run;
 use super::prepare::Planned;
-use crate::db::Connection;
 use crate::db::journal::Progress;
+use crate::db::{Connection, Table};
 use crate::load::TableLoad;
 
+fn by_source(progress: Vec<Progress>) -> BTreeMap<String, Vec<Progress>> {
+    let mut sources: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for part in progress {
+        sources.entry(part.source.clone()).or_default().push(part);
+    }
+    sources
+}
+
 impl Run<'_> {
-    pub(super) fn restart_if_asked(&self, connection: &mut Connection, planned: &[Planned]) -> Result<()> {
-        let Some(journal) = self.journal.as_ref().filter(|_| self.job.restart) else { return Ok(()) };
-        planned.iter().try_for_each(|planned| journal.forget(connection, &planned.load.table, &planned.locations()))
+    /// Brings the journal's names for the inputs up to date, or with `--restart` forgets them.
+    pub(super) fn revise_journal(&self, connection: &mut Connection, planned: &Planned) -> Result<()> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let Some(table) = Table::find(connection, &planned.load.table)? else { return Ok(()) };
+        let mut others = by_source(journal.progress(connection, &table)?);
+        let unknown: Vec<_> = planned.inputs.iter().filter(|input| others.remove(&input.location).is_none()).collect();
+        for input in unknown {
+            if others.is_empty() {
+                break;
+            }
+            let content = input.content()?;
+            if let Some((old_name, _)) = others.extract_if(.., |_, parts| parts[0].content == content).next() {
+                journal.rename_source(connection, &table, &old_name, &input.location)?;
+            }
+        }
+        if self.job.restart { journal.forget(connection, &table.name, &planned.locations()) } else { Ok(()) }
     }
 
     /// Marks the lines that the journal has as done.
     pub(super) fn resume(&self, connection: &mut Connection, load: &mut TableLoad) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let progress = journal.progress(connection, &load.table)?;
-        if progress.is_empty() {
-            return Ok(());
-        }
         // The records of rows that are gone would keep those rows from being loaded.
         if load.load.truncate || progress.iter().any(|part| part.loaded > 0) && load.table.is_empty(connection)? {
             return journal.forget_rows(connection, &load.table);
         }
-        let mut by_source: BTreeMap<String, Vec<Progress>> = BTreeMap::new();
-        for part in progress {
-            by_source.entry(part.source.clone()).or_default().push(part);
-        }
-        let by_location: Vec<_> = load.locations().into_iter().map(|location| by_source.remove(location)).collect();
+        let mut by_source = by_source(progress);
         let (mut loaded, mut rejected) = (0, 0);
-        for (source, mut parts) in load.sources.iter_mut().zip(by_location) {
+        for source in &mut load.sources {
             let input = &source.input;
-            if input.is_pipe() || parts.is_none() && by_source.is_empty() {
-                continue;
-            }
+            let Some(parts) = by_source.remove(&input.location) else { continue };
             let content = input.content()?;
-            // A file is the same file under another name.
-            if parts.is_none()
-                && let Some((old_name, moved)) = by_source.extract_if(.., |_, parts| parts[0].content == content).next()
-            {
-                journal.rename_source(connection, &load.table, &old_name, &input.location)?;
-                parts = Some(moved);
-            }
-            for part in parts.into_iter().flatten() {
+            for part in parts {
                 ensure!(
                     part.content == content,
                     "{} has changed since an unfinished run loaded part of it into {}\n\

@@ -80,7 +80,12 @@ impl Meaning {
 
     /// `unsigned` is the same bits without a sign.
     pub fn write_integer(self, value: i64, unsigned: u64, out: &mut Vec<u8>) -> io::Result<()> {
+        // DuckDB stores the infinities as the extreme values.
+        let extreme = if matches!(self, Self::Date) { i32::MAX as u64 } else { i64::MAX as u64 };
         match self {
+            Self::Date | Self::Timestamp { .. } if value.unsigned_abs() == extreme => {
+                out.write_all(if value < 0 { b"-infinity" } else { b"infinity" })
+            }
             Self::Unsigned(_) => out.write_all(itoa::Buffer::new().format(unsigned).as_bytes()),
             Self::Decimal { scale, .. } => typed::write_decimal(value, scale, out),
             Self::Date => typed::write_date(value, out),

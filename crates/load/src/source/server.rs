@@ -30,8 +30,7 @@ const ALL_TABLES: &str = "
     ORDER BY 1";
 
 const COLUMNS: &str = "
-    SELECT attname, format_type(atttypid, atttypmod), quote_ident(nspname) || '.' || quote_ident(relname),
-           current_database()
+    SELECT attname, format_type(atttypid, atttypmod), quote_ident(nspname) || '.' || quote_ident(relname)
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum";
@@ -100,7 +99,7 @@ impl SourceServer {
         let table =
             RemoteTable { login: self.login.clone(), snapshot: self.snapshot.clone(), name: name.clone(), columns };
         Ok(Input {
-            location: format!("{}:{name}", rows[0].text(3)),
+            location: format!("{}:{name}", self.connection.address()),
             name,
             format: Format::Text,
             origin: Origin::Server(table),

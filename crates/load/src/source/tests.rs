@@ -94,7 +94,7 @@ fn parquet_sample() -> Vec<u8> {
         let mut group = writer.next_row_group().unwrap();
         column::<Int64Type>(&mut group, &[-1, 0, 5], [&[], &[]]);
         column::<ByteArrayType>(&mut group, &["a\nb".into(), "".into()], [&[1, 0, 1], &[]]);
-        column::<Int64Type>(&mut group, &[-1000, 0, 1], [&[], &[]]);
+        column::<Int64Type>(&mut group, &[-1000, i64::MAX, 1], [&[], &[]]);
         column::<Int32Type>(&mut group, &[0, -719_163, 19_782], [&[], &[]]);
         let prices = [[0xFF, 0xFE], [0, 0], [0x10, 0]].map(|bytes| bytes.to_vec().into());
         column::<FixedLenByteArrayType>(&mut group, &prices, [&[], &[]]);
@@ -133,7 +133,7 @@ fn parquet_values_keep_their_meaning() {
     assert_eq!(columns.join(", "), types);
     let rows = [
         r#"18446744073709551615|a\nb|1969-12-31 23:59:59.999999+00|1970-01-01|-0.002|{"x",NULL}|{"x":1,"y":2}"#,
-        r"0|\N|1970-01-01 00:00:00+00|0001-12-31 BC|0.000|{}|\N",
+        r"0|\N|infinity|0001-12-31 BC|0.000|{}|\N",
         r"5||1970-01-01 00:00:00.000000001+00|2024-02-29|4.096|\N|\N",
     ];
     assert_eq!(text.replace('\t', "|"), (rows.join("\n") + "\n").repeat(2));

@@ -92,11 +92,8 @@ impl Kind {
             }
             Self::Uuid => put(out, uuid(text)?),
             Self::Bytea => {
-                let (pairs, []) = text.strip_prefix(b"\\x")?.as_chunks() else { return None };
-                put_length(out, pairs.len());
-                for &pair in pairs {
-                    out.push(u8::try_from(hex_pair(pair)).ok()?);
-                }
+                put_length(out, text.len().checked_sub(2)? / 2);
+                write_bytea(text, out)?;
             }
             Self::Array | Self::Other => return None,
         }
@@ -156,6 +153,12 @@ fn boolean(text: &[u8]) -> Option<bool> {
         _ if is_any(["false", "no", "off"]) => Some(false),
         _ => None,
     }
+}
+
+/// Appends the bytes that a `bytea` in hexadecimal form spells.
+pub fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let (pairs, []) = text.strip_prefix(b"\\x")?.as_chunks() else { return None };
+    pairs.iter().try_for_each(|&pair| u8::try_from(hex_pair(pair)).ok().map(|byte| out.push(byte)))
 }
 
 /// The byte that two hexadecimal digits spell, or a number over 255.
