@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
-use ao_format::{BlockSummary, Bounds};
+use ao_format::{BlockSummary, Bounds, Probe};
 use ao_vector::{BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
 use foldhash::HashMap;
 
@@ -168,6 +168,13 @@ impl PartReader {
             }
             _ => Vector { len, ..descriptor.missing_value(column) },
         }
+    }
+
+    /// Which of `rows` pass, where their encoded values can tell.
+    pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
+        self.segment_with(column)?;
+        let Body::Segment(cursor) = &mut self.body else { return None };
+        cursor.test(column, rows, probe)
     }
 
     /// Of the block that holds `position`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
-use ao_format::{Damage, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
+use ao_format::{Damage, Probe, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
 
@@ -162,6 +162,11 @@ impl SegmentCursor {
     pub fn read(&mut self, column: usize, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
         let mut source = Stream::new(self.relation, &self.entry, self.verify);
         self.reader.read(&mut source, column, rows, picked).or_damaged(self.relation, self.entry.page())
+    }
+
+    pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        self.reader.test(&mut source, column, rows, probe).or_damaged(self.relation, self.entry.page())
     }
 
     #[inline]

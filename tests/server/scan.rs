@@ -222,3 +222,44 @@ fn the_setting_leaves_postgresqls_own_nodes() {
     session.run("SET ao.enable_vectorization = off");
     assert!(!is_vectorized(session.explain("SELECT count(*) FROM t JOIN h USING (i)")));
 }
+
+#[test]
+fn conditions_are_tested_on_encoded_values() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS
+         SELECT i AS id, nullif(h % 900, 7) AS small, hashint8(i / 3)::int8 * 999983 AS visitor, h % 9 = 0 AS flag,
+                CASE WHEN h % 31 = 0 THEN h % 5000 ELSE 200 END AS status, date '2020-01-01' + h % 700 AS day,
+                trim_scale(h % 4000 / 100.0) AS price, CASE WHEN h % 5 > 0 THEN words END AS body, words::char(60) AS padded
+         FROM generate_series(0, 19999) i, hashint4(i) h,
+              concat_ws(' ', (ARRAY['río', 'museum', 'harbour'])[i % 3 + 1], 'number', h % 100000, 'of', i % 40) words;
+         DELETE FROM t WHERE id % 11 = 0 AND id > 15000;
+         SET max_parallel_workers_per_gather = 0",
+    );
+    for condition in [
+        "small BETWEEN -20 AND 35",
+        "100 < small AND id % 2 = 0 AND 1000 / (small - 100) > 2 AND small < 300",
+        "small <> 3",
+        "small IS NULL",
+        "body IS NOT NULL AND NOT flag",
+        "flag",
+        "visitor > 0 AND visitor <= 500000000000000",
+        "status <> 200",
+        "status >= 200 AND status < 3000",
+        "day >= '2020-03-01' AND timestamp '2020-06-01' > day",
+        "price > 12.345 AND price <= 20",
+        "price = 1.5",
+        "price <> 1.505",
+        "body LIKE '%museum number 12%'",
+        "body LIKE 'r_o%7 of 3_' AND small > -800",
+        "body NOT LIKE '%o number -5%'",
+        "body = (SELECT body FROM t WHERE id >= 9000 AND body IS NOT NULL ORDER BY id LIMIT 1)",
+        "padded <> (SELECT padded FROM t WHERE id = 9001)",
+        "body ^@ 'harbour number 3'",
+    ] {
+        let scan = scan_of(&mut twins, &format!("SELECT id FROM t WHERE {condition}"));
+        assert!(scan.number("Tests on Encoded Values") > 0, "{condition}");
+    }
+    twins.check("SELECT id FROM t WHERE small > 100 AND 1 / (small - 500) > 0 AND small < 300");
+}

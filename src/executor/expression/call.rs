@@ -7,6 +7,7 @@ use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::Mode;
 use super::blocks::{Blocks, Extent, Outcomes};
+use super::probing::{Leaf, Probing};
 use super::term::{Form, Term, Traits};
 
 /// What a call tests, where block bounds can tell something of it.
@@ -14,6 +15,7 @@ use super::term::{Form, Term, Traits};
 pub enum Test {
     Comparison(Comparison),
     Like,
+    NotLike,
     StartsWith,
 }
 
@@ -79,6 +81,21 @@ impl Form for Call {
             }
         });
         judged.unwrap_or(Outcomes::ANY)
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        let (Some(test), [left, right]) = (self.test, &mut self.arguments[..]) else { return None };
+        match (test, left.leaf()?, right.leaf()?) {
+            (Test::Comparison(comparison), Leaf::Column, Leaf::Fixed(value)) => Probing::comparison(comparison, value),
+            (Test::Comparison(comparison), Leaf::Fixed(value), Leaf::Column) => {
+                Probing::comparison(comparison.mirrored(), value)
+            }
+            (Test::Like | Test::NotLike, Leaf::Column, Leaf::Fixed(Scalar::Bytes(pattern))) => {
+                Probing::search(functions::longest_literal(pattern), matches!(test, Test::NotLike))
+            }
+            (Test::StartsWith, Leaf::Column, Leaf::Fixed(Scalar::Bytes(prefix))) => Probing::search(prefix, false),
+            _ => None,
+        }
     }
 }
 

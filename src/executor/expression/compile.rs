@@ -132,6 +132,7 @@ impl<'a> Compiler<'a> {
         }
         let test = match name {
             "textlike" => Some(Test::Like),
+            "textnlike" => Some(Test::NotLike),
             "text_starts_with" => Some(Test::StartsWith),
             _ => Comparison::find(name, &collation).map(Test::Comparison),
         };

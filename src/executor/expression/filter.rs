@@ -6,17 +6,24 @@
 
 use std::rc::Rc;
 
+use ao_format::Probe;
 use ao_vector::{Batch, Data, Vector, mask};
 
 use super::blocks::{Blocks, Outcomes};
 use super::compile::Compiler;
-use super::term::Term;
+use super::probing::{Probing, Rows};
+use super::term::{Term, sparse_batch};
 use super::{Mode, Scope};
 use crate::executor::request::RuntimeFilter;
 use crate::pg::plan::{Expr, List};
 
 /// While at least one row in this many is left, a cheap condition runs on all rows rather than on a selection.
 const SPARSE: usize = 6;
+/// While at least one row in this many is left, testing all encoded numbers beats decoding those rows. Then strings.
+const SPARSE_FOR_PROBE: usize = 16;
+const SPARSE_FOR_SEARCH: usize = 3;
+/// After a search that ruled out too few rows.
+const BATCHES_WITHOUT_SEARCH: u32 = 32;
 const BATCHES_PER_REORDERING: u32 = 16;
 const RUNTIME_FILTER_COST: u32 = 3;
 const STRING_COLUMN_COST: u32 = 8;
@@ -43,6 +50,11 @@ struct Condition {
     test: Test,
     /// Whether it is known to hold for all rows at hand.
     is_settled: bool,
+    probing: Option<Probing>,
+    /// The last batch for which it is not to be probed.
+    rests_until: u32,
+    /// Whether an earlier condition's probe has tested it too, for the batch at hand.
+    is_covered: bool,
     /// Of its columns too, as they last came.
     cost: u32,
     rows_in: f32,
@@ -57,7 +69,16 @@ enum Test {
 impl Condition {
     fn new(test: Test) -> Self {
         let cost = if let Test::Planned(term) = &test { term.cost } else { RUNTIME_FILTER_COST };
-        Self { test, is_settled: false, cost, rows_in: 0.0, rows_out: 0.0 }
+        Self {
+            test,
+            is_settled: false,
+            probing: None,
+            rests_until: 0,
+            is_covered: false,
+            cost,
+            rows_in: 0.0,
+            rows_out: 0.0,
+        }
     }
 
     fn columns(&self) -> &[usize] {
@@ -94,12 +115,11 @@ impl Condition {
     }
 }
 
-/// Reads a column: the given rows of it, or all.
-type Load<'a> = &'a mut dyn FnMut(usize, Option<&[u32]>) -> Vector;
-
 /// The rows that are still in, and the columns read for them so far.
 struct Sieve<'a> {
-    load: Load<'a>,
+    rows: &'a mut dyn Rows,
+    /// How many the source has.
+    len: usize,
     /// Which of the source's rows `batch` has.
     picked: Option<Vec<u32>>,
     batch: Batch,
@@ -113,9 +133,43 @@ impl Sieve<'_> {
     fn load(&mut self, columns: impl IntoIterator<Item = usize>) {
         for column in columns {
             if !self.loaded.contains(&column) {
-                self.batch.columns[column] = (self.load)(column, self.picked.as_deref());
+                self.batch.columns[column] = self.rows.load(column, self.picked.as_deref());
                 self.loaded.push(column);
             }
+        }
+    }
+
+    /// Which of the rows of `batch` pass.
+    fn test(&mut self, column: usize, probe: &Probe) -> Option<Vec<bool>> {
+        let passes = self.rows.test(column, probe)?;
+        Some(match &self.picked {
+            Some(picked) => mask::look_up(&passes, picked),
+            None => passes,
+        })
+    }
+
+    /// Evaluates `term` only for the rows that may have `needle` in them. Declines if those are many.
+    fn search(&mut self, term: &mut Term, needle: &[u8], otherwise: bool, mode: Mode) -> Option<Vec<bool>> {
+        let column = term.columns[0];
+        let mut passes = self.test(column, &Probe::MayContain(needle.to_vec()))?;
+        self.passing.iter().for_each(|passing| mask::and(&mut passes, passing));
+        let candidates = Some(mask::selection(&passes)).filter(|rows| rows.len() * 2 < self.count)?;
+        if otherwise {
+            passes = self.test(column, &Probe::IsNotNull)?;
+        }
+        if !candidates.is_empty() {
+            let values = self.rows.load(column, Some(&self.of_source(candidates.clone())));
+            let truth = term.truth(&sparse_batch(values.len, [(column, values)]), mode)?;
+            candidates.iter().zip(truth.is_true).for_each(|(&row, is_true)| passes[row as usize] = is_true);
+        }
+        Some(passes)
+    }
+
+    /// Where rows of `batch` are in the source.
+    fn of_source(&self, rows: Vec<u32>) -> Vec<u32> {
+        match &self.picked {
+            Some(picked) => rows.iter().map(|&row| picked[row as usize]).collect(),
+            None => rows,
         }
     }
 
@@ -135,10 +189,7 @@ impl Sieve<'_> {
         let mut columns = vec![Vector::null(rows.len()); self.batch.columns.len()];
         self.loaded.iter().for_each(|&column| columns[column] = self.batch.columns[column].take(&rows));
         self.batch = Batch { len: rows.len(), columns };
-        self.picked = Some(match &self.picked {
-            Some(picked) => rows.iter().map(|&row| picked[row as usize]).collect(),
-            None => rows,
-        });
+        self.picked = Some(self.of_source(rows));
     }
 }
 
@@ -189,15 +240,17 @@ impl Filter {
                 return Verdict::NonePass;
             } else if !condition.is_settled {
                 verdict = Verdict::SomeMayPass;
+                if let Test::Planned(term) = &mut condition.test {
+                    condition.probing = term.probing();
+                }
             }
         }
         verdict
     }
 
     /// The rows that pass, in order. `None` when all do.
-    pub fn select(&mut self, batch: &Batch) -> Option<Vec<u32>> {
-        let mut load = loader(batch);
-        let mut sieve = self.sieve(batch.len, batch.columns.len(), None, &mut load, Mode::Raise);
+    pub fn select(&mut self, mut batch: &Batch) -> Option<Vec<u32>> {
+        let mut sieve = self.sieve(batch.len, batch.columns.len(), None, &mut batch, Mode::Raise);
         sieve.compact(|_| false);
         sieve.picked
     }
@@ -206,7 +259,7 @@ impl Filter {
         if self.is_empty() {
             return batch;
         }
-        self.read(batch.len, batch.columns.len(), None, &mut loader(&batch), mode)
+        self.read(batch.len, batch.columns.len(), None, &mut &batch, mode)
     }
 
     /// The rows that pass, out of those `picked` from `len` rows of `width` columns.
@@ -215,10 +268,10 @@ impl Filter {
         len: usize,
         width: usize,
         picked: Option<Vec<u32>>,
-        load: Load<'_>,
+        rows: &mut dyn Rows,
         mode: Mode,
     ) -> Batch {
-        let mut sieve = self.sieve(len, width, picked, load, mode);
+        let mut sieve = self.sieve(len, width, picked, rows, mode);
         if sieve.count == 0 {
             return Batch::default();
         }
@@ -232,7 +285,7 @@ impl Filter {
         let mut is_loaded = vec![false; width];
         sieve.loaded.iter().for_each(|&column| is_loaded[column] = true);
         for column in (0..width).filter(|&column| !is_loaded[column] && self.is_output(column)) {
-            sieve.batch.columns[column] = (sieve.load)(column, sieve.picked.as_deref());
+            sieve.batch.columns[column] = sieve.rows.load(column, sieve.picked.as_deref());
         }
         sieve.batch
     }
@@ -246,34 +299,28 @@ impl Filter {
         len: usize,
         width: usize,
         picked: Option<Vec<u32>>,
-        load: Load<'a>,
+        rows: &'a mut dyn Rows,
         mode: Mode,
     ) -> Sieve<'a> {
         self.reorder();
         self.is_unfinished = false;
         let count = picked.as_ref().map_or(len, Vec::len);
         let batch = Batch { len: count, columns: vec![Vector::null(count); width] };
-        let mut sieve = Sieve { load, picked, batch, loaded: Vec::new(), passing: None, count };
+        let mut sieve = Sieve { rows, len, picked, batch, loaded: Vec::new(), passing: None, count };
+        self.conditions.iter_mut().for_each(|condition| condition.is_covered = false);
         for index in 0..self.conditions.len() {
-            let condition = &self.conditions[index];
-            let is_harmless = match &condition.test {
-                _ if condition.is_settled || sieve.count == 0 => continue,
-                Test::Runtime(_, filter) if !filter.is_active() => continue,
-                Test::Runtime(..) => false,
-                Test::Planned(term) => term.is_harmless() && condition.cost <= term.cost,
-            };
-            if !is_harmless || sieve.count * SPARSE < sieve.batch.len {
-                let is_read_later =
-                    |column| self.conditions[index..].iter().any(|later| later.columns().contains(&column));
-                sieve.compact(|column| self.is_output(column) || is_read_later(column));
+            let (condition, before) = (&self.conditions[index], sieve.count);
+            let is_resting = matches!(&condition.test, Test::Runtime(_, filter) if !filter.is_active());
+            if condition.is_settled || condition.is_covered || before == 0 || is_resting {
+                continue;
             }
-            let (condition, before) = (&mut self.conditions[index], sieve.count);
-            sieve.load(condition.columns().iter().copied());
-            let Some(passes) = condition.evaluate(&sieve.batch, mode) else {
+            let Some(passes) = self.probe(index, &mut sieve, mode).or_else(|| self.evaluate(index, &mut sieve, mode))
+            else {
                 self.is_unfinished = true;
                 break;
             };
             sieve.keep(passes);
+            let condition = &mut self.conditions[index];
             condition.rows_in += before as f32;
             condition.rows_out += sieve.count as f32;
             let removed = if matches!(condition.test, Test::Planned(_)) {
@@ -284,6 +331,53 @@ impl Filter {
             *removed += before - sieve.count;
         }
         sieve
+    }
+
+    fn evaluate(&mut self, index: usize, sieve: &mut Sieve<'_>, mode: Mode) -> Option<Vec<bool>> {
+        let condition = &self.conditions[index];
+        let is_harmless =
+            matches!(&condition.test, Test::Planned(term) if term.is_harmless() && condition.cost <= term.cost);
+        if !is_harmless || sieve.count * SPARSE < sieve.batch.len {
+            let is_read_later = |column| self.conditions[index..].iter().any(|later| later.columns().contains(&column));
+            sieve.compact(|column| self.is_output(column) || is_read_later(column));
+        }
+        sieve.load(condition.columns().iter().copied());
+        self.conditions[index].evaluate(&sieve.batch, mode)
+    }
+
+    /// Tests a condition on its column's encoded values, where that is faster.
+    fn probe(&mut self, index: usize, sieve: &mut Sieve<'_>, mode: Mode) -> Option<Vec<bool>> {
+        let condition = Some(&self.conditions[index]).filter(|condition| condition.probing.is_some())?;
+        let column = condition.columns()[0];
+        let is_mostly_wanted = self.is_output(column) && condition.rows_out * 2.0 > condition.rows_in;
+        if is_mostly_wanted || sieve.loaded.contains(&column) || self.batches <= condition.rests_until {
+            return None;
+        }
+        let (condition, later) = self.conditions[index..].split_first_mut()?;
+        let can_fail = condition.can_fail();
+        match (condition.probing.as_ref()?, &mut condition.test) {
+            (Probing::Exact(probe), _) if sieve.count * SPARSE_FOR_PROBE >= sieve.len => {
+                // The other end of a range joins in, unless that would take it past a condition that can fail.
+                let other_end = later.iter_mut().take_while(|other| !can_fail && !other.can_fail()).find_map(|other| {
+                    let Some(Probing::Exact(end)) = &other.probing else { return None };
+                    let both = probe.and(end).filter(|_| !other.is_settled && other.columns() == [column])?;
+                    Some((other, both))
+                });
+                let passes = sieve.test(column, other_end.as_ref().map_or(probe, |(_, both)| both))?;
+                other_end.into_iter().for_each(|(other, _)| other.is_covered = true);
+                Some(passes)
+            }
+            (Probing::Search { needle, otherwise }, Test::Planned(term))
+                if sieve.count * SPARSE_FOR_SEARCH >= sieve.len =>
+            {
+                let passes = sieve.search(term, needle, *otherwise, mode);
+                if passes.is_none() {
+                    condition.rests_until = self.batches.saturating_add(BATCHES_WITHOUT_SEARCH);
+                }
+                passes
+            }
+            _ => None,
+        }
     }
 
     fn reorder(&mut self) {
@@ -313,8 +407,4 @@ impl Filter {
     pub(in crate::executor) fn take_removed_at_run_time(&mut self) -> usize {
         std::mem::take(&mut self.removed_at_run_time)
     }
-}
-
-fn loader(batch: &Batch) -> impl FnMut(usize, Option<&[u32]>) -> Vector {
-    |column, picked| picked.map_or_else(|| batch.columns[column].clone(), |rows| batch.columns[column].take(rows))
 }

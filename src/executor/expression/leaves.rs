@@ -1,9 +1,11 @@
 //! Terms that have no terms below them, and the one that stands behind kernels.
 
+use ao_format::Probe;
 use ao_vector::{Batch, Truth, Vector};
 use pgrx::pg_sys;
 
 use super::blocks::{Blocks, Extent, Outcomes};
+use super::probing::{Leaf, Probing};
 use super::term::{Form, Term, Traits};
 use super::{Mode, Scope};
 use crate::pg::plan::interpreter::Interpreter;
@@ -20,6 +22,14 @@ impl Form for Column {
 
     fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
         blocks.summary(self.0).map(|block| Extent::of_block(&block))
+    }
+
+    fn leaf(&mut self) -> Option<Leaf<'_>> {
+        Some(Leaf::Column)
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        Some(Probing::Exact(Probe::DiffersFrom((0, 0))))
     }
 }
 
@@ -92,6 +102,10 @@ impl Form for Fixed {
     fn extent(&mut self, _blocks: &mut dyn Blocks) -> Option<Extent> {
         self.value(Mode::Probe).map(Extent::of_value)
     }
+
+    fn leaf(&mut self) -> Option<Leaf<'_>> {
+        Some(Leaf::Fixed(self.value(Mode::Probe)?.get(0)))
+    }
 }
 
 /// Kernels, with PostgreSQL for the batches that they decline.
@@ -122,5 +136,9 @@ impl Form for Backed {
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         self.kernels.outcomes(blocks)
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        self.kernels.probing()
     }
 }

@@ -2,16 +2,22 @@
 
 use std::rc::Rc;
 
+use ao_format::Probe;
 use ao_vector::{Batch, Truth, Vector};
 
 use super::Mode;
 use super::blocks::{Blocks, Outcomes};
+use super::probing::{Leaf, Probing};
 use super::term::{Form, Term, Traits};
 
 /// A term whose natural result is a [`Truth`].
 pub trait Condition {
     fn truth(&mut self, batch: &Batch, mode: Mode) -> Option<Truth>;
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes;
+
+    fn probing(&mut self) -> Option<Probing> {
+        None
+    }
 }
 
 pub struct Boolean<C>(pub C);
@@ -27,6 +33,10 @@ impl<C: Condition> Form for Boolean<C> {
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         self.0.outcomes(blocks)
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        self.0.probing()
     }
 }
 
@@ -61,6 +71,10 @@ impl Condition for Not {
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         self.0.outcomes(blocks).negated()
     }
+
+    fn probing(&mut self) -> Option<Probing> {
+        self.0.probing()?.negated()
+    }
 }
 
 struct Or(Vec<Term>);
@@ -92,6 +106,10 @@ impl Condition for IsNull {
         let (can_be_true, can_be_false) =
             self.0.extent(blocks).map_or((true, true), |extent| (extent.has_nulls, !extent.is_all_null()));
         Outcomes { can_be_true, can_be_false, can_be_null: false }
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        matches!(self.0.leaf()?, Leaf::Column).then_some(Probing::Exact(Probe::IsNull))
     }
 }
 

@@ -12,6 +12,7 @@ mod in_list;
 mod leaves;
 mod logic;
 mod per_entry;
+mod probing;
 mod projection;
 mod term;
 
@@ -22,6 +23,7 @@ use ao_vector::{Batch, Vector};
 
 pub use blocks::{Blocks, Extent, Outcomes};
 pub use filter::{Filter, Verdict};
+pub use probing::Rows;
 pub use projection::Projection;
 
 use crate::pg::plan::{Expr, PlanState, expr};

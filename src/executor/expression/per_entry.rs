@@ -6,6 +6,7 @@ use ao_vector::{Batch, Data, Dictionary, Kind, Scalar, Truth, Vector, VectorBuil
 
 use super::blocks::{Blocks, Extent, Outcomes};
 use super::leaves::INTERPRETER_COST;
+use super::probing::Probing;
 use super::term::{Form, Term, Traits, sparse_batch};
 use super::{Mode, Scope};
 
@@ -185,6 +186,10 @@ impl Form for PerEntry {
 
     fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
         self.inner.extent(blocks)
+    }
+
+    fn probing(&mut self) -> Option<Probing> {
+        self.inner.probing()
     }
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {

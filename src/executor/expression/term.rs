@@ -4,6 +4,7 @@ use ao_vector::{Batch, Truth, Vector, mask};
 
 use super::Mode;
 use super::blocks::{Blocks, Extent, Outcomes};
+use super::probing::{Leaf, Probing};
 
 /// Up to this cost, a term is evaluated for all rows sooner than for a selection of them.
 const CHEAP: u32 = 6;
@@ -25,6 +26,15 @@ pub trait Form {
     /// For a boolean term: what it may be, by what the blocks' summaries say.
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         self.extent(blocks).map_or(Outcomes::ANY, |extent| extent.outcomes())
+    }
+
+    fn leaf(&mut self) -> Option<Leaf<'_>> {
+        None
+    }
+
+    /// For a boolean term that reads one column.
+    fn probing(&mut self) -> Option<Probing> {
+        None
     }
 }
 

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::{BlockSummary, Bounds};
+use ao_format::{BlockSummary, Bounds, Probe};
 use ao_vector::{Dictionary, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
-use crate::executor::expression::Blocks;
+use crate::executor::expression::{Blocks, Rows};
 use crate::parallel::Scan;
 use crate::pg::plan::{Expr, scans};
 use crate::pg::relation::Relation;
@@ -62,6 +62,25 @@ impl Column {
             }
         }
         values.finish()
+    }
+}
+
+/// The rows of one batch.
+pub struct PartRows<'a> {
+    pub part: &'a mut PartReader,
+    pub columns: &'a [Column],
+    pub rows: Range<u32>,
+    /// How many tests were answered from encoded values.
+    pub tests: u64,
+}
+
+impl Rows for PartRows<'_> {
+    fn load(&mut self, column: usize, picked: Option<&[u32]>) -> Vector {
+        self.columns[column].read(self.part, self.rows.clone(), picked)
+    }
+
+    fn test(&mut self, column: usize, probe: &Probe) -> Option<Vec<bool>> {
+        self.part.test(self.columns[column].stored()?, self.rows.clone(), probe).inspect(|_| self.tests += 1)
     }
 }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use ao_vector::{BATCH_ROWS, Batch, VectorBuilder};
 use pgrx::pg_sys;
 
-use self::columns::{Column, Summaries};
+use self::columns::{Column, PartRows, Summaries};
 use super::expression::{Mode, Verdict};
 use super::node::{Counter, CustomScan, Operator, Run, Start};
 use super::request::{Deferral, Request, SummarySink};
@@ -33,6 +33,7 @@ const BLOCKS_SKIPPED: usize = 2;
 const BLOCKS_SUMMARIZED: usize = 3;
 const COLUMN_BLOCKS: usize = 4;
 const REMOVED_AT_RUN_TIME: usize = 5;
+const ENCODED_TESTS: usize = 6;
 
 pub struct TableScan {
     state: Node<pg_sys::CustomScanState>,
@@ -74,6 +75,7 @@ impl CustomScan for TableScan {
         Counter::Rare(c"Blocks Answered from Footers"),
         Counter::Total(c"Column Blocks Decoded"),
         Counter::Rare(c"Rows Removed by Run-time Filter"),
+        Counter::Rare(c"Tests on Encoded Values"),
     ];
     type Settings = ();
 
@@ -172,8 +174,9 @@ impl TableScan {
         pass.judged.start = rows.end;
 
         let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
-        let mut load = |column: usize, picked: Option<&[u32]>| self.columns[column].read(part, rows.clone(), picked);
-        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut load, run.mode);
+        let mut source = PartRows { part, columns: &self.columns, rows: rows.clone(), tests: 0 };
+        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut source, run.mode);
+        run.counters.add(ENCODED_TESTS, source.tests);
         run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
         run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
 

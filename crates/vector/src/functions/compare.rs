@@ -144,6 +144,16 @@ impl Comparison {
         Some(Self { relation, order })
     }
 
+    /// The same test with its operands swapped.
+    pub fn mirrored(self) -> Self {
+        let order = match self.order {
+            Order::DateToTimestamp => Order::TimestampToDate,
+            Order::TimestampToDate => Order::DateToTimestamp,
+            order => order,
+        };
+        Self { relation: self.relation.mirrored(), order }
+    }
+
     pub fn function(self) -> Function {
         let cost = if matches!(self.order, Order::Bytes | Order::Padded) { 2 } else { 1 };
         Function::total(move |arguments| self.flags(&arguments[0], &arguments[1]).map(Output::Flags)).costing(cost)

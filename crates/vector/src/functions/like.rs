@@ -44,6 +44,14 @@ pub fn literal_prefix(pattern: &[u8]) -> &[u8] {
     &pattern[..memchr::memchr3(b'%', b'_', b'\\', pattern).unwrap_or(pattern.len())]
 }
 
+/// Bytes that every match of a `LIKE` pattern has in it. There are none for a pattern with an escape.
+pub fn longest_literal(pattern: &[u8]) -> &[u8] {
+    if pattern.contains(&b'\\') {
+        return &[];
+    }
+    pattern.split(|byte| b"%_".contains(byte)).max_by_key(|literal| literal.len()).unwrap_or_default()
+}
+
 /// What lies between two `%`: literals, each after some number of `_`.
 #[derive(Default)]
 struct Segment(Vec<Piece>);

@@ -18,8 +18,9 @@ mod zone;
 
 use std::rc::Rc;
 
+pub use calendar::MICROS_PER_DAY;
 pub use compare::{Comparison, Order, Relation};
-pub use like::literal_prefix;
+pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
 pub use zone::{Period, ZoneRules};
 
