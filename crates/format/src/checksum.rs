@@ -52,6 +52,10 @@ fn update_arm(crc: u32, bytes: &[u8]) -> u32 {
 mod x86 {
     use std::arch::x86_64::*;
 
+    /// Of eight bytes, in a cache line.
+    const LINE_WORDS: usize = 8;
+    const PREFETCH_WORDS: usize = 8 * LINE_WORDS;
+
     #[target_feature(enable = "sse4.2,pclmulqdq")]
     pub fn update(mut crc: u32, bytes: &[u8]) -> u32 {
         let (words, rest) = bytes.as_chunks::<8>();
@@ -74,9 +78,21 @@ mod x86 {
         let mut groups = words.chunks_exact(3 * WORDS);
         for group in &mut groups {
             let mut sums = [u64::from(*crc), 0, 0];
-            for word in 0..WORDS {
-                for (run, sum) in sums.iter_mut().enumerate() {
-                    *sum = _mm_crc32_u64(*sum, u64::from_le_bytes(group[run * WORDS + word]));
+            // Pages mostly come from main memory, and runs are too short for the processor to see what is next.
+            let prefetch = |word: usize| {
+                (0..3).for_each(|run| {
+                    _mm_prefetch::<_MM_HINT_T0>(group.as_ptr().wrapping_add(run * WORDS + word).cast())
+                });
+            };
+            (0..PREFETCH_WORDS.min(WORDS)).step_by(LINE_WORDS).for_each(prefetch);
+            for line in 0..WORDS / LINE_WORDS {
+                if line * LINE_WORDS + PREFETCH_WORDS < WORDS {
+                    prefetch(line * LINE_WORDS + PREFETCH_WORDS);
+                }
+                for word in line * LINE_WORDS..(line + 1) * LINE_WORDS {
+                    for (run, sum) in sums.iter_mut().enumerate() {
+                        *sum = _mm_crc32_u64(*sum, u64::from_le_bytes(group[run * WORDS + word]));
+                    }
                 }
             }
             *crc = (advance(advance(sums[0]) ^ sums[1]) ^ sums[2]) as u32;
