@@ -83,7 +83,7 @@ fn other_subqueries_stay() {
 fn an_index_serves_a_subquery_that_cannot_be_decorrelated() {
     let database = Database::create();
     let mut twins = tables(&database);
-    twins.run("INSERT INTO child (k, v) SELECT i, i FROM generate_series(5000, 100000) i; CREATE INDEX ON child (k); ANALYZE child");
+    twins.run("INSERT INTO child (k, v) SELECT i * 7919 % 95001 + 5000, i FROM generate_series(5000, 100000) i; CREATE INDEX ON child (k); ANALYZE child");
     let sql = "SELECT id, (SELECT sum(v / divisor) FROM child WHERE k = p.k) FROM parent p";
     twins.run(sql);
     let plan = twins.ao_column().explain(sql);

@@ -69,7 +69,7 @@ fn every_kind_of_join_runs_on_batches() {
 #[test]
 fn joins_spill_past_the_memory_limit() {
     let database = Database::create();
-    let mut twins = tables(&database, [("big", 9000), ("small", 4000)]);
+    let mut twins = tables(&database, [("big", 12000), ("small", 8000)]);
     twins.run(LITTLE_MEMORY);
     for settings in ["", FORCE_PARALLEL] {
         twins.run(settings);
@@ -189,6 +189,7 @@ fn either_side_may_be_any_plan() {
         "SELECT a.id, b.one FROM big a LEFT JOIN (SELECT k, 1 AS one FROM small) b USING (k) WHERE coalesce(b.one, a.s) < 2",
         "SELECT a.id, x FROM big a LEFT JOIN (SELECT b.k, coalesce(c.s, b.s) x FROM small b LEFT JOIN small c ON b.id = c.k) j USING (k)",
         "SELECT a.id, b.t FROM big a LEFT JOIN small b USING (k) WHERE b.k IS NULL",
+        "SELECT c.id FROM big a, big c WHERE EXISTS (SELECT FROM small b WHERE b.k = c.k AND b.k = a.k AND b.s < a.s)",
         "SELECT a.id FROM big a JOIN small b ON a.k = b.k AND a.s < (SELECT c.s FROM small c WHERE c.id = b.id + a.s)",
     ] {
         twins.run_with_node(JOIN, sql);
@@ -205,7 +206,7 @@ fn a_rescan_keeps_the_table_unless_its_parameters_change() {
     };
     let probe_changes = rescans("(SELECT * FROM big WHERE s <> p) a FULL JOIN small b ON a.k = b.k");
     let others = [
-        rescans("big a JOIN small b ON a.k = b.k WHERE b.s = p"),
+        rescans("big a JOIN small b ON a.k = b.k WHERE b.s = p + 1"),
         rescans("big a JOIN small b ON a.k = b.k + p"),
         rescans("big a JOIN small b ON a.k = b.k JOIN small c ON c.id = b.id WHERE c.id < 50 * p"),
     ];
@@ -241,7 +242,7 @@ fn a_cursor_reads_a_spilled_join_in_parts() {
 #[test]
 fn keys_filter_the_probe_side() {
     let database = Database::create();
-    let mut twins = tables(&database, [("big", 200_000), ("small", 600)]);
+    let mut twins = tables(&database, [("big", 60_000), ("small", 600)]);
     let rows_from_big = |twins: &mut Twins, sql: &str| {
         let scans = check(twins, sql).nodes();
         scans.iter().find(|node| node["Relation Name"] == "big").expect("big is scanned").number("Actual Rows")
@@ -250,6 +251,8 @@ fn keys_filter_the_probe_side() {
     for sql in [
         "SELECT a.t FROM big a JOIN small b USING (id)",
         "SELECT a.t FROM big a JOIN small b USING (sparse) WHERE b.id < 9",
+        "SELECT a.id FROM big a JOIN small b USING (t) WHERE b.id < 9",
+        "SELECT a.id FROM big a JOIN small b USING (n) WHERE b.id < 4",
         "SELECT a.t FROM big a JOIN small b USING (k, s) WHERE b.id < 9",
         "SELECT a.t, b.t FROM big a LEFT JOIN small b USING (k) JOIN small c ON c.id = a.id",
         "SELECT total FROM (SELECT id, sum(n) AS total FROM big GROUP BY id) a JOIN small b USING (id)",
@@ -257,7 +260,7 @@ fn keys_filter_the_probe_side() {
         assert!(rows_from_big(&mut twins, sql) < 2000, "{sql}");
     }
     // Rows that a limit has counted, or that an outer join returns anyway, must not be filtered.
-    assert_eq!(rows_from_big(&mut twins, "SELECT count(b.t) FROM big a LEFT JOIN small b USING (id)"), 200_000);
+    assert_eq!(rows_from_big(&mut twins, "SELECT count(b.t) FROM big a LEFT JOIN small b USING (id)"), 60_000);
     check(
         &mut twins,
         "SELECT id FROM (SELECT id FROM big ORDER BY id LIMIT 300) a JOIN small b USING (id) WHERE b.s = 1",

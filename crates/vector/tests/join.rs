@@ -129,15 +129,23 @@ proptest! {
         if kind.returns_only_build_rows() {
             returned[0] = None;
         }
+        if kind == JoinKind::Semi && narrow {
+            returned[1] = None;
+        }
         let tested = conditional.then_some(numbers);
         let mut shape = Shape { kind, probe_keys: encoder.clone(), build_keys: encoder, tested, returned };
         let table = table(side(&build), &mut shape, writers);
 
         let mut found = hash_join(&mut shape, &table, &probe);
-        let mut expected = nested_loops(kind, [probe.len() as i64, build.len() as i64], |left, right| {
+        let matches = |left: i64, right: i64| {
             let equal = |key: usize| probe[left as usize][key].is_some_and(|k| build[right as usize][key] == Some(k));
             (0..keys).all(equal) && (!conditional || condition(left, right))
-        });
+        };
+        let mut expected = nested_loops(kind, [probe.len() as i64, build.len() as i64], matches);
+        if kind == JoinKind::Semi && !narrow {
+            // Any of a row's matches may come with it.
+            prop_assert!(found.iter_mut().all(|[left, right]| left.zip(right.take()).is_some_and(|(a, b)| matches(a, b))));
+        }
         found.sort();
         expected.sort();
         prop_assert_eq!(found, expected);
@@ -168,7 +176,7 @@ proptest! {
 fn a_filter_rests_only_while_it_removes_little() {
     let range = |first: i64| integers((first..first + BATCH_ROWS as i64).map(Some));
     let tested_batches = |values: Vector| {
-        let filter = KeyFilter::new(key_set(&Codes::of(&range(0)), 1 << 20));
+        let filter = KeyFilter::new(key_set(&Codes::of(&range(0)), 1 << 20), Encoder::new(&[KeyKind::Int], false));
         (0..1000).filter(|_| filter.wants_batch()).map(|_| filter.test(&values)).count()
     };
     assert_eq!(tested_batches(range(1500)), 1000);

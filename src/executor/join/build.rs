@@ -8,7 +8,9 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use ao_vector::join::{Codes, Index, IndexShape, KeyRange, KeySet, Pile, Shape, Slab, Store, Table};
+use ao_vector::join::{
+    Codes, Encoder, Index, IndexShape, KeyFilter, KeyRange, KeySet, Pile, Shape, Slab, Store, Table,
+};
 use ao_vector::{Batch, wire};
 
 use super::spill::{self, Partitions, Scatter};
@@ -35,7 +37,7 @@ impl Common {
     }
 }
 
-/// What the processes know together of one integer key.
+/// What the processes know together of one key.
 #[repr(C)]
 struct KeyState {
     /// Both count from their own end of the integers, so that zero is the empty range.
@@ -100,8 +102,8 @@ pub(super) struct Built {
     pub contents: Contents,
     pub rows: u64,
     pub bytes: u64,
-    /// The values of the integer keys, each with the key's position.
-    pub key_sets: Vec<(usize, Rc<KeySet>)>,
+    /// Each with the position of its key. None if the join keeps unmatched probe rows.
+    pub filters: Vec<(usize, Rc<KeyFilter>)>,
 }
 
 /// The memory that piled rows take as a table.
@@ -146,7 +148,7 @@ struct Builder<'a> {
     state: &'a State,
     context: &'a mut Context,
     /// The keys whose values are collected in sets.
-    set_keys: Vec<usize>,
+    set_keys: Vec<(usize, Encoder)>,
     pile: Pile,
     scatter: Option<Scatter>,
 }
@@ -154,15 +156,17 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn new(team: &'a Team, state: &'a State, context: &'a mut Context) -> Self {
         let Shape { build_keys, kind, .. } = &context.shape;
-        let useful = build_keys.key_count() == 1 || !kind.keeps_unmatched_probe_rows();
-        let set_keys =
-            (0..build_keys.key_count().min(FILTERED_KEYS)).filter(|&key| useful && build_keys.is_integer(key));
+        let filters = !kind.keeps_unmatched_probe_rows();
+        let useful = |&key: &usize| filters || (build_keys.key_count() == 1 && build_keys.is_integer(key));
+        let keys = (0..build_keys.key_count().min(FILTERED_KEYS)).filter(useful);
+        let set_keys = keys.filter_map(|key| Some((key, build_keys.of_key(key)?)));
         Self { team, state, set_keys: set_keys.collect(), context, pile: Pile::default(), scatter: None }
     }
 
     fn note_keys(&self, batch: &Batch) {
-        for &key in &self.set_keys {
-            self.state.keys[key].include(KeyRange::EMPTY.including(&Codes::of(&batch.columns[key])));
+        for (key, encoder) in &self.set_keys {
+            let range = || KeyRange::EMPTY.including(&Codes::of(&batch.columns[*key]));
+            self.state.keys[*key].include(if encoder.is_integer(0) { range() } else { KeyRange::FULL });
         }
     }
 
@@ -210,7 +214,10 @@ impl<'a> Builder<'a> {
             let (table, sets) = self.make_table(takes_part);
             (Contents::Table(table), sets)
         };
-        Built { contents, rows, bytes, key_sets: self.set_keys.into_iter().zip(sets).collect() }
+        let keys =
+            self.set_keys.into_iter().zip(sets).filter(|_| !self.context.shape.kind.keeps_unmatched_probe_rows());
+        let filters = keys.map(|((key, encoder), set)| (key, Rc::new(KeyFilter::new(set, encoder)))).collect();
+        Built { contents, rows, bytes, filters }
     }
 
     /// Leaves a stage, and waits for the others to.
@@ -235,7 +242,7 @@ impl<'a> Builder<'a> {
         let mut sets = self.empty_sets();
         if takes_part && !sets.is_empty() && !self.context.shape.kind.keeps_unmatched_probe_rows() {
             while let Some(partition) = exchange.claim() {
-                exchange.read(partition).for_each(|batch| self.add_keys(&mut sets, &batch));
+                exchange.read(partition).for_each(|batch| add_keys(&mut sets, &mut self.set_keys, &batch));
             }
             self.share_sets(&mut sets);
         }
@@ -250,11 +257,14 @@ impl<'a> Builder<'a> {
         let mut codes = Vec::new();
         for batch in self.pile.batches() {
             pgrx::check_for_interrupts!();
-            self.add_keys(&mut sets, batch);
+            add_keys(&mut sets, &mut self.set_keys, batch);
             codes.push(self.context.shape.build_keys.encode(batch));
         }
         let width = self.context.build_width;
-        let own = self.pile.take(width, |column| self.context.shape.stores(column));
+        let own = self.pile.take(width, |column| {
+            pgrx::check_for_interrupts!();
+            self.context.shape.stores(column)
+        });
         let first_row = state.numbered_rows.fetch_add(own.len as u32, Relaxed) as usize;
         let is_sole_writer = own.len == rows;
         if team.is_shared() && own.len > 0 {
@@ -302,17 +312,15 @@ impl<'a> Builder<'a> {
 
     fn empty_sets(&self) -> Vec<KeySet> {
         let max_bytes = self.context.memory_limit / 4 / self.set_keys.len().max(1);
-        let set = |&key: &usize| KeySet::new(self.state.keys[key].range(), self.state.rows.load(Relaxed), max_bytes);
+        let set = |&(key, _): &(usize, _)| {
+            KeySet::new(self.state.keys[key].range(), self.state.rows.load(Relaxed), max_bytes)
+        };
         self.set_keys.iter().map(set).collect()
-    }
-
-    fn add_keys(&self, sets: &mut [KeySet], batch: &Batch) {
-        sets.iter_mut().zip(&self.set_keys).for_each(|(set, &key)| set.insert(&Codes::of(&batch.columns[key])));
     }
 
     /// Calls `each` with every word of this process's sets and the same word of the team's.
     fn zip_words(&self, sets: &mut [KeySet], each: impl Fn(&mut u64, &AtomicU64)) {
-        for (set, &key) in sets.iter_mut().zip(&self.set_keys).filter(|_| self.team.is_shared()) {
+        for (set, &(key, _)) in sets.iter_mut().zip(&self.set_keys).filter(|_| self.team.is_shared()) {
             let shared = self.state.keys[key].words.get::<AtomicU64>(self.team, set.words_mut().len());
             set.words_mut().iter_mut().zip(shared.iter()).for_each(|(own, shared)| each(own, shared));
         }
@@ -330,4 +338,8 @@ impl<'a> Builder<'a> {
         self.zip_words(&mut sets, |own, shared| *own = shared.load(Relaxed));
         sets.into_iter().map(Rc::new).collect()
     }
+}
+
+fn add_keys(sets: &mut [KeySet], keys: &mut [(usize, Encoder)], batch: &Batch) {
+    sets.iter_mut().zip(keys).for_each(|(set, (key, encoder))| set.insert(&encoder.encode_key(&batch.columns[*key])));
 }

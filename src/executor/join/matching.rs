@@ -19,7 +19,7 @@ impl Passes {
         (self.next_row, self.is_last) = (0, is_last);
     }
 
-    /// Merges the flags of the next rows with those of earlier passes.
+    /// Merges the flags of the batch at hand with those of earlier passes, both ways.
     fn merge(&mut self, flags: &mut [bool]) {
         if self.is_last && self.matched.is_empty() {
             return;
@@ -29,7 +29,6 @@ impl Passes {
             self.matched[row / 64] |= u64::from(*flag) << (row % 64);
             *flag = self.matched[row / 64] >> (row % 64) & 1 != 0;
         }
-        self.next_row += flags.len();
     }
 }
 
@@ -65,15 +64,20 @@ impl Matching {
         passes: Option<&mut Passes>,
     ) -> Option<Batch> {
         let (phase, rows) = match std::mem::replace(&mut self.phase, Phase::Done) {
-            Phase::NextBatch => {
-                let phase = input.next().map(|batch| Phase::Probing(Probe::new(batch, shape, table)));
-                (phase.unwrap_or_else(|| self.after_probing(shape)), None)
-            }
+            Phase::NextBatch => match input.next() {
+                Some(batch) => {
+                    let mut probe = Probe::new(batch, shape, table);
+                    passes.into_iter().for_each(|passes| passes.merge(probe.matched_mut()));
+                    (Phase::Probing(probe), None)
+                }
+                None => (self.after_probing(shape), None),
+            },
             Phase::Probing(mut probe) => match probe.step(shape, table, condition) {
                 Some(rows) => (Phase::Probing(probe), Some(rows)),
                 None => {
                     let settled = passes.is_none_or(|passes| {
                         passes.merge(probe.matched_mut());
+                        passes.next_row += probe.matched_mut().len();
                         passes.is_last
                     });
                     (Phase::NextBatch, settled.then(|| probe.finish(shape)))

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::expression::Filter;
 use super::node::{Counter, CustomScan, Operator, Run, Start};
-use super::request::Request;
+use super::request::{Request, RuntimeFilter};
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::{Expr, List, expr};
@@ -172,6 +172,8 @@ impl CustomScan for HashJoin {
         let partitions = spill::partition_count(settings.expected_table_bytes, memory_limit);
         let varies =
             |key: Expr| expr::has_subplan(key) || expr::any(key, |part| part.cast::<pg_sys::Param>().is_some());
+        let can_keep_table =
+            !state.base().plan().parallel_aware && !shape.unlinks_rows() && !build_keys.into_iter().any(varies);
         Self {
             context: Context { shape, build_width: build.width(), memory_limit, partitions },
             probe,
@@ -182,7 +184,7 @@ impl CustomScan for HashJoin {
             sources,
             phase: Phase::Unbuilt,
             filters: Vec::new(),
-            can_keep_table: !state.base().plan().parallel_aware && !build_keys.into_iter().any(varies),
+            can_keep_table,
             is_build_filtered: false,
             is_started: false,
             report: None,
@@ -197,7 +199,7 @@ impl HashJoin {
         if !matches!(self.phase, Phase::Unbuilt) {
             return self.send_filters();
         }
-        let Built { contents, rows, bytes, key_sets } = build::build(&run.team, &mut self.context, &mut self.build);
+        let Built { contents, rows, bytes, filters } = build::build(&run.team, &mut self.context, &mut self.build);
         let method = match &contents {
             Contents::Table(table) if table.index.is_hashed() => "hashed",
             Contents::Table(_) => "direct",
@@ -206,14 +208,12 @@ impl HashJoin {
         if self.report.replace(TableReport { method, rows, bytes }).is_some() {
             run.counters.add(counter::REBUILDS, 1);
         }
-        if !kind.keeps_unmatched_probe_rows() {
-            if rows == 0 {
-                self.phase = Phase::Empty;
-                return;
-            }
-            self.filters = key_sets.into_iter().map(|(key, set)| (key, Rc::new(KeyFilter::new(set)))).collect();
-            self.send_filters();
+        if rows == 0 && !kind.keeps_unmatched_probe_rows() {
+            self.phase = Phase::Empty;
+            return;
         }
+        self.filters = filters;
+        self.send_filters();
         self.phase = match contents {
             Contents::Table(table) => {
                 let sharers = Some(&run.team).filter(|team| team.is_shared() && kind.keeps_unmatched_build_rows());
@@ -229,6 +229,27 @@ impl HashJoin {
         for (key, filter) in &self.filters {
             self.probe.send_filter(*key, filter.clone());
         }
+    }
+
+    /// A filter goes only to a side whose rows are never replaced by NULLs: losing one then changes no other row.
+    fn pass_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) -> bool {
+        let Shape { kind, build_keys, .. } = &self.context.shape;
+        let (mut probe, mut build) = match self.sources[column] {
+            Some(Source::Probe(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
+            Some(Source::Build(column)) if !kind.keeps_unmatched_probe_rows() => (None, Some(column)),
+            _ => return false,
+        };
+        // Where only matches come out, an integer key has the same value on both sides.
+        let only_matches = !kind.keeps_unmatched_probe_rows() && !kind.keeps_unmatched_build_rows();
+        if let Some(key) =
+            probe.or(build).filter(|&key| only_matches && key < build_keys.key_count() && build_keys.is_integer(key))
+        {
+            (probe, build) = (Some(key), Some(key));
+        }
+        let build = build.filter(|_| matches!(self.phase, Phase::Unbuilt));
+        let by_build = build.is_some_and(|column| self.build.send_filter(column, filter.clone()));
+        self.is_build_filtered |= by_build;
+        probe.is_some_and(|column| self.probe.send_filter(column, filter)) | by_build
     }
 
     fn drop_table(&mut self) {
@@ -274,26 +295,17 @@ impl Operator for HashJoin {
         }
     }
 
-    /// A filter goes only to a side whose rows are never replaced by NULLs: losing one then changes no other row.
     fn accept(&mut self, request: Request) -> bool {
-        let Request::Filter { column, filter } = request else { return false };
-        let Shape { kind, build_keys, .. } = &self.context.shape;
-        let (mut probe, mut build) = match self.sources[column] {
-            Some(Source::Probe(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
-            Some(Source::Build(column)) if !kind.keeps_unmatched_probe_rows() => (None, Some(column)),
-            _ => return false,
-        };
-        // Where only matches come out, an integer key has the same value on both sides.
-        let only_matches = !kind.keeps_unmatched_probe_rows() && !kind.keeps_unmatched_build_rows();
-        if let Some(key) =
-            probe.or(build).filter(|&key| only_matches && key < build_keys.key_count() && build_keys.is_integer(key))
-        {
-            (probe, build) = (Some(key), Some(key));
+        match request {
+            Request::Filter { column, filter } => self.pass_filter(column, filter),
+            Request::Order { column, is_descending } => match self.sources[column] {
+                Some(Source::Probe(column)) => {
+                    self.probe.request(column, |column| Request::Order { column, is_descending })
+                }
+                _ => false,
+            },
+            Request::Summaries { .. } => false,
         }
-        let build = build.filter(|_| matches!(self.phase, Phase::Unbuilt));
-        let by_build = build.is_some_and(|column| self.build.send_filter(column, filter.clone()));
-        self.is_build_filtered |= by_build;
-        probe.is_some_and(|column| self.probe.send_filter(column, filter)) | by_build
     }
 
     fn explain(&self, explain: &Explain, _run: &Run) {

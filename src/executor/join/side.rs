@@ -47,11 +47,16 @@ impl Side {
 
     /// Sends down a filter on a column of the batches, and says whether any node took it up.
     pub(super) fn send_filter(&mut self, position: usize, filter: Rc<dyn RuntimeFilter>) -> bool {
+        self.request(position, |column| Request::Filter { column, filter })
+    }
+
+    /// Sends down a request about a column of the batches, given the input's column that it is.
+    pub(super) fn request(&mut self, position: usize, request: impl FnOnce(usize) -> Request) -> bool {
         let column = match position.checked_sub(self.keys.len()) {
             None => self.keys[position].as_column(),
             Some(carried) => Some(self.carried[carried]),
         };
-        column.is_some_and(|column| self.input.request(Request::Filter { column, filter }))
+        column.is_some_and(|column| self.input.request(request(column)))
     }
 
     pub(super) fn has_changed_parameters(&self) -> bool {

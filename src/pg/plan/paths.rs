@@ -34,12 +34,18 @@ pub struct Prices {
     pub page: f64,
     pub tuple: f64,
     pub operator: f64,
+    pub parallel_setup: f64,
 }
 
 pub fn prices() -> Prices {
     // SAFETY: it only reads settings.
     unsafe {
-        Prices { page: pg_sys::seq_page_cost, tuple: pg_sys::cpu_tuple_cost, operator: pg_sys::cpu_operator_cost }
+        Prices {
+            page: pg_sys::seq_page_cost,
+            tuple: pg_sys::cpu_tuple_cost,
+            operator: pg_sys::cpu_operator_cost,
+            parallel_setup: pg_sys::parallel_setup_cost,
+        }
     }
 }
 

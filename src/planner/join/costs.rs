@@ -15,7 +15,8 @@ use crate::planner::costs::{BATCH_DISCOUNT, step};
 use crate::planner::yields_batches;
 
 const STARTUP_STEPS: f64 = 400.0;
-const SHARING_STEPS: f64 = 300_000.0;
+/// Setting up shared memory and waiting for the others, as a share of what starting the workers costs.
+const SHARING_SHARE: f64 = 0.07;
 /// Putting a tuple in a batch, beyond taking it apart, which PostgreSQL's own nodes do too and are not charged for.
 const TUPLE_STEPS: f64 = 3.0;
 const TUPLE_COLUMN_STEPS: f64 = 1.0;
@@ -41,6 +42,10 @@ pub(super) struct Cost {
     pub table_bytes: f64,
 }
 
+fn is_integer(key: Expr) -> bool {
+    expr::value_type(key).kind() == Kind::Int
+}
+
 fn columns(path: Path) -> f64 {
     path.pathtarget().exprs().len() as f64
 }
@@ -48,6 +53,11 @@ fn columns(path: Path) -> f64 {
 /// The bytes of a row in vectors, where no value takes fewer than eight.
 fn row_bytes(path: Path) -> f64 {
     f64::from(path.pathtarget().width) + 4.0 * columns(path)
+}
+
+/// The least that it takes to put one of a path's rows in a table.
+fn storing(path: Path) -> f64 {
+    INSERT_STEPS + STORED_BYTE_STEPS * row_bytes(path)
 }
 
 /// The cost of all of a path's rows, once they are in batches.
@@ -58,7 +68,6 @@ pub(super) fn as_batches(path: Path) -> f64 {
 
 pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> Cost {
     let keys: Vec<[Expr; 2]> = join.equalities.iter().map(|equality| equality.keys()).collect();
-    let is_integer = |key: Expr| expr::value_type(key).kind() == Kind::Int;
     let hashing = if matches!(keys[..], [[key, _]] if is_integer(key)) { 0.0 } else { HASH_STEPS * keys.len() as f64 };
     let evaluate = |exprs, rows: f64| {
         let cost = paths::evaluation_cost(join.root, exprs);
@@ -74,15 +83,17 @@ pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> C
     let spills = table_bytes > team::hash_memory_limit() as f64 * processes;
     let spilling = |path| if spills { SPILLED_ROW_STEPS + SPILLED_BYTE_STEPS * row_bytes(path) } else { 0.0 };
 
-    let per_build_row = INSERT_STEPS + 3.0 * hashing + miss + STORED_BYTE_STEPS * row_bytes(build) + spilling(build);
-    let fixed = if shares_table { SHARING_STEPS } else { STARTUP_STEPS };
-    let building =
-        as_batches(build) + evaluate(side_keys(1), build.rows) + (fixed + build.rows * per_build_row) * step();
+    let per_build_row = storing(build) + 3.0 * hashing + miss + spilling(build);
+    let sharing = if shares_table { SHARING_SHARE * paths::prices().parallel_setup } else { 0.0 };
+    let building = as_batches(build)
+        + evaluate(side_keys(1), build.rows)
+        + sharing
+        + (STARTUP_STEPS + build.rows * per_build_row) * step();
 
     let rows = joins::round_rows(join.rel.rows / paths::parallel_divisor(probe.parallel_workers));
     let matches_per_row = table_rows * join.key_selectivity;
     let unfiltered = as_batches(probe);
-    let filtered_keys = keys.iter().filter(|keys| is_integer(keys[0]) && !join.kind.keeps_unmatched_probe_rows());
+    let filtered_keys = keys.iter().filter(|_| !join.kind.keeps_unmatched_probe_rows());
     let floor = filtered_keys.map(|keys| cost_if_all_filtered(probe, keys[0])).fold(probe.total_cost, f64::min);
     // Each of several keys has its own filter, so together they pass more rows than match.
     let passing = if floor < probe.total_cost { matches_per_row.min(1.0).powf(1.0 / keys.len() as f64) } else { 1.0 };
@@ -139,11 +150,12 @@ fn cost_if_all_filtered(path: Path, column: Expr) -> f64 {
         match children[..] {
             [] => {
                 let tested = path.parent().tuples / paths::parallel_divisor(path.parallel_workers);
-                path.startup_cost + tested * FILTER_STEPS * step()
+                path.startup_cost
+                    + tested * (FILTER_STEPS + if is_integer(column) { 0.0 } else { 2.0 * HASH_STEPS }) * step()
             }
             [probe, build] if custom_path::name_of(path) == Some(HashJoin::NAME) => match saving(probe, column) {
                 0.0 => path.total_cost - saving(build, column),
-                saved => probe.total_cost - saved + as_batches(build),
+                saved => probe.total_cost - saved + as_batches(build) + build.rows * storing(build) * step(),
             },
             // An aggregate passes on a filter of a grouping column, and then has nothing left to do.
             [child] if saving(child, column) > 0.0 => cost_if_all_filtered(child, column),

@@ -58,11 +58,20 @@ enum Method {
     Hash,
 }
 
+/// For each entry of one dictionary, an entry of another that it was found to equal.
+#[derive(Clone, Default)]
+struct KnownEqual {
+    dictionaries: [u64; 2],
+    partners: Vec<u32>,
+}
+
 /// Makes the codes of one side of a join.
 #[derive(Clone)]
 pub struct Encoder {
     keys: Vec<Key>,
     method: Method,
+    /// For each key.
+    known_equal: Vec<KnownEqual>,
 }
 
 impl Encoder {
@@ -73,7 +82,11 @@ impl Encoder {
             [KeyKind::Int, KeyKind::Int] if narrow => Method::Pair,
             _ => Method::Hash,
         };
-        Self { keys: kinds.iter().cloned().map(Key::new).collect(), method }
+        Self {
+            keys: kinds.iter().cloned().map(Key::new).collect(),
+            method,
+            known_equal: vec![KnownEqual::default(); kinds.len()],
+        }
     }
 
     pub fn key_count(&self) -> usize {
@@ -83,6 +96,17 @@ impl Encoder {
     /// Whether a key's values are integers that are equal only when they are identical.
     pub fn is_integer(&self, key: usize) -> bool {
         matches!(self.keys[key].kind(), KeyKind::Int)
+    }
+
+    /// An encoder of one key alone, unless hashing it calls foreign code.
+    pub fn of_key(&self, key: usize) -> Option<Self> {
+        let kind = self.keys[key].kind();
+        (!matches!(kind, KeyKind::Foreign(_))).then(|| Self::new(std::slice::from_ref(kind), false))
+    }
+
+    /// For an encoder of one key.
+    pub fn encode_key(&mut self, values: &Vector) -> Codes {
+        self.encode(&Batch { len: values.len, columns: vec![values.clone()] })
     }
 
     /// Whether equal codes mean equal keys.
@@ -119,6 +143,24 @@ impl Encoder {
         match (self.keys[key].kind(), &left.data, &right.data) {
             (KeyKind::Int | KeyKind::Float, Data::Int(left), Data::Int(right)) => {
                 rows.zip(left.iter().zip(right.iter())).for_each(|(equal, (left, right))| *equal &= left == right);
+            }
+            (KeyKind::Bytes | KeyKind::PaddedBytes | KeyKind::Numeric, Data::Bytes(left), Data::Bytes(right)) => {
+                rows.zip(left.iter().zip(right.iter())).for_each(|(equal, (left, right))| *equal &= left == right);
+            }
+            (kind, Data::Dictionary { codes, dictionary }, Data::Dictionary { codes: others, dictionary: other }) => {
+                let known = &mut self.known_equal[key];
+                if known.dictionaries != [dictionary.id, other.id] {
+                    let partners = vec![u32::MAX; dictionary.values.len];
+                    *known = KnownEqual { dictionaries: [dictionary.id, other.id], partners };
+                }
+                for (row, (equal, (&code, &partner))) in rows.zip(codes.iter().zip(others.iter())).enumerate() {
+                    let known = &mut known.partners[code as usize];
+                    if *known == partner || kind.equal(left.get(row), right.get(row)) {
+                        *known = partner;
+                    } else {
+                        *equal = false;
+                    }
+                }
             }
             (kind, ..) => rows.enumerate().for_each(|(row, equal)| *equal &= kind.equal(left.get(row), right.get(row))),
         }

@@ -1,9 +1,9 @@
 //! A run-time filter: lets the nodes under a join drop rows that cannot find a match in it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::{Codes, KeySet};
+use super::{Encoder, KeySet};
 use crate::{Vector, mask};
 
 /// How many rows are tested before the filter judges whether it pays.
@@ -12,11 +12,12 @@ const TRIAL_ROWS: u64 = 8192;
 const USEFUL_PASS_RATE: f64 = 0.7;
 const MAX_REST_BATCHES: u32 = 1024;
 
-/// Tests one column of `Kind::Int` against a join's keys. Using it is optional: the join tests every row again.
+/// Tests one column against a join's keys. Using it is optional: the join tests every row again.
 ///
 /// While nearly all rows pass it rests, for longer each time, because later rows may differ from the first.
 pub struct KeyFilter {
     keys: Rc<KeySet>,
+    encoder: RefCell<Encoder>,
     /// Rows tested and rows passed in this trial.
     trial: Cell<(u64, u64)>,
     resting: Cell<u32>,
@@ -25,12 +26,13 @@ pub struct KeyFilter {
 }
 
 impl KeyFilter {
-    pub fn new(keys: Rc<KeySet>) -> Self {
+    /// `keys` holds codes that `encoder` made.
+    pub fn new(keys: Rc<KeySet>, encoder: Encoder) -> Self {
         let (trial, resting, removed) = Default::default();
-        Self { keys, trial, resting, next_rest: Cell::new(16), removed }
+        Self { keys, encoder: RefCell::new(encoder), trial, resting, next_rest: Cell::new(16), removed }
     }
 
-    /// False if no value from `min` to `max` can match.
+    /// False if no integer from `min` to `max` can match.
     pub fn may_match_range(&self, min: i64, max: i64) -> bool {
         self.keys.overlaps(min, max)
     }
@@ -47,7 +49,7 @@ impl KeyFilter {
 
     /// For each row, whether it may match. NULL never does.
     pub fn test(&self, values: &Vector) -> Vec<bool> {
-        let passes = self.keys.test(&Codes::of(values));
+        let passes = self.keys.test(&self.encoder.borrow_mut().encode_key(values));
         let passing = mask::count(&passes);
         self.removed.update(|removed| removed + (values.len - passing) as u64);
         self.trial.update(|(tested, passed)| (tested + values.len as u64, passed + passing as u64));

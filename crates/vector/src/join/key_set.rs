@@ -1,4 +1,4 @@
-//! The integer keys of a build side: an exact bitmap where they are dense enough, else a Bloom filter.
+//! The codes of one key of a build side: an exact bitmap where they are dense enough, else a Bloom filter.
 
 use super::Codes;
 use crate::{kernel, mask};
@@ -17,6 +17,7 @@ pub struct KeyRange {
 
 impl KeyRange {
     pub const EMPTY: Self = Self { min: i64::MAX, max: i64::MIN };
+    pub const FULL: Self = Self { min: i64::MIN, max: i64::MAX };
 
     /// The least range that holds this one and `keys`.
     pub fn including(self, keys: &Codes) -> Self {

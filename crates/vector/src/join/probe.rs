@@ -1,8 +1,8 @@
 //! Joins one batch to a table.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::{Array, Encoder, Index, JoinKind, Store};
 use crate::{BATCH_ROWS, Batch, Vector, mask};
@@ -34,6 +34,16 @@ impl Shape {
     pub fn stores(&self, column: usize) -> bool {
         let compared = !self.build_keys.is_exact() && column < self.build_keys.key_count();
         compared || self.tested.iter().flatten().chain(&self.returned).any(|&used| used == Some(Source::Build(column)))
+    }
+
+    /// Whether probing takes matched rows out of the table, so that later probe rows do not try them again.
+    pub fn unlinks_rows(&self) -> bool {
+        self.kind.returns_only_build_rows() && !self.trusts_codes()
+    }
+
+    /// Whether it is a semi join that returns columns of each row's first match, as the planner may ask it to.
+    fn returns_first_match(&self) -> bool {
+        self.kind == JoinKind::Semi && self.returned.iter().any(|source| matches!(source, Some(Source::Build(_))))
     }
 
     /// Whether rows with the same code always match.
@@ -68,6 +78,17 @@ impl Table {
 /// Sets a mark. True for the one caller, in any process, who was first.
 fn claim(mark: &AtomicU8) -> bool {
     mark.load(Relaxed) == 0 && mark.swap(1, Relaxed) == 0
+}
+
+/// Takes the marked rows that follow each of `rows` out of their chain. Racing processes skip only marked rows too.
+fn unlink_marked(successors: &[AtomicU32], marks: &[AtomicU8], rows: &[u32]) {
+    for link in rows.iter().map(|&row| &successors[row as usize]) {
+        while let Some(next) =
+            (link.load(Relaxed) as usize).checked_sub(1).filter(|&next| marks[next].load(Relaxed) != 0)
+        {
+            link.store(successors[next].load(Relaxed), Relaxed);
+        }
+    }
 }
 
 /// Rows of one side or both, side by side. A missing side is NULL.
@@ -135,7 +156,7 @@ impl Probe {
         let mut cursors = Pairs::default();
         if table.rows == 0 {
             // Nothing can match.
-        } else if shape.kind.stops_at_first_match() && shape.trusts_codes() {
+        } else if shape.kind.stops_at_first_match() && shape.trusts_codes() && !shape.returns_first_match() {
             table.index.contains(&codes).into_iter().for_each(|row| matched[row as usize] = true);
         } else {
             (cursors.probe, cursors.build) = table.index.find(&codes);
@@ -153,16 +174,18 @@ impl Probe {
         if self.cursors.probe.is_empty() {
             return None;
         }
-        let mut pairs = self.advance(&table.index);
+        let mut pairs = self.advance(table, shape.unlinks_rows());
         let marks = &**table.marks;
         let unmarked = |build: u32| marks[build as usize].load(Relaxed) == 0;
-        if shape.kind.returns_only_build_rows() && !shape.trusts_codes() {
+        if shape.unlinks_rows() {
             pairs.retain(|_, build| unmarked(build));
         }
         table.store.arrange(&mut pairs.probe, &mut pairs.build);
         self.verify(&mut pairs, shape, &table.store, condition);
 
-        if !self.matched.is_empty() {
+        if shape.returns_first_match() {
+            pairs.retain(|probe, _| !std::mem::replace(&mut self.matched[probe as usize], true));
+        } else if !self.matched.is_empty() {
             pairs.probe.iter().for_each(|&row| self.matched[row as usize] = true);
         }
         if shape.kind == JoinKind::RightSemi && !shape.trusts_codes() {
@@ -171,22 +194,22 @@ impl Probe {
             // Writing a mark again would take its cache line from the other processes.
             pairs.build.iter().filter(|&&row| unmarked(row)).for_each(|&row| marks[row as usize].store(1, Relaxed));
         }
+        if shape.kind.stops_at_first_match() {
+            self.cursors.retain(|probe, _| !self.matched[probe as usize]);
+        }
         Some(match shape.kind {
-            JoinKind::Semi | JoinKind::Anti => {
-                self.cursors.retain(|probe, _| !self.matched[probe as usize]);
-                Batch::default()
-            }
-            JoinKind::RightAnti => Batch::default(),
+            JoinKind::Semi if !shape.returns_first_match() => Batch::default(),
+            JoinKind::Anti | JoinKind::RightAnti => Batch::default(),
             _ => assemble(&shape.returned, Some((&self.batch, &pairs.probe)), Some((&table.store, &pairs.build))),
         })
     }
 
     /// The next candidates of every row, at most a batch of them.
-    fn advance(&mut self, index: &Index) -> Pairs {
-        if !index.has_repeats() {
+    fn advance(&mut self, table: &Table, unlinks: bool) -> Pairs {
+        if !table.index.has_repeats() {
             return std::mem::take(&mut self.cursors);
         }
-        let successors = index.successors();
+        let successors = table.index.successors();
         let rounds = self.quota;
         self.quota = (rounds * 2).min(BATCH_ROWS);
         let mut pairs = Pairs::default();
@@ -194,6 +217,9 @@ impl Probe {
         for _ in 0..rounds {
             pairs.probe.extend_from_slice(&self.cursors.probe);
             pairs.build.extend_from_slice(&self.cursors.build);
+            if unlinks {
+                unlink_marked(successors, &table.marks, &self.cursors.build);
+            }
             self.cursors
                 .build
                 .iter_mut()
@@ -229,6 +255,9 @@ impl Probe {
 
     /// After the last step: the probe rows that the join returns without a build row.
     pub fn finish(mut self, shape: &Shape) -> Batch {
+        if shape.returns_first_match() {
+            return Batch::default();
+        }
         if shape.kind.keeps_unmatched_probe_rows() {
             self.matched.iter_mut().for_each(|matched| *matched = !*matched);
         }
