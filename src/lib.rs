@@ -11,6 +11,8 @@ mod planner;
 mod storage;
 
 pgrx::pg_module_magic!();
+// `cargo pgrx install` makes the install script from what the library declares.
+pgrx::extension_sql_file!("../sql/pg_ao--0.1.0.sql", name = "install", bootstrap);
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {

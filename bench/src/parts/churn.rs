@@ -70,7 +70,7 @@ fn trickle(session: &mut Session, count: u32) {
 
 /// The bytes that hold rows, without the free space that the file keeps for later ones.
 fn live_bytes(session: &mut Session, table: &str) -> f64 {
-    session.number(&format!("SELECT pg_relation_size('{table}')")) as f64
+    session.number(&format!("SELECT live_bytes FROM ao.table_summary('{table}')")) as f64
 }
 
 fn scan_time(session: &mut Session, table: &str) -> f64 {

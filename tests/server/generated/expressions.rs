@@ -131,7 +131,7 @@ impl Generator {
         let value = Value::new(format!("({call})"), kind);
         match template {
             // The sum of small integers is a bigint, which would not do for all that takes a numeric.
-            "sum({Int})" => Value::new(format!("{}::numeric", value.sql), kind),
+            "sum({Int})" | "{sum|avg}(DISTINCT {Int})" => Value::new(format!("{}::numeric", value.sql), kind),
             _ if is_one_of_equals => value.canonical(),
             _ => value,
         }

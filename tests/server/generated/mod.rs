@@ -13,8 +13,8 @@ use std::fs;
 use std::ops::Range;
 
 use ao_tests::{
-    Database, FORCE_PARALLEL, METHODS, Outcome, Server, Session, difference, forgive_rounding, number_from_env,
-    quick_or_soak, release_directory,
+    Database, FORCE_PARALLEL, METHODS, Outcome, Server, Session, SqlError, difference, forgive_rounding,
+    number_from_env, quick_or_soak, release_directory,
 };
 
 use choices::Choices;
@@ -156,7 +156,7 @@ fn check([heap, ao @ ..]: &mut [Session; 3], query: &Query) -> (Outcome, Option<
     };
     let expected: Outcome = run(heap, true);
     if let Err(error) = &expected
-        && (query.ways_to_fail == 0 || !error.code.starts_with("22"))
+        && (query.ways_to_fail == 0 || !is_about_data(error))
     {
         let fault = format!("the generator did not mean this to fail on heap: {error}");
         return (expected, Some(fault));
@@ -169,10 +169,15 @@ fn check([heap, ao @ ..]: &mut [Session; 3], query: &Query) -> (Outcome, Option<
                 forgive_rounding(expected, rows, &[last_column]);
             }
             (Err(_), Ok(_)) if query.may_avoid_failure && query.ways_to_fail > 0 => return None,
-            (Err(_), Err(error)) if query.ways_to_fail > 1 && error.code.starts_with("22") => return None,
+            (Err(_), Err(error)) if query.ways_to_fail > 1 && is_about_data(error) => return None,
             _ => {}
         }
         difference(&expected, &actual).map(|how| format!("{method} differs from heap {how}"))
     });
     (expected, fault)
+}
+
+/// Casting NaN or infinity to an integer counts as an unsupported feature.
+fn is_about_data(error: &SqlError) -> bool {
+    error.code.starts_with("22") || error.message.starts_with("cannot convert")
 }

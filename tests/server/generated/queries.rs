@@ -142,7 +142,9 @@ impl Generator {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 1, 2, 2, 3]);
         let mut keys = self.several(count, count, |this| this.any_value(&source.scope));
         let mut body = format!("FROM {}{filter}", source.sql);
-        if count > 0 && self.choices.percent(15) {
+        // Before 18, PostgreSQL loses track of such a key under the COLLATE that makes it canonical.
+        let suits_sets = keys.iter().all(|key| key.kind != Type::Folded || key.column.is_some());
+        if count > 0 && suits_sets && self.choices.percent(15) {
             let sets =
                 self.choices.pick(&["ROLLUP (#)", "CUBE (#)", "GROUPING SETS (#)", "GROUPING SETS ((#), (), ())"]);
             body += &format!(" GROUP BY {}", sets.replace('#', &list(&keys)));
