@@ -96,7 +96,7 @@ impl ValueType {
     }
 
     /// Makes a datum, which lasts until the arena is reset.
-    #[inline]
+    #[inline(always)]
     pub fn datum(self, value: Scalar<'_>, arena: &mut Arena) -> NullableDatum {
         let value = match (self, value) {
             (_, Scalar::Null) => return NullableDatum { value: Datum::null(), isnull: true },

@@ -55,7 +55,7 @@ static SET_BITS: [[u8; 8]; 256] = {
 
 /// Eight flags, each 0 or 1, as the bits of one byte.
 #[inline(always)]
-pub(crate) fn pack(flags: [u8; 8]) -> u8 {
+fn pack(flags: [u8; 8]) -> u8 {
     // The product gathers them in its top byte.
     (u64::from_le_bytes(flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
 }

@@ -27,6 +27,9 @@ const FIRST_ROWS: u32 = 16;
 /// So many are read at once where the filter leaves no more than a batch of them.
 const MOST_ROWS: u32 = ao_format::ROW_ALIGNMENT;
 
+/// A batch that becomes tuples has about this many values, so that it stays in the cache while they are worked on.
+const TUPLE_VALUES: usize = 8192;
+
 const CHUNKS: usize = 0;
 const BLOCKS_READ: usize = 1;
 const BLOCKS_SKIPPED: usize = 2;
@@ -180,8 +183,9 @@ impl TableScan {
         run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
         run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
 
-        let for_one_batch = rows.len() * BATCH_ROWS / (batch.len + batch.len / 8).max(1);
-        pass.stride = Some((1 << for_one_batch.clamp(BATCH_ROWS, MOST_ROWS as usize).ilog2()).min(stride * 16));
+        let wanted = if run.mode == Mode::Raise { BATCH_ROWS } else { (TUPLE_VALUES / self.columns.len().max(1)).clamp(64, BATCH_ROWS) };
+        let for_one_batch = rows.len() * wanted / (batch.len + batch.len / 8).max(1);
+        pass.stride = Some((1 << for_one_batch.clamp(wanted, MOST_ROWS as usize).ilog2()).min(stride * 16));
         Some(batch)
     }
 }

@@ -135,8 +135,9 @@ impl Output<'_> {
             values.nulls.as_deref().is_none_or(|own| nulls.is_some_and(|nulls| std::ptr::eq(nulls, own.as_slice())));
         // Each arm is a loop that is compiled for one type and one form.
         match (self.value_type, &values.data) {
-            (value_type @ ValueType::ByValue { .. }, Data::Int(values)) if is_simple => {
-                self.each(value_type, rows, nulls, |row| Scalar::Int(values[source(row)]))
+            (ValueType::ByValue { bytes }, Data::Int(values)) if is_simple => {
+                let values = values.as_slice();
+self.each(ValueType::ByValue { bytes }, rows, nulls, move |row| Scalar::Int(values[source(row)]))
             }
             (ValueType::Float8, Data::Float(values)) if is_simple => {
                 self.each(ValueType::Float8, rows, nulls, |row| Scalar::Float(values[source(row)]))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Bytes, kernel, mask};
+use crate::{Bytes, kernel};
 
 pub struct ByteMarks {
     /// The position in the buffer of the first bit.
@@ -11,21 +11,22 @@ pub struct ByteMarks {
     words: Vec<u64>,
 }
 
-kernel! {
-    fn mark(bytes: &[u8], significant: u8, wanted: u8, words: &mut [u64]) {
-        for (word, run) in words.iter_mut().zip(bytes.as_chunks::<64>().0) {
-            let mut flags = [0; 64];
-            for (flag, byte) in flags.iter_mut().zip(run) {
-                *flag = u8::from(byte & significant == wanted);
-            }
-            let mut bits = [0; 8];
-            for (bits, group) in bits.iter_mut().zip(flags.as_chunks::<8>().0) {
-                *bits = mask::pack(*group);
-            }
-            *word = u64::from_le_bytes(bits);
-        }
+/// A bit for each byte whose `significant` bits are `wanted`.
+#[inline(always)]
+fn mark(run: &[u8], significant: u8, wanted: u8) -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    if let Ok(run) = <[u8; 64]>::try_from(run) {
+        use std::arch::x86_64::{__m128i, _mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8};
+        let [significant, wanted] = [significant, wanted].map(|byte| bytemuck::cast([byte; 16]));
+        let quarters: [__m128i; 4] = bytemuck::cast(run);
+        // SAFETY: every x86-64 CPU has SSE2.
+        let bits = quarters.map(|bytes| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_and_si128(bytes, significant), wanted)) as u16 });
+        return bytemuck::cast(bits);
     }
+    run.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(byte & significant == wanted))
+}
 
+kernel! {
     /// How many of each string's bytes are not marked.
     pub fn count_others(marks: &ByteMarks, values: &Bytes) -> Vec<i64> {
         let mut before = vec![0; marks.words.len()];
@@ -49,17 +50,15 @@ impl ByteMarks {
     /// Marks the bytes whose `significant` bits are `wanted`. `None` for strings that are scattered in their buffer.
     pub fn new(values: &Bytes, significant: u8, wanted: u8) -> Option<Self> {
         let range = values.packed_range()?;
-        let bytes = &values.buffer[range.clone()];
-        let mut words = vec![0; bytes.len() / 64 + 2];
-        mark(bytes, significant, wanted, &mut words);
-        let rest = bytes.as_chunks::<64>().1;
-        words[bytes.len() / 64] =
-            rest.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(byte & significant == wanted));
+        let (runs, rest) = values.buffer[range.clone()].as_chunks::<64>();
+        let mut words = Vec::with_capacity(runs.len() + 2);
+        words.extend(runs.iter().map(|run| mark(run, significant, wanted)));
+        words.extend([mark(rest, significant, wanted), 0]);
         Some(Self { first: range.start, words })
     }
 
     /// The position of the first marked byte in a part of one string.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, within: Range<usize>) -> Option<usize> {
         let mut from = within.start;
         while from < within.end {

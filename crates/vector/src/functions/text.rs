@@ -186,7 +186,7 @@ fn fields(
         let start = (0..usize::try_from(before).ok()?).try_fold(start, |from, _| after(from))?;
         Some(Span { start: start as u32, len: (find(start..end).unwrap_or(end) - start) as u32 })
     };
-    map(&values.spans, |span| field(span).unwrap_or_default())
+    values.spans.iter().map(|&span| field(span).unwrap_or_default()).collect()
 }
 
 fn position(characters: Characters) -> Function {
