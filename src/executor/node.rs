@@ -141,6 +141,8 @@ pub(super) struct Driver {
     scope: Scope,
     run: Run,
     projection: Projection,
+    /// Rows that have passed the filter.
+    unprojected: Option<Batch>,
     is_done: bool,
     output: TupleOutput,
 }
@@ -170,7 +172,7 @@ impl Driver {
             scope,
             run,
             projection,
-            is_done: false,
+            unprojected: None, is_done: false,
             output: TupleOutput::new(plan, state),
         }
     }
@@ -199,7 +201,9 @@ impl Driver {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        let batch = self.next_filtered(Mode::Raise).map(|batch| self.projection.evaluate(batch));
+        let filtered = self.unprojected.take().or_else(|| self.next_filtered(Mode::Raise));
+        let (batch, rest) = filtered.map(|batch| self.projection.evaluate_some(batch)).unzip();
+        self.unprojected = rest.flatten();
         self.count_evaluations(0);
         batch
     }
@@ -265,7 +269,7 @@ impl Executable for Driver {
     fn rescan(&mut self) {
         self.scope.forget_parameters();
         self.run.filter.forget_runtime_filters();
-        self.is_done = false;
+        (self.unprojected, self.is_done) = (None, false);
         self.output.clear();
         self.operator.rescan();
     }

@@ -4,10 +4,12 @@ use ao_vector::Kind;
 use pgrx::pg_sys::{self, NodeTag};
 
 use super::costs::{BATCH_DISCOUNT, step};
+use crate::executor::expression;
 use crate::executor::node::CustomScan;
 use crate::executor::scan::TableScan;
 use crate::pg::plan::custom_path::NewPath;
-use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, expr, hooks, paths, scans};
+use crate::pg::plan::scans::{self, Parameters, Restriction};
+use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, expr, hooks, paths};
 use crate::pg::relation::Relation;
 use crate::storage;
 
@@ -17,67 +19,49 @@ const ROW_STEPS: f64 = 0.1;
 const TAIL_ROW_STEPS: f64 = 30.0;
 const NUMBER_STEPS: f64 = 1.0;
 const STRING_STEPS: f64 = 6.0;
+/// Handing a row to PostgreSQL for a condition that has no kernel.
+const INTERPRETER_STEPS: f64 = 50.0;
 /// The share of a column's decoding that is spent on its blocks, however few rows are picked from them.
 const BLOCK_SHARE: f64 = 0.2;
 const BLOCK_ROWS: f64 = ao_format::ROW_ALIGNMENT as f64;
+/// What judging a block by its summary costs, as a share of reading it.
+const JUDGING_SHARE: f64 = 0.01;
 /// From this correlation on, the blocks of a column hardly overlap.
 const CLUSTERED: f64 = 0.99;
-/// For fewer rows than this, skipping is not worth a look at the statistics.
-const LEAST_SKIPPABLE_ROWS: f64 = 8.0 * BLOCK_ROWS;
+/// For fewer rows than this, a closer look at the conditions costs more than it can save.
+const FEW_ROWS: f64 = 4.0 * BLOCK_ROWS;
 
 type Var = Node<pg_sys::Var>;
 
 /// Puts the vectorized scan in the place of Seq Scan, where it can do all that is asked of that.
 pub fn add_paths(root: Root, rel: Rel, table: Relation) {
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
-    let (tested, returned) =
-        (scans::columns_of(rel, conditions.iter()), scans::columns_of(rel, rel.reltarget().exprs().iter()));
-    let is_supported = |var: &Var| matches!(var.varattno, 1..|scans::ROW_ID| scans::TABLE_ID);
-    let names_cursor = conditions.iter().any(|condition| condition.tag() == NodeTag::T_CurrentOfExpr);
-    if !tested.iter().chain(&returned).all(is_supported)
-        || names_cursor
+    let returned = scans::columns_of(rel, rel.reltarget().exprs().iter());
+    let is_supported = |var: &Var| var.varattno > 0 || [scans::ROW_ID, scans::TABLE_ID].contains(&var.varattno);
+    if !scans::columns_of(rel, conditions.iter()).iter().chain(&returned).all(is_supported)
+        || conditions.iter().any(|condition| condition.tag() == NodeTag::T_CurrentOfExpr)
         || !scans::are_full_scans_enabled()
         || may_scroll(root)
     {
         return;
     }
-
-    let param_info = scans::lateral_parameters(root, rel);
-    let rows = param_info.map_or(rel.rows, |parameters| parameters.ppi_rows);
-    let read = rows_read(root, rel).max(rows);
-    let steps_of =
-        |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
-    let late = returned.iter().filter(|var| tested.iter().all(|other| other.varattno != var.varattno));
-    let steps = read * (ROW_STEPS + tested.iter().map(steps_of).sum::<f64>())
-        + (rows + BLOCK_SHARE * (read.min(rows * BLOCK_ROWS) - rows)) * late.map(steps_of).sum::<f64>()
-        + storage::estimate(table).tail_rows as f64 * TAIL_ROW_STEPS;
-    let testing: f64 = conditions.iter().map(|condition| per_row(root, condition)).sum();
-    let target = rel.reltarget().cost;
-    let startup_cost = STARTUP_STEPS * step() + rel.baserestrictcost.startup + target.startup;
-    let run_cost = steps * step() + read * testing + rows * target.per_tuple * BATCH_DISCOUNT;
-
-    let path = |workers: i32| -> Path {
-        let processes = paths::parallel_divisor(workers);
-        TableScan::path(NewPath {
-            rel,
-            target: rel.reltarget(),
-            param_info,
-            pathkeys: List::default(),
-            rows: (rows / processes).round().max(1.0),
-            startup_cost,
-            total_cost: startup_cost + run_cost / processes,
-            parallel_aware: workers > 0,
-            parallel_safe: rel.consider_parallel,
-            parallel_workers: workers,
-            children: Vec::new(),
-            expressions: Vec::new(),
-            settings: (),
-        })
-    };
+    let offer = Offer { root, rel, returned, tail_rows: storage::estimate(table).tail_rows as f64 };
+    let lateral = scans::parameters(root, rel, None);
+    let run_cost = offer.run_cost(lateral);
     paths::remove(rel, |path| path.pathtype == NodeTag::T_SeqScan);
-    paths::add(rel, path(0));
-    if let (true, None, workers @ 1..) = (rel.consider_parallel, param_info, scans::parallel_workers(rel)) {
-        paths::add_partial(rel, path(workers));
+    paths::add(rel, offer.path(lateral, run_cost, 0));
+    if let (true, None, workers @ 1..) = (rel.consider_parallel, lateral, scans::parallel_workers(rel)) {
+        paths::add_partial(rel, offer.path(None, run_cost, workers));
+    }
+
+    // Where no hash join is possible, a nested loop's conditions are best tested here, on batches and on summaries.
+    let mut offered = Vec::new();
+    for parameters in scans::movable_clauses(rel).filter_map(|clause| scans::parameters(root, rel, Some(clause))) {
+        let is_hashable = |clause: Restriction| clause.hashjoinoperator != pg_sys::Oid::INVALID;
+        if !offered.contains(&parameters) && !parameters.ppi_clauses().iter().any(is_hashable) {
+            offered.push(parameters);
+            paths::add(rel, offer.path(Some(parameters), offer.run_cost(Some(parameters)), 0));
+        }
     }
 }
 
@@ -95,25 +79,81 @@ fn may_scroll(root: Root) -> bool {
         && std::iter::successors(Some(root), |level| level.parent_root()).all(passes_rows_on)
 }
 
-/// A subquery runs row by row, at its full price.
-fn per_row(root: Root, condition: Expr) -> f64 {
-    let cost = paths::evaluation_cost(root, List::from_iter([condition])).per_tuple;
-    if expr::has_subplan(condition) { cost } else { cost * BATCH_DISCOUNT }
+struct Offer {
+    root: Root,
+    rel: Rel,
+    returned: Vec<Var>,
+    tail_rows: f64,
 }
 
-/// The rows of the blocks that cannot be skipped: by a column whose values follow the order of the rows, few.
-fn rows_read(root: Root, rel: Rel) -> f64 {
-    if rel.tuples < LEAST_SKIPPABLE_ROWS {
-        return rel.tuples;
+impl Offer {
+    fn rows(&self, parameters: Option<Parameters>) -> f64 {
+        parameters.map_or(self.rel.rows, |parameters| parameters.ppi_rows)
     }
-    let is_on_clustered_column = |clause: &Node<pg_sys::RestrictInfo>| {
-        let operands = expr::as_call(clause.clause()).map(|(_, _, operands)| operands).unwrap_or_default();
-        let column = operands.iter().map(expr::without_relabeling).find(|operand| operand.tag() == NodeTag::T_Var);
-        let column = column.filter(|_| expr::vars(clause.clause()).len() == 1);
-        column
-            .and_then(|column| scans::correlation(root, column))
-            .is_some_and(|correlation| correlation.abs() >= CLUSTERED)
-    };
-    let share = scans::selectivity(root, rel.baserestrictinfo().iter().filter(is_on_clustered_column).collect());
-    rel.tuples.min(rel.tuples * (share + 0.01) + BLOCK_ROWS)
+
+    fn path(&self, parameters: Option<Parameters>, run_cost: f64, workers: i32) -> Path {
+        let (rel, processes) = (self.rel, paths::parallel_divisor(workers));
+        let startup_cost = STARTUP_STEPS * step() + rel.baserestrictcost.startup + rel.reltarget().cost.startup;
+        TableScan::path(NewPath {
+            rel,
+            target: rel.reltarget(),
+            param_info: parameters,
+            pathkeys: List::default(),
+            rows: (self.rows(parameters) / processes).round().max(1.0),
+            startup_cost,
+            total_cost: startup_cost + run_cost / processes,
+            parallel_aware: workers > 0,
+            parallel_safe: rel.consider_parallel,
+            parallel_workers: workers,
+            children: Vec::new(),
+            expressions: Vec::new(),
+            settings: (),
+        })
+    }
+
+    fn run_cost(&self, parameters: Option<Parameters>) -> f64 {
+        let joined = parameters.into_iter().flat_map(|parameters| parameters.ppi_clauses().iter());
+        let clauses: List<_> = self.rel.baserestrictinfo().iter().chain(joined).collect();
+        let conditions = expr::bare_clauses(clauses, false);
+        let tested = scans::columns_of(self.rel, conditions.iter());
+        let late = self.returned.iter().filter(|var| tested.iter().all(|other| other.varattno != var.varattno));
+        let steps_of = |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
+
+        let rows = self.rows(parameters);
+        let read = self.rows_read(clauses).max(rows);
+        let steps = read * (ROW_STEPS + tested.iter().map(steps_of).sum::<f64>())
+            + (rows + BLOCK_SHARE * (read.min(rows * BLOCK_ROWS) - rows)) * late.map(steps_of).sum::<f64>()
+            + self.tail_rows * TAIL_ROW_STEPS;
+        steps * step() + self.testing_cost(conditions, read) + rows * self.rel.reltarget().cost.per_tuple * BATCH_DISCOUNT
+    }
+
+    /// Conditions that have no kernel mostly come last, when the others have removed their share of the rows.
+    fn testing_cost(&self, conditions: List<Expr>, rows: f64) -> f64 {
+        let is_interpreted = |condition: &Expr| expr::has_subplan(*condition) || (rows >= FEW_ROWS && !expression::has_kernels(*condition));
+        let (interpreted, vectorized): (Vec<_>, Vec<_>) = conditions.iter().partition(is_interpreted);
+        let (interpreted, vectorized) = (List::from_iter(interpreted), List::from_iter(vectorized));
+        let per_row = |conditions| paths::evaluation_cost(self.root, conditions).per_tuple;
+        let on_batches = rows * per_row(vectorized) * BATCH_DISCOUNT;
+        if interpreted.is_empty() {
+            return on_batches;
+        }
+        let left = rows.min(self.rel.tuples * scans::selectivity(self.root, self.rel, vectorized));
+        on_batches + left * (per_row(interpreted) + INTERPRETER_STEPS * step())
+    }
+
+    /// The rows of the blocks that cannot be skipped: by a column whose values follow the order of the rows, few.
+    fn rows_read(&self, clauses: List<Restriction>) -> f64 {
+        let Self { root, rel, .. } = *self;
+        if rel.tuples < FEW_ROWS {
+            return rel.tuples;
+        }
+        let is_on_clustered_column = |condition: &Expr| {
+            let operands = expr::as_call(*condition).map(|(_, _, operands)| operands).unwrap_or_default();
+            let [column] = scans::columns_of(rel, operands.iter())[..] else { return false };
+            operands.iter().any(|operand| expr::without_relabeling(operand) == column.base())
+                && scans::correlation(root, column.base()).is_some_and(|correlation| correlation.abs() >= CLUSTERED)
+        };
+        let share = scans::selectivity(root, rel, expr::bare_clauses(clauses, false).iter().filter(is_on_clustered_column).collect());
+        rel.tuples.min(rel.tuples * (share + JUDGING_SHARE) + BLOCK_ROWS)
+    }
 }

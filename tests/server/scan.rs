@@ -263,3 +263,18 @@ fn conditions_are_tested_on_encoded_values() {
     }
     twins.check("SELECT id FROM t WHERE small > 100 AND 1 / (small - 500) > 0 AND small < 300");
 }
+
+#[test]
+fn huge_values_come_in_small_batches() {
+    let database = Database::create();
+    let mut session = database.session_using("ao_column");
+    session.run(
+        "CREATE TABLE t AS SELECT i, CASE WHEN i % 10 = 0 THEN i || repeat('x', 1000000) END AS body FROM generate_series(1, 2000) i;
+         SET max_parallel_workers_per_gather = 0",
+    );
+    let mut reader = database.session_using("ao_column");
+    assert_eq!(reader.number("SELECT sum(length(body)) / 1000000 FROM t WHERE body LIKE '%0x%'"), 200);
+    assert_eq!(reader.number("SELECT length(max(repeat(i::text, 40000))) FROM t"), 120_000);
+    let peak = reader.number("SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\\s*(\\d+)')::int8");
+    assert!(peak < 150_000, "{peak} kB");
+}

@@ -201,6 +201,14 @@ impl<'a> Compiler<'a> {
     }
 }
 
+/// Whether every function that the expression calls for each row has a kernel.
+pub fn has_kernels(source: Expr) -> bool {
+    !expr::any(source, |part| {
+        let Some((function, collation, _)) = expr::as_call(part) else { return false };
+        builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none() && !expr::vars(part).is_empty()
+    })
+}
+
 /// A `WHEN` of `CASE operand`, with the operand in the place that is kept for it. `None` where that place is unclear,
 /// since other constructs keep places with the same kind of node.
 fn with_operand(condition: Expr, operand: Expr) -> Option<Expr> {

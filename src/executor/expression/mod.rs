@@ -22,6 +22,7 @@ use std::rc::Rc;
 use ao_vector::{Batch, Vector};
 
 pub use blocks::{Blocks, Extent, Outcomes};
+pub use compile::has_kernels;
 pub use filter::{Filter, Verdict};
 pub use probing::Rows;
 pub use projection::Projection;

@@ -1,8 +1,10 @@
 //! Several expressions over the same batch.
 
-use ao_vector::{Batch, Vector};
+use ao_vector::{BATCH_ROWS, Batch, Data, Kind, Vector};
 
 use super::compile::Compiler;
+use super::leaves::INTERPRETER_COST;
+use crate::executor::BATCH_BYTES;
 use super::{Expression, Mode, Scope};
 use crate::pg::plan::{Expr, List, expr};
 
@@ -14,6 +16,9 @@ pub struct Projection {
     outputs: Vec<(Expression, bool)>,
     /// The input columns that are read, in order. Reusable values are put after the last.
     columns: Vec<usize>,
+    /// The outputs that are strings made by PostgreSQL, which may be of any size.
+    unbounded: Vec<usize>,
+    rows_at_once: usize,
 }
 
 impl Projection {
@@ -21,13 +26,17 @@ impl Projection {
         let mut columns: Vec<_> = sources.iter().flat_map(|source| scope.columns(source)).collect();
         columns.sort_unstable();
         columns.dedup();
-        let mut projection = Self { outputs: Vec::with_capacity(sources.len()), columns };
+        let mut projection = Self { outputs: Vec::with_capacity(sources.len()), columns, unbounded: Vec::new(), rows_at_once: usize::MAX };
         let mut computed = Vec::new();
         for source in sources.iter() {
             let output = Expression::compiled(source, &Compiler::new(scope, &computed));
             let is_reusable = output.column.is_none() && computed.len() < MOST_REUSED && !expr::is_volatile(source);
             if is_reusable {
                 computed.push((source, projection.width() + computed.len()));
+            }
+            if output.term.cost >= INTERPRETER_COST && expr::value_type(source).kind() == Kind::Bytes {
+                projection.unbounded.push(projection.outputs.len());
+                projection.rows_at_once = 1;
             }
             projection.outputs.push((output, is_reusable));
         }
@@ -40,6 +49,19 @@ impl Projection {
 
     pub fn evaluate(&mut self, mut batch: Batch) -> Batch {
         self.try_evaluate(&mut batch, Mode::Raise).expect("PostgreSQL evaluates what kernels decline")
+    }
+
+    /// Evaluates as many of the first rows as are likely to give a batch of a usual size, and returns the rest too.
+    pub(in crate::executor) fn evaluate_some(&mut self, batch: Batch) -> (Batch, Option<Batch>) {
+        if self.unbounded.is_empty() {
+            return (self.evaluate(batch), None);
+        }
+        let rows = batch.len.min(self.rows_at_once);
+        let results = self.evaluate(batch.slice(0..rows));
+        let size = |&output: &usize| if let Data::Bytes(strings) = &results.columns[output].data { strings.buffer.len() } else { 0 };
+        let bytes: usize = self.unbounded.iter().map(size).sum();
+        self.rows_at_once = (rows * BATCH_BYTES / bytes.max(1)).clamp(1, 4 * self.rows_at_once.min(BATCH_ROWS));
+        (results, (rows < batch.len).then(|| batch.slice(rows..batch.len)))
     }
 
     /// Leaves the columns of `batch` that it reads as they are.

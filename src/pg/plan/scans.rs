@@ -4,14 +4,23 @@ use ao_vector::{Batch, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
 use super::tuples::Slot;
-use super::{Expr, List, Node, Raw, Rel, Root, expr, functions};
+use super::{Expr, List, Node, Raw, Rel, Root, expr, functions, links};
 use crate::pg::Snapshot;
 use crate::pg::relation::Relation;
 
 pub const ROW_ID: i16 = pg_sys::SelfItemPointerAttributeNumber as i16;
 pub const TABLE_ID: i16 = pg_sys::TableOidAttributeNumber as i16;
 
+pub type Parameters = Node<pg_sys::ParamPathInfo>;
+pub type Restriction = Node<pg_sys::RestrictInfo>;
+
+links! {
+    ParamPathInfo { ppi_clauses: List<Restriction> }
+    RelOptInfo { joininfo: List<Restriction> }
+}
+
 functions! {
+    fn is_movable(clause: Restriction, rel: Rel) -> bool = join_clause_is_movable_to;
     fn workers_for(rel: Rel, table_pages: f64, index_pages: f64, most: i32) -> i32 = compute_parallel_worker;
 }
 
@@ -51,18 +60,25 @@ pub fn project_used_columns(rel: Rel) {
     }
 }
 
-/// Present when the table's target has lateral references, which every scan of it must be given.
-pub fn lateral_parameters(root: Root, rel: Rel) -> Option<Node<pg_sys::ParamPathInfo>> {
-    // SAFETY: the nodes are live.
-    unsafe { Raw::wrap(pg_sys::get_baserel_parampathinfo(root.raw(), rel.raw(), rel.lateral_relids)) }
+/// The join clauses that a scan of the table could test, given the other tables' values.
+pub fn movable_clauses(rel: Rel) -> impl Iterator<Item = Restriction> {
+    rel.joininfo().iter().filter(move |&clause| !clause.pseudoconstant && is_movable(clause, rel))
 }
 
-/// The share of the table's rows that meet all these restrictions.
-pub fn selectivity(root: Root, clauses: List<Node<pg_sys::RestrictInfo>>) -> f64 {
-    // SAFETY: the nodes are live, and restrictions need no join.
+/// What a scan must be given: the table's lateral references, and the other tables of a join clause. `None` for nothing.
+pub fn parameters(root: Root, rel: Rel, clause: Option<Restriction>) -> Option<Parameters> {
+    // SAFETY: the nodes are live, and the sets null or live.
     unsafe {
-        pg_sys::clauselist_selectivity(root.raw(), clauses.raw(), 0, pg_sys::JoinType::JOIN_INNER, std::ptr::null_mut())
+        let joined = clause.map_or(std::ptr::null_mut(), |clause| pg_sys::bms_difference(clause.clause_relids, rel.relids));
+        Raw::wrap(pg_sys::get_baserel_parampathinfo(root.raw(), rel.raw(), pg_sys::bms_union(joined, rel.lateral_relids)))
     }
+}
+
+/// The share of the table's rows that meet all these conditions, for any values of other tables.
+pub fn selectivity(root: Root, rel: Rel, conditions: List<Expr>) -> f64 {
+    let (table, join_type) = (rel.relid as i32, pg_sys::JoinType::JOIN_INNER);
+    // SAFETY: the nodes are live, and restrictions of one table need no join.
+    unsafe { pg_sys::clauselist_selectivity(root.raw(), conditions.raw(), table, join_type, std::ptr::null_mut()) }
 }
 
 /// How closely a column's order follows that of the rows, from -1 to 1, if `ANALYZE` has found out.
