@@ -24,6 +24,7 @@ extern "C-unwind" fn _PG_init() {
         am::install();
         ddl::install_hooks();
         executor::register_nodes();
+        executor::keep_batch_memory();
         planner::install_hooks();
     });
 }

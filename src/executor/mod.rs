@@ -21,3 +21,9 @@ pub fn register_nodes() {
     <scan::TableScan as node::CustomScan>::register();
     <top_n::TopN as node::CustomScan>::register();
 }
+
+/// Vectors are allocated and freed for each batch, and glibc would hand their memory back to the system each time. Once
+/// it has seen a block of this size freed, it keeps twice as much.
+pub fn keep_batch_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(BATCH_BYTES)));
+}

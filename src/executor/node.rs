@@ -172,7 +172,8 @@ impl Driver {
             scope,
             run,
             projection,
-            unprojected: None, is_done: false,
+            unprojected: None,
+            is_done: false,
             output: TupleOutput::new(plan, state),
         }
     }

@@ -117,19 +117,24 @@ impl Offer {
         let conditions = expr::bare_clauses(clauses, false);
         let tested = scans::columns_of(self.rel, conditions.iter());
         let late = self.returned.iter().filter(|var| tested.iter().all(|other| other.varattno != var.varattno));
-        let steps_of = |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
+        let steps_of =
+            |var: &Var| if expr::value_type(var.base()).kind() == Kind::Bytes { STRING_STEPS } else { NUMBER_STEPS };
 
         let rows = self.rows(parameters);
         let read = self.rows_read(clauses).max(rows);
         let steps = read * (ROW_STEPS + tested.iter().map(steps_of).sum::<f64>())
             + (rows + BLOCK_SHARE * (read.min(rows * BLOCK_ROWS) - rows)) * late.map(steps_of).sum::<f64>()
             + self.tail_rows * TAIL_ROW_STEPS;
-        steps * step() + self.testing_cost(conditions, read) + rows * self.rel.reltarget().cost.per_tuple * BATCH_DISCOUNT
+        steps * step()
+            + self.testing_cost(conditions, read)
+            + rows * self.rel.reltarget().cost.per_tuple * BATCH_DISCOUNT
     }
 
     /// Conditions that have no kernel mostly come last, when the others have removed their share of the rows.
     fn testing_cost(&self, conditions: List<Expr>, rows: f64) -> f64 {
-        let is_interpreted = |condition: &Expr| expr::has_subplan(*condition) || (rows >= FEW_ROWS && !expression::has_kernels(*condition));
+        let is_interpreted = |condition: &Expr| {
+            expr::has_subplan(*condition) || (rows >= FEW_ROWS && !expression::has_kernels(*condition))
+        };
         let (interpreted, vectorized): (Vec<_>, Vec<_>) = conditions.iter().partition(is_interpreted);
         let (interpreted, vectorized) = (List::from_iter(interpreted), List::from_iter(vectorized));
         let per_row = |conditions| paths::evaluation_cost(self.root, conditions).per_tuple;
@@ -153,7 +158,11 @@ impl Offer {
             operands.iter().any(|operand| expr::without_relabeling(operand) == column.base())
                 && scans::correlation(root, column.base()).is_some_and(|correlation| correlation.abs() >= CLUSTERED)
         };
-        let share = scans::selectivity(root, rel, expr::bare_clauses(clauses, false).iter().filter(is_on_clustered_column).collect());
+        let share = scans::selectivity(
+            root,
+            rel,
+            expr::bare_clauses(clauses, false).iter().filter(is_on_clustered_column).collect(),
+        );
         rel.tuples.min(rel.tuples * (share + JUDGING_SHARE) + BLOCK_ROWS)
     }
 }

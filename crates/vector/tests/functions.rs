@@ -65,7 +65,10 @@ fn ints(values: impl IntoIterator<Item = Option<i64>>) -> Vector {
 }
 
 fn decimals(values: impl IntoIterator<Item = Option<(i64, u8)>>) -> Vector {
-    vector(Kind::Numeric, values.into_iter().map(|value| value.map(|(units, scale)| Scalar::Decimal { units: units.into(), scale })))
+    vector(
+        Kind::Numeric,
+        values.into_iter().map(|value| value.map(|(units, scale)| Scalar::Decimal { units: units.into(), scale })),
+    )
 }
 
 fn scalars(values: &Vector) -> Vec<Scalar<'_>> {

@@ -205,7 +205,8 @@ impl<'a> Compiler<'a> {
 pub fn has_kernels(source: Expr) -> bool {
     !expr::any(source, |part| {
         let Some((function, collation, _)) = expr::as_call(part) else { return false };
-        builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none() && !expr::vars(part).is_empty()
+        builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
+            && !expr::vars(part).is_empty()
     })
 }
 

@@ -4,8 +4,8 @@ use ao_vector::{BATCH_ROWS, Batch, Data, Kind, Vector};
 
 use super::compile::Compiler;
 use super::leaves::INTERPRETER_COST;
-use crate::executor::BATCH_BYTES;
 use super::{Expression, Mode, Scope};
+use crate::executor::BATCH_BYTES;
 use crate::pg::plan::{Expr, List, expr};
 
 /// Each part of each output is compared with this many earlier outputs at most.
@@ -26,7 +26,12 @@ impl Projection {
         let mut columns: Vec<_> = sources.iter().flat_map(|source| scope.columns(source)).collect();
         columns.sort_unstable();
         columns.dedup();
-        let mut projection = Self { outputs: Vec::with_capacity(sources.len()), columns, unbounded: Vec::new(), rows_at_once: usize::MAX };
+        let mut projection = Self {
+            outputs: Vec::with_capacity(sources.len()),
+            columns,
+            unbounded: Vec::new(),
+            rows_at_once: usize::MAX,
+        };
         let mut computed = Vec::new();
         for source in sources.iter() {
             let output = Expression::compiled(source, &Compiler::new(scope, &computed));
@@ -58,7 +63,9 @@ impl Projection {
         }
         let rows = batch.len.min(self.rows_at_once);
         let results = self.evaluate(batch.slice(0..rows));
-        let size = |&output: &usize| if let Data::Bytes(strings) = &results.columns[output].data { strings.buffer.len() } else { 0 };
+        let size = |&output: &usize| {
+            if let Data::Bytes(strings) = &results.columns[output].data { strings.buffer.len() } else { 0 }
+        };
         let bytes: usize = self.unbounded.iter().map(size).sum();
         self.rows_at_once = (rows * BATCH_BYTES / bytes.max(1)).clamp(1, 4 * self.rows_at_once.min(BATCH_ROWS));
         (results, (rows < batch.len).then(|| batch.slice(rows..batch.len)))

@@ -183,7 +183,11 @@ impl TableScan {
         run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
         run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
 
-        let wanted = if run.mode == Mode::Raise { BATCH_ROWS } else { (TUPLE_VALUES / self.columns.len().max(1)).clamp(64, BATCH_ROWS) };
+        let wanted = if run.mode == Mode::Raise {
+            BATCH_ROWS
+        } else {
+            (TUPLE_VALUES / self.columns.len().max(1)).clamp(64, BATCH_ROWS)
+        };
         let for_one_batch = rows.len() * wanted / (batch.len + batch.len / 8).max(1);
         pass.stride = Some((1 << for_one_batch.clamp(wanted, MOST_ROWS as usize).ilog2()).min(stride * 16));
         Some(batch)

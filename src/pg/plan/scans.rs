@@ -69,8 +69,13 @@ pub fn movable_clauses(rel: Rel) -> impl Iterator<Item = Restriction> {
 pub fn parameters(root: Root, rel: Rel, clause: Option<Restriction>) -> Option<Parameters> {
     // SAFETY: the nodes are live, and the sets null or live.
     unsafe {
-        let joined = clause.map_or(std::ptr::null_mut(), |clause| pg_sys::bms_difference(clause.clause_relids, rel.relids));
-        Raw::wrap(pg_sys::get_baserel_parampathinfo(root.raw(), rel.raw(), pg_sys::bms_union(joined, rel.lateral_relids)))
+        let joined =
+            clause.map_or(std::ptr::null_mut(), |clause| pg_sys::bms_difference(clause.clause_relids, rel.relids));
+        Raw::wrap(pg_sys::get_baserel_parampathinfo(
+            root.raw(),
+            rel.raw(),
+            pg_sys::bms_union(joined, rel.lateral_relids),
+        ))
     }
 }
 

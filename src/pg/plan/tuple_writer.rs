@@ -137,7 +137,7 @@ impl Output<'_> {
         match (self.value_type, &values.data) {
             (ValueType::ByValue { bytes }, Data::Int(values)) if is_simple => {
                 let values = values.as_slice();
-self.each(ValueType::ByValue { bytes }, rows, nulls, move |row| Scalar::Int(values[source(row)]))
+                self.each(ValueType::ByValue { bytes }, rows, nulls, move |row| Scalar::Int(values[source(row)]))
             }
             (ValueType::Float8, Data::Float(values)) if is_simple => {
                 self.each(ValueType::Float8, rows, nulls, |row| Scalar::Float(values[source(row)]))

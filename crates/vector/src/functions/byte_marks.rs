@@ -20,7 +20,9 @@ fn mark(run: &[u8], significant: u8, wanted: u8) -> u64 {
         let [significant, wanted] = [significant, wanted].map(|byte| bytemuck::cast([byte; 16]));
         let quarters: [__m128i; 4] = bytemuck::cast(run);
         // SAFETY: every x86-64 CPU has SSE2.
-        let bits = quarters.map(|bytes| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_and_si128(bytes, significant), wanted)) as u16 });
+        let bits = quarters.map(|bytes| unsafe {
+            _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_and_si128(bytes, significant), wanted)) as u16
+        });
         return bytemuck::cast(bits);
     }
     run.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(byte & significant == wanted))
