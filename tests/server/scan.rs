@@ -278,3 +278,13 @@ fn huge_values_come_in_small_batches() {
     let peak = reader.number("SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\\s*(\\d+)')::int8");
     assert!(peak < 150_000, "{peak} kB");
 }
+
+#[test]
+fn an_update_takes_several_columns_from_one_subquery() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run("CREATE TABLE t AS SELECT i, 'old' AS a, 0.5 AS b FROM generate_series(1, 3000) i");
+    for source in ["SELECT i::text, i / 4.0", "SELECT 'same', 1.25"] {
+        twins.run_with_node("AoScan", &format!("UPDATE t SET (a, b) = ({source}) WHERE i % 7 = 0 RETURNING *"));
+    }
+}

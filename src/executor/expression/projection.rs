@@ -19,6 +19,8 @@ pub struct Projection {
     /// The outputs that are strings made by PostgreSQL, which may be of any size.
     unbounded: Vec<usize>,
     rows_at_once: usize,
+    /// In `SET (a, b) = (SELECT …)`, the subquery sets for each row the parameters that other outputs read.
+    has_subplan: bool,
 }
 
 impl Projection {
@@ -26,11 +28,13 @@ impl Projection {
         let mut columns: Vec<_> = sources.iter().flat_map(|source| scope.columns(source)).collect();
         columns.sort_unstable();
         columns.dedup();
+        let has_subplan = sources.iter().any(|source| expr::as_column(source).is_none() && expr::has_subplan(source));
         let mut projection = Self {
             outputs: Vec::with_capacity(sources.len()),
             columns,
             unbounded: Vec::new(),
             rows_at_once: usize::MAX,
+            has_subplan,
         };
         let mut computed = Vec::new();
         for source in sources.iter() {
@@ -73,6 +77,9 @@ impl Projection {
 
     /// Leaves the columns of `batch` that it reads as they are.
     pub(in crate::executor) fn try_evaluate(&mut self, batch: &mut Batch, mode: Mode) -> Option<Batch> {
+        if self.has_subplan && mode != Mode::Raise {
+            return None;
+        }
         let (width, reused) = (self.width(), self.outputs.iter().any(|(_, is_reusable)| *is_reusable));
         let others = if reused { batch.columns.split_off(width) } else { Vec::new() };
         let evaluate = |(output, is_reusable): &mut (Expression, bool)| {

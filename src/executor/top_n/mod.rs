@@ -20,8 +20,7 @@ use super::node::{CustomScan, Operator, Run, Start};
 use super::request::Deferral;
 use crate::pg::check_for_interrupts;
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
-use crate::pg::plan::explain::Explain;
-use crate::pg::plan::{Expr, expr, sorting};
+use crate::pg::plan::{expr, sorting};
 
 /// Rows are thinned out once there are this many more than are wanted, and twice as many.
 const LEAST_SURPLUS: usize = 32;
@@ -47,7 +46,6 @@ pub struct SortKey {
 
 pub struct TopN {
     input: Input,
-    key_exprs: Vec<Expr>,
     order: Rc<RowOrder>,
     /// The limit, and then the offset if there is one.
     counts: Vec<Expression>,
@@ -88,11 +86,6 @@ impl CustomScan for TopN {
         Self {
             deferral: settings.fetches_late.then(|| input.defer(&others)).flatten(),
             input,
-            key_exprs: settings
-                .keys
-                .iter()
-                .map(|key| expr::column_reference(key.column, columns[key.column]))
-                .collect(),
             order: Rc::new(RowOrder::new(&settings, &columns)),
             counts: start.expressions[0].iter().map(|count| Expression::new(count, start.scope)).collect(),
             pass: None,
@@ -188,9 +181,5 @@ impl Operator for TopN {
     fn rescan(&mut self) {
         self.pass = None;
         self.input.rescan();
-    }
-
-    fn explain(&self, explain: &Explain, _run: &Run) {
-        explain.expressions(c"Sort Key", self.key_exprs.iter().copied());
     }
 }
