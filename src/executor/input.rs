@@ -7,9 +7,8 @@ use super::BATCH_BYTES;
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::node::Driver;
 use super::request::{Deferral, Request};
-use crate::pg::datum::ValueType;
 use crate::pg::plan::custom_state::with_node;
-use crate::pg::plan::tuples::{self, TupleReader};
+use crate::pg::plan::tuples::TupleReader;
 use crate::pg::plan::{Node, PlanState, expr, state};
 
 /// A parent may want only a few rows, so batches of tuples start this small.
@@ -46,10 +45,6 @@ impl Input {
         let source = Source::without_tuples(state)
             .unwrap_or_else(|| Source::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES });
         Self { state, source, is_done: false }
-    }
-
-    pub fn types(&self) -> Vec<ValueType> {
-        tuples::types(self.state.plan().targetlist())
     }
 
     pub fn next_batch(&mut self) -> Option<Batch> {

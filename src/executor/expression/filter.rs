@@ -28,12 +28,12 @@ const BATCHES_PER_REORDERING: u32 = 16;
 const RUNTIME_FILTER_COST: u32 = 3;
 const STRING_COLUMN_COST: u32 = 8;
 
-/// What summaries tell of a run of rows.
+/// Which of a run of rows pass, as far as summaries tell.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
-    NonePass,
-    SomeMayPass,
-    AllPass,
+    NoRows,
+    Undecided,
+    AllRows,
 }
 
 pub struct Filter {
@@ -226,7 +226,7 @@ impl Filter {
 
     /// Judges a run of rows. Until the next call, batches must come from those rows.
     pub(in crate::executor) fn judge(&mut self, blocks: &mut dyn Blocks) -> Verdict {
-        let mut verdict = Verdict::AllPass;
+        let mut verdict = Verdict::AllRows;
         for condition in &mut self.conditions {
             let outcomes = match &mut condition.test {
                 Test::Planned(term) => term.outcomes(blocks),
@@ -237,9 +237,9 @@ impl Filter {
             };
             condition.is_settled = outcomes == Outcomes::TRUE;
             if !outcomes.can_be_true {
-                return Verdict::NonePass;
+                return Verdict::NoRows;
             } else if !condition.is_settled {
-                verdict = Verdict::SomeMayPass;
+                verdict = Verdict::Undecided;
                 if let Test::Planned(term) = &mut condition.test {
                     condition.probing = term.probing();
                 }

@@ -126,9 +126,4 @@ impl Expression {
     pub fn evaluate(&mut self, batch: &Batch) -> Vector {
         self.term.values(batch, Mode::Raise).expect("PostgreSQL evaluates what kernels decline")
     }
-
-    /// One value for each of `rows`, which ascend. The other rows are not evaluated.
-    pub fn evaluate_rows(&mut self, batch: &Batch, rows: &[u32]) -> Vector {
-        self.evaluate(&self.term.narrow(batch, rows))
-    }
 }

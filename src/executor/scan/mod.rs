@@ -135,7 +135,7 @@ impl TableScan {
             if pass.part.is_none_or(|(known, _)| known != index) {
                 let is_large = part.rows() > ao_format::ROW_ALIGNMENT;
                 let is_out =
-                    is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NonePass;
+                    is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NoRows;
                 pass.part = Some((index, is_out));
             }
             let is_out = pass.part.is_some_and(|(_, is_out)| is_out);
@@ -146,7 +146,7 @@ impl TableScan {
             }
 
             let mut blocks = Summaries::of_blocks(part, &self.columns, chunk.clone());
-            let verdict = if is_out { Verdict::NonePass } else { run.filter.judge(&mut blocks) };
+            let verdict = if is_out { Verdict::NoRows } else { run.filter.judge(&mut blocks) };
             let rows = blocks.common_rows(
                 run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())),
             );
@@ -155,8 +155,8 @@ impl TableScan {
                 blocks.exactly(columns, rows.clone()).is_some_and(|summaries| sink(rows.len() as u32, &summaries))
             };
             let outcome = match verdict {
-                Verdict::NonePass => BLOCKS_SKIPPED,
-                Verdict::AllPass if pass.summaries.as_ref().is_some_and(is_summarized) => BLOCKS_SUMMARIZED,
+                Verdict::NoRows => BLOCKS_SKIPPED,
+                Verdict::AllRows if pass.summaries.as_ref().is_some_and(is_summarized) => BLOCKS_SUMMARIZED,
                 _ => {
                     pass.judged = rows;
                     BLOCKS_READ

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::custom_state::{self, Executable, Launch};
-use super::{Expr, List, Node, Path, Plan, Raw, Rel, Root, Target, expr};
+use super::{Expr, List, Node, Path, Plan, Raw, Rel, Target, expr};
 use crate::pg::guard;
 
 /// A kind of custom scan node.
@@ -44,7 +44,6 @@ pub struct NewPath<S> {
 
 /// The path that the planner chose.
 pub struct ChosenPath<S> {
-    pub root: Root,
     pub path: Path,
     /// A base relation's restrictions, in the order in which PostgreSQL would test them.
     pub clauses: List<Node<pg_sys::RestrictInfo>>,
@@ -136,7 +135,7 @@ unsafe fn unpack<S: DeserializeOwned>(packed: *mut pg_sys::List) -> (S, Vec<List
 }
 
 unsafe extern "C-unwind" fn plan_path<P: Provider>(
-    root: *mut pg_sys::PlannerInfo,
+    _root: *mut pg_sys::PlannerInfo,
     _rel: *mut pg_sys::RelOptInfo,
     path: *mut pg_sys::CustomPath,
     target_list: *mut pg_sys::List,
@@ -147,10 +146,8 @@ unsafe extern "C-unwind" fn plan_path<P: Provider>(
         // SAFETY: the arguments are the planner's own, and `create` made the path.
         let planned = P::plan(unsafe {
             let (settings, expressions) = unpack((*path).custom_private);
-            let (root, path) = (Node::wrap(root), Node::wrap(path));
             ChosenPath {
-                root,
-                path,
+                path: Node::wrap(path),
                 clauses: List::wrap(clauses),
                 children: List::wrap(children),
                 expressions,

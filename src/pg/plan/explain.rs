@@ -59,9 +59,8 @@ impl Explain {
         // SAFETY: the output is live, and its context was made for the statement that the plan belongs to.
         unsafe {
             let output = &*self.output;
-            let names_tables = output.verbose
-                || !self.node.plan().cast::<pg_sys::CustomScan>().is_some_and(|scan| scan.scan.scanrelid > 0)
-                    && (*output.rtable).length > 1;
+            let is_scan = self.node.plan().cast::<pg_sys::CustomScan>().is_some_and(|scan| scan.scan.scanrelid > 0);
+            let names_tables = output.verbose || (!is_scan && (*output.rtable).length > 1);
             let context = pg_sys::set_deparse_context_plan(output.deparse_cxt, self.node.plan().raw(), self.ancestors);
             CStr::from_ptr(pg_sys::deparse_expression(expr.raw().cast(), context, names_tables, false))
                 .to_bytes()

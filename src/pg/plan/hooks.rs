@@ -77,9 +77,8 @@ const VECTORIZED_MARK: Oid = Oid::INVALID;
 /// Notes that the statement being planned reads an AO table.
 pub fn mark_statement(root: Root) {
     // SAFETY: the field is a list of OIDs.
-    root.glob().update(|glob| {
-        glob.relationOids = unsafe { pg_sys::list_append_unique_oid(glob.relationOids, VECTORIZED_MARK) }
-    });
+    let marked = unsafe { pg_sys::list_append_unique_oid(root.glob().relationOids, VECTORIZED_MARK) };
+    root.glob().update(|glob| glob.relationOids = marked);
 }
 
 pub fn is_statement_marked(root: Root) -> bool {

@@ -17,7 +17,6 @@ macro_rules! tagged {
 tagged! {
     Expr {
         Aggref: T_Aggref,
-        ArrayExpr: T_ArrayExpr,
         BoolExpr: T_BoolExpr,
         BooleanTest: T_BooleanTest,
         CaseExpr: T_CaseExpr,
@@ -40,15 +39,12 @@ tagged! {
         RelabelType: T_RelabelType,
         ScalarArrayOpExpr: T_ScalarArrayOpExpr,
         SubLink: T_SubLink,
-        SubPlan: T_SubPlan,
         TargetEntry: T_TargetEntry,
         Var: T_Var,
     }
     Path {
-        AggPath: T_AggPath,
         AppendPath: T_AppendPath,
         CustomPath: T_CustomPath,
-        GatherPath: T_GatherPath,
         HashPath: T_HashPath,
         ProjectionPath: T_ProjectionPath,
         SubqueryScanPath: T_SubqueryScanPath,
@@ -71,7 +67,6 @@ type SortClauses = List<Node<pg_sys::SortGroupClause>>;
 type PathKeys = List<Node<pg_sys::PathKey>>;
 
 links! {
-    ArrayExpr { elements: List<Expr> }
     BoolExpr { args: List<Expr> }
     BooleanTest { arg: Expr }
     CaseExpr { arg: Option<Expr>, args: List<Node<pg_sys::CaseWhen>>, defresult: Expr }

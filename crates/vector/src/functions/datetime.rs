@@ -130,7 +130,9 @@ fn cast(from: Clock, to: Clock) -> Function {
         })
 }
 
-fn at_time_zone(session: Rc<Zone>, convert: for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>) -> Function {
+type Conversion = for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>;
+
+fn at_time_zone(session: Rc<Zone>, convert: Conversion) -> Function {
     let mut named = Prepared(None);
     let kernel = move |arguments: &[Vector]| {
         let zone = named.get(&arguments[0], |name| session.rules.named(name).map(Zone::new))?;

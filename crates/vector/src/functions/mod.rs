@@ -47,9 +47,11 @@ pub enum Case {
 pub enum CaseRules {
     /// Only ASCII letters change.
     Ascii,
-    /// This appends the changed text.
-    Locale(Rc<dyn Fn(Case, &[u8], &mut Vec<u8>)>),
+    Locale(Rc<ChangeCase>),
 }
+
+/// Appends the changed text.
+type ChangeCase = dyn Fn(Case, &[u8], &mut Vec<u8>);
 
 /// What a call's result depends on besides its arguments. Each is asked only for a function that needs it.
 pub trait Environment {
