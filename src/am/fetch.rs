@@ -13,7 +13,7 @@ use crate::storage::{Fetcher, Table, Unseen};
 type Descriptor = Extended<IndexFetchTableData, Fetcher>;
 
 /// A B-tree that is about to split a page asks about all of it. Give up once this many rows in a row turn out alive.
-const BOTTOM_UP_PATIENCE: usize = 16;
+const BOTTOM_UP_PATIENCE: usize = 12;
 
 fn fetch(fetcher: &mut Fetcher, tid: pg_sys::ItemPointerData, snapshot: Snapshot, slot: Slot) -> Result<(), Unseen> {
     let header = fetcher.find_visible(tid::row(tid).ok_or(Unseen::ByAnyone)?, snapshot)?;
@@ -75,14 +75,21 @@ callbacks! {
         let request = &mut *request;
         let entries = std::slice::from_raw_parts_mut(request.deltids, request.ndeltids as usize);
         let statuses = std::slice::from_raw_parts_mut(request.status, entries.len());
-        entries.sort_unstable_by_key(|entry| (request.bottomup && !statuses[entry.id as usize].promising, tid::row(entry.tid)));
+        let mut considered = entries.len();
+        if request.bottomup {
+            // Duplicates are the likely old versions, and among them the lowest numbers.
+            entries.sort_by_key(|entry| !statuses[entry.id as usize].promising);
+            considered = entries.partition_point(|entry| statuses[entry.id as usize].promising);
+        }
+        entries[..considered].sort_unstable_by_key(|entry| tid::first_row_from(entry.tid));
         let (mut newest, mut alive_in_a_row) = (Xid::NONE, 0);
         Fetcher::with_recent(Relation::new(relation), |fetcher| {
-            for entry in entries {
-                let status = &mut statuses[entry.id as usize];
-                if request.bottomup && alive_in_a_row > BOTTOM_UP_PATIENCE && !status.promising {
+            for (index, entry) in entries.iter().enumerate() {
+                if request.bottomup && alive_in_a_row == BOTTOM_UP_PATIENCE {
+                    request.ndeltids = index as i32;
                     break;
                 }
+                let status = &mut statuses[entry.id as usize];
                 let deleter = tid::row(entry.tid).and_then(|row| fetcher.removable(row, status.knowndeletable));
                 status.knowndeletable |= deleter.is_some();
                 newest = newest.newer(deleter.unwrap_or_default());

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, ReadBufferMode};
 
@@ -11,6 +12,12 @@ use super::relation::Relation;
 pub use ao_format::table::{PAGE_BYTES, PageNumber};
 
 const _: () = assert!(pg_sys::BLCKSZ as usize == PAGE_BYTES, "pg_ao needs 8 kB pages");
+
+// These raise errors only when they are misused, so they need no wrapper.
+unsafe extern "C" {
+    fn LockBuffer(buffer: pg_sys::Buffer, mode: i32);
+    fn UnlockReleaseBuffer(buffer: pg_sys::Buffer);
+}
 
 /// A page that nobody changes while this value lives.
 pub struct SharedPage {
@@ -37,7 +44,7 @@ impl SharedPage {
 
     fn locked(self, mode: u32) -> Self {
         // SAFETY: the buffer is pinned.
-        unsafe { pg_sys::LockBuffer(self.buffer, mode as i32) };
+        unsafe { LockBuffer(self.buffer, mode as i32) };
         self
     }
 
@@ -56,12 +63,50 @@ impl SharedPage {
     }
 }
 
+/// Where a page was last seen in shared buffers. Looking there again takes no pin and no lock, and writes nothing
+/// that other processes read.
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    descriptor: *const pg_sys::BufferDesc,
+    tag: [u8; size_of::<pg_sys::BufferTag>()],
+    bytes: *const u8,
+}
+
+impl Sighting {
+    /// `None` for a temporary table's page.
+    pub fn of(page: &SharedPage) -> Option<Self> {
+        let index = usize::try_from(page.buffer - 1).ok()?;
+        // SAFETY: a pinned buffer's tag does not change. It comes first in the descriptor.
+        unsafe {
+            let descriptor = pg_sys::BufferDescriptors.add(index).cast::<pg_sys::BufferDesc>();
+            Some(Self { descriptor, tag: *descriptor.cast(), bytes: page.bytes.cast() })
+        }
+    }
+
+    /// Whether the page is still there, and has these words at `offset`. A change in progress may give either answer.
+    #[inline]
+    pub fn still_has<const N: usize>(&self, offset: usize, words: [u64; N]) -> bool {
+        assert!(offset.is_multiple_of(8) && offset + 8 * N <= PAGE_BYTES);
+        // SAFETY: shared buffers and their descriptors stay mapped, and any bytes are valid integers.
+        unsafe {
+            let is_there = || {
+                fence(Ordering::Acquire);
+                let state = AtomicU32::from_ptr((&raw const (*self.descriptor).state).cast_mut().cast())
+                    .load(Ordering::Acquire);
+                let tag: [u32; 5] = self.descriptor.cast::<[u32; 5]>().read_volatile();
+                state & pg_sys::BM_VALID != 0 && bytemuck::cast::<_, [u8; 20]>(tag) == self.tag
+            };
+            is_there() && self.bytes.add(offset).cast::<[u64; N]>().read_volatile() == words && is_there()
+        }
+    }
+}
+
 impl Drop for SharedPage {
     fn drop(&mut self) {
         // After an error, the abort releases locks and pins.
         if !std::thread::panicking() {
             // SAFETY: the buffer is pinned and locked.
-            unsafe { pg_sys::UnlockReleaseBuffer(self.buffer) }
+            unsafe { UnlockReleaseBuffer(self.buffer) }
         }
     }
 }

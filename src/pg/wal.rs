@@ -10,6 +10,15 @@ use super::relation::Relation;
 const MAX_PAGES: usize = 4;
 const XLOG_BTREE_REUSE_PAGE: u8 = 0xD0;
 
+// In a critical section an error ends the server and unwinds nothing, so these need no wrapper.
+unsafe extern "C" {
+    fn MarkBufferDirty(buffer: pg_sys::Buffer);
+    fn XLogBeginInsert();
+    fn XLogRegisterBuffer(index: u8, buffer: pg_sys::Buffer, flags: u8);
+    fn XLogRegisterBufData(index: u8, data: *const u8, len: u32);
+    fn XLogInsert(manager: u8, info: u8) -> pg_sys::XLogRecPtr;
+}
+
 /// Applies each patch to its page, so that all of them survive a crash or none does.
 pub fn commit(relation: Relation, changes: &mut [(ExclusivePage, Patch)]) {
     assert!(changes.len() <= MAX_PAGES);
@@ -17,19 +26,19 @@ pub fn commit(relation: Relation, changes: &mut [(ExclusivePage, Patch)]) {
     // SAFETY: the pages are locked, and nothing in the critical section can fail short of a PANIC. What is
     // registered stays alive until the record is inserted.
     unsafe {
-        if logged {
-            pg_sys::XLogBeginInsert();
-        }
         pg_sys::CritSectionCount += 1;
+        if logged {
+            XLogBeginInsert();
+        }
         for (index, (page, patch)) in changes.iter_mut().enumerate() {
             patch.apply(page.bytes_mut());
-            pg_sys::MarkBufferDirty(page.buffer());
+            MarkBufferDirty(page.buffer());
             if logged {
                 register(index as u8, page, patch);
             }
         }
         if logged {
-            let position = pg_sys::XLogInsert(RmgrIds::RM_GENERIC_ID as u8, 0);
+            let position = XLogInsert(RmgrIds::RM_GENERIC_ID as u8, 0);
             let halves = [(position >> 32) as u32, position as u32];
             for (page, _) in changes {
                 page.bytes_mut()[..8].copy_from_slice(bytemuck::bytes_of::<[u32; 2]>(&halves));
@@ -44,13 +53,12 @@ unsafe fn register(index: u8, page: &ExclusivePage, patch: &Patch) {
     unsafe {
         match patch.fragments() {
             Some(fragments) => {
-                debug_assert!(fragments.len() < 2 * PAGE_BYTES);
-                pg_sys::XLogRegisterBuffer(index, page.buffer(), pg_sys::REGBUF_STANDARD as u8);
-                pg_sys::XLogRegisterBufData(index, fragments.as_ptr() as _, fragments.len() as _);
+                XLogRegisterBuffer(index, page.buffer(), pg_sys::REGBUF_STANDARD as u8);
+                XLogRegisterBufData(index, fragments.as_ptr(), fragments.len() as u32);
             }
             None => {
                 let flags = pg_sys::REGBUF_STANDARD | pg_sys::REGBUF_FORCE_IMAGE;
-                pg_sys::XLogRegisterBuffer(index, page.buffer(), flags as u8);
+                XLogRegisterBuffer(index, page.buffer(), flags as u8);
             }
         }
     }

@@ -61,6 +61,11 @@ pub fn is_ours(xid: Xid) -> bool {
     unsafe { pg_sys::TransactionIdIsCurrentTransactionId(raw(xid)) }
 }
 
+pub fn finished_before_transaction(xid: Xid) -> bool {
+    // SAFETY: the backend has one thread.
+    xid.precedes(from_raw(unsafe { pg_sys::TransactionXmin }))
+}
+
 pub fn status(xid: Xid) -> Status {
     if xid != Xid::NONE && known_outcome(xid).is_none() {
         if is_ours(xid) {

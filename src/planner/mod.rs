@@ -3,6 +3,7 @@
 mod aggregate;
 pub mod costs;
 mod decorrelate;
+mod fetches;
 pub mod join;
 mod scan;
 mod top_n;
@@ -50,6 +51,7 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
             return;
         }
         scans::project_used_columns(rel);
+        fetches::reprice(root, rel);
         if ENABLE_VECTORIZATION.get() {
             hooks::mark_statement(root);
             if entry.tablesample.is_null() && !paths::is_empty(rel) {

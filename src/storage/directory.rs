@@ -1,6 +1,6 @@
 //! A backend's copy of a table's directory, kept up by replaying the log.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -11,34 +11,55 @@ use ao_format::table::{
 };
 
 use super::pages::{self, OrDamaged};
-use crate::pg::buffer::SharedPage;
+use crate::pg::buffer::{SharedPage, Sighting};
 use crate::pg::relation::Relation;
 
 /// Entries whose spans do not overlap, by their first row.
 #[derive(Default)]
-pub struct SpanIndex(BTreeMap<RowNumber, Rc<Entry>>);
+pub struct SpanIndex {
+    entries: BTreeMap<RowNumber, Rc<Entry>>,
+    /// Rows mostly come in order, so the last answer is often the next.
+    last: Cell<Option<(Range<RowNumber>, Option<Rc<Entry>>)>>,
+}
 
 impl SpanIndex {
+    fn changing(&mut self) -> &mut BTreeMap<RowNumber, Rc<Entry>> {
+        self.last.take();
+        &mut self.entries
+    }
+
     #[inline]
-    pub fn covering(&self, row: RowNumber) -> Option<&Rc<Entry>> {
-        self.before(row.plus(1u8)).filter(|entry| row < entry.span().end)
+    pub fn covering(&self, row: RowNumber) -> Option<Rc<Entry>> {
+        if self.entries.is_empty() {
+            return None;
+        }
+        let (rows, entry) = self.last.take().filter(|(rows, _)| rows.contains(&row)).unwrap_or_else(|| {
+            match self.before(row.plus(1u8)) {
+                Some(entry) if row < entry.span().end => (entry.span(), Some(Rc::clone(entry))),
+                _ => (row..self.entries.range(row..).next().map_or(RowNumber(u64::MAX), |(start, _)| *start), None),
+            }
+        });
+        self.last.set(Some((rows, entry.clone())));
+        entry
     }
 
     /// The last entry that starts below `row`.
-    #[inline]
     pub fn before(&self, row: RowNumber) -> Option<&Rc<Entry>> {
-        self.0.range(..row).next_back().map(|(_, entry)| entry)
+        self.entries.range(..row).next_back().map(|(_, entry)| entry)
     }
 
-    pub fn first_overlapping(&self, rows: Range<RowNumber>) -> Option<&Rc<Entry>> {
+    #[inline]
+    pub fn first_overlapping(&self, rows: Range<RowNumber>) -> Option<Rc<Entry>> {
         if rows.is_empty() {
             return None;
         }
-        self.covering(rows.start).or_else(|| self.0.range(rows).next().map(|(_, entry)| entry))
+        let later = rows.start.plus(1u8)..rows.end;
+        let first_later = || (!later.is_empty()).then(|| self.entries.range(later).next()).flatten();
+        self.covering(rows.start).or_else(|| first_later().map(|(_, entry)| Rc::clone(entry)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Rc<Entry>> {
-        self.0.values()
+        self.entries.values()
     }
 }
 
@@ -58,6 +79,7 @@ pub struct Directory {
     segments: OnceCell<Vec<(Rc<Entry>, RowNumber)>>,
     /// Only writers need it, so it is worked out on demand.
     pub free: Option<FreeSpace>,
+    pub metapage: Option<Sighting>,
 }
 
 impl Directory {
@@ -153,7 +175,7 @@ impl Directory {
             None => self.free.iter_mut().for_each(|free| entry.extents.iter().for_each(|extent| free.take(*extent))),
         }
         if let Some(index) = self.index_for(&entry) {
-            index.0.insert(entry.span().start, entry);
+            index.changing().insert(entry.span().start, entry);
         }
     }
 
@@ -166,7 +188,7 @@ impl Directory {
 
     fn unlist(&mut self, entry: &Entry) {
         if let Some(index) = self.index_for(entry) {
-            index.0.remove(&entry.span().start);
+            index.changing().remove(&entry.span().start);
         }
     }
 

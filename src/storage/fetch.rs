@@ -103,7 +103,7 @@ impl Fetcher {
         }
         if let Some(entry) = directory.tail.covering(row) {
             let locked = SharedPage::lock(relation, entry.page());
-            let found = tail::read(relation, &locked, entry).find(row).or_damaged(relation, entry.page())?;
+            let found = tail::read(relation, &locked, &entry).find(row).or_damaged(relation, entry.page())?;
             let record = match found.record {
                 TailRecord::Inline(bytes) => TailRecord::Inline(bytes.clone_into(&mut self.tail_row)),
                 TailRecord::Overflow { entry, len } => TailRecord::Overflow { entry, len },
@@ -199,7 +199,8 @@ impl Fetcher {
             Status::Ours | Status::Committed => {}
         }
         // The inserter may have changed the row, and committed, since the mark was read.
-        let header = if origin.frozen { header } else { self.find(header.number).ok_or(Unseen::ByAnyone)? };
+        let was_running = !origin.frozen && !xact::finished_before_transaction(origin.xid);
+        let header = if was_running { self.find(header.number).ok_or(Unseen::ByAnyone)? } else { header };
         match header.mark.and_then(changer).map(|xid| (xid, xact::status(xid))) {
             Some((_, Status::Ours | Status::Committed)) => return Err(self.how_unseen(header)),
             Some((xid, Status::Running)) => snapshot.report_running(Xid::NONE, 0, xid),
@@ -261,6 +262,7 @@ impl Fetcher {
         match self.found.expect("a row has been found") {
             (_, Place::Segment { position }) => {
                 let cursor = self.cursors.last_mut().expect("the row's cursor is the last");
+                cursor.approach(position);
                 for column in columns {
                     let is_stored = cursor.has(column, descriptor.value_type(column).kind());
                     emit(column, is_stored.then(|| cursor.value(column, position)));

@@ -90,6 +90,21 @@ pub struct SegmentCursor {
     cached: Rc<Cached>,
     reader: SegmentReader,
     verify: bool,
+    neighbourhood: Neighbourhood,
+}
+
+const NEIGHBOURHOOD_ROWS: u32 = 256;
+/// After this many lookups among the same rows, decoding all of them is the cheaper way.
+const LOOKUPS_BEFORE_DECODING: u32 = 8;
+const MOST_NEIGHBOURHOOD_BYTES: u64 = 1 << 20;
+
+/// The rows around the last lookup.
+#[derive(Default)]
+struct Neighbourhood {
+    rows: Range<u32>,
+    lookups: u32,
+    /// The columns that have been decoded. Empty while lookups go value by value.
+    columns: Vec<Option<Vector>>,
 }
 
 impl SegmentCursor {
@@ -116,7 +131,7 @@ impl SegmentCursor {
             }
         });
         let reader = SegmentReader::new(Rc::clone(&cached.segment));
-        Self { relation, entry: Rc::clone(entry), cached, reader, verify }
+        Self { relation, entry: Rc::clone(entry), cached, reader, verify, neighbourhood: Neighbourhood::default() }
     }
 
     #[inline]
@@ -169,8 +184,38 @@ impl SegmentCursor {
         self.reader.test(&mut source, column, rows, probe).or_damaged(self.relation, self.entry.page())
     }
 
+    /// Call once for each row whose values are about to be looked up.
+    #[inline]
+    pub fn approach(&mut self, position: u32) {
+        let (rows, raw_bytes, near) = (self.file().rows, self.file().raw_bytes, &mut self.neighbourhood);
+        if !near.rows.contains(&position) {
+            let start = position - position % NEIGHBOURHOOD_ROWS;
+            // A run of lookups in order will go on as it has.
+            let goes_on = start == near.rows.end && near.lookups >= 2 * LOOKUPS_BEFORE_DECODING;
+            near.lookups = if goes_on { LOOKUPS_BEFORE_DECODING - 1 } else { 0 };
+            near.rows = start..rows.min(start + NEIGHBOURHOOD_ROWS);
+            near.columns.clear();
+        }
+        near.lookups = near.lookups.saturating_add(1);
+        if near.lookups == LOOKUPS_BEFORE_DECODING
+            && raw_bytes / u64::from(rows) * near.rows.len() as u64 <= MOST_NEIGHBOURHOOD_BYTES
+        {
+            near.columns.resize(self.cached.segment.columns(), None);
+        }
+    }
+
     #[inline]
     pub fn value(&mut self, column: usize, position: u32) -> Scalar<'_> {
+        let rows = self.neighbourhood.rows.clone();
+        if rows.contains(&position) && column < self.neighbourhood.columns.len() {
+            if self.neighbourhood.columns[column].is_none() {
+                self.neighbourhood.columns[column] = Some(self.read(column, rows.clone(), None));
+            }
+            return self.neighbourhood.columns[column]
+                .as_ref()
+                .expect("set above")
+                .get((position - rows.start) as usize);
+        }
         let mut source = Stream::new(self.relation, &self.entry, self.verify);
         self.reader.value(&mut source, column, position).or_damaged(self.relation, self.entry.page())
     }

@@ -10,7 +10,7 @@ use pgrx::PgSqlErrorCode;
 use super::directory::Directory;
 use super::pages;
 use crate::pg::Error;
-use crate::pg::buffer::SharedPage;
+use crate::pg::buffer::{SharedPage, Sighting};
 use crate::pg::relation::{FileKey, Relation};
 
 /// Past this many, the copies that nobody is using are dropped. Files that are gone leave no other sign.
@@ -52,10 +52,21 @@ impl Table {
         Self { relation, directory }
     }
 
+    #[inline]
     pub fn refresh(&self) {
-        let found =
-            with_metapage(self.relation, |meta, page| self.directory.borrow_mut().catch_up(self.relation, meta, page));
-        if found.is_none() {
+        let (sighting, (offset, words)) = (self.directory().metapage, self.directory().meta.image());
+        if !sighting.is_some_and(|sighting| sighting.still_has(offset, words)) {
+            self.reread();
+        }
+    }
+
+    fn reread(&self) {
+        let catch_up = |meta, locked: &SharedPage| {
+            let mut directory = self.directory.borrow_mut();
+            directory.catch_up(self.relation, meta, Page(locked.bytes()));
+            directory.metapage = Sighting::of(locked);
+        };
+        if with_metapage(self.relation, catch_up).is_none() {
             self.directory.take();
         }
     }
@@ -74,9 +85,9 @@ impl Table {
 
 /// `None` for a table that has never been written to.
 #[inline]
-pub(super) fn with_metapage<R>(relation: Relation, body: impl FnOnce(Metapage, Page<'_>) -> R) -> Option<R> {
+pub(super) fn with_metapage<R>(relation: Relation, body: impl FnOnce(Metapage, &SharedPage) -> R) -> Option<R> {
     let locked = relation.has_pages().then(|| SharedPage::lock(relation, Metapage::NUMBER))?;
-    read_metapage(relation, &locked).map(|meta| body(meta, Page(locked.bytes())))
+    read_metapage(relation, &locked).map(|meta| body(meta, &locked))
 }
 
 #[inline]

@@ -93,8 +93,7 @@ pub fn insert_speculatively(relation: Relation, origin: Origin, slot: Slot) -> R
 }
 
 pub fn settle_speculation(relation: Relation, row: RowNumber, keep: bool) {
-    let entry =
-        Table::open(relation).directory().tail.covering(row).cloned().expect("a speculative row is in the tail");
+    let entry = Table::open(relation).directory().tail.covering(row).expect("a speculative row is in the tail");
     let locked = ExclusivePage::lock(relation, entry.page());
     let page = read(relation, &locked, &entry);
     let patch = page.settle(page.find(row).or_damaged(relation, entry.page()).expect("the page has the row"), keep);

@@ -54,7 +54,7 @@ impl Table {
     #[inline]
     fn read_leaf<R>(&self, rows: Range<RowNumber>, read: impl FnOnce(Leaf<'_>) -> R) -> Option<R> {
         loop {
-            let entry = self.directory().leaves.first_overlapping(rows.clone()).cloned()?;
+            let entry = self.directory().leaves.first_overlapping(rows.clone())?;
             let locked = SharedPage::lock(self.relation, entry.page());
             if let Some(leaf) = self.current_leaf(&locked, &entry) {
                 let (result, has_folded) = (read(leaf), leaf.has_folded());
@@ -73,7 +73,7 @@ impl Table {
     #[inline]
     pub(super) fn lock_leaf(&self, rows: Range<RowNumber>) -> Option<(Rc<Entry>, ExclusivePage)> {
         loop {
-            let entry = self.directory().leaves.first_overlapping(rows.clone()).cloned()?;
+            let entry = self.directory().leaves.first_overlapping(rows.clone())?;
             let locked = ExclusivePage::lock(self.relation, entry.page());
             if self.current_leaf(&locked, &entry).is_some() {
                 return Some((entry, locked));
@@ -91,7 +91,7 @@ impl Table {
     #[inline]
     fn read_dead<R>(&self, row: RowNumber, read: impl FnOnce(ao_format::table::Page<'_>) -> R) -> Option<R> {
         loop {
-            let entry = self.directory().dead.covering(row).cloned()?;
+            let entry = self.directory().dead.covering(row)?;
             let locked = SharedPage::lock(self.relation, entry.page());
             if let Some(page) = pages::recognize(self.relation, &locked, PageKind::Dead, entry.id) {
                 return Some(read(page));
@@ -202,7 +202,7 @@ impl Table {
     /// Only `VACUUM` changes the bitmaps.
     pub(super) fn write_dead_rows(&self, range: RowRange, dead: &RowBits) {
         let write = |id, page| Patch::new_page(PageKind::Dead, id, page, dead.bytes());
-        let entry = self.directory().dead.covering(range.rows().start).cloned();
+        let entry = self.directory().dead.covering(range.rows().start);
         match entry {
             None if dead.is_empty() => {}
             None => drop(self.update(|update| update.add_page(Content::Dead { range }, write))),

@@ -44,6 +44,8 @@ tagged! {
     }
     Path {
         AppendPath: T_AppendPath,
+        BitmapHeapPath: T_BitmapHeapPath,
+        IndexPath: T_IndexPath,
         CustomPath: T_CustomPath,
         HashPath: T_HashPath,
         ProjectionPath: T_ProjectionPath,
@@ -104,6 +106,7 @@ links! {
     PathTarget { exprs: List<Expr> }
     Path { parent: Rel, pathtarget: Target, param_info: Option<Node<pg_sys::ParamPathInfo>>, pathkeys: PathKeys }
     AppendPath { subpaths: List<Path> }
+    BitmapHeapPath { bitmapqual: Path }
     CustomPath { custom_paths: List<Path> }
     ProjectionPath { subpath: Path }
     SubqueryScanPath { subpath: Path }

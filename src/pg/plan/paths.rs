@@ -21,6 +21,19 @@ pub fn remove(rel: Rel, is_unwanted: impl Fn(Path) -> bool) {
     rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
 }
 
+/// Adds to the cost of running each of the relation's paths, and ranks them again.
+pub fn surcharge(rel: Rel, extra: impl Fn(Path) -> f64) {
+    let lists: [(List<Path>, fn(Rel, Path)); 2] = [(rel.pathlist(), add), (rel.partial_pathlist(), add_partial)];
+    rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = (std::ptr::null_mut(), std::ptr::null_mut()));
+    for (list, add) in lists {
+        for path in list.iter() {
+            let extra = extra(path);
+            path.update(|path| path.total_cost += extra);
+            add(rel, path);
+        }
+    }
+}
+
 /// What PostgreSQL charges for evaluating the expressions.
 pub fn evaluation_cost(root: Root, exprs: List<Expr>) -> pg_sys::QualCost {
     let mut cost = pg_sys::QualCost::default();

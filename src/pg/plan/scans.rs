@@ -4,7 +4,7 @@ use ao_vector::{Batch, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
 use super::tuples::Slot;
-use super::{Expr, List, Node, Raw, Rel, Root, expr, functions, links};
+use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
 use crate::pg::Snapshot;
 use crate::pg::relation::Relation;
 
@@ -84,6 +84,21 @@ pub fn selectivity(root: Root, rel: Rel, conditions: List<Expr>) -> f64 {
     let (table, join_type) = (rel.relid as i32, pg_sys::JoinType::JOIN_INNER);
     // SAFETY: the nodes are live, and restrictions of one table need no join.
     unsafe { pg_sys::clauselist_selectivity(root.raw(), conditions.raw(), table, join_type, std::ptr::null_mut()) }
+}
+
+/// The first column or expression of the path's index.
+pub fn first_key(path: Node<pg_sys::IndexPath>) -> Option<Expr> {
+    // SAFETY: an index path has its index, whose target list names its keys.
+    let keys: List<Node<pg_sys::TargetEntry>> = unsafe { Raw::wrap((*path.indexinfo).indextlist) };
+    keys.get(0).map(|key| key.expr())
+}
+
+/// The share of the table's rows in the bitmap that a path makes.
+pub fn bitmap_share(bitmap: Path) -> f64 {
+    let (mut cost, mut share) = (0.0, 0.0);
+    // SAFETY: the path is one of a bitmap.
+    unsafe { pg_sys::cost_bitmap_tree_node(bitmap.raw(), &raw mut cost, &raw mut share) };
+    share
 }
 
 /// How closely a column's order follows that of the rows, from -1 to 1, if `ANALYZE` has found out.

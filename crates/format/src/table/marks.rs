@@ -101,7 +101,8 @@ struct LeafHeader {
     count: u16,
     /// Not zero once `VACUUM` has moved a mark from here to the range's bitmap.
     folded: u16,
-    reserved: u16,
+    /// No key is above this one.
+    highest_key: u16,
 }
 
 const KEYS_AT: usize = PAYLOAD_AT + size_of::<LeafHeader>();
@@ -149,7 +150,7 @@ impl<'a> Leaf<'a> {
             rows: (rows.end.0 - rows.start.0) as u16,
             count: marks.len() as u16,
             folded: folded.into(),
-            reserved: 0,
+            highest_key: marks.iter().map(|(row, _)| offset(*row) as u16).max().unwrap_or(0),
         };
         let (keys, marks): (Vec<u16>, Vec<Mark>) = marks.iter().map(|(row, mark)| (offset(*row) as u16, *mark)).unzip();
         let parts = [
@@ -190,7 +191,13 @@ impl<'a> Leaf<'a> {
 
     #[inline]
     fn index_of(self, row: RowNumber) -> Option<usize> {
-        find_key(self.keys(), (offset(row) as u16).to_le_bytes())
+        let (key, keys) = (offset(row) as u16, self.keys());
+        // A statement mostly works through the table in order.
+        match keys.last() {
+            _ if key > self.header.highest_key => None,
+            Some(last) if *last == key.to_le_bytes() => Some(keys.len() - 1),
+            _ => find_key(keys, key.to_le_bytes()),
+        }
     }
 
     #[inline]
@@ -206,9 +213,15 @@ impl<'a> Leaf<'a> {
         }
         let index = usize::from(self.header.count);
         (index < CAPACITY).then(|| {
-            let (count, key) = ((self.header.count + 1).to_le_bytes(), (offset(row) as u16).to_le_bytes());
-            let count_at = PAYLOAD_AT + std::mem::offset_of!(LeafHeader, count);
-            Patch::amend(self.page, &[(count_at, &count), (KEYS_AT + 2 * index, &key), mark_part(index)])
+            let key = offset(row) as u16;
+            let header = LeafHeader {
+                count: self.header.count + 1,
+                highest_key: self.header.highest_key.max(key),
+                ..self.header
+            };
+            let counts_at = std::mem::offset_of!(LeafHeader, rows);
+            let counts = (PAYLOAD_AT + counts_at, &bytemuck::bytes_of(&header)[counts_at..]);
+            Patch::amend(self.page, &[counts, (KEYS_AT + 2 * index, &key.to_le_bytes()), mark_part(index)])
         })
     }
 

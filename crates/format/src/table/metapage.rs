@@ -45,6 +45,12 @@ impl Metapage {
     pub const NUMBER: PageNumber = PageNumber(0);
     pub const OWNER: EntryId = EntryId(0);
 
+    /// Where in the page the fields are, and their words.
+    #[inline]
+    pub fn image(&self) -> (usize, [u64; size_of::<Self>() / 8]) {
+        (METAPAGE_AT, bytemuck::cast(*self))
+    }
+
     #[inline]
     pub fn read(page: Page<'_>) -> Self {
         page.read(METAPAGE_AT)

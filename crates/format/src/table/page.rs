@@ -94,14 +94,21 @@ fn weight(word: usize) -> u64 {
     (word as u32).wrapping_mul(0x9E37_79B2).wrapping_add(1).into()
 }
 
+#[inline(always)]
+fn weigh_few_words(first_word: usize, words: &[[u8; 4]]) -> u64 {
+    let weighted =
+        words.iter().enumerate().map(|(i, word)| u64::from(u32::from_le_bytes(*word)) * weight(first_word + i));
+    weighted.fold(0, u64::wrapping_add)
+}
+
 kernel! {
-    fn weigh_words(first_word: usize, words: &[[u8; 4]]) -> u64 {
-        let weighted = words.iter().enumerate().map(|(i, word)| u64::from(u32::from_le_bytes(*word)) * weight(first_word + i));
-        weighted.fold(0, u64::wrapping_add)
+    fn weigh_many_words(first_word: usize, words: &[[u8; 4]]) -> u64 {
+        weigh_few_words(first_word, words)
     }
 }
 
 /// What the bytes at `offset` add to the weighted sum of a page's 32-bit words.
+#[inline(always)]
 fn weigh(offset: usize, bytes: &[u8]) -> u64 {
     let weigh_bytes = |offset: usize, bytes: &[u8]| {
         let weighted = (offset..).zip(bytes).map(|(at, byte)| (u64::from(*byte) << (at % 4 * 8)) * weight(at / 4));
@@ -109,8 +116,13 @@ fn weigh(offset: usize, bytes: &[u8]) -> u64 {
     };
     let (head, rest) = bytes.split_at((offset.wrapping_neg() % 4).min(bytes.len()));
     let (words, end) = rest.as_chunks();
+    let first_word = (offset + head.len()) / 4;
     weigh_bytes(offset, head)
-        .wrapping_add(weigh_words((offset + head.len()) / 4, words))
+        .wrapping_add(if words.len() <= 8 {
+            weigh_few_words(first_word, words)
+        } else {
+            weigh_many_words(first_word, words)
+        })
         .wrapping_add(weigh_bytes(offset + bytes.len() - end.len(), end))
 }
 
@@ -125,6 +137,7 @@ enum Form {
 
 impl Patch {
     /// Overwrites parts of a page. They must not overlap.
+    #[inline(always)]
     pub(super) fn amend(page: Page<'_>, parts: &[(usize, &[u8])]) -> Self {
         let mut fragments = Vec::with_capacity(32 + parts.iter().map(|(_, bytes)| 4 + bytes.len()).sum::<usize>());
         let mut push = |offset: usize, bytes: &[u8]| {
@@ -138,10 +151,10 @@ impl Patch {
             push(offset, bytes);
         }
         push(HEADER_AT, &checksum.to_le_bytes());
-        // Replay zeroes what lies past `pd_lower`.
+        // Replay zeroes what lies past `pd_lower`. It moves in steps, so that most changes leave it alone.
         let end = Self::end_of(parts);
         if end > page.read(LOWER_AT) {
-            push(LOWER_AT, &end.to_le_bytes());
+            push(LOWER_AT, &end.next_multiple_of(512).to_le_bytes());
         }
         Self(Form::Fragments(fragments))
     }

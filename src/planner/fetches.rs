@@ -1,0 +1,43 @@
+//! Adds the price of decoding single rows to the paths that reach an AO table through an index.
+//!
+//! PostgreSQL has priced them as for a heap, where a row that has been found costs next to nothing.
+
+use pgrx::pg_sys::{self, NodeTag};
+
+use super::costs::step;
+use crate::pg::plan::{Path, Rel, Root, expr, paths, scans};
+
+/// Finding a row, and reading one of its values, far from the last one.
+const FAR_ROW_STEPS: f64 = 300.0;
+const FAR_VALUE_STEPS: f64 = 600.0;
+/// The same next to the last one.
+const NEAR_ROW_STEPS: f64 = 60.0;
+const NEAR_VALUE_STEPS: f64 = 10.0;
+/// A bitmap scan that takes one row in this many finds each near the last.
+const NEAR_ROWS: f64 = 16.0;
+
+pub fn reprice(root: Root, rel: Rel) {
+    if rel.indexlist.is_null() {
+        return;
+    }
+    let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
+    let columns = scans::columns_of(rel, rel.reltarget().exprs().iter().chain(conditions.iter())).len() as f64;
+    paths::surcharge(rel, |path| {
+        let Some((share, nearness)) = access_pattern(root, path) else { return 0.0 };
+        let values = if path.pathtype == NodeTag::T_IndexOnlyScan { 0.0 } else { columns };
+        let (far, near) = (FAR_ROW_STEPS + values * FAR_VALUE_STEPS, NEAR_ROW_STEPS + values * NEAR_VALUE_STEPS);
+        let later_rows = (share * rel.tuples - 1.0).max(0.0) / paths::parallel_divisor(path.parallel_workers);
+        (far + later_rows * (nearness * near + (1.0 - nearness) * far)) * step()
+    });
+}
+
+/// The share of the table's rows that the path fetches, and the share of those that lie near the one before.
+fn access_pattern(root: Root, path: Path) -> Option<(f64, f64)> {
+    if let Some(index) = path.cast::<pg_sys::IndexPath>() {
+        let correlation = scans::first_key(index).and_then(|key| scans::correlation(root, key)).unwrap_or(0.0);
+        return Some((index.indexselectivity, correlation * correlation));
+    }
+    let bitmap = path.cast::<pg_sys::BitmapHeapPath>()?.bitmapqual();
+    let (share, nearness) = access_pattern(root, bitmap).unwrap_or_else(|| (scans::bitmap_share(bitmap), 0.0));
+    Some((share, nearness.max(share * NEAR_ROWS).min(1.0)))
+}
