@@ -82,20 +82,23 @@ callbacks! {
             considered = entries.partition_point(|entry| statuses[entry.id as usize].promising);
         }
         entries[..considered].sort_unstable_by_key(|entry| tid::first_row_from(entry.tid));
-        let (mut newest, mut alive_in_a_row) = (Xid::NONE, 0);
+        let (mut newest, mut deletable_end) = (Xid::NONE, 0);
         Fetcher::with_recent(Relation::new(relation), |fetcher| {
             for (index, entry) in entries.iter().enumerate() {
-                if request.bottomup && alive_in_a_row == BOTTOM_UP_PATIENCE {
-                    request.ndeltids = index as i32;
+                if request.bottomup && index - deletable_end == BOTTOM_UP_PATIENCE {
                     break;
                 }
                 let status = &mut statuses[entry.id as usize];
                 let deleter = tid::row(entry.tid).and_then(|row| fetcher.removable(row, status.knowndeletable));
                 status.knowndeletable |= deleter.is_some();
                 newest = newest.newer(deleter.unwrap_or_default());
-                alive_in_a_row = if deleter.is_some() { 0 } else { alive_in_a_row + 1 };
+                if status.knowndeletable {
+                    deletable_end = index + 1;
+                }
             }
         });
+        // A B-tree expects an empty list when nothing can go.
+        request.ndeltids = deletable_end as i32;
         xact::raw(newest)
     }
 }
