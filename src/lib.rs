@@ -1,5 +1,7 @@
 //! Append-optimized row and column tables for PostgreSQL.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod am;
 mod ddl;
 mod executor;

@@ -25,9 +25,16 @@ pub trait RuntimeFilter {
     }
 }
 
-/// Is given a count of rows, and a summary of exactly those rows for each column asked for. Returns whether it has
-/// accounted for them; if not, they come as batches.
-pub type SummarySink = Rc<dyn Fn(u32, &[BlockSummary]) -> bool>;
+/// Is given a count of rows, and a summary of exactly those rows for each column asked for.
+pub type SummarySink = Rc<dyn Fn(u32, &[BlockSummary]) -> Accounted>;
+
+/// What a sink has taken from summaries.
+pub enum Accounted {
+    /// The rows are not to come as batches.
+    Rows,
+    /// They are, but with NULL in these, which are positions among the columns asked for.
+    Columns(Vec<usize>),
+}
 
 /// Columns that a scan leaves out of its batches, to be fetched for the few rows that are kept.
 pub struct Deferral {

@@ -33,16 +33,25 @@ impl Function {
         unsafe { (*(*self.0).flinfo).fn_strict }
     }
 
-    /// Arguments that are not given are NULL. A strict function is not called with a NULL.
+    /// Sets one argument for the next calls.
+    #[inline(always)]
+    pub(super) fn set(self, position: usize, argument: NullableDatum) {
+        // SAFETY: the call is live and has room for `nargs` arguments.
+        let place = unsafe { &mut (*self.0).args.as_mut_slice((*self.0).nargs as usize)[position] };
+        // Copying the pair as one would wait for the two stores that made it.
+        (place.value, place.isnull) = (argument.value, argument.isnull);
+    }
+
+    /// Arguments that are not given stay as they were, at first NULL. A strict function is not called with a NULL.
     ///
     /// # Safety
-    /// The arguments have the function's types, and no earlier call was given more of them.
-    #[inline]
+    /// All arguments have the function's types.
+    #[inline(always)]
     pub(super) unsafe fn call(self, arguments: impl IntoIterator<Item = NullableDatum>) -> NullableDatum {
+        arguments.into_iter().enumerate().for_each(|(position, argument)| self.set(position, argument));
         // SAFETY: the call is live and has room for `nargs` arguments.
         unsafe {
-            let places = (*self.0).args.as_mut_slice((*self.0).nargs as usize);
-            places.iter_mut().zip(arguments).for_each(|(place, argument)| *place = argument);
+            let places = (*self.0).args.as_slice((*self.0).nargs as usize);
             if self.is_strict() && places.iter().any(|argument| argument.isnull) {
                 return NULL;
             }

@@ -5,6 +5,8 @@
 
 use std::rc::Rc;
 
+use hashbrown::HashSet;
+
 use crate::accumulate::{Accumulator, Output, Overflow, Summary};
 use crate::group::{GroupIndex, Groups, KeyColumn, NO_GROUP};
 use crate::{Batch, Data, Scalar, Vector, mask};
@@ -58,6 +60,10 @@ impl Grouping {
 
     /// Aggregates rows, of which there is at least one.
     pub fn add(&mut self, rows: &Batch) -> Result<(), Overflow> {
+        if self.aggregates.is_empty() {
+            self.index.add(rows);
+            return Ok(());
+        }
         let groups = self.index.insert(&self.keys_of(rows));
         self.grow();
         self.update(&groups, rows)
@@ -95,16 +101,21 @@ impl Grouping {
         Ok(())
     }
 
-    /// Adds rows to the group of a grouping with no keys, by one summary for each aggregate. False, and nothing is
-    /// added, unless they all tell enough.
-    pub fn add_summaries(&mut self, summaries: &[Summary<'_>]) -> bool {
-        let mut offers: Vec<_> = self.aggregates.iter_mut().zip(summaries).collect();
-        offers.retain(|(aggregate, summary)| summary.count > 0 || !aggregate.accumulator.skips_nulls());
-        let suffice = offers.iter().all(|(aggregate, summary)| aggregate.accumulator.accepts(summary));
-        if suffice {
-            offers.into_iter().for_each(|(aggregate, summary)| aggregate.accumulator.add_summary(summary));
+    /// Whether every aggregate leaves NULL arguments out, as summaries do.
+    pub fn skips_nulls(&self) -> bool {
+        self.aggregates.iter().all(|aggregate| aggregate.accumulator.skips_nulls())
+    }
+
+    /// Whether a summary tells one aggregate enough to stand for its rows.
+    pub fn accepts(&self, aggregate: usize, summary: &Summary<'_>) -> bool {
+        summary.count == 0 || self.aggregates[aggregate].accumulator.accepts(summary)
+    }
+
+    /// Adds the rows of an accepted summary to the group of a grouping with no keys.
+    pub fn add_summary(&mut self, aggregate: usize, summary: &Summary<'_>) {
+        if summary.count > 0 {
+            self.aggregates[aggregate].accumulator.add_summary(summary);
         }
-        suffice
     }
 
     /// Partial groups, for `merge`. The grouping is cleared before they are used again.
@@ -149,8 +160,7 @@ impl Grouping {
 /// The rows in which `condition` is true and none of `required` is NULL. `None` if that is all of them.
 pub fn rows_marked(condition: &Vector, required: &[Vector]) -> Option<Vec<u32>> {
     let left_out = required.iter().map(Vector::null_mask).fold(not_true(condition), mask::union)?;
-    Some(mask::selection(&left_out.iter().map(|out| !out).collect::<Vec<_>>()))
-        .filter(|rows| rows.len() < condition.len)
+    Some(mask::selection(&mask::not(&left_out))).filter(|rows| rows.len() < condition.len)
 }
 
 /// The rows in which a Boolean is false or NULL.
@@ -160,15 +170,59 @@ fn not_true(condition: &Vector) -> Option<Rc<Vec<bool>>> {
     }
     let flat = condition.flatten();
     let Data::Int(values) = &flat.data else { return flat.null_mask() };
-    mask::union(Some(Rc::new(values.iter().map(|&value| value == 0).collect())), flat.nulls)
+    mask::union(Some(Rc::new(mask::within(values, 0..=0, false))), flat.nulls)
 }
 
-/// The positions of `hashes`, from `first` on, in `1 << bits` lists by the bits from `shift` up.
-pub fn partition(hashes: &[u32], first: u32, shift: u32, bits: u32) -> Vec<Vec<u32>> {
-    let expected = hashes.len() >> bits;
-    let mut lists: Vec<_> = (0..1 << bits).map(|_| Vec::with_capacity(expected + expected / 4)).collect();
-    for (position, hash) in (first..).zip(hashes) {
-        lists[(hash >> shift) as usize & ((1 << bits) - 1)].push(position);
+/// The positions of hashes, in lists by some of their bits.
+pub struct Partitions {
+    positions: Vec<u32>,
+    /// Where each list ends.
+    ends: Vec<u32>,
+}
+
+impl Partitions {
+    /// Positions count from `first`. There are `1 << bits` lists, chosen by the bits from `shift` up.
+    pub fn new(hashes: &[u32], first: u32, shift: u32, bits: u32) -> Self {
+        let list_of = |hash: u32| (hash >> shift) as usize & ((1 << bits) - 1);
+        let mut ends = vec![0; 1 << bits];
+        hashes.iter().for_each(|&hash| ends[list_of(hash)] += 1);
+        let mut start = 0;
+        for end in &mut ends {
+            start += std::mem::replace(end, start);
+        }
+        let mut positions = vec![0; hashes.len()];
+        for (position, &hash) in (first..).zip(hashes) {
+            let end = &mut ends[list_of(hash)];
+            positions[*end as usize] = position;
+            *end += 1;
+        }
+        Self { positions, ends }
     }
-    lists
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        let starts = std::iter::once(&0).chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.positions[start as usize..end as usize])
+    }
+}
+
+/// A sample of the groups that have been exported, which tells whether the same ones keep coming back.
+#[derive(Default)]
+pub struct Exported(HashSet<u32, foldhash::fast::FixedState>);
+
+impl Exported {
+    const SAMPLED_BELOW: u32 = u32::MAX / 256;
+    const MOST_SAMPLES: usize = 1 << 15;
+
+    /// Takes the groups' hashes.
+    pub fn record(&mut self, hashes: &[u32]) {
+        if self.0.len() < Self::MOST_SAMPLES {
+            self.0.extend(hashes.iter().filter(|&&hash| hash < Self::SAMPLED_BELOW));
+        }
+    }
+
+    /// About what share of these groups has been exported before.
+    pub fn share_of(&self, hashes: &[u32]) -> f64 {
+        let sample: Vec<_> = hashes.iter().filter(|&&hash| hash < Self::SAMPLED_BELOW).collect();
+        sample.iter().filter(|&&hash| self.0.contains(hash)).count() as f64 / sample.len().max(1) as f64
+    }
 }

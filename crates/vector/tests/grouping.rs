@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ao_vector::accumulate::{End, Kernel, Output, Overflow};
 use ao_vector::group::{GroupIndex, KeyColumn};
-use ao_vector::grouping::{Aggregate, Grouping, partition};
+use ao_vector::grouping::{Aggregate, Grouping, Partitions};
 use ao_vector::key::{ForeignKey, Key, KeyKind};
 use ao_vector::{Batch, BytesBuilder, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, numeric};
 use proptest::prelude::*;
@@ -204,7 +204,7 @@ proptest! {
             let batch = batch_of(rows, *as_dictionary);
             whole.add(&batch).unwrap();
             part.add(&batch).unwrap();
-            for (groups, partition) in partition(part.group_hashes(), 0, 0, 2).iter().zip(&mut partitions) {
+            for (groups, partition) in Partitions::new(part.group_hashes(), 0, 0, 2).iter().zip(&mut partitions) {
                 partition.merge(&part.export(groups)).unwrap();
             }
             part.clear();

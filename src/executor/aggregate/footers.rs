@@ -9,22 +9,35 @@ use ao_vector::accumulate::Summary;
 
 use super::layout::Layout;
 use super::pass::Pass;
-use crate::executor::request::Request;
+use crate::executor::request::{Accounted, Request};
 
 /// A request for summaries, which go to the only grouping of `pass`. `None` where they cannot stand for the rows.
 pub(super) fn request(layout: &Layout, pass: Rc<RefCell<Pass>>) -> Option<Request> {
-    let is_plain =
-        layout.feeds.iter().all(|feed| feed.filter.is_none() && feed.distinct.is_none() && feed.arguments.len() <= 1);
-    if !is_plain || !layout.keys.is_empty() || layout.sets.len() != 1 {
+    if !layout.takes_summaries() || !pass.borrow().members[0].grouping.skips_nulls() {
         return None;
     }
-    let columns = layout.feeds.iter().flat_map(|feed| feed.arguments.clone()).collect();
-    let has_argument: Vec<bool> = layout.feeds.iter().map(|feed| !feed.arguments.is_empty()).collect();
+    let mut columns: Vec<usize> = layout.feeds.iter().flat_map(|feed| feed.arguments.clone()).collect();
+    columns.sort_unstable();
+    columns.dedup();
+    // For each feed, the position of its argument in `columns`.
+    let sources: Vec<_> =
+        layout.feeds.iter().map(|feed| columns.iter().position(|column| feed.arguments == [*column])).collect();
     let sink = move |rows: u32, blocks: &[BlockSummary]| {
-        let mut blocks = blocks.iter();
+        let grouping = &mut pass.borrow_mut().members[0].grouping;
         let summaries: Vec<_> =
-            has_argument.iter().map(|&has| summary(rows, has.then(|| blocks.next()).flatten())).collect();
-        pass.borrow_mut().members[0].grouping.add_summaries(&summaries)
+            sources.iter().map(|source| summary(rows, source.map(|source| &blocks[source]))).collect();
+        let declined = (0..sources.len()).filter(|&feed| !grouping.accepts(feed, &summaries[feed]));
+        let needed: Vec<Option<usize>> = declined.map(|feed| sources[feed]).collect();
+        for (feed, source) in sources.iter().enumerate() {
+            // `count(*)` will see the rows if any column is read.
+            if needed.is_empty() || (source.is_some() && !needed.contains(source)) {
+                grouping.add_summary(feed, &summaries[feed]);
+            }
+        }
+        if needed.is_empty() {
+            return Accounted::Rows;
+        }
+        Accounted::Columns((0..blocks.len()).filter(|&column| !needed.contains(&Some(column))).collect())
     };
     Some(Request::Summaries { columns, sink: Rc::new(sink) })
 }

@@ -14,8 +14,13 @@ pub(super) fn argument_type(call: Aggref) -> Option<Oid> {
     call.args().exactly().map(|[argument]| expr::type_of(argument.expr()))
 }
 
+/// Whether its rows are sorted. A kernel's result does not depend on the order in which `DISTINCT` leaves them.
+pub fn is_sorted(call: Aggref) -> bool {
+    call.is_sorted() && kernel_of(call).is_none()
+}
+
 pub fn kernel_of(call: Aggref) -> Option<(Kernel, Output)> {
-    let name = built_in_name(call.aggfnoid)?;
+    let name = built_in_name(call.aggfnoid).filter(|_| call.aggorder().is_empty())?;
     let spread = |sample, root| Output::Spread { sample, root };
     let output = match name.as_str() {
         "count" => return Some((Kernel::Count, Output::Value)),

@@ -16,6 +16,14 @@ pub struct Layout {
     pub groupings: Vec<Vec<usize>>,
 }
 
+impl Layout {
+    /// Whether there is one group, and each aggregate takes all rows of at most one column.
+    pub fn takes_summaries(&self) -> bool {
+        let is_plain = |feed: &Feed| feed.filter.is_none() && feed.distinct.is_empty() && feed.arguments.len() <= 1;
+        self.keys.is_empty() && self.sets.len() == 1 && self.feeds.iter().all(is_plain)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Key {
     /// Of the input.
@@ -29,6 +37,6 @@ pub struct Key {
 pub struct Feed {
     pub arguments: Vec<usize>,
     pub filter: Option<usize>,
-    /// For `DISTINCT`, the OID of the argument's equality operator.
-    pub distinct: Option<u32>,
+    /// For `DISTINCT`, the arguments as keys. Otherwise empty.
+    pub distinct: Vec<Key>,
 }

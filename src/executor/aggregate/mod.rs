@@ -5,6 +5,7 @@
 mod footers;
 pub mod kernels;
 pub mod layout;
+mod outlet;
 mod pass;
 mod sets;
 
@@ -12,8 +13,8 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::rc::Rc;
 
-use ao_vector::Batch;
 use ao_vector::key::KeyKind;
+use ao_vector::{Batch, mask};
 
 use self::layout::{Feed, Layout};
 use self::pass::Pass;
@@ -27,9 +28,9 @@ use crate::pg::plan::grouping::Aggref;
 use crate::pg::plan::{Expr, expr};
 use crate::pg::{self, team};
 
-/// The slots of the team that the two passes use.
-const MAIN_SLOT: usize = 0;
-const DISTINCT_SLOT: usize = 1;
+/// The pairs of the team's slots that the two passes use.
+const MAIN_SLOTS: usize = 0;
+const DISTINCT_SLOTS: usize = 1;
 
 const GROUPS: usize = 0;
 
@@ -68,7 +69,8 @@ impl CustomScan for Aggregate {
         let calls: Vec<Aggref> = start.columns.iter().skip(layout.keys.len()).filter_map(Expr::cast).collect();
         calls.iter().copied().for_each(pg::aggregate::check_permissions);
         let distinct_feeds = layout.distinct_feeds();
-        let memory = team::hash_memory_limit() / (layout.sets.len() * (1 + distinct_feeds.len()));
+        let sorts = calls.iter().filter(|&&call| kernels::is_sorted(call)).count();
+        let memory = team::hash_memory_limit() / (layout.sets.len() * (1 + distinct_feeds.len() + sorts));
         let child = start.state.custom_ps().get(0).expect("an aggregate has an input");
         let inputs = expr::of_entries(child.plan().targetlist());
         let blueprint = Blueprint { layout: &layout, calls: &calls, inputs, node, memory };
@@ -96,14 +98,14 @@ impl CustomScan for Aggregate {
 impl Aggregate {
     /// This process's part of the work that comes before the first result.
     fn aggregate(&mut self, run: &Run) {
-        if !self.main.borrow_mut().begin(&run.team, MAIN_SLOT, self.memory) {
+        if !self.main.borrow_mut().begin(&run.team, MAIN_SLOTS, self.memory) {
             return;
         }
         for set in (0..self.layout.sets.len()).filter(|&set| self.layout.sets[set].is_empty()) {
             // A set with no keys has its one group even if there are no rows.
             self.main.borrow_mut().add(set, &self.layout.main_rows(1, Vec::new(), |_, _| None));
         }
-        if self.distinct.begin(&run.team, DISTINCT_SLOT, self.memory) {
+        if self.distinct.begin(&run.team, DISTINCT_SLOTS, self.memory) {
             self.read_input();
             self.distinct.finish();
         }
@@ -122,7 +124,7 @@ impl Aggregate {
         let feeds = &self.layout.feeds;
         // An unfiltered `DISTINCT` argument brings every group with it.
         let needs_rows =
-            feeds.iter().any(|feed| feed.distinct.is_none()) || feeds.iter().all(|feed| feed.filter.is_some());
+            feeds.iter().any(|feed| feed.distinct.is_empty()) || feeds.iter().all(|feed| feed.filter.is_some());
         while let Some(batch) = self.input.next_batch() {
             for set in 0..self.layout.sets.len() {
                 pg::check_for_interrupts();
@@ -150,10 +152,7 @@ impl Operator for Aggregate {
         let mut rows = self.layout.result_rows(set, groups);
         // A group that fails a filter may have lost only some of its rows, and nothing may be computed from it.
         for (key, filter) in &self.key_filters {
-            rows = filter
-                .select(&rows.columns[*key])
-                .map(|kept| rows.take(&ao_vector::mask::selection(&kept)))
-                .unwrap_or(rows);
+            rows = filter.select(&rows.columns[*key]).map(|kept| rows.take(&mask::selection(&kept))).unwrap_or(rows);
         }
         Some(rows)
     }

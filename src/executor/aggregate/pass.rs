@@ -1,24 +1,21 @@
 //! Takes groupings from their first row to their last result, within a memory limit and across processes.
 //!
-//! A grouping that outgrows its memory hands its partial groups to an exchange, split by hash, and starts afresh. In a
+//! A grouping that outgrows its memory hands its partial groups to an outlet, split by hash, and starts afresh. In a
 //! parallel plan every grouping does so at the end too. Each partition is then finished by whichever process claims
 //! it, and is split again if it is still too large. Where states cannot be merged, the groups in memory stay there,
-//! and it is the rows of other groups that go to the exchange.
+//! and it is the rows of other groups that go to the outlet.
 
 use std::ops::Range;
 
 use ao_vector::accumulate::{Output, Overflow};
-use ao_vector::grouping::{Grouping, partition};
+use ao_vector::grouping::{Exported, Grouping};
+use ao_vector::join::Pile;
 use ao_vector::{BATCH_ROWS, Batch};
 use pgrx::PgSqlErrorCode;
 
-use crate::executor::exchange::Exchange;
+use super::outlet::Outlet;
 use crate::pg::team::Team;
 use crate::pg::{self, Error};
-
-/// How many bits of the hash choose a partition, at first and when one is split again.
-const FIRST_BITS: u32 = 7;
-const LATER_BITS: u32 = 4;
 
 /// Past this, a table is slower to fill than partitions are, and too slow to grow between two checks for interrupts.
 const MOST_GROUPS: usize = 1 << 21;
@@ -26,10 +23,9 @@ const MOST_BYTES: usize = 1 << 30;
 /// Below this, a table would not hold the groups of one batch.
 const LEAST_BYTES: usize = 256 << 10;
 
-/// Groups that go to other processes anyway are sent as soon as they no longer fit the CPU's cache, unless each
-/// stands for this many rows.
+/// Groups go to the outlet as soon as they no longer fit the CPU's cache, unless this share has been there before.
 const CACHED_BYTES: usize = 4 << 20;
-const ROWS_PER_KEPT_GROUP: usize = 8;
+const RETURNING_SHARE: f64 = 0.5;
 
 /// How many groups are split into partitions at a time.
 const GROUPS_PER_ROUND: usize = 1 << 17;
@@ -40,93 +36,78 @@ const UNMERGEABLE_BATCH_ROWS: usize = 64;
 pub(super) struct Member {
     pub(super) grouping: Grouping,
     outputs: Vec<(usize, Output)>,
-    rows: usize,
-    /// Whether some of its input has gone to the present outlet.
+    progress: Progress,
+}
+
+/// What starts anew with each partition.
+#[derive(Default)]
+struct Progress {
+    /// Whether some of the input has gone to the present outlet.
     has_overflowed: bool,
+    exported: Exported,
+    /// How often the groups have been given twice the room that they had.
+    doublings: u32,
+    /// Rows on their way to the outlet. They wait until each partition gets a good number.
+    rows_left: Pile,
 }
 
 impl Member {
     pub(super) fn new(grouping: Grouping, outputs: Vec<(usize, Output)>) -> Self {
-        Self { grouping, outputs, rows: 0, has_overflowed: false }
+        Self { grouping, outputs, progress: Progress::default() }
     }
 
     fn clear(&mut self) {
         self.grouping.clear();
-        (self.rows, self.has_overflowed) = (0, false);
+        self.progress = Progress::default();
     }
 
-    /// Takes in rows, or partial groups.
-    fn absorb(&mut self, batch: &Batch, is_partial: bool, limit: usize, outlet: &mut Outlet, lane: usize) {
+    /// Takes in rows, or partial groups. `index` is its own among the members.
+    fn absorb(&mut self, batch: &Batch, is_partial: bool, limit: usize, outlet: &mut Outlet, index: usize) {
         let is_mergeable = self.grouping.is_mergeable();
-        if self.has_overflowed && !is_mergeable {
-            let rest = or_raise(self.grouping.add_to_existing(batch));
-            let lists = partition(&self.grouping.row_hashes(&rest), 0, outlet.shift, outlet.bits);
-            return outlet.write(lane, &lists, |rows| rest.take(rows));
-        }
-        or_raise(if is_partial { self.grouping.merge(batch) } else { self.grouping.add(batch) });
-        self.rows += batch.len;
-        let (groups, memory) = (self.grouping.len(), self.grouping.memory());
-        let is_full = memory > limit || groups > MOST_GROUPS;
-        let is_cold = outlet.team.is_shared() && memory > CACHED_BYTES && self.rows < groups * ROWS_PER_KEPT_GROUP;
-        if (is_full || is_cold) && groups > 1 && outlet.shift + outlet.bits <= u32::BITS {
-            self.has_overflowed = true;
-            self.flush(outlet, lane);
-        }
-    }
-
-    /// Sends the groups after those that have gone before them, if any have.
-    fn flush(&mut self, outlet: &mut Outlet, lane: usize) {
-        if !self.has_overflowed || !self.grouping.is_mergeable() {
+        if self.progress.has_overflowed && !is_mergeable {
+            self.progress.rows_left.push(or_raise(self.grouping.add_to_existing(batch)));
+            if self.progress.rows_left.bytes() > CACHED_BYTES.min(limit / 4) {
+                self.flush(outlet, index);
+            }
             return;
         }
-        for first in (0..self.grouping.len()).step_by(GROUPS_PER_ROUND) {
-            let hashes = &self.grouping.group_hashes()[first..self.grouping.len().min(first + GROUPS_PER_ROUND)];
-            let lists = partition(hashes, first as u32, outlet.shift, outlet.bits);
-            outlet.write(lane, &lists, |groups| self.grouping.export(groups));
-        }
-        self.grouping.clear();
-        self.rows = 0;
-    }
-}
-
-/// An exchange that is opened when first needed. It has one lane of partitions for each of its members.
-struct Outlet {
-    team: Team,
-    slot: usize,
-    budget: usize,
-    members: Range<usize>,
-    /// Which bits of the hash choose the partition.
-    shift: u32,
-    bits: u32,
-    exchange: Option<Exchange>,
-}
-
-impl Outlet {
-    /// False if the other processes have finished writing.
-    fn open(&mut self) -> bool {
-        let partitions = self.members.len() << self.bits;
-        self.exchange.insert(Exchange::new(&self.team, self.slot, partitions, self.budget)).begin()
-    }
-
-    fn write(&mut self, lane: usize, lists: &[Vec<u32>], mut batch_of: impl FnMut(&[u32]) -> Batch) {
-        if self.exchange.is_none() {
-            self.open();
-        }
-        let exchange = self.exchange.as_mut().expect("the exchange is open");
-        for (partition, list) in (lane << self.bits..).zip(lists) {
-            pg::check_for_interrupts();
-            list.chunks(BATCH_ROWS).for_each(|chunk| exchange.write(partition, &batch_of(chunk)));
+        or_raise(if is_partial { self.grouping.merge(batch) } else { self.grouping.add(batch) });
+        let is_full = self.grouping.memory() > limit || self.grouping.len() > MOST_GROUPS;
+        let can_split = self.grouping.len() > 1 && outlet.has_bits_left();
+        if can_split && (is_full || (is_mergeable && !is_partial && self.is_cold())) {
+            self.progress.has_overflowed = true;
+            if !is_partial {
+                self.progress.exported.record(self.grouping.group_hashes());
+            }
+            self.flush(outlet, index);
         }
     }
 
-    fn finish(&mut self) {
-        self.exchange.iter_mut().for_each(Exchange::finish);
+    /// Whether the groups are better sent on than kept. Those that keep coming back are given more room instead.
+    fn is_cold(&mut self) -> bool {
+        if self.grouping.memory() <= CACHED_BYTES << self.progress.doublings {
+            return false;
+        }
+        let is_cold = self.progress.exported.share_of(self.grouping.group_hashes()) < RETURNING_SHARE;
+        self.progress.doublings += u32::from(!is_cold);
+        is_cold
     }
 
-    /// Files of this process alone, for splitting one partition of `member` again.
-    fn nested(&self, member: usize) -> Self {
-        let (members, shift) = (member..member + 1, self.shift + self.bits);
-        Self { team: Team::alone(), slot: 0, budget: 0, members, shift, bits: LATER_BITS, exchange: None }
+    /// Sends what it holds after what has gone before, if anything has.
+    fn flush(&mut self, outlet: &mut Outlet, index: usize) {
+        if let Some(width) = self.progress.rows_left.batches().first().map(|rows| rows.columns.len()) {
+            let rows = self.progress.rows_left.take(width, |_| true);
+            let lists = outlet.split(&self.grouping.row_hashes(&rows), 0);
+            outlet.write(index, &lists, |positions| rows.take(positions));
+        }
+        if self.progress.has_overflowed && self.grouping.is_mergeable() {
+            for first in (0..self.grouping.len()).step_by(GROUPS_PER_ROUND) {
+                let end = self.grouping.len().min(first + GROUPS_PER_ROUND);
+                let lists = outlet.split(&self.grouping.group_hashes()[first..end], first);
+                outlet.write(index, &lists, |groups| self.grouping.export(groups));
+            }
+            self.grouping.clear();
+        }
     }
 }
 
@@ -148,18 +129,13 @@ impl Pass {
 
     /// Each member may use `memory` in each process. False if the other processes have been through the input: then
     /// this one goes straight to `next`.
-    pub(super) fn begin(&mut self, team: &Team, slot: usize, memory: usize) -> bool {
-        let is_shared = team.is_shared() && !self.members.is_empty();
-        let limit = (memory / 2).min(MOST_BYTES);
-        let budget = (memory - limit).saturating_mul(self.members.len() * team.processes());
-        self.limit = limit.max(LEAST_BYTES);
-        self.members.iter_mut().for_each(|member| member.has_overflowed = is_shared);
-        let members = 0..self.members.len();
-        let mut outlet =
-            Outlet { team: team.clone(), slot, budget, members, shift: 0, bits: FIRST_BITS, exchange: None };
-        let takes_part = !is_shared || outlet.open();
+    pub(super) fn begin(&mut self, team: &Team, pair: usize, memory: usize) -> bool {
+        // Half is for the groups, an eighth for their index's shortcuts, and the rest for the outlet.
+        self.limit = (memory / 2).clamp(LEAST_BYTES, MOST_BYTES);
+        let outlet = Outlet::new(team, pair, self.members.len(), memory / 8 * 3 * self.members.len());
+        self.members.iter_mut().for_each(|member| member.progress.has_overflowed = outlet.is_shared());
         self.outlets.push(outlet);
-        takes_part
+        self.outlets[0].takes_input()
     }
 
     pub(super) fn add(&mut self, member: usize, rows: &Batch) {
@@ -168,8 +144,8 @@ impl Pass {
 
     /// Follows this process's last row.
     pub(super) fn finish(&mut self) {
-        for (lane, member) in self.members.iter_mut().enumerate() {
-            member.flush(&mut self.outlets[0], lane);
+        for (index, member) in self.members.iter_mut().enumerate() {
+            member.flush(&mut self.outlets[0], index);
         }
         self.outlets[0].finish();
         self.complete = 0..self.members.len();
@@ -199,40 +175,28 @@ impl Pass {
 
     /// Aggregates one partition. `None` when there is none left.
     fn load_partition(&mut self) -> Option<()> {
-        let outlet = self.outlets.last()?;
-        outlet.exchange.iter().for_each(Exchange::wait);
-        let Some((exchange, claimed)) = outlet.exchange.as_ref().and_then(|open| Some((open, open.claim()?))) else {
-            self.close_outlet();
-            return Some(());
+        let outlet = self.outlets.last_mut()?;
+        let Some((index, sources)) = outlet.claim() else {
+            return self.outlets.pop().map(Outlet::close);
         };
-        let index = outlet.members.start + (claimed >> outlet.bits);
         let (member, mut nested) = (&mut self.members[index], outlet.nested(index));
-        member.has_overflowed = false;
+        member.progress = Progress::default();
         let is_partial = member.grouping.is_mergeable();
-        for batch in exchange.read(claimed).oldest_first(!is_partial) {
-            member.absorb(&batch, is_partial, self.limit, &mut nested, 0);
+        for batch in sources.into_iter().flat_map(|source| source.oldest_first(!is_partial)) {
+            member.absorb(&batch, is_partial, self.limit, &mut nested, index);
         }
-        member.flush(&mut nested, 0);
-        if nested.exchange.is_some() {
+        if member.progress.has_overflowed {
+            member.flush(&mut nested, index);
             nested.finish();
-            self.outlets[0].team.count_spill(nested.team.spilled_bytes());
             self.outlets.push(nested);
         }
         self.complete = index..index + 1;
         Some(())
     }
 
-    fn close_outlet(&mut self) {
-        if let Some(mut outlet) = self.outlets.pop().filter(|outlet| outlet.shift > 0) {
-            outlet.team.restart();
-        }
-    }
-
     /// Closes this pass's own files and forgets its groups.
     pub(super) fn reset(&mut self) {
-        while !self.outlets.is_empty() {
-            self.close_outlet();
-        }
+        self.outlets.drain(..).for_each(Outlet::close);
         self.members.iter_mut().for_each(Member::clear);
         (self.complete, self.next_group) = (0..0, 0);
     }

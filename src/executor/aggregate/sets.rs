@@ -15,7 +15,7 @@ use pgrx::pg_sys;
 use super::kernels::{argument_type, kernel_of};
 use super::layout::{Feed, Key, Layout};
 use super::pass::Member;
-use crate::pg::aggregate::ForeignAggregate;
+use crate::pg::aggregate::{ForeignAggregate, SortedAggregate};
 use crate::pg::keys;
 use crate::pg::plan::environment;
 use crate::pg::plan::grouping::Aggref;
@@ -54,6 +54,10 @@ impl Blueprint<'_> {
             }
             let accumulator = match kernel_of(calls[0]) {
                 Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0])),
+                // An ordered-set aggregate sorts by itself, and needs only that its groups come one at a time.
+                None if calls[0].is_sorted() && !(calls[0].is_ordered_set() && set.is_empty()) => {
+                    Box::new(SortedAggregate::new(&calls, self.memory, self.node))
+                }
                 None => Box::new(ForeignAggregate::new(&calls, self.node.plan().parallel_aware, self.node)),
             };
             Aggregate { accumulator, arguments: feed.arguments.len() }
@@ -63,7 +67,7 @@ impl Blueprint<'_> {
 
     pub(super) fn distinct_member(&self, set: &[usize], feed: &Feed) -> Member {
         let mut keys = self.key_columns(set);
-        keys.push(self.key_column(Key { column: feed.arguments[0], operator: feed.distinct }));
+        keys.extend(feed.distinct.iter().map(|&key| self.key_column(key)));
         Member::new(Grouping::new(&keys, Vec::new(), self.memory), Vec::new())
     }
 }
@@ -88,7 +92,7 @@ impl Layout {
     /// The feeds with `DISTINCT`, each once.
     pub(super) fn distinct_feeds(&self) -> Vec<Feed> {
         let is_first =
-            |(position, feed): &(usize, &Feed)| feed.distinct.is_some() && !self.feeds[..*position].contains(feed);
+            |(position, feed): &(usize, &Feed)| !feed.distinct.is_empty() && !self.feeds[..*position].contains(feed);
         self.feeds.iter().enumerate().filter(is_first).map(|(_, feed)| feed.clone()).collect()
     }
 
@@ -120,7 +124,7 @@ impl Layout {
         let column = |&column: &usize| input.columns[column].clone();
         self.main_rows(input.len, self.keys_in(set, input), |_, feed| {
             feed.distinct
-                .is_none()
+                .is_empty()
                 .then(|| (feed.filter.as_ref().map(column), feed.arguments.iter().map(column).collect()))
         })
     }
@@ -128,7 +132,7 @@ impl Layout {
     /// The input's rows, for the grouping that finds a feed's distinct arguments.
     pub(super) fn distinct_rows(&self, set: usize, feed: &Feed, input: &Batch) -> Batch {
         let mut rows = Batch { len: input.len, columns: self.keys_in(set, input) };
-        rows.columns.push(input.columns[feed.arguments[0]].clone());
+        rows.columns.extend(feed.arguments.iter().map(|&argument| input.columns[argument].clone()));
         feed.filter
             .and_then(|filter| rows_marked(&input.columns[filter], &[]))
             .map(|kept| rows.take(&kept))
@@ -137,7 +141,7 @@ impl Layout {
 
     /// That grouping's finished groups, for the aggregates that wanted them.
     pub(super) fn deduplicated_rows(&self, feed: &Feed, mut groups: Batch) -> Batch {
-        let arguments = groups.columns.split_off(groups.columns.len() - 1);
+        let arguments = groups.columns.split_off(groups.columns.len() - feed.arguments.len());
         self.main_rows(groups.len, groups.columns, |_, other| (other == feed).then(|| (None, arguments.clone())))
     }
 

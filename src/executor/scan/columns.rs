@@ -69,6 +69,8 @@ impl Column {
 pub struct PartRows<'a> {
     pub part: &'a mut PartReader,
     pub columns: &'a [Column],
+    /// The columns to leave NULL.
+    pub omitted: &'a [usize],
     pub rows: Range<u32>,
     /// How many tests were answered from encoded values.
     pub tests: u64,
@@ -76,7 +78,8 @@ pub struct PartRows<'a> {
 
 impl Rows for PartRows<'_> {
     fn load(&mut self, column: usize, picked: Option<&[u32]>) -> Vector {
-        self.columns[column].read(self.part, self.rows.clone(), picked)
+        let column = if self.omitted.contains(&column) { Column::Omitted } else { self.columns[column] };
+        column.read(self.part, self.rows.clone(), picked)
     }
 
     fn test(&mut self, column: usize, probe: &Probe) -> Option<Vec<bool>> {

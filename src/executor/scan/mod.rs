@@ -14,7 +14,7 @@ use pgrx::pg_sys;
 use self::columns::{Column, PartRows, Summaries};
 use super::expression::{Mode, Verdict};
 use super::node::{Counter, CustomScan, Operator, Run, Start};
-use super::request::{Deferral, Request, SummarySink};
+use super::request::{Accounted, Deferral, Request, SummarySink};
 use crate::parallel::{Scan, SharedScan};
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::custom_state::Sharing;
@@ -63,6 +63,8 @@ struct Pass {
     chunk: Range<u32>,
     /// What is left of the run of rows that was last judged. It comes just before `chunk`.
     judged: Range<u32>,
+    /// The columns whose summaries stand for them in that run.
+    accounted: Vec<usize>,
     /// The rows to read at once, from the second time on.
     stride: Option<u32>,
     /// Rows that passed, beyond what one batch holds.
@@ -151,13 +153,18 @@ impl TableScan {
                 run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())),
             );
             pass.chunk.start = rows.end;
-            let is_summarized = |(columns, sink): &(Vec<usize>, SummarySink)| {
-                blocks.exactly(columns, rows.clone()).is_some_and(|summaries| sink(rows.len() as u32, &summaries))
-            };
-            let outcome = match verdict {
-                Verdict::NoRows => BLOCKS_SKIPPED,
-                Verdict::AllRows if pass.summaries.as_ref().is_some_and(is_summarized) => BLOCKS_SUMMARIZED,
-                _ => {
+            let accounted =
+                pass.summaries.as_ref().filter(|_| verdict == Verdict::AllRows).and_then(|(columns, sink)| {
+                    Some((columns, sink(rows.len() as u32, &blocks.exactly(columns, rows.clone())?)))
+                });
+            pass.accounted.clear();
+            let outcome = match accounted {
+                _ if verdict == Verdict::NoRows => BLOCKS_SKIPPED,
+                Some((_, Accounted::Rows)) => BLOCKS_SUMMARIZED,
+                accounted => {
+                    if let Some((columns, Accounted::Columns(positions))) = accounted {
+                        pass.accounted.extend(positions.into_iter().map(|position| columns[position]));
+                    }
                     pass.judged = rows;
                     BLOCKS_READ
                 }
@@ -177,7 +184,8 @@ impl TableScan {
         pass.judged.start = rows.end;
 
         let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
-        let mut source = PartRows { part, columns: &self.columns, rows: rows.clone(), tests: 0 };
+        let mut source =
+            PartRows { part, columns: &self.columns, omitted: &pass.accounted, rows: rows.clone(), tests: 0 };
         let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut source, run.mode);
         run.counters.add(ENCODED_TESTS, source.tests);
         run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
@@ -218,6 +226,10 @@ impl Operator for TableScan {
 
     fn accept(&mut self, request: Request) -> bool {
         match request {
+            // A column that the sink knows under two names could be accounted for under one only.
+            Request::Summaries { columns, .. } if (1..columns.len()).any(|n| columns[..n].contains(&columns[n])) => {
+                return false;
+            }
             Request::Summaries { columns, sink } => self.pass.summaries = Some((columns, sink)),
             Request::Order { column, is_descending } => {
                 self.pass.order = self.columns[column].stored().map(|column| (column, is_descending));

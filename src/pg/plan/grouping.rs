@@ -16,6 +16,7 @@ const FIRST_ADDED_OID: u32 = 10_000;
 links! {
     Aggref {
         args: TargetList,
+        aggdirectargs: List<Expr>,
         aggorder: List<GroupClause>,
         aggdistinct: List<GroupClause>,
         aggfilter: Option<Expr>,
@@ -31,6 +32,18 @@ functions! {
     fn empty_target() -> Target = create_empty_pathtarget;
     fn add_column(target: Target, column: Expr, reference: u32) = add_column_to_pathtarget;
     fn with_cost_and_width(root: Root, target: Target) -> Target = set_pathtarget_cost_width;
+}
+
+impl Aggref {
+    /// Whether it is written with `WITHIN GROUP`.
+    pub fn is_ordered_set(self) -> bool {
+        self.aggkind as u8 != b'n'
+    }
+
+    /// Whether PostgreSQL would hand it its rows in sorted order.
+    pub fn is_sorted(self) -> bool {
+        !self.aggorder().is_empty() || !self.aggdistinct().is_empty()
+    }
 }
 
 /// The column of `target` that a clause refers to.
@@ -71,6 +84,10 @@ pub fn gather(root: Root, rel: Rel, partial: Path, mut rows: f64) -> Path {
         let (target, outer) = (partial.pathtarget, std::ptr::null_mut());
         Path::wrap(pg_sys::create_gather_path(root.raw(), rel.raw(), partial.raw(), target, outer, &raw mut rows))
     }
+}
+
+pub fn set_rows(path: Path, rows: f64) {
+    path.update(|path| path.rows = rows);
 }
 
 /// Withdraws the relation's paths that `keep` rejects.

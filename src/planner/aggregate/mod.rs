@@ -9,9 +9,10 @@ use super::costs::BATCH_DISCOUNT;
 use super::yields_batches;
 use crate::executor::aggregate::Aggregate;
 use crate::executor::node::CustomScan;
-use crate::pg::plan::custom_path::NewPath;
+use crate::executor::scan::TableScan;
+use crate::pg::plan::custom_path::{self, NewPath};
 use crate::pg::plan::hooks::UpperInputs;
-use crate::pg::plan::{Expr, List, Path, Rel, Root, Target, grouping, paths};
+use crate::pg::plan::{Expr, List, Path, Rel, Root, Target, expr, grouping, paths};
 
 /// Setting the node up costs as much as this many tuples. It tells only where the input is tuples, and few.
 const SETUP_TUPLES: f64 = 50.0;
@@ -19,9 +20,15 @@ const SETUP_TUPLES: f64 = 50.0;
 /// costs on top of the others.
 const ROW_BY_ROW: f64 = 0.4;
 /// What making one group costs, and what sending one to another process does, in operators on batches.
-const GROUP_OPERATORS: f64 = 8.0;
-const EXCHANGE_OPERATORS: f64 = 8.0;
-/// PostgreSQL charges nothing for sorting a `DISTINCT` argument, so the true price would lose to that slower plan.
+const GROUP_OPERATORS: f64 = 24.0;
+const EXCHANGE_OPERATORS: f64 = 4.0;
+/// What reading a block's summary costs, as a share of reading and aggregating its values.
+const FOOTER_SHARE: f64 = 0.05;
+/// The share of `parallel_tuple_cost` that a row costs in the units of batches. That setting comes to about 400 ns in
+/// them, and the leader's own rows pass no queue.
+const GATHER_SHARE: f64 = 0.15;
+/// PostgreSQL charges nothing for sorting an aggregate's rows, so true prices would lose to its slower plan.
+const SORT_OPERATORS: f64 = 1.0;
 const DISTINCT_OPERATORS: f64 = 4.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
@@ -39,33 +46,46 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
         return None;
     }
     let keys_of = |set: &Vec<usize>| set.iter().map(|&key| shape.inputs[shape.layout.keys[key].column]).collect();
-    let groups_in = |set| grouping::estimate_groups(root, keys_of(set), serial_input.rows);
+    let estimates: Vec<_> =
+        shape.layout.sets.iter().map(|set| likely_groups(root, keys_of(set), serial_input.rows)).collect();
     let offer = Offer {
         root,
         rel,
         target,
         input_target: grouping::target_of(root, &shape.inputs),
-        groups: shape.layout.sets.iter().map(groups_in).sum(),
+        groups: estimates.iter().sum(),
         rows: rel.pathlist().get(0)?.rows,
         shape: &shape,
     };
-    let serial = offer.path(serial_input);
-    if yields_batches(serial_input) {
-        // Where the input's cost dwarfs the rest, the planner would call it a tie and prefer a sort for its order.
-        grouping::retain_paths(rel, |other| {
-            let streams = !other.pathkeys().is_empty() && other.startup_cost < serial_input.total_cost;
-            streams || other.total_cost < serial.total_cost
-        });
-    }
-    paths::add(rel, serial);
+    add(rel, offer.path(serial_input), serial_input);
 
-    // The planner has checked that every aggregate has the functions to be merged.
-    let can_merge = shape.foreign_calls() == 0 || !(root.hasNonPartialAggs || root.hasNonSerialAggs);
-    let partial_input = inputs.input.partial_pathlist().get(0).filter(|_| rel.consider_parallel && can_merge)?;
+    let partial_input =
+        inputs.input.partial_pathlist().get(0).filter(|_| rel.consider_parallel && shape.is_divisible(root))?;
     // Two paths, since adding either may free it.
-    paths::add(rel, grouping::gather(root, rel, offer.path(partial_input), offer.rows));
+    add(rel, offer.gathered(partial_input), partial_input);
     paths::add_partial(rel, offer.path(partial_input));
     Some(())
+}
+
+/// Where the input's cost dwarfs the rest, the planner would call it a tie and prefer a sort for its order. So paths
+/// that cost more are withdrawn, unless they can return their first groups early.
+fn add(rel: Rel, path: Path, input: Path) {
+    if yields_batches(input) {
+        grouping::retain_paths(rel, |other| {
+            let streams = !other.pathkeys().is_empty() && other.startup_cost < input.total_cost;
+            streams || other.total_cost < path.total_cost
+        });
+    }
+    paths::add(rel, path);
+}
+
+/// PostgreSQL expects an expression to have as many values as its columns, but one is mostly written to put them in
+/// few buckets. The guess is good enough for costs; the paths keep PostgreSQL's row count.
+fn likely_groups(root: Root, keys: Vec<Expr>, rows: f64) -> f64 {
+    let estimate = |keys: Vec<Expr>| grouping::estimate_groups(root, keys.into_iter().collect(), rows);
+    let is_column = |key: &Expr| expr::without_relabeling(*key).tag() == pg_sys::NodeTag::T_Var;
+    let (columns, computed) = keys.iter().copied().partition(is_column);
+    (estimate(columns) * estimate(computed).sqrt()).min(estimate(keys))
 }
 
 struct Offer<'a> {
@@ -80,6 +100,20 @@ struct Offer<'a> {
 }
 
 impl Offer<'_> {
+    fn gathered(&self, input: Path) -> Path {
+        let gather = grouping::gather(self.root, self.rel, self.path(input), self.rows.min(self.groups) * GATHER_SHARE);
+        grouping::set_rows(gather, self.rows);
+        gather
+    }
+
+    /// Whether the footers will answer for all blocks of `source` in which no row is deleted.
+    fn needs_footers_only(&self, source: Path) -> bool {
+        let is_whole_table = |path: Path| {
+            custom_path::name_of(path) == Some(TableScan::NAME) && path.parent().baserestrictinfo().is_empty()
+        };
+        is_whole_table(source) && self.shape.has_summaries()
+    }
+
     fn path(&self, input: Path) -> Path {
         let (layout, prices) = (&self.shape.layout, paths::prices());
         let child = paths::project(self.root, input.parent(), input, self.input_target);
@@ -96,16 +130,20 @@ impl Offer<'_> {
             let per_row = arguments.per_tuple + self.shape.inputs.len() as f64 * ROW_BY_ROW * prices.operator;
             per_row * source.rows + SETUP_TUPLES * prices.tuple
         };
-        let distinct = layout.feeds.iter().filter(|feed| feed.distinct.is_some()).count() as f64;
+        let distinct = layout.feeds.iter().filter(|feed| !feed.distinct.is_empty()).count() as f64;
         let foreign = self.shape.foreign_calls() as f64 * ROW_BY_ROW / BATCH_DISCOUNT;
-        let per_set = layout.feeds.len() as f64 + foreign + distinct * DISTINCT_OPERATORS;
+        let sorting = self.shape.sorted_calls() as f64 * SORT_OPERATORS;
+        let per_set = layout.feeds.len() as f64 + foreign + sorting + distinct * DISTINCT_OPERATORS;
         let per_row: f64 = layout.sets.iter().map(|set| set.len() as f64 + per_set).sum();
         let per_group = GROUP_OPERATORS + if is_partial { EXCHANGE_OPERATORS } else { 0.0 };
         let grouping = operator * (per_row * source.rows + per_group * self.groups.min(source.rows));
+        let read_share = if self.needs_footers_only(source) { FOOTER_SHARE } else { 1.0 };
         let having = paths::evaluation_cost(self.root, self.shape.having);
         let results = having.per_tuple * self.groups + (self.target.cost.per_tuple + prices.tuple) * self.rows;
-        let startup_cost =
-            source.total_cost + arguments.startup + reading + grouping + having.startup + self.target.cost.startup;
+        let startup_cost = (source.total_cost + reading + grouping) * read_share
+            + arguments.startup
+            + having.startup
+            + self.target.cost.startup;
 
         Aggregate::path(NewPath {
             rel: self.rel,

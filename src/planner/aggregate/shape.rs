@@ -1,17 +1,16 @@
 //! Works out what the aggregate node would compute for a query, and from which input columns.
 
+use ao_vector::accumulate::Kernel;
 use pgrx::pg_sys;
 
-use crate::executor::aggregate::kernels::kernel_of;
+use crate::executor::aggregate::kernels::{is_sorted, kernel_of};
 use crate::executor::aggregate::layout::{Feed, Key, Layout};
+use crate::pg::aggregate::has_combine_function;
 use crate::pg::plan::grouping::{self, Aggref, GroupClause};
 use crate::pg::plan::{Expr, List, Node, Rel, Root, Target, expr, paths};
 
 /// Each grouping set keeps a table and partitions of its own. PostgreSQL, which can sort instead, takes over past this.
 const MOST_SETS: usize = 64;
-
-/// `pg_aggregate.aggkind` of an aggregate without `WITHIN GROUP`.
-const ORDINARY: u8 = b'n';
 
 #[derive(Default)]
 pub(super) struct Shape {
@@ -89,6 +88,36 @@ impl Shape {
         self.calls.iter().filter(|&&call| kernel_of(call).is_none()).count()
     }
 
+    pub(super) fn sorted_calls(&self) -> usize {
+        self.calls.iter().filter(|&&call| is_sorted(call)).count()
+    }
+
+    /// Whether processes can share the work: by merging their states, or by each sorting the rows of its own groups.
+    /// Any other aggregate, such as `array_agg` on PostgreSQL 15, stays in one process and keeps its input's order.
+    pub(super) fn is_divisible(&self, root: Root) -> bool {
+        // Only the planner knows whether a state of type `internal` can be serialized for these arguments.
+        let serializes = !root.hasNonPartialAggs && !root.hasNonSerialAggs;
+        let has_keys = self.layout.sets.iter().all(|set| !set.is_empty());
+        self.calls.iter().filter(|&&call| kernel_of(call).is_none()).all(|&call| {
+            let merges = || has_combine_function(call) && (serializes || call.aggtranstype != pg_sys::INTERNALOID);
+            if is_sorted(call) { has_keys } else { merges() }
+        })
+    }
+
+    /// Whether a block's summary can usually stand for its rows in every aggregate.
+    pub(super) fn has_summaries(&self) -> bool {
+        use Kernel::{Count, FloatExtreme, IntegerExtreme, IntegerSum, NumericExtreme, NumericSum};
+        let has_summary = |&call: &Aggref| {
+            matches!(
+                kernel_of(call),
+                Some((Count | IntegerSum | NumericSum | IntegerExtreme(_) | FloatExtreme(_) | NumericExtreme(_), _))
+            )
+        };
+        self.layout.takes_summaries()
+            && self.calls.iter().all(has_summary)
+            && self.inputs.iter().all(|input| input.tag() == pg_sys::NodeTag::T_Var)
+    }
+
     /// What the expressions need besides the keys: aggregates, `GROUPING` calls, and columns that the keys determine.
     fn parts_of(&self, expressions: impl Iterator<Item = Expr>) -> Vec<Expr> {
         use pg_sys::NodeTag::{T_Aggref, T_GroupingFunc, T_PlaceHolderVar, T_Var};
@@ -123,22 +152,25 @@ impl Shape {
 
     fn add_call(&mut self, call: Aggref) -> Option<()> {
         let kernel = |call| kernel_of(call).map(|(kernel, _)| kernel);
-        // PostgreSQL feeds these in sorted order, which only the kernels are known not to depend on.
-        let is_sorted = !call.aggorder().is_empty() || (!call.aggdistinct().is_empty() && kernel(call).is_none());
-        if is_sorted || call.aggkind as u8 != ORDINARY {
+        if call.aggdirectargs().iter().any(|argument| argument.cast::<pg_sys::Const>().is_none()) {
             return None;
         }
-        let distinct = match call.aggdistinct().get(0) {
-            Some(clause) => Some(hashed_by(clause)?),
-            None => None,
-        };
         let filter = match call.aggfilter() {
             Some(condition) => Some(self.input_column(condition)?),
             None => None,
         };
-        let arguments =
-            call.args().iter().map(|argument| self.input_column(guarded(argument.expr(), call.aggfilter())));
-        let feed = Feed { arguments: arguments.collect::<Option<_>>()?, filter, distinct };
+        let mut feed = Feed { arguments: Vec::new(), filter, distinct: Vec::new() };
+        for entry in call.args().iter() {
+            let clause = call.aggdistinct().iter().find(|clause| clause.tleSortGroupRef == entry.ressortgroupref);
+            // Only `DISTINCT` takes a type and a collation from the input's column.
+            let argument = if clause.is_some() { entry.expr() } else { expr::without_relabeling(entry.expr()) };
+            let column = self.input_column(guarded(argument, call.aggfilter()))?;
+            feed.arguments.push(column);
+            if let Some(clause) = clause {
+                let is_constant = argument.cast::<pg_sys::Const>().is_some();
+                feed.distinct.push(Key { column, operator: if is_constant { None } else { Some(hashed_by(clause)?) } });
+            }
+        }
 
         let shares_state = |other: Aggref| match kernel(call) {
             Some(own) => kernel(other) == Some(own) && other.inputcollid == call.inputcollid,

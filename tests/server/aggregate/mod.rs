@@ -207,6 +207,12 @@ fn footers_answer_for_whole_blocks() {
     twins.run(query);
     twins.run(&format!("{query} WHERE id > 1234"));
     twins.run("SELECT sum(mixed), min(t COLLATE \"en-x-icu\"), min(t COLLATE \"C\"), max(url), min(f8), max(c) FROM m");
+    let partly =
+        "SELECT count(*), count(url), max(ts), sum(f8), count(f8), min(t COLLATE \"en-x-icu\"), count(t) FROM m";
+    let mut decoded = |query| twins.ao_column().explain_analyze(query).total("Column Blocks Decoded");
+    assert_eq!(decoded(partly), decoded("SELECT sum(f8), min(t COLLATE \"en-x-icu\") FROM m"));
+    twins.run(partly);
+    twins.run("SELECT count(a), sum(b) FROM (SELECT f8 AS a, f8 AS b FROM m OFFSET 0) s");
     twins.run("DELETE FROM m WHERE id = 30000");
     twins.run(query);
 }

@@ -14,6 +14,7 @@ impl Fold for Count {
     fn update(&mut self, counts: &mut [i64], groups: &Groups, _: &[Vector]) -> Result<(), Overflow> {
         match groups {
             Groups::Each(groups) => groups.iter().for_each(|&group| counts[group as usize] += 1),
+            Groups::Few(few) => few.counts().for_each(|(group, count)| counts[group] += count),
             Groups::Runs(runs) => runs.iter().for_each(|(group, run)| counts[*group as usize] += run.len() as i64),
         }
         Ok(())

@@ -29,8 +29,14 @@ impl Fold for IntegerSum {
     const EMPTY: Total = Total { sum: 0, count: 0 };
 
     fn update(&mut self, totals: &mut [Total], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
+        let values = integers_of(&values[0]);
+        if let Groups::Few(few) = groups {
+            let sums = few.counts().zip(few.reduce(&values, 0, i64::wrapping_add));
+            sums.for_each(|((group, count), sum)| totals[group].add(sum, count));
+            return Ok(());
+        }
         let add_run = |total: &mut Total, run: &[i64]| total.add(sum(run), run.len() as i64);
-        fold(totals, groups, &integers_of(&values[0]), |total, value| total.add(value, 1), add_run);
+        fold(totals, groups, &values, |total, value| total.add(value, 1), add_run);
         Ok(())
     }
 

@@ -75,12 +75,18 @@ pub trait Accumulator {
     fn add_summary(&mut self, _summary: &Summary<'_>) {}
 
     /// How many vectors `export` makes. `None` if states cannot be merged.
-    fn state_width(&self) -> Option<usize>;
+    fn state_width(&self) -> Option<usize> {
+        None
+    }
 
     /// The states of the given groups, for `merge`. The groups are not used again.
-    fn export(&mut self, groups: &[u32]) -> Vec<Vector>;
+    fn export(&mut self, _groups: &[u32]) -> Vec<Vector> {
+        unreachable!("the states cannot be merged")
+    }
 
-    fn merge(&mut self, groups: &Groups, states: &[Vector]) -> Result<(), Overflow>;
+    fn merge(&mut self, _groups: &Groups, _states: &[Vector]) -> Result<(), Overflow> {
+        unreachable!("the states cannot be merged")
+    }
 
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow>;
 }

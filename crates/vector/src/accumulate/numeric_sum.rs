@@ -1,5 +1,7 @@
 //! `sum` and `avg` of `bigint` and `numeric`: in 128 bits, with whatever does not fit there added up on the side.
 
+use std::ops::Add;
+
 use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
@@ -10,15 +12,11 @@ use crate::group::Groups;
 use crate::numeric::{self, POWERS_OF_TEN};
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, kernel};
 
-/// A sum is kept below this, so that no number of 64-bit values can overflow it.
-const HEADROOM: u128 = 1 << 126;
-
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 struct Total {
     units: i128,
     count: i64,
-    /// Means nothing while `count` is zero.
     places: Places,
 }
 
@@ -35,11 +33,6 @@ impl Places {
     fn new(scale: u8, shown: u8) -> Self {
         Self { scale, shown, padding: [0; 6] }
     }
-
-    #[inline(always)]
-    fn same(self, other: Self) -> bool {
-        bytemuck::cast::<_, u64>(self) == bytemuck::cast(other)
-    }
 }
 
 impl Total {
@@ -50,7 +43,7 @@ impl Total {
         let aligned = |units, from| if from == scale { Some(units) } else { numeric::upscale(units, scale - from) };
         let units = aligned(self.units, own.scale)?.checked_add(aligned(other.units, other.places.scale)?)?;
         let places = Places::new(scale, own.shown.max(other.places.shown));
-        (units.unsigned_abs() < HEADROOM).then_some(Self { units, count: self.count + other.count, places })
+        Some(Self { units, count: self.count + other.count, places })
     }
 
     /// The units at the scale that is shown.
@@ -62,7 +55,7 @@ impl Total {
     }
 
     fn to_big(self) -> Big {
-        Big::scaled(self.shown_units(), if self.count == 0 { 0 } else { self.places.shown })
+        Big::scaled(self.shown_units(), self.places.shown)
     }
 }
 
@@ -70,7 +63,7 @@ impl Total {
 pub(super) struct NumericSum {
     totals: Vec<Total>,
     /// What new totals start with: that of the last values, so that the next ones need no alignment.
-    places: Places,
+    scale: u8,
     excess: HashMap<usize, Big, foldhash::fast::FixedState>,
     excess_bytes: usize,
 }
@@ -89,11 +82,7 @@ impl NumericSum {
 
     /// Adds the sum of `count` values.
     pub(super) fn add_big(&mut self, group: usize, value: &Big, count: i64) {
-        let total = &mut self.totals[group];
-        if total.count == 0 {
-            total.places = Places::default();
-        }
-        total.count += count;
+        self.totals[group].count += count;
         let sum = self.excess.get(&group).map_or_else(|| value.clone(), |excess| excess.plus(value));
         self.excess_bytes += sum.memory();
         self.excess_bytes -= self.excess.insert(group, sum).map_or(0, |old| old.memory());
@@ -107,45 +96,39 @@ impl NumericSum {
         }
     }
 
-    #[cold]
-    fn add_unaligned(&mut self, group: u32, units: i64, places: Places) {
-        self.add(group as usize, Total { units: units.into(), count: 1, places });
-    }
-
-    fn add_narrow(&mut self, groups: &Groups, units: &[i64], scale: u8, shown: Option<&[u8]>) {
-        let places = Places::new(scale, scale);
-        self.places = places;
-        match (groups, shown) {
-            (Groups::Runs(runs), _) => {
-                for (group, run) in runs {
-                    let most = shown.and_then(|shown| shown[run.clone()].iter().copied().max());
-                    let places = Places::new(scale, most.unwrap_or(scale));
-                    self.add(
-                        *group as usize,
-                        Total { units: sum(&units[run.clone()]), count: run.len() as i64, places },
-                    );
-                }
+    fn add_scaled<T: Units>(&mut self, groups: &Groups, units: &[T], scale: u8, shown: Option<&[u8]>) {
+        self.scale = scale;
+        if let Groups::Few(few) = groups
+            && T::are_summable(units)
+        {
+            let mut most_shown = shown.map(|shown| few.reduce(shown, 0, u8::max));
+            for ((group, count), sum) in few.counts().zip(few.reduce(units, T::default(), T::add)) {
+                let places = Places::new(scale, most_shown.as_mut().and_then(Iterator::next).unwrap_or(scale));
+                self.add(group, Total { units: sum.into(), count, places });
             }
-            (Groups::Each(groups), None) => {
-                let mut row = 0;
-                while row < groups.len() {
-                    row += add_aligned(&mut self.totals, &groups[row..], &units[row..], places);
-                    if let Some(&group) = groups.get(row) {
-                        self.add_unaligned(group, units[row], places);
-                        row += 1;
-                    }
-                }
+            return;
+        }
+        let (each, runs) = groups.split();
+        for (group, run) in runs {
+            let most_shown = shown.and_then(|shown| shown[run.clone()].iter().copied().max());
+            let places = Places::new(scale, most_shown.unwrap_or(scale));
+            let mut add = |units, count| self.add(*group as usize, Total { units, count, places });
+            match T::sum(&units[run.clone()]) {
+                Some(sum) => add(sum, run.len() as i64),
+                None => units[run.clone()].iter().for_each(|&units| add(units.into(), 1)),
             }
-            (Groups::Each(groups), Some(shown)) => {
-                for ((&group, &units), &shown) in groups.iter().zip(units).zip(shown) {
-                    let total = &mut self.totals[group as usize];
-                    if total.places.scale == scale && total.places.shown >= shown && total.count != 0 {
-                        total.units += i128::from(units);
-                        total.count += 1;
-                    } else {
-                        self.add_unaligned(group, units, Places::new(scale, shown));
-                    }
-                }
+        }
+        let mut row = 0;
+        while row < each.len() {
+            let (groups, rest) = (&each[row..], &units[row..]);
+            row += match shown {
+                None => add_aligned(&mut self.totals, groups, rest, scale, std::iter::repeat(scale)),
+                Some(shown) => add_aligned(&mut self.totals, groups, rest, scale, shown[row..].iter().copied()),
+            };
+            if let Some(&group) = each.get(row) {
+                let places = Places::new(scale, shown.map_or(scale, |shown| shown[row]));
+                self.add(group as usize, Total { units: units[row].into(), count: 1, places });
+                row += 1;
             }
         }
     }
@@ -158,22 +141,58 @@ impl NumericSum {
     }
 }
 
-/// Adds values until one meets a total with other places, and returns how many it added.
-fn add_aligned(totals: &mut [Total], groups: &[u32], units: &[i64], places: Places) -> usize {
-    for (row, (&group, &units)) in groups.iter().zip(units).enumerate() {
+/// Adds values until one meets a total of another scale or overflows it, and returns how many it added.
+fn add_aligned<T: Units>(
+    totals: &mut [Total],
+    groups: &[u32],
+    units: &[T],
+    scale: u8,
+    shown: impl Iterator<Item = u8>,
+) -> usize {
+    for (row, ((&group, &units), shown)) in groups.iter().zip(units).zip(shown).enumerate() {
         let total = &mut totals[group as usize];
-        if !total.places.same(places) {
+        let Some(sum) = total.units.checked_add(units.into()).filter(|_| total.places.scale == scale) else {
             return row;
-        }
-        total.units += i128::from(units);
+        };
+        total.units = sum;
         total.count += 1;
+        total.places.shown = total.places.shown.max(shown);
     }
     groups.len()
 }
 
+/// The integers of a vector of decimals.
+trait Units: Copy + Default + Add<Output = Self> + Into<i128> {
+    /// Whether the sum of any of them fits their own type.
+    fn are_summable(values: &[Self]) -> bool;
+
+    fn sum(values: &[Self]) -> Option<i128>;
+}
+
+impl Units for i64 {
+    fn are_summable(values: &[i64]) -> bool {
+        are_summable(values)
+    }
+
+    fn sum(values: &[i64]) -> Option<i128> {
+        Some(sum(values))
+    }
+}
+
+impl Units for i128 {
+    fn are_summable(values: &[i128]) -> bool {
+        let high_halves = values.iter().map(|value| (value >> 64) as i64);
+        high_halves.fold(1, |bits, high| bits | (high ^ (high << 1))).leading_zeros() > values.len().ilog2() + 1
+    }
+
+    fn sum(values: &[i128]) -> Option<i128> {
+        values.iter().try_fold(0i128, |sum, &value| sum.checked_add(value))
+    }
+}
+
 impl Accumulator for NumericSum {
     fn grow(&mut self, groups: usize) {
-        self.totals.resize(groups, Total { units: 0, count: 0, places: self.places });
+        self.totals.resize(groups, Total { units: 0, count: 0, places: Places::new(self.scale, 0) });
     }
 
     fn clear(&mut self) {
@@ -188,14 +207,13 @@ impl Accumulator for NumericSum {
 
     fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
         match &arguments[0].flatten().data {
-            Data::Int(units) => self.add_narrow(groups, units, 0, None),
+            Data::Int(units) => self.add_scaled(groups, units, 0, None),
             Data::Decimal(Decimal { units, scale, shown }) => {
-                self.add_narrow(groups, units, *scale, shown.as_deref().map(Vec::as_slice));
+                self.add_scaled(groups, units, *scale, shown.as_deref().map(Vec::as_slice));
             }
-            Data::WideDecimal(Decimal { units, scale, shown }) => groups.for_each(|group, row| {
-                let places = Places::new(*scale, shown.as_ref().map_or(*scale, |shown| shown[row]));
-                self.add(group, Total { units: units[row], count: 1, places });
-            }),
+            Data::WideDecimal(Decimal { units, scale, shown }) => {
+                self.add_scaled(groups, units, *scale, shown.as_deref().map(Vec::as_slice));
+            }
             Data::Bytes(payloads) => groups.for_each(|group, row| self.add_payload(group, payloads.get(row))),
             _ => unreachable!("an aggregate of numbers got other values"),
         }
@@ -277,6 +295,11 @@ pub(super) fn push_average(units: i128, scale: u8, count: i64, out: &mut VectorB
 }
 
 kernel! {
+    fn are_summable(values: &[i64]) -> bool {
+        let magnitudes = values.iter().fold(0, |bits, &value| bits | (value ^ (value << 1)));
+        magnitudes.leading_zeros() > values.len().ilog2()
+    }
+
     /// Adds the halves of the values apart, which needs no carry and so vectorizes.
     fn sum(values: &[i64]) -> i128 {
         let (mut high, mut low) = (0u64, 0u64);

@@ -130,18 +130,15 @@ pub(super) fn try_fold<S: Copy, V: Copy>(
     values: &[V],
     mut add: impl FnMut(&mut S, V) -> Result<(), Overflow>,
 ) -> Result<(), Overflow> {
-    match groups {
-        Groups::Each(groups) => {
-            groups.iter().zip(values).try_for_each(|(&group, &value)| add(&mut states[group as usize], value))
-        }
-        Groups::Runs(runs) => runs.iter().try_for_each(|(group, run)| {
-            // A copy can stay in registers.
-            let mut state = states[*group as usize];
-            values[run.clone()].iter().try_for_each(|&value| add(&mut state, value))?;
-            states[*group as usize] = state;
-            Ok(())
-        }),
-    }
+    let (each, runs) = groups.split();
+    each.iter().zip(values).try_for_each(|(&group, &value)| add(&mut states[group as usize], value))?;
+    runs.iter().try_for_each(|(group, run)| {
+        // A copy can stay in registers.
+        let mut state = states[*group as usize];
+        values[run.clone()].iter().try_for_each(|&value| add(&mut state, value))?;
+        states[*group as usize] = state;
+        Ok(())
+    })
 }
 
 /// Adds each value to its group's state, and each run of values at once.
@@ -153,12 +150,7 @@ pub(super) fn fold<S, V: Copy>(
     mut add: impl FnMut(&mut S, V),
     mut add_run: impl FnMut(&mut S, &[V]),
 ) {
-    match groups {
-        Groups::Each(groups) => {
-            groups.iter().zip(values).for_each(|(&group, &value)| add(&mut states[group as usize], value));
-        }
-        Groups::Runs(runs) => {
-            runs.iter().for_each(|(group, run)| add_run(&mut states[*group as usize], &values[run.clone()]));
-        }
-    }
+    let (each, runs) = groups.split();
+    each.iter().zip(values).for_each(|(&group, &value)| add(&mut states[group as usize], value));
+    runs.iter().for_each(|(group, run)| add_run(&mut states[*group as usize], &values[run.clone()]));
 }

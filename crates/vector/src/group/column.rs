@@ -2,8 +2,12 @@
 
 use std::rc::Rc;
 
+use crate::cpu::prefetch;
 use crate::key::KeyKind;
 use crate::{Bytes, Data, Kind, Scalar, Span, Vector, VectorBuilder};
+
+/// Strings that take less than this are likely to be in the CPU's cache.
+const CACHED_BYTES: usize = 128 << 10;
 
 pub(super) struct Column {
     values: Values,
@@ -111,8 +115,16 @@ impl Column {
                 return self.all_agree(flat, pairs, |row, group| values[row] == stored[group]);
             }
             (_, Values::Bytes(spans, buffer), Data::Bytes(values)) => {
-                let same = |row, group: usize| same_bytes(values.get(row), within(buffer, spans[group]));
-                return self.all_agree(flat, pairs, same);
+                // Fetching all before comparing any lets the cache misses overlap.
+                if buffer.len() > CACHED_BYTES {
+                    pairs
+                        .clone()
+                        .for_each(|(_, group)| prefetch(buffer.as_ptr().wrapping_add(spans[group].start as usize)));
+                }
+                let (own, others, buffer) = (values.spans.as_slice(), values.buffer.as_slice(), buffer.as_slice());
+                return self.all_agree(flat, pairs, |row, group| {
+                    same_bytes(within(others, own[row]), within(buffer, spans[group]))
+                });
             }
             _ => {}
         }
@@ -126,13 +138,12 @@ impl Column {
         mut pairs: impl Iterator<Item = (usize, usize)>,
         same: impl Fn(usize, usize) -> bool,
     ) -> bool {
-        match &flat.nulls {
-            None if self.nulls.is_empty() => pairs.all(|(row, group)| same(row, group)),
-            None => pairs.all(|(row, group)| !self.is_null(group) && same(row, group)),
-            Some(nulls) => {
-                pairs.all(|(row, group)| nulls[row] == self.is_null(group) && (nulls[row] || same(row, group)))
-            }
-        }
+        let nulls = flat.nulls.as_deref();
+        let may_be_null = nulls.is_some() || !self.nulls.is_empty();
+        pairs.all(|(row, group)| {
+            let is_null = may_be_null && nulls.is_some_and(|nulls| nulls[row]);
+            (!may_be_null || is_null == self.is_null(group)) && (is_null || same(row, group))
+        })
     }
 
     pub(super) fn take(&self, groups: &[u32]) -> Vector {
@@ -159,11 +170,19 @@ fn within(buffer: &[u8], span: Span) -> &[u8] {
     &buffer[span.start as usize..][..span.len as usize]
 }
 
-/// `==`, without a call for strings of 8 to 16 bytes.
+/// `==`, without a call for short strings.
 #[inline(always)]
 pub(super) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
-    if left.len() == right.len() && (8..=16).contains(&left.len()) {
-        return (left.first_chunk::<8>() == right.first_chunk()) & (left.last_chunk::<8>() == right.last_chunk());
+    #[inline(always)]
+    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk()) & (left.last_chunk::<N>() == right.last_chunk())
     }
-    left == right
+    match left.len() {
+        len if len != right.len() => false,
+        0 => true,
+        4..8 => same_ends::<4>(left, right),
+        8..16 => same_ends::<8>(left, right),
+        16..=32 => same_ends::<16>(left, right),
+        _ => left == right,
+    }
 }

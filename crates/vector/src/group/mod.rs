@@ -5,12 +5,14 @@
 
 mod column;
 mod direct;
+mod few;
 mod runs;
 mod table;
 
 use std::ops::Range;
 
 use self::direct::DirectMap;
+pub use self::few::FewGroups;
 use self::runs::RunFinder;
 use self::table::Table;
 use crate::key::KeyKind;
@@ -34,6 +36,7 @@ pub struct KeyColumn {
 #[derive(Clone, Debug)]
 pub enum Groups {
     Each(Vec<u32>),
+    Few(FewGroups),
     /// Each group with the rows that belong to it. The ranges are in order, and none is empty.
     Runs(Vec<(u32, Range<usize>)>),
 }
@@ -43,10 +46,31 @@ impl Groups {
         Self::Runs(vec![(group, 0..rows)])
     }
 
+    /// For rows whose groups are all below `count`.
+    fn among(groups: Vec<u32>, count: usize) -> Self {
+        if FewGroups::suits(groups.len(), count) {
+            Self::Few(FewGroups::new(groups, count))
+        } else {
+            Self::Each(groups)
+        }
+    }
+
+    /// The group of each row, or else the runs. The other is empty.
+    #[inline(always)]
+    pub fn split(&self) -> (&[u32], &[(u32, Range<usize>)]) {
+        match self {
+            Self::Each(groups) => (groups, &[]),
+            Self::Few(few) => (few.groups(), &[]),
+            Self::Runs(runs) => (&[], runs),
+        }
+    }
+
     /// The groups of the given rows, which ascend.
     pub fn take(&self, rows: &[u32]) -> Self {
+        let taken = |groups: &[u32]| rows.iter().map(|&row| groups[row as usize]).collect();
         match self {
-            Self::Each(groups) => Self::Each(rows.iter().map(|&row| groups[row as usize]).collect()),
+            Self::Each(groups) => Self::Each(taken(groups)),
+            Self::Few(few) => Self::among(taken(few.groups()), few.count()),
             Self::Runs(runs) => {
                 let mut end = 0;
                 let kept = runs.iter().filter_map(|(group, run)| {
@@ -62,12 +86,9 @@ impl Groups {
     /// Calls `visit` with each group and row, in the order of the rows.
     #[inline(always)]
     pub fn for_each(&self, mut visit: impl FnMut(usize, usize)) {
-        match self {
-            Self::Each(groups) => groups.iter().enumerate().for_each(|(row, &group)| visit(group as usize, row)),
-            Self::Runs(runs) => {
-                runs.iter().for_each(|(group, run)| run.clone().for_each(|row| visit(*group as usize, row)));
-            }
-        }
+        let (each, runs) = self.split();
+        each.iter().enumerate().for_each(|(row, &group)| visit(group as usize, row));
+        runs.iter().for_each(|(group, run)| run.clone().for_each(|row| visit(*group as usize, row)));
     }
 }
 
@@ -79,9 +100,9 @@ pub struct GroupIndex {
 }
 
 impl GroupIndex {
-    /// The shortcuts take at most a quarter of `memory_limit`.
+    /// The shortcuts take at most an eighth of `memory_limit`.
     pub fn new(columns: &[KeyColumn], memory_limit: usize) -> Self {
-        Self { table: Table::new(columns), runs: RunFinder::default(), direct: DirectMap::new(memory_limit / 4) }
+        Self { table: Table::new(columns), runs: RunFinder::default(), direct: DirectMap::new(memory_limit / 8) }
     }
 
     pub fn len(&self) -> usize {
@@ -92,8 +113,9 @@ impl GroupIndex {
         self.len() == 0
     }
 
+    /// What the groups take, without the shortcuts.
     pub fn memory(&self) -> usize {
-        self.table.memory() + self.direct.memory()
+        self.table.memory()
     }
 
     /// Forgets the groups and keeps their memory.
@@ -105,53 +127,56 @@ impl GroupIndex {
     /// The group of each row, which is made if the key is new. `keys` is not empty.
     pub fn insert(&mut self, keys: &Batch) -> Groups {
         if keys.columns.is_empty() {
-            if self.is_empty() {
-                self.table.insert(&keys.slice(0..1));
-            }
+            self.add(keys);
             return Groups::single(0, keys.len);
         }
-        let keys = self.table.normalize(keys);
-        let worthwhile = if self.direct.is_in_use() { keys.len / LONG_RUN } else { keys.len * 3 / 4 };
-        let Some(starts) = self.runs.find(self.table.compared(&keys), worthwhile) else {
-            return Groups::Each(self.insert_normalized(&keys));
-        };
-        let groups = self.insert_normalized(&keys.take(&starts));
+        let Some(starts) = self.find_runs(keys) else { return Groups::among(self.look_up(keys), self.len()) };
+        let groups = self.look_up(&keys.take(&starts));
         if starts.len() * LONG_RUN > keys.len {
-            return Groups::Each(self.runs.spread(&groups));
+            return Groups::among(self.runs.spread(&groups), self.len());
         }
         let ends = starts[1..].iter().map(|&start| start as usize).chain([keys.len]);
         Groups::Runs(groups.into_iter().zip(starts.iter().zip(ends).map(|(&start, end)| start as usize..end)).collect())
     }
 
-    /// As `insert`, for keys that seldom repeat within a batch.
-    pub fn insert_scattered(&mut self, keys: &Batch) -> Groups {
-        let keys = self.table.normalize(keys);
-        Groups::Each(self.table.insert(&keys))
+    /// As `insert`, where the rows' groups are of no interest.
+    pub fn add(&mut self, keys: &Batch) {
+        if keys.columns.is_empty() {
+            if self.is_empty() {
+                self.table.insert(&keys.slice(0..1));
+            }
+        } else if let Some(starts) = self.find_runs(keys) {
+            self.look_up(&keys.take(&starts));
+        } else {
+            self.look_up(keys);
+        }
     }
 
-    fn insert_normalized(&mut self, keys: &Batch) -> Vec<u32> {
-        let Some((mut groups, unknown)) = self.direct.find(self.table.compared(keys)) else {
-            return self.table.insert(keys);
-        };
-        if !unknown.is_empty() {
-            for (&row, group) in unknown.iter().zip(self.table.insert(&keys.take(&unknown))) {
-                groups[row as usize] = group;
-                self.direct.remember(row, group);
-            }
-        }
-        groups
+    /// As `insert`, for keys that seldom repeat within a batch.
+    pub fn insert_scattered(&mut self, keys: &Batch) -> Groups {
+        Groups::Each(self.table.insert(keys))
+    }
+
+    fn find_runs(&mut self, keys: &Batch) -> Option<Vec<u32>> {
+        let worthwhile = if self.direct.is_effective() { keys.len / LONG_RUN } else { keys.len * 3 / 4 };
+        self.runs.find(&self.table.compared(keys), worthwhile)
+    }
+
+    fn look_up(&mut self, keys: &Batch) -> Vec<u32> {
+        let compared = self.table.compared(keys);
+        self.direct
+            .find(&compared, |rows| self.table.insert(&keys.take(rows)))
+            .unwrap_or_else(|| self.table.insert(keys))
     }
 
     /// The group of each row, or [`NO_GROUP`].
     pub fn find(&mut self, keys: &Batch) -> Vec<u32> {
-        let keys = self.table.normalize(keys);
-        self.table.find(&keys)
+        self.table.find(keys)
     }
 
     /// For each row, bits of its key's hash that the index itself does not use.
     pub fn spare_bits_of(&mut self, keys: &Batch) -> Vec<u32> {
-        let keys = self.table.normalize(keys);
-        self.table.hash(&keys).into_iter().map(table::spare_bits).collect()
+        self.table.hash(keys).1.into_iter().map(table::spare_bits).collect()
     }
 
     /// The same bits, for each group.

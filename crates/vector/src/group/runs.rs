@@ -1,7 +1,7 @@
 //! Finds runs of neighbouring rows with identical keys.
 
 use super::column::same_bytes;
-use crate::{Data, Vector, kernel, mask};
+use crate::{Data, Decimal, Vector, kernel, mask};
 
 /// How many batches are let pass after one that had too few runs.
 const PAUSE: u32 = 31;
@@ -15,7 +15,7 @@ pub(super) struct RunFinder {
 
 impl RunFinder {
     /// The first row of each run, if there are at most `most` runs.
-    pub(super) fn find(&mut self, keys: &[Vector], most: usize) -> Option<Vec<u32>> {
+    pub(super) fn find(&mut self, keys: &[&Vector], most: usize) -> Option<Vec<u32>> {
         if self.paused > 0 {
             self.paused -= 1;
             return None;
@@ -52,7 +52,9 @@ fn mark_key(key: &Vector, changes: &mut [bool]) -> bool {
             }
         }
         Data::Constant(_) | Data::Null => {}
-        Data::Float(_) | Data::Decimal(_) | Data::WideDecimal(_) => return false,
+        Data::Decimal(Decimal { units, shown: None, .. }) => mark_changes(units, changes),
+        Data::Float(values) => mark_changes(bytemuck::cast_slice::<f64, u64>(values), changes),
+        Data::Decimal(_) | Data::WideDecimal(_) => return false,
     }
     if let Some(nulls) = &key.nulls {
         mark_changes(nulls, changes);

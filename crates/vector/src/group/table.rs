@@ -12,7 +12,7 @@ use crate::key::{Key, KeyKind};
 use crate::{Batch, Kind, Vector};
 
 /// How many rows ahead a slot is fetched into the cache.
-const PREFETCH_DISTANCE: usize = 16;
+const PREFETCH_DISTANCE: usize = 32;
 
 /// The low half of a key's hash above its group's number plus one, or zero.
 type Slot = u64;
@@ -108,26 +108,26 @@ impl Table {
         self.shown.iter().map(|&column| self.columns[column].take(groups)).collect()
     }
 
-    /// The caller's columns as the table stores them. The other methods take this form.
-    pub(super) fn normalize(&mut self, keys: &Batch) -> Batch {
-        let compared = self.keys.iter_mut().map(|(key, position)| key.normalize(&keys.columns[*position]));
-        let carried = self.carried.iter().map(|&position| keys.columns[position].clone());
-        Batch { len: keys.len, columns: compared.chain(carried).collect() }
+    /// Those of the caller's columns that tell groups apart.
+    pub(super) fn compared<'a>(&self, keys: &'a Batch) -> Vec<&'a Vector> {
+        self.keys.iter().map(|(_, position)| &keys.columns[*position]).collect()
     }
 
-    pub(super) fn compared<'a>(&self, keys: &'a Batch) -> &'a [Vector] {
-        &keys.columns[..self.keys.len()]
-    }
-
-    pub(super) fn hash(&mut self, keys: &Batch) -> Vec<u64> {
+    /// The caller's columns as the table stores them, and the hash of each row.
+    pub(super) fn hash(&mut self, keys: &Batch) -> (Vec<Vector>, Vec<u64>) {
         let mut hashes = vec![0; keys.len];
-        self.keys.iter_mut().zip(&keys.columns).for_each(|((key, _), values)| key.hash(values, &mut hashes));
-        hashes
+        let compared = self.keys.iter_mut().map(|(key, position)| {
+            let normalized = key.normalize(&keys.columns[*position]);
+            key.hash(&normalized, &mut hashes);
+            normalized
+        });
+        let carried = self.carried.iter().map(|&position| keys.columns[position].clone());
+        (compared.chain(carried).collect(), hashes)
     }
 
     pub(super) fn insert(&mut self, keys: &Batch) -> Vec<u32> {
-        let hashes = self.hash(keys);
-        let flat: Vec<_> = keys.columns.iter().map(Vector::flatten).collect();
+        let (columns, hashes) = self.hash(keys);
+        let flat: Vec<_> = columns.iter().map(Vector::flatten).collect();
         self.reserve(keys.len);
         let Probe { mut groups, added, matched } = self.probe(&hashes);
         self.append(&flat, &hashes, &added);
@@ -151,8 +151,12 @@ impl Table {
         if self.len() == 0 {
             return vec![NO_GROUP; keys.len];
         }
-        let hashes = self.hash(keys).into_iter().enumerate();
-        hashes.map(|(row, hash)| group_in(self.slots[self.search(&keys.columns, row, hash)])).collect()
+        let (columns, hashes) = self.hash(keys);
+        hashes
+            .into_iter()
+            .enumerate()
+            .map(|(row, hash)| group_in(self.slots[self.search(&columns, row, hash)]))
+            .collect()
     }
 
     fn append(&mut self, flat: &[Vector], hashes: &[u64], rows: &[u32]) {
@@ -194,6 +198,7 @@ impl Table {
         let (mut groups, mut added, mut matched) = (vec![0; rows], vec![0; rows], vec![0; rows]);
         let mut pending: Vec<u32> = (0..rows as u32).collect();
         let (mut added_count, mut matched_count, mut step) = (0, 0, 0);
+        hashes.iter().take(PREFETCH_DISTANCE).for_each(|&hash| prefetch(slots.as_ptr().wrapping_add(start(hash))));
         while !pending.is_empty() {
             let mut pending_count = 0;
             for index in 0..pending.len() {

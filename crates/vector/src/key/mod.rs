@@ -109,6 +109,15 @@ impl Key {
     pub fn hash(&mut self, normalized: &Vector, hashes: &mut [u64]) {
         let nulls = normalized.nulls.as_deref().map(Vec::as_slice);
         match (&self.kind, &normalized.data) {
+            // A dictionary no larger than the batch is often the batch's own, and hashed fastest as a whole.
+            (KeyKind::Bytes | KeyKind::PaddedBytes, Data::Dictionary { codes, dictionary })
+                if dictionary.values.len <= codes.len() && self.hashed_dictionary != dictionary.id =>
+            {
+                let mut entries = vec![0; dictionary.values.len];
+                self.hash(&dictionary.values, &mut entries);
+                fold(hashes, nulls, codes.iter(), |&code| entries[code as usize]);
+                (self.hashed_dictionary, self.entry_hashes) = (dictionary.id, entries);
+            }
             (kind, Data::Dictionary { codes, dictionary }) => {
                 if self.hashed_dictionary != dictionary.id {
                     self.hashed_dictionary = dictionary.id;

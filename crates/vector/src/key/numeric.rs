@@ -3,10 +3,9 @@
 use crate::numeric::Parts;
 use crate::{BytesBuilder, Scalar};
 
-/// The first byte of each form.
+/// Digits that fit 64 bits take 16 bytes with their exponent. No other form has that length, and each starts with this.
 #[repr(u8)]
 enum Form {
-    Narrow,
     Wide,
     /// Too many digits for an `i128`.
     Digits,
@@ -27,26 +26,15 @@ fn push_scaled(mut units: i128, mut exponent: i32, out: &mut BytesBuilder) {
         units /= 10;
         exponent += 1;
     }
-    let mut bytes = [0; 21];
-    let len = match i64::try_from(units) {
-        Ok(0) => 1,
-        Ok(mut narrow) => {
-            while narrow % 10 == 0 {
-                narrow /= 10;
-                exponent += 1;
-            }
-            bytes[0] = Form::Narrow as u8;
-            bytes[5..13].copy_from_slice(&narrow.to_le_bytes());
-            13
-        }
-        Err(_) => {
-            bytes[0] = Form::Wide as u8;
-            bytes[5..].copy_from_slice(&units.to_le_bytes());
-            21
-        }
+    let Ok(mut narrow) = i64::try_from(units) else {
+        return out.push(&[&[Form::Wide as u8][..], &exponent.to_le_bytes(), &units.to_le_bytes()].concat());
     };
-    bytes[1..5].copy_from_slice(&exponent.to_le_bytes());
-    out.push(&bytes[..len]);
+    while narrow % 10 == 0 && narrow != 0 {
+        narrow /= 10;
+        exponent += 1;
+    }
+    let form = (if narrow == 0 { 0 } else { exponent as u128 }) << 64 | u128::from(narrow as u64);
+    out.push_with(|buffer| buffer.extend_from_slice(&form.to_le_bytes()));
 }
 
 /// PostgreSQL stores no leading or trailing zero digits, so only the header differs between equal values.
