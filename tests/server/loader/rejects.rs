@@ -23,7 +23,7 @@ fn bad_rows_are_reported_and_kept_as_they_were_written() {
         place.load_new(PAIR, [start, &good_and_bad.map(|(good, bad)| [good, bad].concat()).concat()].concat(), "");
     ran.exits(3)
         .says("in.csv:5: expected 2 fields, found 3")
-        .says("in.csv:7: column \"n\": invalid input syntax for type integer: \"4,000\"")
+        .says("in.csv:7: column \"n\": not an integer: \"4,000\"")
         .says("in.csv:10: a quoted field")
         .says("in.csv:12: a byte is not valid UTF-8")
         .says("in.csv:14: the row has a zero byte");
@@ -67,8 +67,9 @@ fn the_server_may_refuse_a_row_for_any_reason() {
     let trigger = |when| format!("CREATE TRIGGER refuse {when} INSERT ON t FOR EACH ROW EXECUTE FUNCTION refuse()");
     let (before, after) = (trigger("BEFORE"), trigger("AFTER"));
     let cases = [
-        ("v int", "", "1", "x", "invalid input syntax for type integer", true),
-        ("v varchar(2)", "", "ab", "abc", "value too long", true),
+        ("v int", "", "1", "x", "not an integer", true),
+        ("v date", "", "2024-01-01", "soon", "invalid input syntax for type date", true),
+        ("v varchar(2)", "", "ab", "abc", "too long", true),
         ("v inet", "", "::1", "x", "invalid input syntax for type inet", true),
         ("v jsonb", "", "1", "{", "invalid input syntax for type json", true),
         ("v short", "", "a", "abc", "short_check", true),

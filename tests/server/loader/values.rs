@@ -4,20 +4,20 @@ use ao_tests::{METHODS, number_from_env};
 
 use super::Place;
 
-/// Each type with spellings that the loader converts, from which the test derives others.
+/// Each type with good spellings, from which the test derives others.
 const TYPES: [(&str, &[&str]); 19] = [
     ("bool", &["t", "FALSE", "yes", "off", "1"]),
     ("int2", &["32767", "-32768", "+7", " 0 "]),
-    ("int4", &["2147483647", "-2147483648", "00000012"]),
+    ("int4", &["2147483647", "-2147483648", "00000012", "0x1F", "1_000"]),
     ("int8", &["9223372036854775807", "-9223372036854775808", "1234567890123456"]),
-    ("float4", &["3.4028235e38", "1.17549436e-38", "-0.0", "16777217", ".5"]),
+    ("float4", &["3.4028235e38", "1.17549436e-38", "-0.0", "16777217", ".5", "-Infinity", "NaN"]),
     ("float8", &["1.7976931348623157e308", "2.2250738585072014e-308", "-0", "0.1", "5."]),
     ("numeric", &["0", "-0.00", "10000.00001", "0012.3400", "99999999999999999999.5", ".000012345"]),
     ("numeric(5,2)", &["999.994", "0.005", "-12.345"]),
     ("numeric(4,-2)", &["12345", "49.9"]),
     ("varchar(3)", &["abc", "äöü", ""]),
     ("char(3)", &["a", "a  "]),
-    ("date", &["2024-02-29", "0001-01-01", "9999/12/31", "1582-10-10"]),
+    ("date", &["2024-02-29", "0001-01-01", "9999/12/31", "1582-10-10", "0001-02-29 BC"]),
     ("time(3)", &["23:59:59.9995", "00:00", "12:00:01.5"]),
     ("timestamp", &["2024-02-29 23:59:59.999999", "1999-12-31T00:00:01.5+05:30", "2000-01-01"]),
     ("timestamptz(2)", &["2024-03-31 02:30:00.125+15:59", "1900-01-01 00:00Z", "2024-10-27T02:30:00-0800"]),
@@ -40,7 +40,7 @@ const TRY_READ: &str = "
 fn mutated(random: &mut fastrand::Rng, spelling: &str) -> String {
     let mut characters: Vec<char> = spelling.chars().collect();
     let position = random.usize(..=characters.len());
-    let other = random.choice("0123456789".repeat(3).chars().chain("-+.: eZx".chars()).collect::<Vec<_>>()).unwrap();
+    let other = random.choice("0123456789".repeat(3).chars().chain("-+.: eZx_\t".chars()).collect::<Vec<_>>()).unwrap();
     match random.u8(..4) {
         0 => characters.insert(position, other),
         _ if position == characters.len() => characters.truncate(position / 2),

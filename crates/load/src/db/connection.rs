@@ -80,7 +80,7 @@ impl Response {
                     message: message.unwrap_or_default().trim_end().to_owned(),
                     detail: field(b'D'),
                     hint: field(b'H'),
-                    context: field(b'W').unwrap_or_default(),
+                    context: field(b'W').unwrap_or_default().into(),
                     names_a_type: field(b'd').is_some(),
                 }
             })

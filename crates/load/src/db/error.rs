@@ -9,7 +9,7 @@ pub struct ServerError {
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
-    pub context: String,
+    pub context: Box<str>,
     pub names_a_type: bool,
 }
 
@@ -23,14 +23,12 @@ const ALSO_FROM_INPUT_FUNCTIONS: [&str; 7] = ["0A000", "42601", "42602", "42622"
 impl ServerError {
     /// Whether the rows that a COPY into `table` sent are at fault, so that it may succeed without one of them.
     pub fn blames_a_row(&self, table: &str) -> bool {
-        let while_reading_value = self
-            .copy_context(table)
-            .is_some_and(|place| place.lines().next().is_some_and(|line| line.contains(": \"")));
+        // The innermost context then shows the value.
+        let while_reading_value =
+            self.context.strip_prefix(&format!("COPY {table}, ")).is_some_and(|place| place.contains(": \""));
         !self.code.is_empty()
             && (!NOT_ABOUT_A_ROW.iter().any(|class| self.code.starts_with(class))
-                || ALSO_FROM_INPUT_FUNCTIONS.contains(&self.code.as_str())
-                    && while_reading_value
-                    && self.context.starts_with("COPY "))
+                || ALSO_FROM_INPUT_FUNCTIONS.contains(&self.code.as_str()) && while_reading_value)
     }
 
     /// Which of a COPY's rows the server was at, counting from 0. It is a hint: constraints may be checked later.

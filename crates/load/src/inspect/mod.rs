@@ -76,7 +76,7 @@ fn inspect_shape(input: &Input, reading: &Reading, columns: &[Column]) -> Result
             width: shape.slots.len(),
             spare_fields: (0..shape.slots.len()).filter(|&field| shape.slots[field] == Slot::Spare).collect(),
             targets,
-            dialect: shape.dialect,
+            dialect: Dialect { max_fields: 2 * shape.slots.len() + 8, ..shape.dialect },
             is_padded: shape.is_padded,
             nulls: reading.nulls.clone(),
             max_record_bytes: reading.max_record_bytes,
@@ -105,7 +105,7 @@ fn described_shape(described: &[NewColumn], reading: &Reading, columns: &[Column
         header.push(if index + 1 < names.len() { b'\t' } else { b'\n' });
     }
     Ok(shape::Shape {
-        dialect: Dialect { syntax: Syntax::CopyText, delimiter: b'\t', newline: b'\n' },
+        dialect: Dialect::new(Syntax::CopyText, b'\t', b'\n'),
         preamble: Preamble { text: header, ..Preamble::default() },
         slots,
         is_padded: false,

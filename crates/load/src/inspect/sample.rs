@@ -96,7 +96,7 @@ impl Sample {
         };
         let delimiters = reading.delimiter.map_or_else(|| delimiters.to_vec(), |delimiter| vec![delimiter]);
         let newline = self.newline;
-        delimiters.into_iter().map(move |delimiter| Dialect { syntax: syntax.clone(), delimiter, newline })
+        delimiters.into_iter().map(move |delimiter| Dialect::new(syntax.clone(), delimiter, newline))
     }
 
     /// One split for each likely separator, the likeliest first.

@@ -6,6 +6,8 @@ use std::ops::Range;
 use crate::layout::{Cell, Layout, Rows};
 use crate::parse::{COPY_NULL, escape_copy_text};
 
+/// A reject, and what the allocator adds to its parts.
+const REJECT_OVERHEAD: usize = 2 * size_of::<Reject>();
 const BINARY_NULL: [u8; 4] = (-1i32).to_be_bytes();
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,8 +51,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The reasons and the rows are copied once more on their way out.
     pub fn memory(&self) -> usize {
-        self.rejects.iter().map(|reject| size_of::<Reject>() + reject.reason.len() + reject.text.len()).sum()
+        self.rejects.iter().map(|reject| REJECT_OVERHEAD + 2 * (reject.reason.len() + reject.text.len())).sum()
     }
 }
 
@@ -116,7 +119,10 @@ fn write_binary(layout: &Layout, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(
     for target in &layout.targets {
         match rows.cell(target).map_err(Stop::Bad)? {
             Cell::Null => out.extend_from_slice(&BINARY_NULL),
-            Cell::Text(text) => target.kind.write_binary(text, out).ok_or(Stop::Doubtful)?,
+            Cell::Text(text) => target
+                .kind
+                .write_binary(text, out)
+                .ok_or_else(|| target.kind.refusal(&target.name, text).map_or(Stop::Doubtful, Stop::Bad))?,
             Cell::Escaped(_) => return Err(Stop::Doubtful),
         }
     }

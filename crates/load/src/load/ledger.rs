@@ -4,29 +4,25 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
 use super::format::{Outcome, Reject};
-use super::{Commit, Piece, Source, TableLoad};
+use super::{Commit, Piece, Scope, Source};
 use crate::db::Connection;
 use crate::db::journal::Progress;
-use crate::job::Job;
-use crate::report::{Counts, Report, printable};
+use crate::report::{Counts, printable};
 
 /// A load that starts with this many bad rows is the wrong file, or is being read the wrong way.
 const MAX_LEADING_REJECTS: u64 = 1000;
 const MAX_REASON_CHARACTERS: usize = 300;
 
 pub struct Ledger<'a> {
-    load: &'a TableLoad,
-    job: &'a Job,
-    report: &'a Report,
-    commit: Commit<'a>,
+    scope: Scope<'a>,
     /// While no row of the first source has loaded: the bad rows so far, and the line that follows them.
     leading_rejects: Mutex<Option<(u64, u64)>>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(load: &'a TableLoad, job: &'a Job, report: &'a Report, commit: Commit<'a>) -> Self {
-        let first_line = load.sources[0].layout.preamble.lines + 1;
-        Self { load, job, report, commit, leading_rejects: Mutex::new(Some((0, first_line))) }
+    pub fn new(scope: Scope<'a>) -> Self {
+        let first_line = scope.load.sources[0].layout.preamble.lines + 1;
+        Self { scope, leading_rejects: Mutex::new(Some((0, first_line))) }
     }
 
     /// Saves the rejects, records the progress and runs `commit`. In that order, a crash loses no row.
@@ -42,7 +38,7 @@ impl<'a> Ledger<'a> {
             || finished.chunk_by(|(one, _), (next, _)| one.source == next.source && one.lines.end == next.lines.start);
         let mut counts = Counts::default();
         for run in runs() {
-            let source = &self.load.sources[run[0].0.source];
+            let source = &self.scope.load.sources[run[0].0.source];
             let mut rejects: Vec<_> = run.iter().flat_map(|(_, outcome)| &outcome.rejects).collect();
             let starts_badly = self.starts_badly(run);
             if starts_badly {
@@ -56,7 +52,7 @@ impl<'a> Ledger<'a> {
             );
             source.input.check_unchanged()?;
             let loaded = run.iter().map(|(_, outcome)| outcome.loaded).sum();
-            if let Commit::EachBatch(journal) = self.commit {
+            if let Commit::EachBatch(journal) = self.scope.commit {
                 let progress = Progress {
                     source: source.input.location.clone(),
                     content: source.input.content()?,
@@ -64,14 +60,14 @@ impl<'a> Ledger<'a> {
                     loaded,
                     rejected: rejects.len() as u64,
                 };
-                journal.record_progress(connection, &self.load.table, &progress)?;
+                journal.record_progress(connection, &self.scope.load.table, &progress)?;
             }
             let skipped = run.iter().map(|(_, outcome)| outcome.skipped).sum();
             let bytes = run.iter().map(|(piece, _)| piece.length as u64).sum();
             counts.add(Counts { read: loaded, loaded, rejected: 0, skipped, bytes });
         }
         connection.execute(commit)?;
-        self.report.count(self.load.id, counts);
+        self.scope.report.count(self.scope.load.id, counts);
         Ok(())
     }
 
@@ -95,17 +91,17 @@ impl<'a> Ledger<'a> {
         if rejects.is_empty() {
             return Ok(());
         }
-        let limit = self.job.max_rejects.unwrap_or(u64::MAX);
+        let limit = self.scope.job.max_rejects.unwrap_or(u64::MAX);
         let rejects = &rejects[..rejects.len().min(limit.saturating_add(1) as usize)];
-        let total = self.report.count_rejects(self.load.id, rejects.len() as u64);
+        let total = self.scope.report.count_rejects(self.scope.load.id, rejects.len() as u64);
         let message = |reject: &&Reject| {
             format!("{}:{}: {}\n", source.input.name, reject.line, printable(&reject.reason, MAX_REASON_CHARACTERS))
         };
-        self.report.print(&rejects.iter().map(message).collect::<String>());
-        if !self.job.dry_run
-            && let Some(path) = source.save_rejects(rejects, self.job.reject_dir.as_deref())?
+        self.scope.report.print(&rejects.iter().map(message).collect::<String>());
+        if !self.scope.job.dry_run
+            && let Some(path) = source.save_rejects(rejects, self.scope.job.reject_dir.as_deref())?
         {
-            self.report.update(self.load.id, |table| table.reject_files.push(path.display().to_string()));
+            self.scope.report.update(self.scope.load.id, |table| table.reject_files.push(path.display().to_string()));
         }
         ensure!(total <= limit, "more rows are bad than --max-rejects {limit} allows");
         Ok(())

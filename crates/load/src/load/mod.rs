@@ -5,6 +5,7 @@
 //! pieces, in the input or in a temporary file, so it can be large and can be read again after a bad row.
 
 mod format;
+mod judge;
 mod ledger;
 mod reader;
 mod rejects;
@@ -70,6 +71,16 @@ pub enum Commit<'a> {
     ByCaller,
 }
 
+/// What every stage of the pipeline works within.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    load: &'a TableLoad,
+    job: &'a Job,
+    report: &'a Report,
+    commit: Commit<'a>,
+    failure: &'a Failure,
+}
+
 /// Whole records of one source.
 struct Piece {
     source: usize,
@@ -126,14 +137,15 @@ impl TableLoad {
         let readers =
             if self.is_small(job) || self.table.refers_to_itself() { 1 } else { crew.jobs.min(self.sources.len()) };
         let (failure, next_source) = (Failure::default(), AtomicUsize::new(0));
-        let writers = Writers::new(self, job, report, commit, &failure);
+        let scope = Scope { load: self, job, report, commit, failure: &failure };
+        let writers = Writers::new(scope);
         let (sender, batches) = crossbeam_channel::bounded(0);
-        thread::scope(|scope| {
-            let (failure, next_source) = (&failure, &next_source);
+        thread::scope(|threads| {
+            let next_source = &next_source;
             for sender in std::iter::repeat_n(sender, readers) {
-                scope.spawn(move || failure.record(reader::read(self, report, size, next_source, failure, &sender)));
+                threads.spawn(move || scope.failure.record(reader::read(scope, size, next_source, &sender)));
             }
-            crew.share(batches, failure, |connection, batch| writers.write(connection, &batch));
+            crew.share(batches, &failure, |connection, batch| writers.write(connection, &batch));
         });
         report.update(self.id, |table| table.seconds = started.elapsed().as_secs_f64());
         failure.into_result()

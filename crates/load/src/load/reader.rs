@@ -9,20 +9,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::Sender;
 
-use super::{Batch, Piece, TableLoad};
-use crate::db::Failure;
+use super::{Batch, Piece, Scope};
 use crate::inspect::Estimate;
 use crate::parse::PIECE_BYTES;
-use crate::report::{Counts, Report};
+use crate::report::Counts;
 use crate::source::{Pass, Stream, temporary_file};
 
 /// Smaller files are copied to the batch's temporary file, so that a batch does not hold thousands of files open.
 const MIN_FILE_TO_HOLD: u64 = 16 * PIECE_BYTES as u64;
 
 struct Reader<'a> {
-    load: &'a TableLoad,
-    report: &'a Report,
-    failure: &'a Failure,
+    scope: Scope<'a>,
     queue: &'a Sender<Batch>,
     limit: Estimate,
     batch: Batch,
@@ -32,34 +29,28 @@ struct Reader<'a> {
 }
 
 /// Reads the sources that no other reader has taken. Batches end at about `limit`.
-pub fn read(
-    load: &TableLoad,
-    report: &Report,
-    limit: Estimate,
-    next_source: &AtomicUsize,
-    failure: &Failure,
-    queue: &Sender<Batch>,
-) -> Result<()> {
-    let mut reader =
-        Reader { load, report, failure, queue, limit, batch: Vec::new(), size: Estimate::default(), spool: None };
+pub fn read(scope: Scope, limit: Estimate, next_source: &AtomicUsize, queue: &Sender<Batch>) -> Result<()> {
+    let mut reader = Reader { scope, queue, limit, batch: Vec::new(), size: Estimate::default(), spool: None };
     loop {
         let index = next_source.fetch_add(1, Ordering::Relaxed);
-        let Some(source) = load.sources.get(index) else { return reader.send() };
-        source.input.read(&load.load.reading, Pass::Last, |stream| reader.read_source(index, stream))?;
+        let Some(source) = scope.load.sources.get(index) else { return reader.send() };
+        source.input.read(&scope.load.load.reading, Pass::Last, |stream| reader.read_source(index, stream))?;
     }
 }
 
 impl Reader<'_> {
     fn read_source(&mut self, index: usize, mut stream: Stream) -> Result<()> {
-        let source = &self.load.sources[index];
+        let source = &self.scope.load.sources[index];
         let preamble = &source.layout.preamble;
-        self.report.count(self.load.id, Counts { skipped: preamble.lines, bytes: preamble.bytes, ..Counts::default() });
+        self.scope
+            .report
+            .count(self.scope.load.id, Counts { skipped: preamble.lines, bytes: preamble.bytes, ..Counts::default() });
         let file = stream.file.filter(|_| source.input.size() >= MIN_FILE_TO_HOLD);
         let mut pieces = source.layout.pieces(&mut stream.text)?;
         let (mut position, mut consumed) = (preamble.bytes, 0);
         let mut done = source.done.as_slice();
         loop {
-            ensure!(!self.failure.happened(), "stopped");
+            ensure!(!self.scope.failure.happened(), "stopped");
             let line = pieces.line();
             done = &done[done.iter().take_while(|lines| lines.end <= line).count()..];
             let is_done = done.first().is_some_and(|lines| lines.start <= line);
@@ -69,7 +60,7 @@ impl Reader<'_> {
             let stored_bytes = stream.consumed.load(Ordering::Relaxed) - consumed;
             consumed += stored_bytes;
             if is_done {
-                self.report.advance(stored_bytes as i64);
+                self.scope.report.advance(stored_bytes as i64);
             } else {
                 let lines = piece.lines.end - piece.lines.start;
                 if self.size.bytes >= self.limit.bytes || self.size.lines + lines > self.limit.lines {

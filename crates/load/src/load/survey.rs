@@ -8,10 +8,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::format::{Verdicts, Wire};
+use super::judge::Questions;
 use super::screen::{Screen, Test};
 use super::{Piece, TableLoad};
 use crate::db::{Column, Connection, Row, array_literal, quote_identifier};
-use crate::layout::{Cell, Notation, Target};
+use crate::layout::{Cell, Layout, Notation, Rows};
 
 /// Roughly what a verdict takes, with the row that it will become.
 const VERDICT_BYTES: usize = 400;
@@ -75,6 +76,31 @@ struct Keys {
     rows: Vec<(u32, u32)>,
     /// By the table's column.
     columns: BTreeMap<usize, Values>,
+    /// Rows that may be good were left out, so a key that is missing here may still be in the batch.
+    has_gaps: bool,
+}
+
+impl Keys {
+    fn add_row(&mut self, place: (u32, u32), layout: &Layout, rows: &mut Rows) {
+        let is_added = layout.targets.iter().all(|target| match self.columns.get_mut(&target.column) {
+            // A value in the wrong notation rejects its row, which then must not claim a key.
+            None => matches!(target.notation, Notation::AsIs) || rows.cell(target).is_ok(),
+            Some(values) => {
+                match rows.cell(target) {
+                    Ok(Cell::Null) => values.push(None),
+                    Ok(Cell::Text(text)) => values.push(Some(text)),
+                    Ok(Cell::Escaped(_)) => self.has_gaps = true,
+                    Err(_) => {}
+                }
+                values.ends.len() > self.rows.len()
+            }
+        });
+        if is_added {
+            self.rows.push(place);
+        } else {
+            self.columns.values_mut().for_each(|values| values.truncate(self.rows.len()));
+        }
+    }
 }
 
 /// A row that a screen gave.
@@ -92,8 +118,6 @@ struct Surveyor<'a> {
     caution: &'a Caution,
     survey: Survey,
     keys: Keys,
-    /// Rows were left out of the keys, so a key that is missing from them may still be there.
-    keys_have_gaps: bool,
 }
 
 impl Caution {
@@ -121,13 +145,15 @@ pub fn survey(
     }
     let columns =
         screens.iter().flat_map(|screen| &screen.columns).map(|&column| (column, Values::default())).collect();
-    let keys = Keys { rows: Vec::new(), columns };
-    let mut surveyor = Surveyor { connection, load, pieces, caution, survey, keys, keys_have_gaps: false };
+    let keys = Keys { columns, ..Keys::default() };
+    let mut surveyor = Surveyor { connection, load, pieces, caution, survey, keys };
     let (mut buffer, mut verdict_count) = (Vec::new(), 0);
     for piece in pieces {
-        verdict_count += surveyor.add_piece(piece, piece.read(&mut buffer)?)?;
+        let (rows, verdicts) = surveyor.add_piece(piece, piece.read(&mut buffer)?)?;
+        verdict_count += verdicts;
         let memory = verdict_count * VERDICT_BYTES + surveyor.keys.columns.values().map(Values::memory).sum::<usize>();
-        if surveyor.survey.prefers_text || memory > memory_limit {
+        // A piece of nothing but bad rows may be reason to stop the load.
+        if rows > 0 && verdicts == rows || surveyor.survey.prefers_text || memory > memory_limit {
             break;
         }
     }
@@ -136,74 +162,34 @@ pub fn survey(
 }
 
 impl Surveyor<'_> {
-    /// Judges the piece's values and collects its keys. Returns the number of verdicts.
-    fn add_piece(&mut self, piece: &Piece, bytes: &[u8]) -> Result<usize> {
+    /// Judges the piece's values and collects its keys. Returns the numbers of its rows and of its verdicts.
+    fn add_piece(&mut self, piece: &Piece, bytes: &[u8]) -> Result<(usize, usize)> {
         let (layout, columns) = (&self.load.sources[piece.source].layout, &self.load.table.columns);
-        let is_opaque = |target: &Target| columns[target.column].is_domain || !target.kind.is_checked_here();
-        let mut asked: Vec<(Values, Vec<u64>)> = layout.targets.iter().map(|_| Default::default()).collect();
-        let (mut doubtful_lines, mut escaped_lines, mut scratch, mut row_count) = (Vec::new(), 0, Vec::new(), 0);
-        let mut rows = layout.rows(bytes, piece.lines.start);
-        let asks_about_values = self.caution.asks_about_values();
+        let mut questions =
+            self.caution.asks_about_values().then(|| Questions::new(layout, columns, self.caution.asks_about_all));
+        let (mut rows, mut row_count) = (layout.rows(bytes, piece.lines.start), 0);
         while let Some(row) = rows.next_row() {
             if row.problem.is_some() {
                 continue;
             }
             row_count += 1;
-            let (mut is_doubtful, mut has_keys) = (false, !self.keys.columns.is_empty());
-            for (target, (values, lines)) in layout.targets.iter().zip(&mut asked) {
-                let key = self.keys.columns.get_mut(&target.column);
-                // A value in the wrong notation rejects its row, which then must not claim a key.
-                if key.is_none() && !asks_about_values && matches!(target.notation, Notation::AsIs) {
-                    continue;
-                }
-                let value = match rows.cell(target) {
-                    Ok(Cell::Null) => None,
-                    Ok(Cell::Text(text)) => Some(text),
-                    Ok(Cell::Escaped(_)) => {
-                        escaped_lines += 1;
-                        has_keys &= key.is_none();
-                        self.keys_have_gaps |= key.is_some();
-                        continue;
-                    }
-                    Err(_) => {
-                        has_keys = false;
-                        continue;
-                    }
-                };
-                if let Some(key) = key {
-                    key.push(value);
-                }
-                if let Some(text) = value.filter(|_| asks_about_values) {
-                    let converts = target.kind.reads(text, &mut scratch);
-                    is_doubtful |= !converts;
-                    if !converts || self.caution.asks_about_all && is_opaque(target) {
-                        values.push(value);
-                        lines.push(row.line);
-                    }
-                }
+            if let Some(questions) = &mut questions {
+                questions.add_row(row.line, &mut rows);
             }
-            doubtful_lines.extend(is_doubtful.then_some(row.line));
-            if has_keys {
-                self.keys.rows.push((self.survey.verdicts.len() as u32, (row.line - piece.lines.start) as u32));
-            } else {
-                self.keys.columns.values_mut().for_each(|values| values.truncate(self.keys.rows.len()));
+            if !self.keys.columns.is_empty() {
+                let place = (self.survey.verdicts.len() as u32, (row.line - piece.lines.start) as u32);
+                self.keys.add_row(place, layout, &mut rows);
             }
         }
-
-        let mut verdicts = Verdicts::new();
-        for (target, (values, lines)) in layout.targets.iter().zip(&asked).filter(|(_, (_, lines))| !lines.is_empty()) {
-            for (index, message) in judge(self.connection, &columns[target.column], values)? {
-                verdicts.entry(lines[index]).or_insert_with(|| format!("column \"{}\": {message}", target.name));
-            }
-        }
-        let need_text = escaped_lines + doubtful_lines.iter().filter(|line| !verdicts.contains_key(line)).count();
+        let (verdicts, need_text) =
+            questions.map_or(Ok(Default::default()), |questions| questions.ask(self.connection))?;
         if need_text > 0 && self.caution.wire == Wire::Binary {
             self.survey.wire = Wire::Text;
             self.survey.prefers_text = verdicts.is_empty() || need_text > row_count / 10;
         }
-        let count = verdicts.len();
+        let verdict_count = verdicts.len();
         self.survey.verdicts.push(verdicts);
-        Ok(count)
+        Ok((row_count, verdict_count))
     }
 
     fn apply(&mut self, screens: &[&Screen]) -> Result<()> {
@@ -214,7 +200,7 @@ impl Surveyor<'_> {
         }
         self.blame_repeats(screens)?;
         for screen in screens.iter().filter(|screen| screen.test == Test::Orphans) {
-            while !self.keys_have_gaps
+            while !self.keys.has_gaps
                 && let findings @ [_, ..] = self.run(screen)?.as_slice()
             {
                 findings.iter().for_each(|finding| self.blame(finding));
@@ -282,35 +268,4 @@ impl Surveyor<'_> {
         };
         Ok(rows.iter().map(finding).collect())
     }
-}
-
-/// The positions of the values that the column's type refuses, with the server's messages.
-fn judge(connection: &mut Connection, column: &Column, values: &Values) -> Result<Vec<(usize, String)>> {
-    // One subtransaction runs up to each bad value. A block can take and give values only through a setting.
-    let block = format!(
-        "DECLARE texts text[] := current_setting('pg_aoload.values'); n int := 1; refused text[]; value {};
-         BEGIN
-             WHILE n <= cardinality(texts) LOOP
-                 BEGIN
-                     WHILE n <= cardinality(texts) LOOP value := texts[n]; n := n + 1; END LOOP;
-                 EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
-                     refused := array_append(refused, n - 1 || ' ' || SQLERRM); n := n + 1;
-                 END;
-             END LOOP;
-             PERFORM set_config('pg_aoload.values', coalesce(refused, '{{}}')::text, true);
-         END",
-        column.sql_type
-    );
-    let block = format!("DO E'{}'", block.replace('\\', "\\\\").replace('\'', "''"));
-    let literal = array_literal((0..values.ends.len()).map(|index| values.get(index)));
-    let refused = connection.try_or_undo(|connection| {
-        connection.query("SELECT set_config('pg_aoload.values', $1, true) IS NULL", &[&literal])?;
-        connection.execute(&block)?;
-        connection.query("SELECT unnest(current_setting('pg_aoload.values')::text[])", &[])
-    })?;
-    let verdict = |row: &Row| {
-        let (index, message) = row.text(0).split_once(' ')?;
-        Some((index.parse().ok()?, message.to_owned()))
-    };
-    Ok(refused.unwrap_or_default().iter().filter_map(verdict).collect())
 }

@@ -13,14 +13,12 @@ use super::ledger::Ledger;
 use super::screen::{FOREIGN_KEY_VIOLATION, Screen, UNIQUE_VIOLATION, screens_of};
 use super::sift::sift;
 use super::survey::{Caution, survey};
-use super::{Commit, Piece, TableLoad};
-use crate::db::{Connection, Failure, ServerError, quote_identifier};
-use crate::job::Job;
+use super::{Commit, Piece, Scope};
+use crate::db::{Connection, ServerError, quote_identifier};
 use crate::layout::Layout;
-use crate::report::Report;
 
 /// For the rejected rows and the keys of all the batches in flight. A batch that needs more is split.
-const WORKING_MEMORY: usize = 56 << 20;
+const WORKING_MEMORY: usize = 64 << 20;
 /// Deadlocks with other sessions after which a batch gives up.
 const MAX_DEADLOCKS: u32 = 5;
 /// How fast the pieces in a statement grow after a success, and shrink after a failure that names no row.
@@ -28,11 +26,7 @@ const SPAN_FACTOR: usize = 4;
 
 /// What the writers of one table share.
 pub struct Writers<'a> {
-    load: &'a TableLoad,
-    job: &'a Job,
-    report: &'a Report,
-    commit: Commit<'a>,
-    failure: &'a Failure,
+    scope: Scope<'a>,
     ledger: Ledger<'a>,
     caution: Mutex<Caution>,
     /// All the table's screens, once one has been wanted.
@@ -58,13 +52,8 @@ enum Method {
 }
 
 impl<'a> Writers<'a> {
-    pub fn new(
-        load: &'a TableLoad,
-        job: &'a Job,
-        report: &'a Report,
-        commit: Commit<'a>,
-        failure: &'a Failure,
-    ) -> Self {
+    pub(super) fn new(scope: Scope<'a>) -> Self {
+        let Scope { load, job, .. } = scope;
         let mut targets = load.sources.iter().flat_map(|source| &source.layout.targets);
         let caution = Caution {
             wire: if targets.all(|target| target.kind.has_binary_form()) { Wire::Binary } else { Wire::Text },
@@ -74,22 +63,22 @@ impl<'a> Writers<'a> {
             screens: Vec::new(),
             takes_turns: false,
         };
-        let ledger = Ledger::new(load, job, report, commit);
+        let ledger = Ledger::new(scope);
         let (screens, turn) = Default::default();
-        Self { load, job, report, commit, failure, ledger, caution: Mutex::new(caution), screens, turn }
+        Self { scope, ledger, caution: Mutex::new(caution), screens, turn }
     }
 
     fn layout(&self, piece: &Piece) -> &'a Layout {
-        &self.load.sources[piece.source].layout
+        &self.scope.load.sources[piece.source].layout
     }
 
     fn memory_limit(&self) -> usize {
-        if self.load.table.refers_to_itself() { usize::MAX } else { WORKING_MEMORY / self.job.jobs }
+        if self.scope.load.table.refers_to_itself() { usize::MAX } else { WORKING_MEMORY / self.scope.job.jobs }
     }
 
     pub fn write(&self, connection: &mut Connection, batch: &[Piece]) -> Result<()> {
-        if self.job.dry_run {
-            let load = &self.load.load;
+        if self.scope.job.dry_run {
+            let load = &self.scope.load.load;
             let applies = |code: &str| {
                 !(load.truncate && code == UNIQUE_VIOLATION || load.disable_triggers && code == FOREIGN_KEY_VIOLATION)
             };
@@ -111,9 +100,7 @@ impl<'a> Writers<'a> {
                 }
                 Ok(Attempt::Again) => {}
                 Ok(Attempt::Refused { error, caution, .. }) if self.learn(connection, &error, &caution)? => {}
-                Ok(Attempt::Refused { pieces: suspects, .. }) if suspects == (0..1) => {
-                    (span, method) = (1, Method::Sift)
-                }
+                Ok(Attempt::Refused { pieces: Range { start: 0, end: 1 }, .. }) => (span, method) = (1, Method::Sift),
                 Ok(Attempt::Refused { pieces: suspects, .. }) if suspects.start > 0 => span = suspects.start,
                 Ok(Attempt::Refused { pieces: suspects, .. }) => span = suspects.len().div_ceil(SPAN_FACTOR),
                 Err(error)
@@ -147,7 +134,7 @@ impl<'a> Writers<'a> {
         let mut known = self.screens.lock();
         let screens = match &mut *known {
             Some(screens) => screens,
-            None => known.insert(screens_of(connection, &self.load.table)?.into_iter().map(Arc::new).collect()),
+            None => known.insert(screens_of(connection, &self.scope.load.table)?.into_iter().map(Arc::new).collect()),
         };
         let active = &mut self.caution.lock().screens;
         let was_active = |code: &str| active.iter().any(|screen| screen.code == code);
@@ -163,15 +150,15 @@ impl<'a> Writers<'a> {
         let caution = self.caution.lock().clone();
         let _alone = caution.takes_turns.then(|| self.turn.write());
         let _shared = (!caution.takes_turns).then(|| self.turn.read());
-        ensure!(!self.failure.happened(), "stopped");
-        let (begin, commit, undo) = match self.commit {
+        ensure!(!self.scope.failure.happened(), "stopped");
+        let (begin, commit, undo) = match self.scope.commit {
             Commit::EachBatch(_) => ("BEGIN ISOLATION LEVEL READ COMMITTED", "COMMIT", "ROLLBACK"),
             Commit::ByCaller => ("SAVEPOINT batch", "RELEASE batch", "ROLLBACK TO batch; RELEASE batch"),
         };
         let (mut begin, mut commit) = (begin.to_owned(), commit.to_owned());
         // Deferred constraints would otherwise fail at the commit, when it is too late to set rows aside.
         begin += "; SET CONSTRAINTS ALL IMMEDIATE";
-        if self.load.load.disable_triggers {
+        if self.scope.load.load.disable_triggers {
             begin += "; SET LOCAL session_replication_role = replica";
             commit.insert_str(0, "SET LOCAL session_replication_role TO DEFAULT; ");
         }
@@ -185,7 +172,7 @@ impl<'a> Writers<'a> {
             Err(attempt) => Ok(attempt),
         });
         if !matches!(attempt, Ok(Attempt::Done(_))) {
-            self.report.advance(-(shown as i64));
+            self.scope.report.advance(-(shown as i64));
             let undone = connection.execute(undo);
             return attempt.and_then(|attempt| Ok(undone.map(|()| attempt)?));
         }
@@ -201,11 +188,11 @@ impl<'a> Writers<'a> {
         caution: Caution,
         shown: &mut u64,
     ) -> Result<Result<Vec<Outcome>, Attempt>> {
-        let (table, layout) = (&self.load.table, self.layout(&pieces[0]));
+        let (table, layout) = (&self.scope.load.table, self.layout(&pieces[0]));
         let columns: Vec<_> = layout.targets.iter().map(|target| quote_identifier(&target.name)).collect();
         let mut copy = format!("COPY {} ({}) FROM STDIN", table.name, columns.join(", "));
         let mut show = |piece: &Piece| {
-            self.report.advance(piece.stored_bytes as i64);
+            self.scope.report.advance(piece.stored_bytes as i64);
             *shown += piece.stored_bytes;
         };
         if method == Method::Sift {
@@ -215,13 +202,13 @@ impl<'a> Writers<'a> {
             return Ok(Ok(vec![outcome]));
         }
 
-        let survey = survey(connection, self.load, pieces, &caution, self.memory_limit())?;
+        let survey = survey(connection, self.scope.load, pieces, &caution, self.memory_limit())?;
         if survey.prefers_text {
             self.caution.lock().wire = Wire::Text;
             return Ok(Err(Attempt::Again));
         }
         let mut outcomes = Vec::new();
-        if self.job.dry_run {
+        if self.scope.job.dry_run {
             self.format_ahead(pieces, &survey.verdicts, Wire::Text, |piece, formatted| {
                 show(piece);
                 outcomes.push(formatted.outcome);
@@ -247,7 +234,7 @@ impl<'a> Writers<'a> {
                 let piece = error.copy_row(&table.bare_name).and_then(|row| piece_with_row(&outcomes, row as u64));
                 Ok(Err(Attempt::Refused {
                     error,
-                    pieces: piece.map_or(0..outcomes.len(), |piece| piece..piece + 1),
+                    pieces: piece.map_or(0..outcomes.len().max(1), |piece| piece..piece + 1),
                     caution,
                 }))
             }
@@ -268,7 +255,7 @@ impl<'a> Writers<'a> {
         let formatter = move || {
             let (mut buffer, mut memory) = (Vec::new(), 0);
             for (piece, verdicts) in pieces.iter().zip(verdicts) {
-                ensure!(!self.failure.happened(), "stopped");
+                ensure!(!self.scope.failure.happened(), "stopped");
                 let bytes = piece.read(&mut buffer)?;
                 let Some(formatted) = format(self.layout(piece), bytes, piece.lines.start, wire, verdicts, drop) else {
                     self.caution.lock().asks_about_doubts = true;
@@ -281,8 +268,8 @@ impl<'a> Writers<'a> {
             }
             Ok(())
         };
-        thread::scope(|scope| {
-            let formatter = scope.spawn(formatter);
+        thread::scope(|threads| {
+            let formatter = threads.spawn(formatter);
             receiver.into_iter().try_for_each(|(piece, formatted)| take(piece, formatted))?;
             formatter.join().expect("the formatter does not panic")
         })

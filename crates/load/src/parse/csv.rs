@@ -2,8 +2,8 @@
 
 use super::{Field, Form, Record, Records};
 
-/// More fields than any table has columns. Stopping there keeps a run of stray quotes from taking quadratic time.
-const MAX_FIELDS: usize = 4096;
+/// More fields than any table has columns.
+pub const MAX_FIELDS: usize = 4096;
 
 const UNCLOSED: &str = "a quoted field is not closed";
 const TEXT_AFTER_QUOTE: &str = "a quoted field is not closed, or text follows its closing quote";
@@ -92,6 +92,9 @@ impl Records<'_> {
                         return if self.complete { self.malformed_line(UNCLOSED) } else { None };
                     };
                     lines += line_ends;
+                    if lines > 1 && self.fields.len() >= self.dialect.max_fields {
+                        return self.malformed_line(UNCLOSED);
+                    }
                     let end = self.marks.next_from(close + 1);
                     let ends_line = bytes.get(end) != Some(&delimiter);
                     if end > close + 1 && !(ends_line && self.up_to_line_end(close + 1, end).is_empty()) {

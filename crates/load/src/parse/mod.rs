@@ -29,6 +29,9 @@ pub struct Dialect {
     pub delimiter: u8,
     /// `\n`, which a `\r` may precede, or `\r` alone.
     pub newline: u8,
+    /// A record of several lines with more fields than this has a stray quote. The bound keeps a run of such quotes
+    /// from taking quadratic time.
+    pub max_fields: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,6 +85,10 @@ pub struct Records<'a> {
 }
 
 impl Dialect {
+    pub fn new(syntax: Syntax, delimiter: u8, newline: u8) -> Self {
+        Self { syntax, delimiter, newline, max_fields: csv::MAX_FIELDS }
+    }
+
     pub fn records<'a>(&'a self, bytes: &'a [u8], complete: bool) -> Records<'a> {
         let marks = Marks::new(bytes, [self.delimiter, self.newline]);
         let quoted_marks = match self.syntax {

@@ -6,11 +6,11 @@ use crate::seeded;
 type Parsed = (Vec<u8>, u64, Option<Vec<(Vec<u8>, bool)>>);
 
 fn csv(escape: u8) -> Dialect {
-    Dialect { syntax: Syntax::Csv(Quoting { quote: Some(b'"'), escape }), delimiter: b',', newline: b'\n' }
+    Dialect { max_fields: 6, ..Dialect::new(Syntax::Csv(Quoting { quote: Some(b'"'), escape }), b',', b'\n') }
 }
 
 fn copy_text() -> Dialect {
-    Dialect { syntax: Syntax::CopyText, delimiter: b'\t', newline: b'\n' }
+    Dialect::new(Syntax::CopyText, b'\t', b'\n')
 }
 
 fn fixed(list: &[&str]) -> Dialect {

@@ -9,14 +9,15 @@ use chrono::{Datelike, NaiveDate};
 
 use super::{digits, split_digits};
 
+/// Named for the part that comes first.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DateOrder {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Day,
+    Month,
+    Year,
 }
 
-const ORDERS: [DateOrder; 3] = [DateOrder::DayFirst, DateOrder::MonthFirst, DateOrder::YearFirst];
+const ORDERS: [DateOrder; 3] = [DateOrder::Day, DateOrder::Month, DateOrder::Year];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DateFormat {
@@ -54,9 +55,9 @@ impl<'a> ShortDate<'a> {
     fn read(&self, order: DateOrder) -> Option<NaiveDate> {
         let [first, second, third] = self.parts;
         let (year, month, day) = match order {
-            DateOrder::DayFirst => (third, second, first),
-            DateOrder::MonthFirst => (third, first, second),
-            DateOrder::YearFirst => (first, second, third),
+            DateOrder::Day => (third, second, first),
+            DateOrder::Month => (third, first, second),
+            DateOrder::Year => (first, second, third),
         };
         // Two-digit years fall in 1970 to 2069, as they do for the server.
         let year = match (year.len(), digits(year)?) {
@@ -195,9 +196,9 @@ impl FromStr for DateFormat {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let pattern = match text.to_ascii_lowercase().as_str() {
-            "dmy" => return Ok(Self::Order(DateOrder::DayFirst)),
-            "mdy" => return Ok(Self::Order(DateOrder::MonthFirst)),
-            "ymd" => return Ok(Self::Order(DateOrder::YearFirst)),
+            "dmy" => return Ok(Self::Order(DateOrder::Day)),
+            "mdy" => return Ok(Self::Order(DateOrder::Month)),
+            "ymd" => return Ok(Self::Order(DateOrder::Year)),
             _ if text.contains('%') => text.to_owned(),
             _ => template_to_strftime(text),
         };
@@ -212,9 +213,9 @@ impl FromStr for DateFormat {
 impl fmt::Display for DateOrder {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
-            Self::DayFirst => "day first",
-            Self::MonthFirst => "month first",
-            Self::YearFirst => "year first",
+            Self::Day => "day first",
+            Self::Month => "month first",
+            Self::Year => "year first",
         })
     }
 }

@@ -1,11 +1,12 @@
 //! Single values: how a file spells them, and their form in binary COPY.
 //!
 //! A value is converted here only when the result is exactly what the server's input function would give. Any other
-//! spelling, good or bad, is left for the server to judge.
+//! spelling is left for the server to judge, unless it is plainly bad.
 
 pub mod dates;
 pub mod decimals;
 mod number;
+mod refusal;
 #[cfg(test)]
 mod tests;
 mod time;

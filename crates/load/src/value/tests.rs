@@ -23,9 +23,9 @@ fn date(format: &str, text: &str) -> Option<String> {
 #[test]
 fn an_order_is_settled_only_when_no_other_gives_other_dates() {
     assert_eq!(order_of(&["01/02/2024"]), None);
-    assert_eq!(order_of(&["01/02/2024", "13/02/2024"]), Some(DateOrder::DayFirst));
-    assert_eq!(order_of(&["1/2/24", "1/15/24", "99/99/99"]), Some(DateOrder::MonthFirst));
-    assert_eq!(order_of(&["03/03/2024"]), Some(DateOrder::DayFirst));
+    assert_eq!(order_of(&["01/02/2024", "13/02/2024"]), Some(DateOrder::Day));
+    assert_eq!(order_of(&["1/2/24", "1/15/24", "99/99/99"]), Some(DateOrder::Month));
+    assert_eq!(order_of(&["03/03/2024"]), Some(DateOrder::Day));
     assert_eq!(order_of(&["13/02/24"]), None, "the year may come first");
     assert_eq!(order_of(&["13/02/2024", "02/13/2024"]), None);
 }
