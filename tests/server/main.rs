@@ -13,4 +13,5 @@ mod packaging;
 mod regress;
 mod safety;
 mod scan;
+mod storage;
 mod top_n;

@@ -7,3 +7,4 @@ mod golden;
 mod harness;
 mod probes;
 mod samples;
+mod table_pages;

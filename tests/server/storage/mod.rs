@@ -1,0 +1,24 @@
+//! The storage engine, seen through SQL.
+
+mod chunks;
+mod erasure;
+mod rights;
+mod vacuum;
+mod values;
+mod writes;
+
+use ao_tests::{Database, Session};
+
+/// Runs `test` for each access method, in a database of its own, with a session that creates tables with it.
+fn for_both_methods(test: impl Fn(&Database<'_>, &mut Session)) {
+    for method in ["ao_row", "ao_column"] {
+        let database = Database::create();
+        database.psql(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name()));
+        test(&database, &mut database.session());
+    }
+}
+
+/// A column of `ao.tables`, for the table `t`.
+fn figure(session: &mut Session, column: &str) -> i64 {
+    session.number(&format!("SELECT {column} FROM ao.tables WHERE table_name = 't'::regclass"))
+}

@@ -1,0 +1,119 @@
+//! What `VACUUM` packs, merges, compacts, freezes and gives back.
+
+use ao_tests::{Server, Session};
+
+use super::{figure, for_both_methods};
+
+const LOAD: &str = "CREATE TABLE t WITH (autovacuum_enabled = off) AS SELECT i, md5(i::text) AS note FROM generate_series(1, 100000) i";
+
+/// Other tests' transactions hold back nothing in this database, but their ids are in every snapshot.
+fn vacuum(session: &mut Session) {
+    let next = session.value("SELECT pg_current_xact_id()");
+    session.wait_until(&format!("SELECT pg_snapshot_xmin(pg_current_snapshot()) > '{next}'"));
+    session.run("VACUUM t");
+}
+
+/// No other test's transaction holds its horizon back.
+fn on_a_quiet_server(test: impl Fn(&Server, &str, &mut Session)) {
+    let server = Server::start(&["autovacuum = off"]);
+    for method in ["ao_row", "ao_column"] {
+        let database = server.database();
+        test(&server, database.name(), &mut database.session_using(method));
+    }
+}
+
+#[test]
+fn rows_keep_their_ctid_and_xmin_when_the_tail_is_packed_and_files_are_merged() {
+    for_both_methods(|_, session| {
+        session.run("CREATE TABLE t (i int) WITH (autovacuum_enabled = off)");
+        for batch in 0..5 {
+            session.run(&format!("INSERT INTO t SELECT generate_series({batch} * 1000 + 1, {batch} * 1000 + 1000)"));
+        }
+        let identities = "SELECT i, ctid, xmin FROM t";
+        let before = session.lines(identities);
+        assert_eq!((figure(session, "tail_rows"), figure(session, "segment_files")), (5 * 256, 5));
+        session.run("VACUUM FREEZE t");
+        assert_eq!((figure(session, "tail_rows"), figure(session, "segment_files")), (0, 1));
+        assert_eq!(session.lines(identities), before);
+    });
+}
+
+#[test]
+fn a_file_is_compacted_past_the_threshold_and_the_space_given_back() {
+    on_a_quiet_server(|_, _, session| {
+        session.run(&format!("{LOAD}; CREATE INDEX ON t (i); DELETE FROM t WHERE i % 20 = 0"));
+        let size = figure(session, "file_bytes");
+        vacuum(session);
+        assert_eq!(
+            session.lines("SELECT state, rows, deleted_rows FROM ao.segment_files('t')"),
+            ["frozen|100000|5000"]
+        );
+        assert_eq!(
+            session.lines("SELECT reltuples FROM pg_class WHERE oid IN ('t'::regclass, 't_i_idx'::regclass)"),
+            ["95000"; 2]
+        );
+        assert!(session.number("SELECT age(relfrozenxid) FROM pg_class WHERE oid = 't'::regclass") <= 1);
+
+        session.run("SET ao.compaction_threshold = 4");
+        vacuum(session);
+        assert_eq!(session.lines("SELECT rows, deleted_rows FROM ao.segment_files('t')"), ["95000|0"]);
+
+        session.run("DELETE FROM t WHERE i > 10000");
+        vacuum(session);
+        assert!(figure(session, "file_bytes") < size / 5);
+        session.run("DELETE FROM t");
+        vacuum(session);
+        assert_eq!(figure(session, "file_bytes"), 8192);
+    });
+}
+
+#[test]
+fn old_snapshots_and_open_scans_keep_what_they_need() {
+    on_a_quiet_server(|server, database, session| {
+        session.run(LOAD);
+        let table = format!("{}.t", session.value("SELECT current_schema()"));
+        let mut reader = server.session(database);
+        reader.run(&format!("BEGIN; DECLARE rows CURSOR FOR SELECT i FROM {table}; MOVE 10 IN rows"));
+        session.run("DELETE FROM t WHERE i % 2 = 0; INSERT INTO t VALUES (0, 'new')");
+        session.run("VACUUM t");
+        assert_eq!(figure(session, "deleted_rows"), 50_000);
+        assert_eq!(reader.rows("FETCH ALL FROM rows").len(), 99_990);
+
+        reader.run(&format!("COMMIT; BEGIN; DECLARE rows CURSOR FOR SELECT i FROM {table}; MOVE 10 IN rows"));
+        session.run("VACUUM t");
+        session.run("INSERT INTO t SELECT -i, 'later' FROM generate_series(1, 50000) i");
+        session.run("VACUUM t");
+        assert!(session.lines("SELECT state FROM ao.segment_files('t')").contains(&"retired".to_owned()));
+        assert_eq!(reader.rows("FETCH ALL FROM rows").len(), 50_001 - 10);
+        reader.run("COMMIT");
+        vacuum(session);
+        assert!(!session.lines("SELECT state FROM ao.segment_files('t')").contains(&"retired".to_owned()));
+    });
+}
+
+#[test]
+fn under_steady_updates_the_file_stops_growing_without_being_truncated() {
+    on_a_quiet_server(|_, _, session| {
+        session.run(&format!("{}; ALTER TABLE t SET (vacuum_truncate = off)", LOAD.replace("100000", "20000")));
+        let mut sizes = Vec::new();
+        for round in 0..24 {
+            session.run(&format!("UPDATE t SET note = md5(note) WHERE i % 8 = {round} % 8"));
+            vacuum(session);
+            sizes.push(figure(session, "file_bytes"));
+        }
+        assert!(sizes[23] * 10 <= sizes[11] * 11, "{sizes:?}");
+    });
+}
+
+#[test]
+fn a_long_tail_summons_autovacuum_to_a_large_table() {
+    for_both_methods(|_, session| {
+        session.run("CREATE TABLE t (i int PRIMARY KEY) WITH (autovacuum_enabled = off)");
+        session.run("UPDATE pg_class SET reltuples = 1e9 WHERE oid = 't'::regclass");
+        session.run("INSERT INTO t SELECT generate_series(1, 140000) ON CONFLICT DO NOTHING");
+        session.run("SELECT pg_stat_force_next_flush()");
+        // Past the first 100,000 rows, a tenth of the 400,000 that stand for 20% of the table.
+        let reported = session.number("SELECT n_dead_tup FROM pg_stat_user_tables WHERE relid = 't'::regclass");
+        assert!((19_000_000..21_000_000).contains(&reported), "{reported}");
+    });
+}
