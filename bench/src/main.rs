@@ -41,6 +41,9 @@ pub struct Options {
     /// Rows in the trips table
     #[arg(long, default_value_t = 2_000_000)]
     trips: u64,
+    /// Rows in the larger table of the features part
+    #[arg(long, default_value_t = 1_000_000)]
+    feature_rows: u64,
     /// Draw TPC-H's substitution parameters with this seed, in place of the validation parameters
     #[arg(long, value_name = "SEED")]
     parameters: Option<u64>,

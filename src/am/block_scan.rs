@@ -1,7 +1,7 @@
 //! Bitmap scans and `TABLESAMPLE`, which go by TID blocks.
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, SampleScanState, TableScanDesc, TupleTableSlot};
+use pgrx::pg_sys::{SampleScanState, TableScanDesc, TupleTableSlot};
 
 use super::callbacks;
 use super::scan::{Descriptor, State};

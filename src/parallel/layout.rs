@@ -88,7 +88,8 @@ impl Layout {
 
 /// Cuts a segment file every `chunk_rows` on average, at the block edges or batch edges that are nearest.
 fn divide(rows: u64, chunk_rows: u64) -> impl Iterator<Item = Range<u32>> {
-    let step = [ROW_ALIGNMENT.into(), BATCH_ROWS as u64].into_iter().find(|step| chunk_rows * 2 >= *step).unwrap_or(1);
+    let is_near_enough = |step: &u64| chunk_rows * 4 >= step * 3;
+    let step = [ROW_ALIGNMENT.into(), BATCH_ROWS as u64].into_iter().find(is_near_enough).unwrap_or(1);
     let chunk_rows = chunk_rows.max(step);
     let edge = move |chunk: u64| ((chunk * chunk_rows + step / 2) / step * step).min(rows) as u32;
     (0..).map(move |chunk| edge(chunk)..edge(chunk + 1)).take_while(|rows| !rows.is_empty())

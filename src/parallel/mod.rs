@@ -4,6 +4,6 @@ mod layout;
 mod scan;
 mod shared;
 
-pub use layout::{Chunk, Layout, define_settings};
+pub use layout::{Layout, define_settings};
 pub use scan::Scan;
 pub use shared::SharedScan;

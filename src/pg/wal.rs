@@ -1,6 +1,6 @@
 //! Changes pages and logs the change, as generic WAL records that we assemble ourselves.
 
-use ao_format::table::{PAGE_BYTES, Patch};
+use ao_format::table::Patch;
 use pgrx::pg_sys::{self, RmgrIds};
 
 use super::buffer::ExclusivePage;

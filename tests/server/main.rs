@@ -1,6 +1,7 @@
 //! Tests that drive real servers: one module for each concern.
 
 mod aggregate;
+mod clients;
 mod decorrelation;
 mod expressions;
 mod generated;
@@ -13,5 +14,6 @@ mod packaging;
 mod regress;
 mod safety;
 mod scan;
+mod shards;
 mod storage;
 mod top_n;

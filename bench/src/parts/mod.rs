@@ -1,6 +1,7 @@
 //! The measurements. They run in the order of `Part`, which puts those that change the tables last.
 
 mod churn;
+mod features;
 mod loader;
 mod queries;
 mod rows;
@@ -52,6 +53,8 @@ pub enum Part {
     Rows,
     /// One-row transactions, deleted rows and steady updates
     Churn,
+    /// Exports, sorts, windows, jsonb, wide tables, partitions, rewrites and cold reads
+    Features,
 }
 
 impl Options {
@@ -88,6 +91,7 @@ pub fn run(options: &Options) -> bool {
             Part::Tpch => queries::tpch,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
+            Part::Features => features::run,
         };
         let (time, ()) = timing::time(|| measure(&mut lab, options));
         eprintln!("(That part took {:.0} s.)\n", time / 1000.0);
