@@ -73,6 +73,9 @@ impl Installation {
             mirror(original.as_ref(), &copy);
             copy
         });
+        if Path::new(Command::new(binaries.join("pg_config")).arg("--sharedir").run().trim()) != shared {
+            repoint(&binaries.join("postgres"), [(ask("--pkglibdir"), &libraries), (ask("--sharedir"), &shared)]);
+        }
         install(library, &libraries.join("pg_ao.so"));
         let scripts =
             fs::read_dir(project_root().join("sql")).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -168,9 +171,32 @@ fn mirror(from: &Path, to: &Path) {
     }
 }
 
+/// conda-forge's builds do not find their files relative to themselves. They hold absolute paths, padded with zero
+/// bytes so that they can be rewritten for a new place, as conda did when it installed them.
+fn repoint(program: &Path, moves: [(String, &PathBuf); 2]) {
+    let mut bytes = fs::read(program).expect("the server was copied");
+    for (old, new) in moves {
+        let [mut old, mut new] = [old.into_bytes(), new.as_os_str().as_encoded_bytes().to_vec()];
+        new.push(0);
+        old.resize(new.len(), 0);
+        let places: Vec<usize> = memchr::memmem::find_iter(&bytes, &old).collect();
+        assert!(!places.is_empty(), "this PostgreSQL installation does not work from a copy");
+        places.into_iter().for_each(|at| bytes[at..at + new.len()].copy_from_slice(&new));
+    }
+    replace(program, &bytes);
+}
+
 fn install(source: &Path, target: &Path) {
-    // The target may be a hard link to an installed pg_ao, which must not be written through.
+    let content = fs::read(source);
+    replace(
+        target,
+        &content.unwrap_or_else(|error| panic!("cannot read {} (`make` builds it): {error}", source.display())),
+    );
+}
+
+/// The target may be a hard link into the real installation, which must not be written through.
+fn replace(target: &Path, content: &[u8]) {
     fs::remove_file(target).ok();
-    let copied = fs::copy(source, target).and_then(|_| fs::set_permissions(target, Permissions::from_mode(0o755)));
-    copied.unwrap_or_else(|error| panic!("cannot copy {} (`make` builds it): {error}", source.display()));
+    let written = fs::write(target, content).and_then(|()| fs::set_permissions(target, Permissions::from_mode(0o755)));
+    written.unwrap_or_else(|error| panic!("cannot write {}: {error}", target.display()));
 }

@@ -170,6 +170,16 @@ fn check([heap, ao @ ..]: &mut [Session; 3], query: &Query) -> (Outcome, Option<
             }
             (Err(_), Ok(_)) if query.may_avoid_failure && query.ways_to_fail > 0 => return None,
             (Err(_), Err(error)) if query.ways_to_fail > 1 && is_about_data(error) => return None,
+            // A plan that makes its groups in order can stop before the one that fails; a plan that hashes cannot.
+            (Ok(_), Err(error)) if query.ways_to_fail > 0 && is_about_data(error) => {
+                let unlimited = query
+                    .sql
+                    .rsplit_once(" LIMIT ")
+                    .filter(|(rest, _)| rest.contains(" GROUP BY ") || rest.contains("DISTINCT"));
+                if unlimited.is_some_and(|(sql, _)| heap.try_rows(sql).is_err_and(|error| is_about_data(&error))) {
+                    return None;
+                }
+            }
             _ => {}
         }
         difference(&expected, &actual).map(|how| format!("{method} differs from heap {how}"))
