@@ -11,7 +11,9 @@ use bytemuck::{Pod, Zeroable};
 use crate::pg::team::{Block, FilePlace, Shareable, Stage, Tasks, Team};
 
 const MIN_BLOCK_BYTES: usize = 16 << 10;
-const MAX_BLOCK_BYTES: usize = 4 << 20;
+/// Shared memory is paid for when it is allocated, private memory when it is used, and least in huge pages.
+const MAX_SHARED_BLOCK_BYTES: usize = 4 << 20;
+const MAX_PRIVATE_BLOCK_BYTES: usize = 32 << 20;
 
 #[repr(C)]
 struct State {
@@ -86,7 +88,8 @@ impl Exchange {
         let len = self.scratch.len();
         if self.block.as_ref().is_none_or(|(block, used)| block.len() - used < len) {
             let last = self.block.as_ref().map_or(0, |(block, _)| block.len());
-            let size = (last * 2).clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES).min(self.budget / 8).max(len) as u64;
+            let most = if self.team.is_shared() { MAX_SHARED_BLOCK_BYTES } else { MAX_PRIVATE_BLOCK_BYTES };
+            let size = (last * 2).clamp(MIN_BLOCK_BYTES, most).min(self.budget / 8).max(len) as u64;
             let reserve = |used| (used + size <= self.budget as u64).then_some(used + size);
             self.state[0].memory.fetch_update(Ordering::Relaxed, Ordering::Relaxed, reserve).ok()?;
             self.block = Some((self.team.allocate(size as usize), 0));

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use crate::cpu::prefetch;
+
 /// Where one string lies in a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
@@ -44,6 +46,39 @@ impl Bytes {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         (0..self.spans.len()).map(|row| self.get(row))
     }
+}
+
+/// Appends strings of a buffer to `out`, one after another.
+pub(crate) fn append_strings(buffer: &[u8], spans: &[Span], out: &mut Vec<u8>) {
+    let (total, longest) =
+        spans.iter().fold((0, 0), |(total, longest), span| (total + span.len as usize, span.len.max(longest)));
+    match longest {
+        ..=16 => append_in_steps::<16>(buffer, spans, total, out),
+        17..=32 => append_in_steps::<32>(buffer, spans, total, out),
+        _ => append_in_steps::<96>(buffer, spans, total, out),
+    }
+}
+
+/// Copies `STEP` bytes for each string that is no longer, which spares a call and a branch on its length.
+fn append_in_steps<const STEP: usize>(buffer: &[u8], spans: &[Span], total: usize, out: &mut Vec<u8>) {
+    out.reserve(total + STEP);
+    let mut end = out.spare_capacity_mut().as_mut_ptr().cast::<u8>();
+    for (index, span) in spans.iter().enumerate() {
+        if let Some(ahead) = spans.get(index + 8) {
+            prefetch(buffer.as_ptr().wrapping_add(ahead.start as usize));
+        }
+        let (rest, len) = (&buffer[span.start as usize..], span.len as usize);
+        // SAFETY: `out` has room for all strings and one step more.
+        unsafe {
+            match rest.first_chunk::<STEP>() {
+                Some(step) if len <= STEP => end.cast::<[u8; STEP]>().write(*step),
+                _ => end.copy_from_nonoverlapping(rest[..len].as_ptr(), len),
+            }
+            end = end.add(len);
+        }
+    }
+    // SAFETY: the strings have filled that much.
+    unsafe { out.set_len(out.len() + total) };
 }
 
 /// Collects strings into [`Bytes`].

@@ -8,14 +8,14 @@ use std::ptr::null_mut;
 
 use ao_vector::accumulate::{Accumulator, Output, Overflow};
 use ao_vector::group::Groups;
-use ao_vector::{Vector, VectorBuilder};
+use ao_vector::{Data, Vector, VectorBuilder};
 use pgrx::pg_sys::{self, NullableDatum, Oid};
 
 use self::catalog::{Column, component, definition, initial_value};
 pub use self::catalog::{check_permissions, has_combine_function};
 pub use self::sorted::SortedAggregate;
 use self::store::{State, Store};
-use super::datum::ValueType;
+use super::datum::{Arena, ValueType};
 use super::function::{Function, Scratch};
 use super::plan::grouping::Aggref;
 use super::plan::{Expr, List, Node, PlanState, expr};
@@ -25,6 +25,33 @@ struct Finisher {
     /// Of an ordered-set aggregate. They are constants of the plan.
     direct_arguments: Vec<NullableDatum>,
     result: ValueType,
+}
+
+/// One argument for the rows of a batch. The common forms are datums already.
+enum Argument<'a> {
+    Integers(&'a [i64]),
+    Floats(&'a [f64]),
+    Other(ValueType, &'a Vector),
+}
+
+impl<'a> Argument<'a> {
+    fn new(form: ValueType, values: &'a Vector) -> Self {
+        match (form, &values.data) {
+            _ if values.nulls.as_ref().is_some_and(|nulls| nulls.contains(&true)) => Self::Other(form, values),
+            (ValueType::ByValue { .. }, Data::Int(values)) => Self::Integers(values),
+            (ValueType::Float8, Data::Float(values)) => Self::Floats(values),
+            _ => Self::Other(form, values),
+        }
+    }
+
+    #[inline(always)]
+    fn datum(&self, row: usize, arena: &mut Arena) -> NullableDatum {
+        match *self {
+            Self::Integers(values) => NullableDatum { value: values[row].into(), isnull: false },
+            Self::Floats(values) => NullableDatum { value: values[row].to_bits().into(), isnull: false },
+            Self::Other(form, values) => form.datum(values.get(row), arena),
+        }
+    }
 }
 
 struct Merger {
@@ -185,11 +212,12 @@ impl Accumulator for ForeignAggregate {
     }
 
     fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
+        let arguments: Vec<_> =
+            self.arguments.iter().zip(arguments).map(|(&form, values)| Argument::new(form, values)).collect();
         groups.for_each(|group, row| {
             super::check_for_interrupts();
             self.scratch.run(|arena| {
-                let inputs =
-                    self.arguments.iter().zip(arguments).map(|(form, values)| form.datum(values.get(row), arena));
+                let inputs = arguments.iter().map(|argument| argument.datum(row, arena));
                 // SAFETY: the inputs have the aggregate's argument types.
                 unsafe { self.store.advance(&mut self.states[group], self.transition, inputs) };
             });

@@ -7,7 +7,7 @@ use crate::pg::function::{Function, NULL};
 use crate::pg::plan::PlanState;
 
 unsafe extern "C-unwind" {
-    fn datumTransfer(value: Datum, by_value: bool, len: i32) -> Datum;
+    fn datumCopy(value: Datum, by_value: bool, len: i32) -> Datum;
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +45,13 @@ impl Store {
         }
         // SAFETY: the caller vouches for the value's type.
         unsafe {
+            // Only a function that knows of aggregates may keep a state expanded, and it does so in their memory. Any
+            // other could take over such an argument, and free it.
+            if self.is_expanded(value) && (*(*pg_sys::DatumGetEOHP(value.value)).eoh_context).parent == self.memory() {
+                return value;
+            }
             let previous = pg_sys::MemoryContextSwitchTo(self.memory());
-            let kept = pg_guard_ffi_boundary(|| datumTransfer(value.value, false, self.len.into()));
+            let kept = pg_guard_ffi_boundary(|| datumCopy(value.value, false, self.len.into()));
             pg_sys::MemoryContextSwitchTo(previous);
             NullableDatum { value: kept, isnull: false }
         }

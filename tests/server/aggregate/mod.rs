@@ -139,6 +139,9 @@ fn user_defined_aggregates_run_inside_the_node() {
          CREATE AGGREGATE total(int) (sfunc = noisy_add, stype = int8, initcond = 100);
          CREATE AGGREGATE negated(int) (sfunc = noisy_add, stype = int8, initcond = 100, finalfunc = int8um);
          CREATE AGGREGATE gathered(anycompatible) (sfunc = array_append, stype = anycompatiblearray, initcond = '{}');
+         CREATE FUNCTION append_new(known anyarray, item anyelement) RETURNS anyarray LANGUAGE plpgsql AS $$
+             BEGIN IF item = ANY (known) IS NOT TRUE THEN known = known || item; END IF; RETURN known; END $$;
+         CREATE AGGREGATE first_seen(anyelement) (sfunc = append_new, stype = anyarray);
          CREATE AGGREGATE longest(text) (sfunc = text_larger, stype = text, combinefunc = text_larger, parallel = safe);
          CREATE AGGREGATE mean(numeric) (sfunc = numeric_avg_accum, stype = internal, finalfunc = numeric_avg,
              combinefunc = numeric_avg_combine, serialfunc = numeric_avg_serialize,
@@ -148,6 +151,7 @@ fn user_defined_aggregates_run_inside_the_node() {
     twins.run_with_node(NODE, "SELECT total(g), negated(g) FROM odd");
     assert_eq!(twins.ao_column().notices().len(), 21, "the two share one state");
     twins.run_with_node(NODE, "SELECT g, gathered(t), gathered(price) FROM m GROUP BY 1");
+    twins.run_with_node(NODE, "SELECT g, first_seen(c), first_seen(i2) FROM m WHERE id < 500 AND i2 > 0 GROUP BY 1");
     configure(&mut twins, FORCE_PARALLEL);
     let query = "SELECT i4, longest(t), mean(mixed) FILTER (WHERE b) FROM m GROUP BY 1";
     assert!(twins.ao_column().explain(query).node("Gather").has(NODE));

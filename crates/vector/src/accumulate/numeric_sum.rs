@@ -36,6 +36,14 @@ impl Places {
 }
 
 impl Total {
+    /// False, and nothing is added, if the scales differ or the sum overflows.
+    #[inline(always)]
+    fn add_aligned(&mut self, units: i128, count: i64, scale: u8, shown: u8) -> bool {
+        let Some(sum) = self.units.checked_add(units).filter(|_| self.places.scale == scale) else { return false };
+        (self.units, self.count, self.places.shown) = (sum, self.count + count, self.places.shown.max(shown));
+        true
+    }
+
     #[inline]
     fn checked_add(self, other: Self) -> Option<Self> {
         let own = if self.count == 0 { other.places } else { self.places };
@@ -88,8 +96,14 @@ impl NumericSum {
         self.excess_bytes -= self.excess.insert(group, sum).map_or(0, |old| old.memory());
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, group: usize, other: Total) {
+        if !self.totals[group].add_aligned(other.units, other.count, other.places.scale, other.places.shown) {
+            self.add_unaligned(group, other);
+        }
+    }
+
+    fn add_unaligned(&mut self, group: usize, other: Total) {
         match self.totals[group].checked_add(other) {
             Some(sum) => self.totals[group] = sum,
             None => self.add_big(group, &other.to_big(), other.count),
@@ -149,16 +163,9 @@ fn add_aligned<T: Units>(
     scale: u8,
     shown: impl Iterator<Item = u8>,
 ) -> usize {
-    for (row, ((&group, &units), shown)) in groups.iter().zip(units).zip(shown).enumerate() {
-        let total = &mut totals[group as usize];
-        let Some(sum) = total.units.checked_add(units.into()).filter(|_| total.places.scale == scale) else {
-            return row;
-        };
-        total.units = sum;
-        total.count += 1;
-        total.places.shown = total.places.shown.max(shown);
-    }
-    groups.len()
+    let mut rows = groups.iter().zip(units).zip(shown);
+    rows.position(|((&group, &units), shown)| !totals[group as usize].add_aligned(units.into(), 1, scale, shown))
+        .unwrap_or(groups.len())
 }
 
 /// The integers of a vector of decimals.

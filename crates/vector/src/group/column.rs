@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::bytes::append_strings;
 use crate::cpu::prefetch;
 use crate::key::KeyKind;
 use crate::{Bytes, Data, Kind, Scalar, Span, Vector, VectorBuilder};
@@ -88,15 +89,13 @@ impl Column {
         match (&mut self.values, &flat.data) {
             (Values::Int(stored), Data::Int(values)) => stored.extend(rows.map(|row| values[row])),
             (Values::Bytes(spans, buffer), Data::Bytes(values)) => {
-                let buffer = Rc::make_mut(buffer);
-                spans.extend(rows.map(|row| {
-                    let (start, value) = (buffer.len() as u32, values.get(row));
-                    match <&[u8; 16]>::try_from(value) {
-                        Ok(uuid) => buffer.extend_from_slice(uuid),
-                        Err(_) => buffer.extend_from_slice(value),
-                    }
-                    Span { start, len: value.len() as u32 }
-                }));
+                let (buffer, first) = (Rc::make_mut(buffer), spans.len());
+                let mut start = buffer.len() as u32;
+                spans.extend(rows.map(|row| values.spans[row]));
+                append_strings(&values.buffer, &spans[first..], buffer);
+                for span in &mut spans[first..] {
+                    (span.start, start) = (start, start.wrapping_add(span.len));
+                }
                 assert!(buffer.len() <= u32::MAX as usize, "the keys of one batch exceed 4 GB");
             }
             (Values::Int(stored), Data::Null) => stored.extend(rows.map(|_| 0)),

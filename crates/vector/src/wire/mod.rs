@@ -6,6 +6,7 @@ mod ints;
 
 use std::rc::Rc;
 
+use crate::bytes::append_strings;
 use crate::{Batch, Bytes, Data, Decimal, Dictionary, Span, Vector};
 use ints::Ints;
 
@@ -78,8 +79,7 @@ fn write_vector(vector: &Vector, out: &mut Vec<u8>) {
             out.push(BYTES);
             ints::write(&offsets, out);
             write_len(end as usize, out);
-            out.reserve(end as usize);
-            values.iter().for_each(|value| out.extend_from_slice(value));
+            append_strings(&values.buffer, &values.spans, out);
         }
         Data::Dictionary { codes, dictionary } => {
             out.push(DICTIONARY);
