@@ -277,3 +277,27 @@ fn statements_without_ao_tables_keep_their_plans() {
     twins.heap().run("SET ao.enable_vectorization = off");
     assert_eq!(twins.heap().explain(sql).to_string(), plan);
 }
+
+#[test]
+fn subqueries_that_cannot_be_joins_are_hashed_on_batches() {
+    let database = Database::create();
+    let mut twins = tables(&database, [("big", 5000), ("small", 300)]);
+    for condition in [
+        "k NOT IN (SELECT k FROM small)",
+        "k NOT IN (SELECT s FROM small)",
+        "9 / (s - 1) NOT IN (SELECT k FROM small WHERE id < 0)",
+        "t NOT IN (SELECT t FROM small WHERE t IS NOT NULL ORDER BY id LIMIT 99)",
+        "s = 1 OR n IN (SELECT n FROM small) OR NOT id + 1 IN (SELECT sparse FROM small WHERE k > 900)",
+        "s = 1 OR EXISTS (SELECT FROM small WHERE small.k = big.k)",
+        "id > 0 OR k IN (SELECT 1 / (s - 1) FROM small)",
+    ] {
+        for sql in [
+            format!("SELECT sum(id) FROM big WHERE {condition}"),
+            format!("SELECT {condition}, sum(id) FROM big GROUP BY 1"),
+        ] {
+            twins.run(&sql);
+            assert_eq!(twins.ao_column().explain_analyze(&sql).total("Row-by-Row Evaluations"), 0, "{sql}");
+        }
+    }
+    twins.run("SELECT (SELECT sum(id) FROM big WHERE k NOT IN (SELECT id FROM small WHERE s < p)) FROM generate_series(0, 3) p");
+}

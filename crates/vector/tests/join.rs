@@ -121,7 +121,9 @@ proptest! {
     ) {
         if sparse {
             let stride = if narrow { 10_000_019 } else { i64::MAX / 200 };
-            probe.iter_mut().chain(&mut build).for_each(|row| row[0] = row[0].map(|key| key * stride));
+            // Key 0 becomes the one code that a hash table keeps apart.
+            let flipped = if narrow { 0 } else { 0x8a5c_d789_635d_2dff_u64 as i64 };
+            probe.iter_mut().chain(&mut build).for_each(|row| row[0] = row[0].map(|key| (key * stride) ^ flipped));
         }
         let encoder = Encoder::new(&vec![KeyKind::Int; keys], narrow);
         let numbers = vec![Some(Source::Probe(2)), Some(Source::Build(2))];

@@ -10,6 +10,7 @@ use super::choice::{Case, Coalesce, Extreme, Results};
 use super::in_list::InList;
 use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
 use super::logic;
+use super::membership::HashedSubquery;
 use super::per_entry::PerEntry;
 use super::term::{Term, Traits};
 use crate::pg::plan::environment::{Collation, builtin_name};
@@ -35,10 +36,25 @@ impl<'a> Compiler<'a> {
             return self.term(source);
         }
         // These must be evaluated exactly once for each row.
-        if expr::is_volatile(source) || expr::has_subplan(source) {
+        if expr::is_volatile(source) {
             return self.interpreted(source);
         }
+        if expr::has_subplan(source) {
+            return self.with_subquery(source);
+        }
         Backed::term(self.term(source), source, self.scope)
+    }
+
+    /// Each part is complete by itself, so that PostgreSQL never runs a subquery that a term has already run.
+    fn with_subquery(&self, source: Expr) -> Term {
+        state::check_stack_depth();
+        if let Some(connective) = source.cast::<pg_sys::BoolExpr>() {
+            let operands = connective.args().iter().map(|operand| self.complete(operand)).collect();
+            return connected(connective, operands).expect("NOT has an operand");
+        }
+        let Some(subquery) = HashedSubquery::of(source, self.scope) else { return self.interpreted(source) };
+        let operand = self.complete(subquery.operand);
+        subquery.term(operand, self.scope)
     }
 
     fn term(&self, source: Expr) -> Term {
@@ -91,7 +107,9 @@ impl<'a> Compiler<'a> {
             NodeTag::T_NullIfExpr => self.call(source).map(|call| call.traits().term(NullIf(call)))?,
             NodeTag::T_DistinctExpr => self.call(source).map(|call| call.traits().term(Distinct(call)))?,
             NodeTag::T_ScalarArrayOpExpr => self.in_list(source.cast()?)?,
-            NodeTag::T_BoolExpr => self.connective(source.cast()?)?,
+            NodeTag::T_BoolExpr => {
+                source.cast().and_then(|both: Node<pg_sys::BoolExpr>| connected(both, self.terms(both.args())))?
+            }
             NodeTag::T_BooleanTest => self.truth_test(source.cast()?),
             NodeTag::T_NullTest => {
                 let test = source.cast::<pg_sys::NullTest>().filter(|test| !test.argisrow)?;
@@ -147,15 +165,6 @@ impl<'a> Compiler<'a> {
         Some(InList::term(operands, function, Comparison::find(name, &collation), source.useOr, self.scope))
     }
 
-    fn connective(&self, source: Node<pg_sys::BoolExpr>) -> Option<Term> {
-        let mut operands = self.terms(source.args());
-        Some(match source.boolop {
-            BoolExprType::AND_EXPR => logic::and(operands),
-            BoolExprType::OR_EXPR => logic::or(operands),
-            _ => logic::not(operands.pop()?),
-        })
-    }
-
     fn truth_test(&self, source: Node<pg_sys::BooleanTest>) -> Term {
         let operand = self.term(source.arg());
         match source.booltesttype {
@@ -207,6 +216,14 @@ pub fn has_kernels(source: Expr) -> bool {
         let Some((function, collation, _)) = expr::as_call(part) else { return false };
         builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
             && !expr::vars(part).is_empty()
+    })
+}
+
+fn connected(source: Node<pg_sys::BoolExpr>, mut operands: Vec<Term>) -> Option<Term> {
+    Some(match source.boolop {
+        BoolExprType::AND_EXPR => logic::and(operands),
+        BoolExprType::OR_EXPR => logic::or(operands),
+        _ => logic::not(operands.pop()?),
     })
 }
 

@@ -11,6 +11,7 @@ mod filter;
 mod in_list;
 mod leaves;
 mod logic;
+mod membership;
 mod per_entry;
 mod probing;
 mod projection;

@@ -257,8 +257,12 @@ impl<'a> Builder<'a> {
         let mut codes = Vec::new();
         for batch in self.pile.batches() {
             pgrx::check_for_interrupts!();
-            add_keys(&mut sets, &mut self.set_keys, batch);
-            codes.push(self.context.shape.build_keys.encode(batch));
+            let encoded = self.context.shape.build_keys.encode(batch);
+            match &mut sets[..] {
+                [only] if self.context.shape.build_keys.key_count() == 1 => only.insert(&encoded),
+                sets => add_keys(sets, &mut self.set_keys, batch),
+            }
+            codes.push(encoded);
         }
         let width = self.context.build_width;
         let own = self.pile.take(width, |column| {

@@ -39,6 +39,7 @@ tagged! {
         RelabelType: T_RelabelType,
         ScalarArrayOpExpr: T_ScalarArrayOpExpr,
         SubLink: T_SubLink,
+        SubPlan: T_SubPlan,
         TargetEntry: T_TargetEntry,
         Var: T_Var,
     }
@@ -81,6 +82,7 @@ links! {
     OpExpr { args: List<Expr> }
     RelabelType { arg: Expr }
     ScalarArrayOpExpr { args: List<Expr> }
+    SubPlan { testexpr: Option<Expr> }
     TargetEntry { expr: Expr }
 
     Query {

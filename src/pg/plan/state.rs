@@ -16,6 +16,13 @@ impl PlanState {
         run(self).filter(|slot| !slot.is_empty())
     }
 
+    /// The running plan of a subquery in one of this node's expressions.
+    pub fn subplan_state(self, subplan: Node<pg_sys::SubPlan>) -> Self {
+        // SAFETY: the executor starts every subplan before the nodes that use it.
+        let plans = unsafe { super::List::<Self>::wrap((*self.state).es_subplanstates) };
+        plans.get(subplan.plan_id as usize - 1).expect("the subplan has been started")
+    }
+
     /// Whether a parameter that the node depends on has changed since it last started.
     pub fn has_changed_parameters(self) -> bool {
         !self.chgParam.is_null()

@@ -3,16 +3,16 @@
 //! The rows of a code form a chain. In the arrays a row is its number plus one, so that zero means none.
 
 use std::rc::Rc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::{Array, Codes, KeySet};
-use crate::kernel;
 use crate::key::hash_int;
+use crate::{kernel, mask};
 
 /// How many rows ahead a hash table's slots are fetched.
-const PREFETCH_DISTANCE: usize = 16;
-const ROW_BITS: u64 = 0xffff_ffff;
+const PREFETCH_DISTANCE: usize = 24;
+const CACHED_SLOTS: usize = 1 << 14;
 
 /// An exact set that also knows each key's position among its keys: a perfect hash function, a few bits a key.
 struct Ranks {
@@ -41,13 +41,13 @@ impl IndexShape {
         match &self.ranks {
             Some(ranks) if ranks.count == self.rows => (1 + ranks.count, 0),
             Some(ranks) => (1 + self.rows + ranks.count, 0),
-            None => (1 + self.rows, self.rows + self.slot_count()),
+            None => (1 + self.rows, 2 * self.slot_count()),
         }
     }
 
     fn slot_count(&self) -> usize {
         // Fewer collisions are worth more room while it is all in the cache.
-        if self.rows < 1 << 13 { self.rows * 8 + 1 } else { self.rows * 2 }
+        (self.rows * 4).min(CACHED_SLOTS).max(self.rows * 7 / 4) + 2
     }
 }
 
@@ -55,13 +55,13 @@ pub struct Index {
     shape: IndexShape,
     /// Whether any code repeats; then each row's successor, unless none can have one; then each rank's first row.
     narrow: Array<AtomicU32>,
-    /// Without ranks: each row's code, then the slots, each with 32 bits of a hash and the code's first row.
+    /// Without ranks: the slots of a hash table.
     wide: Array<AtomicU64>,
 }
 
 impl Index {
     /// The most memory that an index takes for each row, but for small tables.
-    pub const BYTES_PER_ROW: usize = 28;
+    pub const BYTES_PER_ROW: usize = 32;
 
     /// The arrays are zeroed, and have the shape's lengths.
     pub fn new(shape: IndexShape, narrow: Array<AtomicU32>, wide: Array<AtomicU64>) -> Self {
@@ -114,8 +114,7 @@ impl Index {
     }
 
     fn hash_table(&self) -> HashTable<'_> {
-        let (codes, slots) = self.wide.split_at(self.shape.rows);
-        HashTable { codes, slots }
+        HashTable { slots: self.wide.as_chunks().0 }
     }
 }
 
@@ -187,97 +186,98 @@ kernel! {
     }
 }
 
-/// Open addressing with linear probing, one slot for each distinct code.
+/// A code in a slot has these bits flipped, so that the one that looks like an empty slot is not a common one.
+const DISGUISE: u64 = 0x8a5c_d789_635d_2dff;
+
+/// Open addressing with linear probing. A slot has a disguised code and its first row, in one cache line.
+///
+/// The last slot is kept for the code that is disguised as zero.
 struct HashTable<'a> {
-    codes: &'a [AtomicU64],
-    slots: &'a [AtomicU64],
+    slots: &'a [[AtomicU64; 2]],
 }
 
 impl HashTable<'_> {
-    #[inline(always)]
-    fn home(&self, hash: u64) -> usize {
-        ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize
+    fn homes(&self, codes: &Codes) -> Vec<usize> {
+        let ordinary = self.slots.len() - 1;
+        let home = |code: i64| ((u128::from(hash_int(code)) * ordinary as u128) >> 64) as usize;
+        codes.values.iter().map(|&code| if code as u64 == DISGUISE { ordinary } else { home(code) }).collect()
     }
 
     #[inline(always)]
     fn after(&self, position: usize) -> usize {
-        if position + 1 == self.slots.len() { 0 } else { position + 1 }
-    }
-
-    /// Calls `each` with the position, code and hash of every row that can match, its slot already on the way.
-    #[inline(always)]
-    fn for_each_hashed(&self, codes: &Codes, mut each: impl FnMut(usize, i64, u64)) {
-        let hashes: Vec<u64> = codes.values.iter().map(|&code| hash_int(code)).collect();
-        codes.for_each(|row, code| {
-            if let Some(&ahead) = hashes.get(row + PREFETCH_DISTANCE) {
-                prefetch(&self.slots[self.home(ahead)]);
-            }
-            each(row, code, hashes[row]);
-        });
+        if position + 2 >= self.slots.len() { 0 } else { position + 1 }
     }
 
     #[inline(always)]
-    fn has_code(&self, slot: u64, code: i64) -> bool {
-        self.codes[(slot & ROW_BITS) as usize - 1].load(Relaxed) == code as u64
+    fn prefetch_ahead(&self, positions: &[usize], row: usize) {
+        if let Some(&ahead) = positions.get(row + PREFETCH_DISTANCE) {
+            prefetch(&self.slots[ahead]);
+        }
     }
 
-    /// The first slot from a hash's home that is empty, or that has its 32 bits and that `accept` takes.
+    /// The place for the first row of a code, from the code's home on.
     #[inline(always)]
-    fn seek(&self, hash: u64, accept: impl Fn(u64) -> bool) -> (usize, u64) {
-        let mut position = self.home(hash);
+    fn claim(&self, disguised: u64, mut position: usize, alone: bool) -> &AtomicU64 {
         loop {
-            let slot = self.slots[position].load(Acquire);
-            if slot == 0 || (slot >> 32 == hash & ROW_BITS && accept(slot)) {
-                return (position, slot);
+            let [code, first] = &self.slots[position];
+            let mut held = code.load(Relaxed);
+            if held == 0 && alone {
+                code.store(disguised, Relaxed);
+            } else if held == 0 {
+                held = code.compare_exchange(0, disguised, Relaxed, Relaxed).unwrap_or_else(|other| other);
+            }
+            if held == 0 || held == disguised {
+                return first;
             }
             position = self.after(position);
         }
     }
 
     fn insert(&self, successors: &[AtomicU32], codes: &Codes, first_row: usize, alone: bool) -> bool {
+        let homes = self.homes(codes);
         let mut repeats = false;
-        self.for_each_hashed(codes, |row, code, hash| {
-            let row = first_row + row;
-            self.codes[row].store(code as u64, Relaxed);
-            let new = hash << 32 | (row as u64 + 1);
-            let previous = loop {
-                let (position, slot) = self.seek(hash, |slot| self.has_code(slot, code));
+        codes.for_each(
+            #[inline(always)]
+            |row, code| {
+                self.prefetch_ahead(&homes, row);
+                let (first, row) = (self.claim(code as u64 ^ DISGUISE, homes[row], alone), first_row + row);
+                let previous = if alone { first.load(Relaxed) } else { first.swap(row as u64 + 1, Relaxed) };
                 if alone {
-                    self.slots[position].store(new, Relaxed);
-                } else if self.slots[position].compare_exchange(slot, new, Release, Relaxed).is_err() {
-                    continue;
+                    first.store(row as u64 + 1, Relaxed);
                 }
-                break slot as u32;
-            };
-            if previous != 0 {
-                successors[row].store(previous, Relaxed);
-                repeats = true;
-            }
-        });
+                if previous != 0 {
+                    successors[row].store(previous as u32, Relaxed);
+                    repeats = true;
+                }
+            },
+        );
         repeats
     }
 
+    /// Each round looks at one slot for every row that is still searching, with no branch on what it finds.
     fn find(&self, codes: &Codes) -> (Vec<u32>, Vec<u32>) {
-        // Codes are compared in a second loop, where their cache misses overlap.
-        let (mut rows, mut firsts) = (vec![0; codes.values.len()], vec![0; codes.values.len()]);
-        let mut candidates = 0;
-        self.for_each_hashed(codes, |row, _, hash| {
-            let slot = self.seek(hash, |_| true).1;
-            (rows[candidates], firsts[candidates]) = (row as u32, slot as u32);
-            candidates += usize::from(slot != 0);
-        });
-        let mut found = 0;
-        for candidate in 0..candidates {
-            let (row, mut first) = (rows[candidate], firsts[candidate]);
-            let code = codes.values[row as usize];
-            if !self.has_code(first.into(), code) {
-                first = self.seek(hash_int(code), |slot| self.has_code(slot, code)).1 as u32;
+        let values = codes.values.as_slice();
+        let (mut positions, mut firsts) = (self.homes(codes), vec![0; values.len()]);
+        let mut searching: Vec<u32> = (0..values.len() as u32).collect();
+        while !searching.is_empty() {
+            let mut left = 0;
+            for index in 0..searching.len() {
+                self.prefetch_ahead(&positions, index);
+                let (row, position) = (searching[index], positions[index]);
+                let [code, first] = &self.slots[position];
+                let (held, wanted) = (code.load(Relaxed), values[row as usize] as u64 ^ DISGUISE);
+                // An empty slot has no row, and another code's is replaced in a later round.
+                firsts[row as usize] = first.load(Relaxed) as u32;
+                (searching[left], positions[left]) = (row, self.after(position));
+                left += usize::from((held != wanted) & (held != 0));
             }
-            (rows[found], firsts[found]) = (row, first.wrapping_sub(1));
-            found += usize::from(first != 0);
+            searching.truncate(left);
+            positions.truncate(left);
         }
-        rows.truncate(found);
-        firsts.truncate(found);
+        let mut found: Vec<bool> = firsts.iter().map(|&first| first != 0).collect();
+        codes.nulls.iter().for_each(|nulls| mask::and_not(&mut found, nulls));
+        let rows = mask::selection(&found);
+        let firsts = rows.iter().map(|&row| firsts[row as usize] - 1).collect();
         (rows, firsts)
     }
 }
