@@ -37,9 +37,10 @@ pub fn install_hooks() {
 /// A correlated subquery may be best left as it is, with an index and few outer rows, so both forms are planned.
 fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     let rewritten = ENABLE_VECTORIZATION.get().then(|| decorrelate::rewritten(query)).flatten();
+    let required_gain = decorrelate::required_gain(query);
     let plain = planner(query);
     let other = rewritten.filter(|_| hooks::is_plan_marked(plain)).map(planner);
-    other.filter(|other| other.planTree().total_cost < plain.planTree().total_cost).unwrap_or(plain)
+    other.filter(|other| other.planTree().total_cost * required_gain < plain.planTree().total_cost).unwrap_or(plain)
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {

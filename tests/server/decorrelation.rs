@@ -41,6 +41,12 @@ fn subqueries_become_joins() {
 }
 
 #[test]
+fn a_few_outer_rows_keep_their_order() {
+    let database = Database::create();
+    tables(&database).run_ordered("SELECT x, (SELECT count(*) FROM child WHERE k = x) FROM generate_series(-1, 4) x");
+}
+
+#[test]
 fn groups_that_no_row_asks_for_raise_no_error() {
     let database = Database::create();
     let mut twins = tables(&database);

@@ -18,6 +18,7 @@ pub struct HashedSubquery {
     source: Expr,
     equality: Node<pg_sys::OpExpr>,
     plan: PlanState,
+    is_two_valued: bool,
     pub operand: Expr,
 }
 
@@ -32,7 +33,7 @@ impl HashedSubquery {
             && joins::is_strict(equality.opno)
             && keys::has_common_key(equality.opno)
             && !expr::is_volatile(operand);
-        is_suitable.then_some(Self { source, equality, plan, operand })
+        is_suitable.then_some(Self { source, equality, plan, is_two_valued: subplan.unknownEqFalse, operand })
     }
 
     pub fn term(self, operand: Term, scope: &Scope) -> Term {
@@ -42,7 +43,13 @@ impl HashedSubquery {
         let column = KeyColumn { kind: expr::value_type(self.operand).kind(), equality: Some(equality) };
         let values = GroupIndex::new(&[column], team::hash_memory_limit());
         let traits = Traits::of([&operand]).adding(true, LOOKUP_COST);
-        traits.term(Membership { operand, unread: Some(Input::new(self.plan)), values, has_null: false })
+        traits.term(Membership {
+            operand,
+            unread: Some(Input::new(self.plan)),
+            values,
+            has_null: false,
+            is_two_valued: self.is_two_valued,
+        })
     }
 }
 
@@ -52,6 +59,8 @@ struct Membership {
     unread: Option<Input>,
     values: GroupIndex,
     has_null: bool,
+    /// Whether an unknown answer counts as false, as it must where the planner made this out of an `EXISTS`.
+    is_two_valued: bool,
 }
 
 impl Membership {
@@ -87,6 +96,7 @@ impl Form for Membership {
         let groups = self.values.find(&Batch { len: batch.len, columns: vec![operand] });
         let found: Vec<bool> = groups.iter().map(|&group| group != NO_GROUP).collect();
         let unknown = self.has_null.then(|| mask::not(&found).into());
-        Some(Truth::new(found, mask::union(nulls, unknown)))
+        let truth = Truth::new(found, mask::union(nulls, unknown));
+        Some(if self.is_two_valued { Truth { nulls: None, ..truth } } else { truth })
     }
 }

@@ -39,7 +39,7 @@ pub fn conjuncts(condition: Expr) -> Vec<Expr> {
 }
 
 /// The name of a function that comes with PostgreSQL.
-pub fn builtin_name(function: Oid) -> Option<String> {
+pub fn builtin_sql_name(function: Oid) -> Option<String> {
     let is_builtin = function.to_u32() < pg_sys::FirstGenbkiObjectId && function != Oid::INVALID;
     // SAFETY: the function exists, so it has a name.
     is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())

@@ -25,6 +25,12 @@ pub fn rewritten(statement: Query) -> Option<Query> {
     Some(copy)
 }
 
+/// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
+/// the outer table, which SQL allows, but which is not worth it for a few outer rows.
+pub fn required_gain(statement: Query) -> f64 {
+    if statement.sortClause.is_null() && has_plain_outputs(statement) { 10.0 } else { 1.0 }
+}
+
 /// Whether `test` holds for the query or one inside it. Inner ones come first.
 fn any_query(query: Query, test: &mut dyn FnMut(Query) -> bool) -> bool {
     state::check_stack_depth();
@@ -153,7 +159,7 @@ impl Correlated {
         joined.set_conditions(correlations.iter().enumerate().map(condition).collect());
         expr::replace(output, |part| {
             let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
-            let is_count = query::builtin_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
+            let is_count = query::builtin_sql_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
             Some(if is_count { query::or_zero(value) } else { value })
         })
     }
