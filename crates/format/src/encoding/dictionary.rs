@@ -67,9 +67,11 @@ impl DictionaryWriter {
             previous = Some(code);
             codes[row as usize] = code.into();
         }
-        // Values that repeat only next to each other are better off as runs, unless those are long.
         let added = self.entries.len() - known;
-        let repeats = added * 4 <= runs * if known < MAX_ENTRIES / 4 { 3 } else { 2 } || added * 16 <= rows.len();
+        // While the dictionary is small, most values are new even in a column that it will hold whole.
+        let eighths_new = if known < MAX_ENTRIES / 4 { 7 } else { 4 };
+        // Values that repeat only next to each other are better off as runs, unless those are long.
+        let repeats = added * 8 <= runs * eighths_new || added * 16 <= rows.len();
         (repeats || self.entries.len() <= TRIAL_ENTRIES && self.entries.size() <= TRIAL_BYTES).then_some(codes)
     }
 

@@ -95,6 +95,15 @@ fn a_full_dictionary_gives_way() {
     file.check(0, &values);
 }
 
+#[test]
+fn more_distinct_values_than_a_block_has_rows_get_a_dictionary() {
+    let random = &mut Random(4);
+    let values: Vec<_> =
+        (0..100_000).map(|_| Value::Bytes(format!("customer {}", random.below(20_000)).into())).collect();
+    let report = File::of_column(ColumnSpec::new(Kind::Bytes), &values).describe(0);
+    assert_eq!(report.encodings, ["bit-packed", "dictionary"]);
+}
+
 /// Runs of values, with NULLs among them.
 fn column(value: impl Strategy<Value = Value>) -> impl Strategy<Value = Vec<Value>> {
     let run = (prop::option::weighted(0.9, value), prop_oneof![8 => Just(1), 1 => 1..70usize]);
