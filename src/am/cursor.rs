@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use ao_vector::Vector;
-
 use crate::parallel::Scan;
 use crate::pg::check_for_interrupts;
-use crate::pg::datum::ValueType;
+
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::slot::{Decoded, Slot};
 use crate::storage::{PartReader, RowHeader, RowNumber};
 
 /// Some rows of one batch, decoded.
@@ -17,7 +15,7 @@ pub struct Window {
     /// Offsets from `start`, unless all `len` rows are there.
     picked: Option<Vec<u32>>,
     pub len: usize,
-    columns: Vec<(usize, ValueType, Vector)>,
+    columns: Decoded,
 }
 
 impl Window {
@@ -26,12 +24,12 @@ impl Window {
         let (descriptor, len) = (slot.descriptor(), picked.as_ref().map_or(rows.len(), Vec::len));
         let read = |column| (column, descriptor.value_type(column), part.read(column, rows.clone(), picked.as_deref()));
         let columns = if len == 0 { Vec::new() } else { slot.wanted_columns().map(read).collect() };
-        Self { start: rows.start, picked, len, columns }
+        Self { start: rows.start, picked, len, columns: Decoded::new(columns) }
     }
 
     #[inline]
     pub fn store_values(&self, index: usize, slot: Slot) {
-        slot.store(|row| self.columns.iter().for_each(|(column, of, vector)| row.set(*column, *of, vector.get(index))));
+        slot.store_decoded(&self.columns, index);
     }
 
     #[inline]

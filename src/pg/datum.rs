@@ -151,7 +151,22 @@ fn varlena_datum(payload: &[u8], arena: &mut Arena) -> Datum {
     Datum::from(start)
 }
 
+#[inline(always)]
 fn numeric_datum(units: i128, scale: u8, arena: &mut Arena) -> Datum {
+    let Some((header, digits, len)) = numeric::short_payload(units, scale) else {
+        return long_numeric_datum(units, scale, arena);
+    };
+    let start = arena.allocate(VARLENA_HEADER_BYTES + size_of_val(&header) + size_of_val(&digits));
+    // SAFETY: the allocation has room for the three parts.
+    unsafe {
+        varlena::set_varsize_4b(start.cast(), (VARLENA_HEADER_BYTES + len) as i32);
+        start.add(VARLENA_HEADER_BYTES).cast::<u16>().write(header);
+        start.add(VARLENA_HEADER_BYTES + size_of_val(&header)).cast::<u64>().write_unaligned(digits);
+    }
+    Datum::from(start)
+}
+
+fn long_numeric_datum(units: i128, scale: u8, arena: &mut Arena) -> Datum {
     thread_local!(static PAYLOAD: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
     PAYLOAD.with_borrow_mut(|payload| {
         payload.clear();

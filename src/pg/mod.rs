@@ -6,6 +6,7 @@ mod arena;
 pub mod attempt;
 pub mod buffer;
 pub mod datum;
+pub mod datums;
 pub mod ddl;
 pub mod error;
 #[cfg(feature = "failure-points")]

@@ -2,13 +2,15 @@
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ao_format::table::{RowNumber, Xid};
-use ao_vector::Scalar;
+use ao_vector::{Scalar, Vector};
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
 use super::datum::{Arena, ValueType};
+use super::datums::Datums;
 use super::relation::{Descriptor, Relation};
 use super::{Error, guard, tid, xact};
 
@@ -25,8 +27,23 @@ struct AoSlot {
     base: pg_sys::VirtualTupleTableSlot,
     system: Option<SystemColumns>,
     arena: Arena,
+    /// Rows of the [`Decoded`] with this id, which lie in the arena. Zero is no id.
+    ahead: (u64, Datums),
     /// The columns that the slot's user reads. The rest are left NULL.
     wanted: Option<*const [usize]>,
+}
+
+/// Some columns of a run of rows: each with its position in a slot, its type and its values.
+pub struct Decoded {
+    id: u64,
+    columns: Vec<(usize, ValueType, Vector)>,
+}
+
+impl Decoded {
+    pub fn new(columns: Vec<(usize, ValueType, Vector)>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), columns }
+    }
 }
 
 /// A slot of any kind that someone else keeps alive.
@@ -105,8 +122,30 @@ impl Slot {
     pub fn store(self, fill: impl FnOnce(&mut Filling<'_>)) {
         let Some(slot) = self.ours() else { return self.store_in_foreign(fill) };
         self.clear();
+        slot.ahead.0 = 0;
         slot.arena.reset();
         self.fill(&mut slot.arena, fill);
+    }
+
+    /// Replaces the slot's row with one of `decoded`. That is fastest for rows in order.
+    #[inline]
+    pub fn store_decoded(self, decoded: &Decoded, row: usize) {
+        let columns = &decoded.columns;
+        let Some(slot) = self.ours() else {
+            return self.store_in_foreign(|filling| {
+                columns.iter().for_each(|(column, of, vector)| filling.set(*column, *of, vector.get(row)));
+            });
+        };
+        self.clear();
+        if slot.ahead.0 != decoded.id {
+            slot.ahead = (decoded.id, Datums::NONE);
+        }
+        // SAFETY: the id stands for the columns, and `store` forgets it before it resets the arena.
+        let datums =
+            unsafe { slot.ahead.1.row(columns.iter().map(|(_, of, vector)| (*of, vector)), row, &mut slot.arena) };
+        self.fill(&mut slot.arena, |filling| {
+            columns.iter().zip(datums).for_each(|((column, ..), datum)| filling.set_datum(*column, *datum));
+        });
     }
 
     #[cold]
@@ -183,6 +222,11 @@ impl Filling<'_> {
     #[inline]
     pub fn set(&mut self, column: usize, value_type: ValueType, value: Scalar<'_>) {
         let datum = value_type.datum(value, self.arena);
+        self.set_datum(column, datum);
+    }
+
+    #[inline]
+    fn set_datum(&mut self, column: usize, datum: pg_sys::NullableDatum) {
         (self.values[column], self.nulls[column]) = (datum.value, datum.isnull);
     }
 }
@@ -238,6 +282,7 @@ unsafe extern "C-unwind" fn init(slot: *mut TupleTableSlot) {
         let ours = slot.cast::<AoSlot>();
         (&raw mut (*ours).system).write(None);
         (&raw mut (*ours).arena).write(Arena::new((*slot).tts_mcxt));
+        (&raw mut (*ours).ahead).write((0, Datums::NONE));
         (&raw mut (*ours).wanted).write(None);
     }
 }

@@ -74,14 +74,38 @@ pub fn of_scalar(value: Scalar<'_>) -> Option<(i128, u8)> {
     }
 }
 
+/// What [`write_payload`] writes for a value of up to four digits, without touching memory: the header, the digits
+/// as they are to be stored, and the length in bytes.
+#[inline(always)]
+pub fn short_payload(units: i128, scale: u8) -> Option<(u16, u64, usize)> {
+    const PAIR: u64 = BASE as u64 * BASE as u64;
+    let padding = [1, 1000, 100, 10][usize::from(scale % 4)];
+    let magnitude = i64::try_from(units).ok()?.unsigned_abs().saturating_mul(padding);
+    if magnitude >= PAIR * PAIR || scale > MAX_SCALE || cfg!(target_endian = "big") {
+        return None;
+    }
+    let split = |pair: u64| u64::from((pair as u32 / u32::from(BASE)) | (pair as u32 % u32::from(BASE)) << 16);
+    let digits = split(magnitude / PAIR) | split(magnitude % PAIR) << 32;
+    // Without a newer processor's instructions, comparing is faster than counting bits.
+    let below = |value: u64, step: u64| (1..4).map(|power| u32::from(value < step.pow(power))).sum::<u32>();
+    let (first_zeros, last_zeros) = (below(magnitude, BASE.into()), below(digits, 1 << 16));
+    let weight = if digits == 0 { 0 } else { 3 - first_zeros as i16 - i16::from(scale.div_ceil(4)) };
+    let count = 4u32.saturating_sub(first_zeros + last_zeros);
+    Some((short_header(units, scale, weight), digits >> (16 * first_zeros), 2 + 2 * count as usize))
+}
+
+#[inline(always)]
+fn short_header(units: i128, scale: u8, weight: i16) -> u16 {
+    let sign = if units < 0 { SHORT_NEGATIVE } else { 0 };
+    SHORT | sign | u16::from(scale) << SHORT_SCALE_SHIFT | weight as u16 & SHORT_WEIGHT_MASK
+}
+
 /// Appends the bytes that PostgreSQL itself makes for `units / 10^scale`.
 #[inline]
 pub fn write_payload(units: i128, scale: u8, out: &mut Vec<u8>) {
     let digits = Digits::of(units.unsigned_abs(), scale);
     if u16::from(scale) <= SHORT_SCALE_MASK {
-        let sign = if units < 0 { SHORT_NEGATIVE } else { 0 };
-        let header = SHORT | sign | u16::from(scale) << SHORT_SCALE_SHIFT | digits.weight as u16 & SHORT_WEIGHT_MASK;
-        out.extend_from_slice(&header.to_ne_bytes());
+        out.extend_from_slice(&short_header(units, scale, digits.weight).to_ne_bytes());
     } else {
         let sign = if units < 0 { LONG_NEGATIVE } else { 0 };
         out.extend_from_slice(&(sign | u16::from(scale)).to_ne_bytes());
@@ -226,6 +250,18 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn short_payloads_are_the_same(units: i64, shift in 8..64u32, zeros in 0..9u8, scale in 0..=MAX_SCALE) {
+            let units = upscale((units >> shift).into(), zeros).unwrap();
+            match short_payload(units, scale) {
+                Some((header, digits, len)) => {
+                    let short = [&[header], &bytemuck::cast::<u64, [u16; 4]>(digits)[..len / 2 - 1]].concat();
+                    prop_assert_eq!(short, words(units, scale));
+                }
+                None => prop_assert!(units.abs() >= POWERS_OF_TEN[13]),
+            }
+        }
+
         #[test]
         fn round_trips(units in -i128::MAX.., shift in 0..127u32, zeros in 0..9u8, scale in 0..=MAX_SCALE) {
             let units = upscale(units >> shift, zeros).unwrap_or(units);
