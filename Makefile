@@ -9,7 +9,7 @@ BUILD = cargo build --release
 TEST = cargo test --release
 BENCH = $${CARGO_TARGET_DIR:-target}/release/ao-bench
 
-.PHONY: all extension install package demo psql bench bench-program test test-server test-regress soak lint clean
+.PHONY: all extension install package demo psql bench bench-program test test-server test-regress test-upgrade soak lint clean
 .NOTPARALLEL:
 
 all:
@@ -49,6 +49,13 @@ test-server: extension
 
 test-regress: extension
 	$(TEST) -p ao-tests -- regress::
+
+# OLD_PG_CONFIG names the installation to upgrade from.
+test-upgrade: export OLD_LIBRARY = $(abspath $(or $(CARGO_TARGET_DIR),target))/libpg_ao-old.so
+test-upgrade:
+	$(MAKE) extension PG_CONFIG=$${OLD_PG_CONFIG:?}
+	cp $${CARGO_TARGET_DIR:-target}/release/libpg_ao.so $$OLD_LIBRARY
+	$(MAKE) test-server ONLY=pg_upgrade
 
 soak: export SOAK = 1
 soak: export RUST_TEST_NOCAPTURE = 1

@@ -66,6 +66,7 @@ impl Vacuum<'_> {
         self.table.refresh();
         self.release(&self.retired(|_| true));
         self.table.shorten_log();
+        crate::failure::point("truncate");
         let end = self.table.directory().free_space().used_end();
         if end < self.table.relation.page_count() {
             self.table.relation.truncate(end);
@@ -99,7 +100,7 @@ impl Vacuum<'_> {
         let len = entry.segment().map_or(0, |file| file.bytes + u64::from(file.row_set_bytes));
         let bytes = Stream::new(self.table.relation, entry, true).read_vec(0, len as usize);
         let copy = stream::write(&self.table, Xid::NONE, len, [bytes.as_slice()].into_iter());
-        crate::failure::point("switch");
+        crate::failure::point("move");
         self.table.update(|update| {
             let born = update.tick();
             update.retire(entry);

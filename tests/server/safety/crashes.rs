@@ -4,7 +4,7 @@ use ao_tests::{AO_METHODS, Server, quick_or_soak};
 use fastrand::Rng;
 
 use super::workload::{self, Chores, TABLES, Workload, assert_equal, on_each};
-use super::{assert_no_page_leaked, first_seed, workload_server};
+use super::{assert_clean_log, assert_no_page_leaked, first_seed, workload_server};
 
 /// So few that pages reach the disk all the time, in no particular order.
 const FEW_BUFFERS: &str = "shared_buffers = 3MB";
@@ -22,6 +22,9 @@ fn crash_repeatedly(settings: &[&str], recoveries: u64) {
         }
         transactions += Workload::run(&database, seed, Chores::VacuumAndDdl, |workload, backends| {
             workload.wait_for(random.u64(4..20));
+            if round % 3 == 0 {
+                workload::leave_prepared(&mut database.session(), &mut random);
+            }
             workload.expect_crash();
             if round % 2 == 0 { server.crash() } else { server.crash_backend(backends[random.usize(..backends.len())]) }
         });
@@ -38,10 +41,7 @@ fn crash_repeatedly(settings: &[&str], recoveries: u64) {
             println!("{settings:?}: {} recoveries, {transactions} transactions, {prepared} found prepared", round + 1);
         }
     }
-    // Recovery reports a page that differs from the primary's as fatal, and a backend's own crash by its signal.
-    let log = server.log();
-    assert!(log.lines().filter(|line| line.contains("terminated by signal")).all(|line| line.contains("signal 9")));
-    assert!(!log.contains("PANIC"));
+    assert_clean_log(&server);
 }
 
 #[test]

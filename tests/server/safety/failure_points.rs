@@ -8,17 +8,21 @@ use super::workload::{self, TABLES, assert_equal, load, on_each};
 use super::{assert_no_page_leaked, workload_server};
 
 const SEALING: [&str; 3] = ["allocated", "page", "seal"];
-const VACUUMING: [&str; 9] =
-    ["bits", "folded", "frozen", "allocated", "page", "switch", "compacted", "released", "truncate"];
+const VACUUMING: [&str; 10] =
+    ["bits", "folded", "frozen", "allocated", "page", "switch", "compacted", "released", "truncate", "move"];
 
 /// Gives `VACUUM` work at every step: tail rows, small files, deletions, an aborted load, and a free end to cut off.
-fn prepare(session: &mut Session) {
+fn prepare(session: &mut Session, step: &str) {
     workload::create_tables(session);
     session.run(&on_each(&format!("{}; {}", load("1, 1500"), load("1501, 2000"))));
     session.run(&on_each("DELETE FROM $t WHERE id % 3 = 0"));
-    session.run("VACUUM (TRUNCATE false) t_row, t_column");
+    // This leaves free pages at the start of the file, and so nothing to move there later.
+    if step != "move" {
+        session.run("VACUUM (TRUNCATE false) t_row, t_column");
+    }
     session.run(&on_each("UPDATE $t SET v = -v WHERE id % 4 = 0"));
-    session.run(&format!("BEGIN; {}; ROLLBACK", on_each(&load("5001, 9000"))));
+    session
+        .run(&format!("BEGIN; {}; ROLLBACK", on_each(&load("5001, 9000").replace("note(i)", "sha512(int4send(i))"))));
 }
 
 /// Each step, with a statement that reaches it.
@@ -44,7 +48,7 @@ fn an_error_at_any_step_loses_nothing() {
     let database = server.database();
     let mut session = database.session();
     for (step, sql) in steps() {
-        prepare(&mut session);
+        prepare(&mut session, step);
         let expected = assert_equal(&mut session);
         arm(&mut session, step, "error");
         for table in &TABLES[1..] {
@@ -60,7 +64,7 @@ fn a_crash_at_any_step_loses_nothing() {
     let server = workload_server(&["autovacuum = off", "shared_buffers = 16MB"]);
     let database = server.database();
     for (step, sql) in steps() {
-        prepare(&mut database.session());
+        prepare(&mut database.session(), step);
         let expected = assert_equal(&mut database.session());
         for table in &TABLES[1..] {
             let mut victim = database.session();
@@ -89,9 +93,9 @@ fn readers_and_writers_pass_a_vacuum_that_is_paused_at_any_step() {
     let server = workload_server(&["autovacuum = off"]);
     let database = server.database();
     let (mut session, mut old_reader) = (database.session(), database.session());
-    // Truncating is the one step that takes a lock against them.
-    for (step, table) in VACUUMING.into_iter().filter(|step| *step != "truncate").zip(TABLES[1..].iter().cycle()) {
-        prepare(&mut session);
+    // The steps from truncating on need a lock against them.
+    for (step, table) in VACUUMING.into_iter().take_while(|step| *step != "truncate").zip(TABLES[1..].iter().cycle()) {
+        prepare(&mut session, step);
         let expected = session.lines("SELECT id, v FROM t_heap ORDER BY id");
         let mut seen = Vec::new();
         pause(&database, step, &format!("VACUUM (TRUNCATE false) {table}"), || {
@@ -115,7 +119,7 @@ fn vacuum_leaves_a_load_alone_that_is_paused_at_any_step() {
     let database = server.database();
     let mut session = database.session();
     for step in SEALING {
-        prepare(&mut session);
+        prepare(&mut session, step);
         pause(&database, step, &on_each(&load("10001, 12000").replace("note(i)", "'short'")), || {
             for keys in ["3001, 4000", "4001, 5000"] {
                 session.run("VACUUM (TRUNCATE false) t_row, t_column");

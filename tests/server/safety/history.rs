@@ -80,6 +80,12 @@ impl Client {
         if let Some(earlier) = self.cursor.take_if(|_| sql.starts_with("FETCH")) {
             outcomes.iter_mut().flatten().zip(earlier).for_each(|(rows, first)| rows.extend(first.unwrap()));
         }
+        // Heap waits for those who lock an outdated version, and only then reports that it is outdated.
+        if let [Err(heap), Err(by_row), Err(by_column)] = &mut outcomes
+            && [&heap.code, &by_row.code, &by_column.code] == ["55P03", "40001", "40001"]
+        {
+            heap.clone_from(by_row);
+        }
         for outcome in &mut outcomes {
             match outcome {
                 Ok(rows) => rows.sort(),

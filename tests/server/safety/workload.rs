@@ -17,9 +17,9 @@ pub const SETTINGS: [&str; 3] =
 const KEYS: u32 = 4000;
 const WRITERS: u64 = 3;
 
-const DEADLOCK: &str = "40P01";
-const SERIALIZATION_FAILURE: &str = "40001";
 const UNIQUE_VIOLATION: &str = "23505";
+/// With a deadlock and a serialization failure.
+const CONFLICTS: [&str; 3] = [UNIQUE_VIOLATION, "40P01", "40001"];
 
 /// Every way to read a table.
 const READERS: [(&str, &str); 6] = [
@@ -169,7 +169,9 @@ fn maintenance(session: &mut Session, random: &mut Rng, chores: Chores) -> Resul
         3 => "ANALYZE $t".into(),
         // Waiting for the lock to truncate takes most of the time.
         4..6 => "VACUUM $t".into(),
-        6..32 => "VACUUM (TRUNCATE false) $t".into(),
+        6 => "SELECT FROM ao.purge('$t')".into(),
+        7..9 => "DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM ao.verify('$t')), 'damage'; END $$".into(),
+        9..32 => "VACUUM (TRUNCATE false) $t".into(),
         32 => "VACUUM FULL $t".into(),
         33 => "CLUSTER $t USING $t_pkey".into(),
         34 => "ALTER TABLE $t DROP COLUMN IF EXISTS extra, ADD COLUMN extra text DEFAULT 'added'".into(),
@@ -238,9 +240,7 @@ impl Workload {
                 }
                 Ok(()) if role == 1 => try_compare_once(&mut session, &mut random).map(drop),
                 Ok(()) => transaction(&mut session, &mut random).map(|()| _ = self.transactions.fetch_add(1, Relaxed)),
-                Err(error) if [DEADLOCK, SERIALIZATION_FAILURE, UNIQUE_VIOLATION].contains(&&*error.code) => {
-                    session.try_rows("ROLLBACK").map(drop)
-                }
+                Err(error) if CONFLICTS.contains(&&*error.code) => session.try_rows("ROLLBACK").map(drop),
                 Err(error) => {
                     let is_lost = ["", "57P01", "57P02"].contains(&&*error.code) || error.message.contains("worker");
                     return assert!(is_lost && self.may_lose_connections.load(Relaxed), "{error}");
@@ -261,6 +261,16 @@ impl Workload {
     pub fn expect_crash(&self) {
         self.may_lose_connections.store(true, Relaxed);
     }
+}
+
+/// Leaves a transaction prepared. Whoever needs its rows waits from then on.
+pub fn leave_prepared(session: &mut Session, random: &mut Rng) {
+    session.run("BEGIN");
+    while let Err(error) = statement(session, random) {
+        assert!(CONFLICTS.contains(&&*error.code), "{error}");
+        session.run("ROLLBACK; BEGIN");
+    }
+    session.run("PREPARE TRANSACTION 'left behind'");
 }
 
 /// Commits or rolls back what was prepared when a server was cut off. Returns how many there were.
