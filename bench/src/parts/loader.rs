@@ -15,10 +15,10 @@ use crate::lab::{AO_COLUMN, HEAP, Lab, Layout};
 use crate::report::{Bound, figure, row};
 use crate::{Options, output_directory, timing};
 
-const RUNS: usize = 3;
+const RUNS: usize = 2;
 /// pgloader is timed on the start of a file, and its time is scaled up.
 const PGLOADER_ROWS: usize = 300_000;
-const DIRTY_ROWS: usize = 2_000_000;
+const DIRTY_ROWS: usize = 1_000_000;
 const SMALL_ROWS: usize = 100;
 
 /// Spoils a row, given the row before it.
@@ -128,7 +128,7 @@ fn excerpt(file: &Path, name: &str, rows: usize, spoil: Fault) -> PathBuf {
         let mut out = BufWriter::new(File::create(path).expect("the target directory is writable"));
         let mut previous = String::new();
         for (index, line) in lines_of(file).take(rows + 1).enumerate() {
-            let is_spoilt = index > 0 && index % 100 == 0;
+            let is_spoilt = index > 0 && index.is_multiple_of(100);
             writeln!(out, "{}", if is_spoilt { spoil(&line, &previous) } else { line.clone() })
                 .expect("the disk has room");
             previous = line;

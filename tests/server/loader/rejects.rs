@@ -115,7 +115,7 @@ fn a_key_belongs_to_the_first_row_that_loads() {
 fn duplicates_across_connections_are_rejected_once() {
     for method in METHODS {
         let mut place = Place::new(&format!("CREATE TABLE t (n int PRIMARY KEY, word text) USING {method}"));
-        let line = |n: u32| format!("{},{n:040}", if n % 100 == 0 { 30_001 - n } else { n });
+        let line = |n: u32| format!("{},{n:040}", if n.is_multiple_of(100) { 30_001 - n } else { n });
         place.write("in.csv", lines(30_000, line));
         let ran = place.load("-t t in.csv --jobs 3 --batch-size 256kB --set deadlock_timeout=20ms --json").exits(3);
         assert_eq!((place.count(), &ran.summary()["tables"][0]["rejected"]), (29_700, &300.into()));
@@ -162,6 +162,15 @@ fn too_many_bad_rows_stop_the_load() {
     place.load_new(PAIR, bad.repeat(999) + "1,a\n" + &bad, "").exits(3);
     place.load_new(PAIR, bad.repeat(1000) + "1,a\n", "").exits(1).says("the first 1000 rows are all bad");
     assert_eq!(place.count(), 0);
+}
+
+#[test]
+fn a_load_with_the_wrong_options_leaves_every_row_for_the_next() {
+    let mut place = Place::new("");
+    place.load_new(PAIR, numbered(40_000), "--delimiter ; --jobs 3 --batch-size 256kB").exits(1).says("all bad");
+    assert!(!place.has_journal());
+    place.load("-t t in.csv").exits(0);
+    assert_eq!(place.count(), 40_000);
 }
 
 #[test]

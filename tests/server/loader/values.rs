@@ -64,12 +64,9 @@ fn every_spelling_gives_what_the_server_would_read() {
         spellings.extend(plain.iter().cycle().take(30).map(|spelling| mutated(&mut random, spelling)));
         // The loader reads separated thousands and refuses to guess a date's order, and the server does neither.
         let is_date = sql_type == "date" || sql_type.starts_with("timestamp");
-        spellings.retain(|text| {
-            !text
-                .trim()
-                .find(if is_date { &['-', '/', '.', ' '][..] } else { &[' '] })
-                .is_some_and(|at| at <= 2 + 2 * usize::from(!is_date))
-        });
+        let (separators, first_good_position) = if is_date { ("-/. ", 3) } else { (" ", 5) };
+        let first_separator = |text: &str| text.trim().find(|next| separators.contains(next));
+        spellings.retain(|text| first_separator(text).is_none_or(|at| at >= first_good_position));
 
         let mut job = String::new();
         for (index, spelling) in spellings.iter().enumerate() {

@@ -52,7 +52,10 @@ impl<'a> Ledger<'a> {
             );
             source.input.check_unchanged()?;
             let loaded = run.iter().map(|(_, outcome)| outcome.loaded).sum();
-            if let Commit::EachBatch(journal) = self.scope.commit {
+            // Lines that loaded nothing are left for the next run, which may have the options that they need.
+            if let Commit::EachBatch(journal) = self.scope.commit
+                && loaded > 0
+            {
                 let progress = Progress {
                     source: source.input.location.clone(),
                     content: source.input.content()?,
