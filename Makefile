@@ -65,7 +65,7 @@ lint: export PROGRAMS = shellcheck
 lint:
 	find scripts .ci -type f -exec shellcheck --external-sources {} +
 	cargo fmt --all --check
-	cargo clippy --release --locked --workspace --all-targets $$PG_FEATURES -- --deny warnings
+	cargo clippy --release --locked --workspace --all-targets $$PG_FEATURES --features failure-points -- --deny warnings
 
 clean: SHELL = bash
 clean: .SHELLFLAGS = -c

@@ -14,7 +14,7 @@ const XIDS: [u32; 2] = [1000, 3000];
 
 /// With the codecs.
 const ENCODINGS: &str =
-    "alp bit-packed constant delta dictionary fsst lz4 none plain run-length scaled sparse zlib zstd";
+    "alp bit-packed constant delta dictionary fsst lz4 none null plain run-length scaled sparse zlib zstd";
 
 fn commit_ids_up_to(session: &mut Session, xid: u32) {
     session.run(&format!(

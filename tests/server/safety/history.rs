@@ -10,6 +10,9 @@ use super::{assert_sound, first_seed};
 const CLIENTS: usize = 4;
 const STEPS: usize = 400;
 const KEYS: u32 = 1500;
+/// Histories take turns at these. When a row is locked `FOR UPDATE` and then updated, heap counts that as a change of
+/// its key or not, depending on whether it has a MultiXact, and only `FOR KEY SHARE` can tell.
+const LOCKS: [[&str; 3]; 2] = [["KEY SHARE", "SHARE", "NO KEY UPDATE"], ["SHARE", "NO KEY UPDATE", "UPDATE"]];
 
 /// A connection for each method, and where their transactions stand.
 struct Client {
@@ -32,7 +35,7 @@ impl Client {
     }
 
     /// Returns what to run next, which it assumes to succeed.
-    fn choose(&mut self, number: usize, random: &mut Rng) -> String {
+    fn choose(&mut self, number: usize, lock: &str, random: &mut Rng) -> String {
         let end = if random.u32(..4) == 0 { "ROLLBACK" } else { "COMMIT" };
         match (self.in_transaction, random.u32(..20)) {
             (false, 0..6) if self.prepared => {
@@ -65,7 +68,7 @@ impl Client {
                 String::new()
             }
             (true, 6..9) => "FETCH ALL FROM rows; CLOSE rows".into(),
-            _ => statement(random),
+            _ => statement(lock, random),
         }
     }
 
@@ -74,8 +77,8 @@ impl Client {
     }
 
     /// Returns the step, and whether it failed.
-    fn step(&mut self, number: usize, random: &mut Rng) -> Result<(String, bool), String> {
-        let sql = self.choose(number, random);
+    fn step(&mut self, number: usize, lock: &str, random: &mut Rng) -> Result<(String, bool), String> {
+        let sql = self.choose(number, lock, random);
         let mut outcomes = self.run(&sql);
         if let Some(earlier) = self.cursor.take_if(|_| sql.starts_with("FETCH")) {
             outcomes.iter_mut().flatten().zip(earlier).for_each(|(rows, first)| rows.extend(first.unwrap()));
@@ -109,7 +112,7 @@ impl Client {
     }
 }
 
-fn statement(random: &mut Rng) -> String {
+fn statement(lock: &str, random: &mut Rng) -> String {
     let rows = [1, 1, 1, 1, 4, 400][random.usize(..6)];
     let first = if rows < 400 { random.u32(..10) } else { random.u32(..KEYS) };
     let (last, amount) = (first + rows - 1, random.u32(..100));
@@ -118,7 +121,6 @@ fn statement(random: &mut Rng) -> String {
         "INSERT INTO t SELECT id, {amount}, repeat('x', (id % 200 = 7)::int * 9000 + id % 5) \
          FROM generate_series({first}, {last}) id WHERE {keys}"
     );
-    let lock = ["KEY SHARE", "KEY SHARE", "SHARE", "NO KEY UPDATE", "UPDATE"][random.usize(..5)];
     match random.u32(..14) {
         0..3 => format!("UPDATE t SET v = (v * 3 + {amount}) % 10007 WHERE {keys} RETURNING id, v"),
         3 => format!("UPDATE t SET id = {} WHERE id = {first} RETURNING id, v", random.u32(..10)),
@@ -150,9 +152,9 @@ fn concurrent_histories_match_heap() {
         clients.iter_mut().for_each(|client| client.require("SET lock_timeout = 1"));
         let (mut random, mut history) = (Rng::with_seed(seed), Vec::new());
         for _ in 0..STEPS {
-            let number = random.usize(..CLIENTS);
+            let (number, lock) = (random.usize(..CLIENTS), LOCKS[seed as usize % 2][random.usize(..3)]);
             let (step, failed) = clients[number]
-                .step(number, &mut random)
+                .step(number, lock, &mut random)
                 .unwrap_or_else(|failure| panic!("SEED={seed}\n{}\n{failure}", history.join("\n")));
             history.push(if failed { format!("{step} -- fails") } else { step });
             refused += u64::from(failed);

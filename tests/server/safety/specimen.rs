@@ -18,7 +18,7 @@ pub const PAYLOAD_AT: usize = 48;
 const CREATE: &str = "
     CREATE TABLE $t (id int, constant int, scattered bigint, runs int, sparse int, price numeric, vast numeric,
                      measured float8, noise float4, label text, sentence text, by_zlib text, by_zstd text, by_lz4 text,
-                     stamp timestamptz, tags int[], dropped text) WITH (autovacuum_enabled = false)";
+                     stamp timestamptz, tags int[], dropped text, absent int) WITH (autovacuum_enabled = false)";
 const CODECS: &str = "
     ALTER TABLE $t ALTER by_zlib SET (compresstype = zlib), ALTER by_zstd SET (compresstype = zstd),
                    ALTER by_lz4 SET (compresstype = lz4)";
