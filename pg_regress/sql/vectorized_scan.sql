@@ -20,6 +20,12 @@ ANALYZE spans;
 EXPLAIN (COSTS OFF) SELECT low, id FROM spans LEFT JOIN visits ON id BETWEEN low AND high;
 SELECT low, id FROM spans LEFT JOIN visits ON id BETWEEN low AND high ORDER BY 1, 2;
 
+-- One row is looked up in an index, in a table of a single block too.
+CREATE TABLE keyed AS SELECT id, kind FROM visits WHERE id <= 5000;
+ALTER TABLE keyed ADD PRIMARY KEY (id);
+ANALYZE keyed;
+EXPLAIN (COSTS OFF) SELECT kind FROM keyed WHERE id = 7;
+
 -- What is left to Seq Scan.
 EXPLAIN (COSTS OFF) SELECT visits FROM visits WHERE id = 1;
 EXPLAIN (COSTS OFF) SELECT xmin FROM visits WHERE id = 1;

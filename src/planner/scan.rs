@@ -14,6 +14,9 @@ use crate::pg::relation::Relation;
 use crate::storage;
 
 const STARTUP_STEPS: f64 = 2000.0;
+/// Reading footers and the first blocks, which an index lookup is spared. A small table's are short.
+const OPENING_STEPS: f64 = 30_000.0;
+const OPENING_STEPS_PER_ROW: f64 = 10.0;
 const ROW_STEPS: f64 = 0.1;
 /// A tail row is taken apart on its own.
 const TAIL_ROW_STEPS: f64 = 30.0;
@@ -93,7 +96,10 @@ impl Offer {
 
     fn path(&self, parameters: Option<Parameters>, run_cost: f64, workers: i32) -> Path {
         let (rel, processes) = (self.rel, paths::parallel_divisor(workers));
-        let startup_cost = STARTUP_STEPS * step() + rel.baserestrictcost.startup + rel.reltarget().cost.startup;
+        // Without an index every plan pays it, and it would only blur the differences between them.
+        let opening = if rel.indexlist().is_empty() { 0.0 } else { rel.tuples * OPENING_STEPS_PER_ROW };
+        let steps = STARTUP_STEPS + opening.min(OPENING_STEPS);
+        let startup_cost = steps * step() + rel.baserestrictcost.startup + rel.reltarget().cost.startup;
         TableScan::path(NewPath {
             rel,
             target: rel.reltarget(),

@@ -44,7 +44,6 @@ pub fn evaluation_cost(root: Root, exprs: List<Expr>) -> pg_sys::QualCost {
 
 /// The planner's cost settings.
 pub struct Prices {
-    pub page: f64,
     pub tuple: f64,
     pub operator: f64,
     pub parallel_setup: f64,
@@ -54,7 +53,6 @@ pub fn prices() -> Prices {
     // SAFETY: it only reads settings.
     unsafe {
         Prices {
-            page: pg_sys::seq_page_cost,
             tuple: pg_sys::cpu_tuple_cost,
             operator: pg_sys::cpu_operator_cost,
             parallel_setup: pg_sys::parallel_setup_cost,
