@@ -179,7 +179,7 @@ fn a_filter_rests_only_while_it_removes_little() {
     let range = |first: i64| integers((first..first + BATCH_ROWS as i64).map(Some));
     let tested_batches = |values: Vector| {
         let filter = KeyFilter::new(key_set(&Codes::of(&range(0)), 1 << 20), Encoder::new(&[KeyKind::Int], false));
-        (0..1000).filter(|_| filter.wants_batch()).map(|_| filter.test(&values)).count()
+        (0..1000).filter(|_| filter.wants_batch() && filter.test(&values).contains(&true)).count()
     };
     assert_eq!(tested_batches(range(1500)), 1000);
     assert!((8..40).contains(&tested_batches(range(10))));

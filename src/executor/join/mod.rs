@@ -213,6 +213,8 @@ impl HashJoin {
             return;
         }
         self.filters = filters;
+        // The last one sent is tested first, and integers are by far the cheapest to test.
+        self.filters.sort_by_key(|&(key, _)| self.context.shape.build_keys.is_integer(key));
         self.send_filters();
         self.phase = match contents {
             Contents::Table(table) => {
