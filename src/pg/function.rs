@@ -49,6 +49,20 @@ impl Function {
     #[inline(always)]
     pub(super) unsafe fn call(self, arguments: impl IntoIterator<Item = NullableDatum>) -> NullableDatum {
         arguments.into_iter().enumerate().for_each(|(position, argument)| self.set(position, argument));
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.call_again() }
+    }
+
+    /// NULL if the function has no such argument.
+    pub(super) fn argument(self, position: usize) -> NullableDatum {
+        // SAFETY: the call is live and has room for `nargs` arguments.
+        unsafe { (*self.0).args.as_slice((*self.0).nargs as usize) }.get(position).copied().unwrap_or(NULL)
+    }
+
+    /// # Safety
+    /// The arguments that have been set have the function's types.
+    #[inline(always)]
+    pub(super) unsafe fn call_again(self) -> NullableDatum {
         // SAFETY: the call is live and has room for `nargs` arguments.
         unsafe {
             let places = (*self.0).args.as_slice((*self.0).nargs as usize);

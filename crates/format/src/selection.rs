@@ -42,8 +42,25 @@ impl<'a> Selection<'a> {
     /// The wanted ones of the span's values.
     pub fn keep<T: Copy>(&self, values: Vec<T>) -> Vec<T> {
         match self.offsets() {
+            Some(_) if (values.len() - self.len()) * 32 <= values.len() => self.close_gaps(values),
             Some(offsets) => offsets.map(|offset| values[offset]).collect(),
             None => values,
         }
+    }
+
+    /// [`Self::keep`] where few rows are left out, so that most move eight at a time.
+    fn close_gaps<T: Copy>(&self, mut values: Vec<T>) -> Vec<T> {
+        let picked = self.picked.unwrap_or_default();
+        let offset = |row: u32| (row - picked[0]) as usize;
+        for (to, rows) in (0..).step_by(8).zip(picked.chunks(8)) {
+            match *rows {
+                [first, _, _, _, _, _, _, last] if last - first == 7 => {
+                    values.copy_within(offset(first)..offset(first) + 8, to)
+                }
+                _ => (to..).zip(rows).for_each(|(to, &row)| values[to] = values[offset(row)]),
+            }
+        }
+        values.truncate(picked.len());
+        values
     }
 }

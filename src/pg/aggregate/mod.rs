@@ -165,8 +165,9 @@ impl ForeignAggregate {
     unsafe fn take_row(&mut self, group: usize, inputs: impl Iterator<Item = NullableDatum> + Clone) {
         super::check_for_interrupts();
         if !(self.transition.is_strict() && inputs.clone().any(|input| input.isnull)) {
+            inputs.enumerate().for_each(|(position, input)| self.transition.set(position + 1, input));
             // SAFETY: the caller vouches for the inputs.
-            self.scratch.run(|_| unsafe { self.store.advance(&mut self.states[group], self.transition, inputs) });
+            self.scratch.run(|_| unsafe { self.store.advance(&mut self.states[group], self.transition) });
         }
     }
 
@@ -217,9 +218,11 @@ impl Accumulator for ForeignAggregate {
         groups.for_each(|group, row| {
             super::check_for_interrupts();
             self.scratch.run(|arena| {
-                let inputs = arguments.iter().map(|argument| argument.datum(row, arena));
+                for (position, argument) in arguments.iter().enumerate() {
+                    self.transition.set(position + 1, argument.datum(row, arena));
+                }
                 // SAFETY: the inputs have the aggregate's argument types.
-                unsafe { self.store.advance(&mut self.states[group], self.transition, inputs) };
+                unsafe { self.store.advance(&mut self.states[group], self.transition) };
             });
         });
         Ok(())
@@ -251,7 +254,8 @@ impl Accumulator for ForeignAggregate {
                     other = deserialize.call([other, NullableDatum { value: null_mut::<u8>().into(), isnull: false }]);
                 }
                 if !(other.isnull && merger.combine.is_strict()) {
-                    self.store.advance(&mut self.states[group], merger.combine, std::iter::once(other));
+                    merger.combine.set(1, other);
+                    self.store.advance(&mut self.states[group], merger.combine);
                 }
             });
         });

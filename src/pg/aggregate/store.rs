@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Datum, NullableDatum, Oid, ffi::pg_guard_ffi_boundary};
 use pgrx::varlena;
 
-use crate::pg::function::{Function, NULL};
+use crate::pg::function::Function;
 use crate::pg::plan::PlanState;
 
 unsafe extern "C-unwind" {
@@ -69,24 +69,18 @@ impl Store {
             }
     }
 
-    /// Calls `function` with the state and the inputs, and makes its result the state.
+    /// Calls `function` with the state and the inputs that it has been given, and makes its result the state.
     #[inline(always)]
-    pub(super) unsafe fn advance(
-        &self,
-        state: &mut State,
-        function: Function,
-        mut inputs: impl Iterator<Item = NullableDatum>,
-    ) {
+    pub(super) unsafe fn advance(&self, state: &mut State, function: Function) {
         let old = state.value;
         // SAFETY: the caller vouches for the types, and `keep` allocated the old state.
         unsafe {
-            if function.is_strict() && std::mem::take(&mut state.awaits_input) {
-                state.value = self.keep(inputs.next().unwrap_or(NULL));
+            if state.awaits_input && function.is_strict() {
+                *state = State { value: self.keep(function.argument(1)), awaits_input: false };
                 return;
             }
             function.set(0, old);
-            (1..).zip(inputs).for_each(|(position, input)| function.set(position, input));
-            state.value = function.call([]);
+            state.value = function.call_again();
             if self.by_value || (!old.isnull && !state.value.isnull && old.value == state.value.value) {
                 return;
             }

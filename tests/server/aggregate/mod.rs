@@ -116,6 +116,21 @@ fn spilled_rows_keep_their_order() {
 }
 
 #[test]
+fn a_cancelled_query_leaves_no_temporary_files() {
+    let database = Database::create();
+    let mut session = database.session_using("ao_column");
+    session.run("CREATE TABLE t AS SELECT i, repeat('x', 200) || i AS k FROM generate_series(1, 20000) i");
+    session.run(LITTLE_MEMORY);
+    let files = "SELECT count(*) FROM pg_ls_tmpdir() WHERE name LIKE 'pgsql_tmp' || pg_backend_pid() || '.%'";
+    // Its first result, which cancels it, comes while partitions are waiting in files.
+    let cancel = format!("CASE WHEN ({files}) > 0 THEN pg_cancel_backend(pg_backend_pid()) END");
+    let query = format!("SELECT k, sum(i), {cancel} FROM t GROUP BY 1");
+    assert!(session.explain(&query).has(NODE));
+    assert_eq!(session.error(&query).code, "57014");
+    assert_eq!(session.number(files), 0);
+}
+
+#[test]
 fn errors_are_heaps() {
     let database = Database::create();
     let mut twins = loaded(&database);
@@ -149,9 +164,11 @@ fn user_defined_aggregates_run_inside_the_node() {
     );
     twins.ao_column().notices();
     twins.run_with_node(NODE, "SELECT total(g), negated(g) FROM odd");
-    assert_eq!(twins.ao_column().notices().len(), 21, "the two share one state");
+    assert_eq!(twins.ao_column().notices().len(), 23, "the two share one state");
     twins.run_with_node(NODE, "SELECT g, gathered(t), gathered(price) FROM m GROUP BY 1");
-    twins.run_with_node(NODE, "SELECT g, first_seen(c), first_seen(i2) FROM m WHERE id < 500 AND i2 > 0 GROUP BY 1");
+    twins.run_with_node(NODE, "SELECT first_seen(c), first_seen(i2) FROM m WHERE id < 500 AND i2 > 0");
+    twins
+        .run_with_node(NODE, "SELECT count(DISTINCT 1), gathered(DISTINCT e), mode() WITHIN GROUP (ORDER BY t) FROM m");
     configure(&mut twins, FORCE_PARALLEL);
     let query = "SELECT i4, longest(t), mean(mixed) FILTER (WHERE b) FROM m GROUP BY 1";
     assert!(twins.ao_column().explain(query).node("Gather").has(NODE));

@@ -43,7 +43,7 @@ SELECT x, s.* FROM generate_series(1, 3) x, LATERAL (SELECT i4, sum(x + g) FROM 
 SELECT unnest(pair) AS item, count(*) FROM m GROUP BY 1
 SELECT i4, array_agg(t ORDER BY t COLLATE "en-x-icu" DESC, id), string_agg(url, '|' ORDER BY nullif(id, 5)), count(*) FROM m GROUP BY 1
 SELECT g, string_agg(DISTINCT t, ',' ORDER BY t DESC), array_agg(DISTINCT i2) FILTER (WHERE b), sum(f8 ORDER BY id) FROM m GROUP BY ROLLUP (g)
-SELECT count(DISTINCT 1), array_agg(DISTINCT e), regr_count(DISTINCT f8, f4), array_agg(id ORDER BY id) FILTER (WHERE false) FROM m
+SELECT b, count(DISTINCT 1), array_agg(DISTINCT e), regr_count(DISTINCT f8, f4), array_agg(id ORDER BY id) FILTER (WHERE false) FROM m GROUP BY 1
 SELECT d, percentile_cont(0.5) WITHIN GROUP (ORDER BY f8), percentile_cont('{0.1,0.9}'::float8[]) WITHIN GROUP (ORDER BY f8), mode() WITHIN GROUP (ORDER BY t) FROM m GROUP BY 1
 SELECT g, rank(3::int2, 'a') WITHIN GROUP (ORDER BY i2, t), percentile_disc(0.3) WITHIN GROUP (ORDER BY url DESC) FILTER (WHERE g > 1) FROM m GROUP BY ROLLUP (g)
 SELECT floor(f8), -f4 * 0 = 0, extract(hour FROM ts), price > 50, sum(i8 * 1e12), sum(i4 * 8.0 / 1000) FROM m GROUP BY 1, 2, 3, 4

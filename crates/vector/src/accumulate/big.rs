@@ -30,6 +30,15 @@ fn rounded_quotient(dividend: BigInt, divisor: BigInt) -> BigInt {
     (dividend * 2 + half) / (divisor * 2)
 }
 
+/// From digits in base 10,000. Long numbers are halved, since taking their digits one by one is quadratic.
+fn magnitude_of(digits: &[[u8; 2]]) -> BigInt {
+    if digits.len() <= 256 {
+        return digits.iter().fold(BigInt::ZERO, |sum, &digit| sum * 10_000 + u16::from_ne_bytes(digit));
+    }
+    let (high, low) = digits.split_at(digits.len() / 2);
+    upscaled(&magnitude_of(high), 4 * low.len() as u32) + magnitude_of(low)
+}
+
 /// The weight of the first digit in base 10,000, and the digits down to the last that is not zero.
 fn digits_of(units: &BigInt, scale: u32) -> (i32, Vec<u16>) {
     if units.sign() == Sign::NoSign {
@@ -60,8 +69,7 @@ impl Big {
             Parts::Infinity { negative: false } => Self::Infinity,
             Parts::Infinity { negative: true } => Self::NegativeInfinity,
             Parts::Finite { negative, scale, weight, digits } => {
-                let magnitude =
-                    digits.iter().fold(BigInt::ZERO, |sum, &digit| sum * 10_000 + u16::from_ne_bytes(digit));
+                let magnitude = magnitude_of(digits);
                 let exponent = 4 * (i32::from(weight) + 1 - digits.len() as i32) + i32::from(scale);
                 let units = match u32::try_from(exponent) {
                     Ok(zeros) => upscaled(&magnitude, zeros),

@@ -18,6 +18,7 @@ pub(super) struct NumericExtreme {
     /// The best of the other values, for the groups that have any.
     others: HashMap<usize, Big, foldhash::fast::FixedState>,
     other_bytes: usize,
+    pause: fn(),
 }
 
 #[inline(always)]
@@ -29,8 +30,8 @@ fn offer_scaled(end: End, best: &mut Option<Scaled>, value: Scaled) {
 }
 
 impl NumericExtreme {
-    pub(super) fn new(end: End) -> Self {
-        Self { end, scaled: Vec::new(), others: HashMap::default(), other_bytes: 0 }
+    pub(super) fn new(end: End, pause: fn()) -> Self {
+        Self { end, scaled: Vec::new(), others: HashMap::default(), other_bytes: 0, pause }
     }
 
     fn offer(&mut self, group: usize, value: Scalar<'_>) {
@@ -40,6 +41,7 @@ impl NumericExtreme {
         if let Some(scaled) = numeric::of_scalar(value) {
             return offer_scaled(self.end, &mut self.scaled[group], scaled);
         }
+        (self.pause)();
         let value = Big::of(value);
         if self.others.get(&group).is_none_or(|best| self.end.prefers(value.compare(best))) {
             self.other_bytes += value.memory();
@@ -101,6 +103,7 @@ impl Accumulator for NumericExtreme {
             let scaled = self.scaled[group].map_or(Scalar::Null, |(units, scale)| Scalar::Decimal { units, scale });
             match self.others.get(&group) {
                 Some(other) if scaled == Scalar::Null || self.end.prefers(other.compare(&Big::of(scaled))) => {
+                    (self.pause)();
                     other.push_to(&mut values)?;
                 }
                 _ => values.push(scaled),

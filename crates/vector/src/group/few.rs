@@ -5,13 +5,16 @@
 
 use crate::kernel;
 
-const LANES: usize = 4;
+const LEAST_LANES: usize = 4;
+const MOST_LANES: usize = 16;
 const PLACES: usize = 1 << u8::BITS;
 
 /// The rows of one batch.
 #[derive(Clone, Debug)]
 pub struct FewGroups {
     groups: Vec<u32>,
+    /// The lanes of one group: a power of two.
+    width: usize,
     /// For each row, its group's lane.
     places: Vec<u8>,
     /// For each group, how many rows it has.
@@ -21,15 +24,16 @@ pub struct FewGroups {
 impl FewGroups {
     /// Whether the layout pays for `rows` rows of groups below `count`.
     pub(super) fn suits(rows: usize, count: usize) -> bool {
-        count * LANES <= PLACES && count * LANES * 4 <= rows
+        count * LEAST_LANES <= PLACES.min(rows / 4)
     }
 
     pub(super) fn new(groups: Vec<u32>, count: usize) -> Self {
-        let places = places_of(&groups);
+        let width = (PLACES / count.next_power_of_two()).min(MOST_LANES);
+        let places = places_of(&groups, width as u8);
         let mut lanes = [0u32; PLACES];
         places.iter().for_each(|&place| lanes[usize::from(place)] += 1);
-        let counts = lanes.chunks(LANES).take(count).map(|lanes| lanes.iter().sum()).collect();
-        Self { groups, places, counts }
+        let counts = lanes.chunks(width).take(count).map(|lanes| lanes.iter().sum()).collect();
+        Self { groups, width, places, counts }
     }
 
     pub(super) fn groups(&self) -> &[u32] {
@@ -49,18 +53,22 @@ impl FewGroups {
     #[inline(always)]
     pub fn reduce<T: Copy>(&self, values: &[T], start: T, combine: impl Fn(T, T) -> T) -> impl Iterator<Item = T> {
         let mut lanes = [start; PLACES];
-        for (&place, &value) in self.places.iter().zip(values) {
-            lanes[usize::from(place)] = combine(lanes[usize::from(place)], value);
-        }
-        self.counts().map(move |(group, _)| lanes[group * LANES..][..LANES].iter().copied().fold(start, &combine))
+        let mut take =
+            |(&place, &value): (&u8, &T)| lanes[usize::from(place)] = combine(lanes[usize::from(place)], value);
+        // In rounds of a known length, which the compiler unrolls.
+        let ((places, last_places), (values, last_values)) = (self.places.as_chunks::<8>(), values.as_chunks::<8>());
+        places.iter().zip(values).for_each(|(places, values)| places.iter().zip(values).for_each(&mut take));
+        last_places.iter().zip(last_values).for_each(take);
+        self.counts()
+            .map(move |(group, _)| lanes[group * self.width..][..self.width].iter().copied().fold(start, &combine))
     }
 }
 
 kernel! {
-    fn places_of(groups: &[u32]) -> Vec<u8> {
+    fn places_of(groups: &[u32], width: u8) -> Vec<u8> {
         let mut places = vec![0; groups.len()];
         for (row, (place, &group)) in places.iter_mut().zip(groups).enumerate() {
-            *place = (group * LANES as u32) as u8 | (row as u8 % LANES as u8);
+            *place = (group << width.trailing_zeros()) as u8 | (row as u8 & (width - 1));
         }
         places
     }
