@@ -115,11 +115,6 @@ pub fn widen(xid: Xid) -> u64 {
     next.saturating_sub((next as u32).wrapping_sub(xid.0).into())
 }
 
-pub fn in_recovery() -> bool {
-    // SAFETY: a look at shared memory.
-    unsafe { pg_sys::RecoveryInProgress() }
-}
-
 /// Every snapshot that may read the relation sees the transactions before this one as finished.
 pub fn horizon(relation: Relation) -> Xid {
     // SAFETY: the relation is open.
