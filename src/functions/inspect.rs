@@ -153,7 +153,6 @@ fn columns(
 
 /// The chunks that a scan would claim now. A chunk of the tail has no segment file.
 #[pg_extern(sql = false)]
-#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn chunks(
     table: Oid,
 ) -> TableIterator<

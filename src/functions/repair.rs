@@ -36,7 +36,6 @@ fn verify(
 }
 
 #[pg_extern(sql = false)]
-#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn purge(
     table: Oid,
 ) -> TableIterator<

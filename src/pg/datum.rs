@@ -37,9 +37,12 @@ impl ValueType {
 
     #[inline]
     pub fn new(type_oid: Oid, len: i16, by_value: bool) -> Self {
-        // SAFETY: a catalog lookup.
-        let base =
-            if type_oid.to_u32() < FIRST_DOMAIN_OID { type_oid } else { unsafe { pg_sys::getBaseType(type_oid) } };
+        let base = if type_oid.to_u32() < FIRST_DOMAIN_OID {
+            type_oid
+        } else {
+            // SAFETY: a catalog lookup.
+            unsafe { pg_sys::getBaseType(type_oid) }
+        };
         match (base, len) {
             (pg_sys::FLOAT4OID, _) => Self::Float4,
             (pg_sys::FLOAT8OID, _) => Self::Float8,

@@ -104,7 +104,6 @@ unsafe extern "C-unwind" fn finish_executor(query: *mut QueryDesc) {
     }
 }
 
-#[expect(clippy::too_many_arguments, reason = "the signature is PostgreSQL's")]
 unsafe extern "C-unwind" fn process_utility(
     planned: *mut pg_sys::PlannedStmt,
     text: *const c_char,

@@ -14,12 +14,15 @@ use super::pages::{self, OrDamaged};
 use crate::pg::buffer::{SharedPage, Sighting};
 use crate::pg::relation::Relation;
 
+/// The entry that covers some rows, if any does.
+type Answer = (Range<RowNumber>, Option<Rc<Entry>>);
+
 /// Entries whose spans do not overlap, by their first row.
 #[derive(Default)]
 pub struct SpanIndex {
     entries: BTreeMap<RowNumber, Rc<Entry>>,
     /// Rows mostly come in order, so the last answer is often the next.
-    last: Cell<Option<(Range<RowNumber>, Option<Rc<Entry>>)>>,
+    last: Cell<Option<Answer>>,
 }
 
 impl SpanIndex {

@@ -105,7 +105,10 @@ impl Fetcher {
             let locked = SharedPage::lock(relation, entry.page());
             let found = tail::read(relation, &locked, &entry).find(row).or_damaged(relation, entry.page())?;
             let record = match found.record {
-                TailRecord::Inline(bytes) => TailRecord::Inline(bytes.clone_into(&mut self.tail_row)),
+                TailRecord::Inline(bytes) => {
+                    bytes.clone_into(&mut self.tail_row);
+                    TailRecord::Inline(())
+                }
                 TailRecord::Overflow { entry, len } => TailRecord::Overflow { entry, len },
             };
             return Some((found.origin, Place::Tail { page: entry.page(), record }));

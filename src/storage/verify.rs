@@ -33,7 +33,7 @@ pub fn verify(relation: Relation) -> Vec<Finding> {
         verifier.check_ownership();
         let entries: Vec<_> =
             verifier.table.directory().entries().filter(|entry| entry.retired.is_none()).cloned().collect();
-        let is_visimap_sound = entries.iter().fold(true, |sound, entry| verifier.check_visimap(entry) && sound);
+        let is_visimap_sound = entries.iter().filter(|entry| !verifier.check_visimap(entry)).count() == 0;
         entries.iter().for_each(|entry| verifier.check_rows(entry, is_visimap_sound));
     }
     verifier.findings

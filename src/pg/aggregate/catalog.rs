@@ -63,7 +63,7 @@ fn check_execute(function: Oid, role: Oid, object: pg_sys::ObjectType::Type) {
         if result != pg_sys::AclResult::ACLCHECK_OK {
             pg_sys::aclcheck_error(result, object, pg_sys::get_func_name(function));
         }
-        if (*&raw const pg_sys::object_access_hook).is_some() {
+        if (&raw const pg_sys::object_access_hook).read().is_some() {
             pg_sys::RunFunctionExecuteHook(function);
         }
     }

@@ -82,7 +82,6 @@ unsafe extern "C-unwind" {
     );
 }
 
-#[expect(clippy::too_many_arguments, reason = "the signature is PostgreSQL's")]
 unsafe extern "C-unwind" fn process_utility(
     planned: *mut pg_sys::PlannedStmt,
     text: *const c_char,

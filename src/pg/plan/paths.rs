@@ -23,7 +23,7 @@ pub fn remove(rel: Rel, is_unwanted: impl Fn(Path) -> bool) {
 
 /// Adds to the cost of running each of the relation's paths, and ranks them again.
 pub fn surcharge(rel: Rel, extra: impl Fn(Path) -> f64) {
-    let lists: [(List<Path>, fn(Rel, Path)); 2] = [(rel.pathlist(), add), (rel.partial_pathlist(), add_partial)];
+    let lists = [(rel.pathlist(), add as fn(Rel, Path)), (rel.partial_pathlist(), add_partial)];
     rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = (std::ptr::null_mut(), std::ptr::null_mut()));
     for (list, add) in lists {
         for path in list.iter() {
