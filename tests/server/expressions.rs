@@ -169,6 +169,17 @@ fn dates_and_times() {
 }
 
 #[test]
+fn daylight_saving_goes_on_past_a_zones_table_of_changes() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS SELECT timestamptz '2024-01-01' + i * interval '100 days' AS tz FROM generate_series(1, 4000) i;
+         SET TimeZone = 'Australia/Lord_Howe'",
+    );
+    twins.run_with_node("AoScan", "SELECT tz::timestamp, date_trunc('week', tz) FROM t");
+}
+
+#[test]
 fn what_has_no_kernel_runs_once_for_each_entry() {
     with_table(|twins| {
         let sql =

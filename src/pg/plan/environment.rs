@@ -148,7 +148,7 @@ impl ZoneRules for TimeZone {
     fn period(&self, time: i64) -> Option<Period> {
         let (mut offset, mut next_offset, mut is_dst, mut next_is_dst, mut end) = (0, 0, 0, 0, 0);
         // SAFETY: it fills five variables.
-        let found = unsafe {
+        let mut look = |time: i64| unsafe {
             pg_sys::pg_next_dst_boundary(
                 &time,
                 &mut offset,
@@ -158,6 +158,11 @@ impl ZoneRules for TimeZone {
                 &mut next_is_dst,
                 self.raw(),
             )
+        };
+        // At the very last change in its table it sees no further one, though a second later it goes on by the rule.
+        let found = match look(time) {
+            0 => look(time + 1),
+            found => found,
         };
         (found >= 0).then_some(Period { offset, end: (found > 0).then_some(end) })
     }
