@@ -31,6 +31,8 @@ BEGIN;
 ALTER TABLE item SET TABLESPACE :"space";
 INSERT INTO item SELECT generate_series(5000, 6000);
 ROLLBACK;
+-- On heap too, the index still points into the file that was rolled back.
+REINDEX TABLE item;
 ALTER TABLE item SET TABLESPACE :"space";
 SELECT digest();
 ALTER TABLE item SET TABLESPACE pg_default;

@@ -279,7 +279,7 @@ impl RowSort {
             while let Some(tuple) = pg_sys::tuplesort_getheaptuple(self.0, true).as_mut() {
                 super::check_for_interrupts();
                 pg_sys::ExecForceStoreHeapTuple(tuple, slot.raw(), false);
-                let xid = super::xact::from_raw(pg_sys::HeapTupleHeaderGetRawXmin(tuple.t_data));
+                let xid = super::xact::from_raw((*tuple.t_data).t_choice.t_heap.t_xmin);
                 let origin = ao_format::table::Origin {
                     frozen: pg_sys::HeapTupleHeaderFrozen(tuple.t_data),
                     ..ao_format::table::Origin::new(xid, 0)
