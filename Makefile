@@ -5,15 +5,15 @@ SHELL = scripts/with-tools
 .SHELLFLAGS = bash -euo pipefail -c
 export PG_CONFIG PG_MAJOR DESTDIR
 
-BUILD = cargo build --release
-TEST = cargo test --release
+BUILD = cargo build --release $(CARGO_FLAGS)
+TEST = cargo test --release $(CARGO_FLAGS)
 BENCH = $${CARGO_TARGET_DIR:-target}/release/ao-bench
 
 .PHONY: all extension install package demo psql bench bench-program test test-server test-regress test-upgrade soak lint clean
 .NOTPARALLEL:
 
-all:
-	$(BUILD) -p pg_ao -p ao-load $$PG_FEATURES
+all: extension
+	$(BUILD) -p ao-load
 
 extension:
 	$(BUILD) -p pg_ao $$PG_FEATURES
@@ -31,8 +31,7 @@ demo: bench-program
 psql: bench-program
 	@trap '' INT; $(BENCH) psql
 
-bench: bench-program
-	$(BUILD) -p ao-load
+bench: all bench-program
 	scripts/with-rivals $(BENCH) run $(ARGS)
 
 bench-program: extension
@@ -44,7 +43,7 @@ test:
 	$(BUILD) --workspace --lib --bins --tests $$PG_FEATURES --features failure-points
 	ONLY= $(TEST) --workspace --no-fail-fast $$PG_FEATURES --features failure-points -- $(ONLY)
 
-test-server: extension
+test-server: all
 	ONLY= $(TEST) -p ao-tests -- $(ONLY)
 
 test-regress: extension

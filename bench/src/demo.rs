@@ -23,7 +23,8 @@ pub fn run(scale: f64) -> bool {
 
     load(&mut lab, tpch);
     lab.report.heading("A parallel plan: TPC-H Q6 on ao_column");
-    let explain = format!("EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {}", tpch_queries[5]);
+    // At a small scale the planner would rightly do without workers.
+    let explain = format!("SET parallel_setup_cost = 0; EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF) {}", tpch_queries[5]);
     let plan = lab.session(AO_COLUMN).lines(&explain);
     lab.report.paragraph(&plan.join("\n"));
     time_queries(&mut lab, &tpch_queries);

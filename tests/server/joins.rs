@@ -185,7 +185,7 @@ fn either_side_may_be_any_plan() {
         "SELECT a, d, a.ctid IS NULL FROM big a LEFT JOIN dimension d USING (k)",
         "SELECT * FROM big JOIN generate_series(1, 99) k USING (k)",
         "SELECT * FROM big JOIN (SELECT k, rank() OVER (ORDER BY s) FROM small) ranked USING (k)",
-        "WITH twice AS MATERIALIZED (SELECT * FROM small) SELECT * FROM twice a JOIN twice b USING (t)",
+        "WITH kept AS MATERIALIZED (SELECT * FROM small) SELECT * FROM big JOIN kept USING (t)",
         "SELECT a.id, b.one FROM big a LEFT JOIN (SELECT k, 1 AS one FROM small) b USING (k) WHERE coalesce(b.one, a.s) < 2",
         "SELECT a.id, x FROM big a LEFT JOIN (SELECT b.k, coalesce(c.s, b.s) x FROM small b LEFT JOIN small c ON b.id = c.k) j USING (k)",
         "SELECT a.id, b.t FROM big a LEFT JOIN small b USING (k) WHERE b.k IS NULL",
