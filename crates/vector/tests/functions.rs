@@ -79,7 +79,9 @@ fn int() -> impl Strategy<Value = i64> + Clone {
     prop_oneof![8 => (any::<i64>(), 20..64u32).prop_map(|(value, shift)| value >> shift), 1 => Just(i64::MIN), 1 => any::<i64>()]
 }
 
-fn pairs<S: Strategy + Clone>(value: S) -> impl Strategy<Value = Vec<(Option<S::Value>, Option<S::Value>)>> {
+type Pair<T> = (Option<T>, Option<T>);
+
+fn pairs<S: Strategy + Clone>(value: S) -> impl Strategy<Value = Vec<Pair<S::Value>>> {
     prop::collection::vec((prop::option::weighted(0.8, value.clone()), prop::option::weighted(0.8, value)), 1..6)
 }
 
