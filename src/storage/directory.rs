@@ -147,7 +147,7 @@ impl Directory {
     }
 
     fn replay(&mut self, relation: Relation, meta: Metapage, metapage: Page<'_>) {
-        let mut log = Vec::new();
+        let (mut log, known_pages) = (Vec::new(), self.log_pages.len());
         let mut position = self.meta.log_bytes as usize;
         while position < meta.log_bytes as usize {
             let number = *self.log_pages.last().expect("the log starts in the metapage");
@@ -161,7 +161,6 @@ impl Directory {
             position += len;
             if len == rest.len() {
                 self.log_pages.push(page.next());
-                self.free.iter_mut().for_each(|free| free.take(Extent { first: page.next(), pages: 1 }));
             }
         }
         for record in Record::read_all(&log) {
@@ -169,6 +168,10 @@ impl Directory {
                 Record::Put(entry) => self.put(Rc::new(entry)),
                 Record::Remove(id) => self.remove(id),
             }
+        }
+        // Only now: a new page of the log may have had another owner in the records above.
+        if let Some(free) = &mut self.free {
+            self.log_pages[known_pages..].iter().for_each(|page| free.take(Extent { first: *page, pages: 1 }));
         }
     }
 

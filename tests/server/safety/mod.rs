@@ -3,6 +3,7 @@
 mod backups;
 mod crashes;
 mod damage;
+mod directory;
 #[cfg(feature = "failure-points")]
 mod failure_points;
 mod format;

@@ -66,7 +66,7 @@ fn create(session: &mut Session, table: &str) -> bool {
 }
 
 /// Each failed `COPY` leaves a reservation in the directory's log, and no page.
-fn lengthen_log(session: &mut Session, table: &str) {
+pub fn lengthen_log(session: &mut Session, table: &str) {
     let file = format!("{}/../keys", session.value("SHOW data_directory"));
     session.run(&format!(
         "COPY (SELECT generate_series(1, 1001)) TO '{file}';
