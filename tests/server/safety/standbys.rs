@@ -12,7 +12,7 @@ use super::{assert_clean_log, first_seed, workload_server};
 const CONFLICTS: [&str; 3] = ["40001", "40P01", ""];
 
 fn query_during_load(standby_settings: &[&str], chores: Chores) {
-    let primary = workload_server(&["wal_consistency_checking = generic"]);
+    let primary = workload_server(&["wal_consistency_checking = generic", "wal_keep_size = 4GB"]);
     let database = primary.database();
     workload::create_tables(&mut database.session());
     let standby = primary.standby(standby_settings);
@@ -22,13 +22,15 @@ fn query_during_load(standby_settings: &[&str], chores: Chores) {
     let transactions = Workload::run(&database, first_seed(), chores, |workload, _| {
         thread::scope(|scope| {
             let writers = scope.spawn(|| (0..quick_or_soak(4, 100)).for_each(|_| workload.wait_for(10)));
-            let mut session = replica.session();
+            // Connecting reads the catalogs, and so can meet a conflict too.
+            let connect = || (0..100).find_map(|_| standby.try_session(database.name()).ok()).expect("a connection");
+            let mut session = connect();
             while !writers.is_finished() || answers == 0 {
                 match workload::try_compare_once(&mut session, &mut random) {
                     Ok(_) => answers += 1,
                     Err(error) => {
                         assert!(CONFLICTS.contains(&&*error.code), "{error}");
-                        (session, conflicts) = (replica.session(), conflicts + 1);
+                        (session, conflicts) = (connect(), conflicts + 1);
                     }
                 }
             }
