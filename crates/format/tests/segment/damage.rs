@@ -58,10 +58,10 @@ fn corrupt(bytes: &mut Vec<u8>, random: &mut Random) {
     }
 }
 
-/// `AO_FUZZ_ROUNDS` makes a longer run.
+/// `SOAK=1` makes a longer run.
 #[test]
 fn no_damage_makes_a_decoder_panic() {
-    let rounds: u64 = std::env::var("AO_FUZZ_ROUNDS").map_or(4, |rounds| rounds.parse().unwrap());
+    let rounds: u64 = if std::env::var("SOAK").is_ok_and(|soak| soak == "1") { 100 } else { 4 };
     for (number, sample) in SAMPLES.iter().enumerate() {
         let mut noticed = 0;
         for round in 0..rounds {
