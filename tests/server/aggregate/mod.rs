@@ -60,7 +60,7 @@ fn groups_are_finished_below_the_gather_whoever_takes_part() {
         assert_eq!((plan.name(), plan.number("Actual Rows")), ("Gather", 13_000), "{plan}");
         assert_eq!(plan.node(NODE).number("Groups"), 13_000);
         twins.run(MANY_GROUPS);
-        twins.run("SELECT count(*), count(DISTINCT u), bit_or(i4) FROM m WHERE i2 > 1000");
+        twins.run("SELECT count(*), count(DISTINCT u), sum(span) FROM m WHERE i2 > 1000");
     }
 }
 
@@ -82,10 +82,10 @@ fn explain_shows_spills_and_what_has_no_kernel() {
     let database = Database::create();
     let mut twins = loaded(&database);
     let session = twins.ao_column();
-    let node = session.explain("SELECT span, g, sum(i2), bit_or(i4) FROM m GROUP BY 1, 2").node(NODE);
+    let node = session.explain("SELECT span, g, sum(i2), sum(span) FROM m GROUP BY 1, 2").node(NODE);
     assert_eq!(node["Keys Row by Row"][0], "m.span");
     assert_eq!(node["Aggregates"][0], "sum(m.i2)");
-    assert_eq!(node["Aggregates Row by Row"][0], "bit_or(m.i4)");
+    assert_eq!(node["Aggregates Row by Row"][0], "sum(m.span)");
     session.run("SET work_mem = '64MB'");
     assert_eq!(session.explain_analyze(MANY_GROUPS).total("Disk Usage"), 0);
     session.run(LITTLE_MEMORY);
@@ -131,12 +131,32 @@ fn a_cancelled_query_leaves_no_temporary_files() {
 }
 
 #[test]
+fn one_process_gets_the_very_floats_of_heap() {
+    let database = Database::create();
+    let mut twins = loaded(&database);
+    let of_pairs =
+        "corr covar_pop covar_samp regr_slope regr_intercept regr_r2 regr_avgx regr_avgy regr_sxx regr_syy regr_sxy";
+    for (y, x, rest) in
+        [("f8 / 7", "i4", "m GROUP BY i2"), ("f8", "g", "odd GROUP BY g"), ("1", "f8", "odd GROUP BY g")]
+    {
+        let calls: Vec<_> = of_pairs.split(' ').map(|name| format!("{name}({y}, {x})")).collect();
+        twins.run("SET enable_sort = off");
+        twins.run_with_node(NODE, &format!("SELECT sum({y}), avg({y}), stddev({y}), {} FROM {rest}", calls.join(", ")));
+    }
+}
+
+#[test]
 fn errors_are_heaps() {
     let database = Database::create();
     let mut twins = loaded(&database);
-    for aggregate in
-        ["sum(f8 * 1e307)", "avg(f8 * 1e200)", "stddev(f8 * 1e200)", "sum((f4 * 4e37)::float4)", "sum(1 / i2)"]
-    {
+    for aggregate in [
+        "sum(f8 * 1e307)",
+        "avg(f8 * 1e200)",
+        "stddev(f8 * 1e200)",
+        "sum((f4 * 4e37)::float4)",
+        "corr(f8 * 1e200, f4)",
+        "sum(1 / i2)",
+    ] {
         let query = format!("SELECT g, {aggregate} FROM m GROUP BY 1");
         assert!(twins.ao_column().explain(&query).has(NODE));
         assert!(twins.check(&query).is_err(), "{query}");

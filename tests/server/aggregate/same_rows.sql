@@ -29,7 +29,7 @@ SELECT g, count(*), sum(i2) FROM m WHERE i2 > 1000 GROUP BY ROLLUP (g)
 SELECT n, count(*), avg(total) FROM (SELECT i4, count(*) AS n, sum(price) AS total FROM m GROUP BY 1) s GROUP BY 1
 WITH s AS MATERIALIZED (SELECT g, i2 FROM m) SELECT g, sum(i2) FROM s GROUP BY 1
 SELECT m.g, count(*), sum(odd.g) FROM m JOIN odd ON odd.g = m.i2 GROUP BY 1
-SELECT count(*), sum(i2), avg(price), max(t), stddev(f8), count(DISTINCT t), bit_or(i4) FROM m WHERE i2 > 1000
+SELECT count(*), sum(i2), avg(price), max(t), stddev(f8), count(DISTINCT t), sum(span) FROM m WHERE i2 > 1000
 SELECT g, count(*) FROM m WHERE i2 > 1000 GROUP BY 1
 SELECT g, sum(f8), avg(f8), min(f8), max(f8), variance(f8), stddev_pop(f8) FROM odd GROUP BY 1
 SELECT g, sum(n), avg(n), min(n) = max(n), max(n) - min(n), variance(n), stddev(n), stddev_pop(n) FROM odd GROUP BY 1
@@ -48,3 +48,4 @@ SELECT d, percentile_cont(0.5) WITHIN GROUP (ORDER BY f8), percentile_cont('{0.1
 SELECT g, rank(3::int2, 'a') WITHIN GROUP (ORDER BY i2, t), percentile_disc(0.3) WITHIN GROUP (ORDER BY url DESC) FILTER (WHERE g > 1) FROM m GROUP BY ROLLUP (g)
 SELECT floor(f8), -f4 * 0 = 0, extract(hour FROM ts), price > 50, sum(i8 * 1e12), sum(i4 * 8.0 / 1000) FROM m GROUP BY 1, 2, 3, 4
 SELECT g, sum(i8 * 1e12), sum(i4 * 8.0 / 1000), sum(i8 * 1e19), avg(coalesce(nullif(price, 1), 0)) FROM m GROUP BY 1
+SELECT i2, bit_and(i4 | 7), bit_or(i2), bit_xor(i8), round(corr(f8, i4)::numeric, 6), round(regr_intercept(f8, id)::numeric, 6) FROM m GROUP BY 1

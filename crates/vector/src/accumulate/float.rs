@@ -14,7 +14,7 @@ const HARMLESS: f64 = 1e100;
 
 /// A result is infinite only if an operand is.
 #[inline(always)]
-fn checked(result: f64, left: f64, right: f64) -> Result<f64, Overflow> {
+pub(super) fn checked(result: f64, left: f64, right: f64) -> Result<f64, Overflow> {
     if result.is_infinite() && !left.is_infinite() && !right.is_infinite() { Err(Overflow::Float) } else { Ok(result) }
 }
 
@@ -58,13 +58,32 @@ pub(super) struct FloatMoments {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Moments {
-    count: f64,
-    sum: f64,
+    pub(super) count: f64,
+    pub(super) sum: f64,
     /// The sum of the squared distances from the mean.
-    squares: f64,
+    pub(super) squares: f64,
 }
 
 impl Moments {
+    pub(super) const NONE: Self = Self { count: 0.0, sum: 0.0, squares: 0.0 };
+
+    /// Between the two means.
+    pub(super) fn distance(self, other: Self) -> f64 {
+        self.sum / self.count - other.sum / other.count
+    }
+
+    pub(super) fn merge(&mut self, other: Self) -> Result<(), Overflow> {
+        if self.count == 0.0 {
+            *self = other;
+        } else if other.count != 0.0 {
+            let (count, distance) = (self.count + other.count, self.distance(other));
+            let squares = self.squares + other.squares + self.count * other.count * distance * distance / count;
+            let sum = checked(self.sum + other.sum, self.sum, other.sum)?;
+            *self = Self { count, sum, squares: checked(squares, self.squares, other.squares)? };
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn add(&mut self, value: f64) -> Result<(), Overflow> {
         let (count, sum) = (self.count + 1.0, self.sum + value);
@@ -84,7 +103,7 @@ impl Moments {
 
 impl Fold for FloatMoments {
     type State = Moments;
-    const EMPTY: Moments = Moments { count: 0.0, sum: 0.0, squares: 0.0 };
+    const EMPTY: Moments = Moments::NONE;
 
     fn update(&mut self, states: &mut [Moments], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
         let values = floats_of(&values[0]);
@@ -100,16 +119,7 @@ impl Fold for FloatMoments {
     }
 
     fn merge(&self, state: &mut Moments, other: Moments) -> Result<(), Overflow> {
-        if state.count == 0.0 {
-            *state = other;
-        } else if other.count != 0.0 {
-            let count = state.count + other.count;
-            let distance = state.sum / state.count - other.sum / other.count;
-            let squares = state.squares + other.squares + state.count * other.count * distance * distance / count;
-            let sum = checked(state.sum + other.sum, state.sum, other.sum)?;
-            *state = Moments { count, sum, squares: checked(squares, state.squares, other.squares)? };
-        }
-        Ok(())
+        state.merge(other)
     }
 
     fn finish(&self, output: Output, states: impl ExactSizeIterator<Item = Moments>) -> Result<Vector, Overflow> {

@@ -1,6 +1,7 @@
 //! The running states of aggregates, one for each group, with exactly PostgreSQL's results.
 
 mod big;
+mod bits;
 mod count;
 mod extreme;
 mod float;
@@ -8,12 +9,15 @@ mod integer;
 mod numeric_extreme;
 mod numeric_spread;
 mod numeric_sum;
+mod regression;
 mod states;
 mod text_extreme;
 
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+pub use self::bits::Bitwise;
+pub use self::regression::Statistic;
 use crate::group::Groups;
 use crate::{Scalar, Vector};
 
@@ -35,6 +39,7 @@ pub enum Output {
         sample: bool,
         root: bool,
     },
+    OfPairs(Statistic),
     /// The result of one of the final functions of an accumulator that has no kernel.
     Foreign(usize),
 }
@@ -127,6 +132,8 @@ pub enum Kernel {
     Float8Sum,
     FloatAverage,
     FloatSpread,
+    Regression,
+    Bitwise(Bitwise),
     IntegerExtreme(End),
     FloatExtreme(End),
     NumericExtreme(End),
@@ -146,6 +153,8 @@ impl Kernel {
             Self::Float8Sum => states::boxed(float::FloatSum::<false>),
             Self::FloatAverage => states::boxed(float::FloatMoments { needs_squares: false }),
             Self::FloatSpread => states::boxed(float::FloatMoments { needs_squares: true }),
+            Self::Regression => states::boxed(regression::Regression),
+            Self::Bitwise(operation) => states::boxed(operation),
             Self::IntegerExtreme(end) => states::boxed(extreme::Extreme { end, is_float: false }),
             Self::FloatExtreme(end) => states::boxed(extreme::Extreme { end, is_float: true }),
             Self::NumericExtreme(end) => Box::new(numeric_extreme::NumericExtreme::new(end, pause)),

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::{Array, Codes, KeySet};
+use crate::cpu::prefetch;
 use crate::key::hash_int;
 use crate::{kernel, mask};
 
@@ -280,16 +281,4 @@ impl HashTable<'_> {
         let firsts = rows.iter().map(|&row| firsts[row as usize] - 1).collect();
         (rows, firsts)
     }
-}
-
-#[inline(always)]
-fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has the instruction, and it changes nothing.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
 }

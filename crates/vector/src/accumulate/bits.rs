@@ -1,0 +1,51 @@
+//! `bit_and`, `bit_or` and `bit_xor` of integers.
+
+use super::states::{Fold, collect, fold, integers_of};
+use super::{Output, Overflow};
+use crate::group::Groups;
+use crate::{Kind, Scalar, Vector};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bitwise {
+    And,
+    Or,
+    Xor,
+}
+
+impl Bitwise {
+    #[inline(always)]
+    fn apply(self, [bits, is_set]: [i64; 2], value: i64) -> [i64; 2] {
+        let bits = match self {
+            _ if is_set == 0 => value,
+            Self::And => bits & value,
+            Self::Or => bits | value,
+            Self::Xor => bits ^ value,
+        };
+        [bits, 1]
+    }
+}
+
+impl Fold for Bitwise {
+    /// The bits, and whether there has been a value.
+    type State = [i64; 2];
+    const EMPTY: [i64; 2] = [0; 2];
+
+    fn update(&mut self, states: &mut [[i64; 2]], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
+        let add = |state: &mut [i64; 2], value| *state = self.apply(*state, value);
+        fold(states, groups, &integers_of(&values[0]), add, |state, run| {
+            run.iter().for_each(|&value| add(state, value))
+        });
+        Ok(())
+    }
+
+    fn merge(&self, state: &mut [i64; 2], [bits, is_set]: [i64; 2]) -> Result<(), Overflow> {
+        if is_set != 0 {
+            *state = self.apply(*state, bits);
+        }
+        Ok(())
+    }
+
+    fn finish(&self, _: Output, states: impl ExactSizeIterator<Item = [i64; 2]>) -> Result<Vector, Overflow> {
+        Ok(collect(Kind::Int, states.map(|[bits, is_set]| if is_set == 0 { Scalar::Null } else { Scalar::Int(bits) })))
+    }
+}
