@@ -39,4 +39,4 @@ permutation share share_too skip no_wait commit commit_too
 # The key-share lock goes to the new version, and outlasts VACUUM.
 permutation key_share add_too commit_too vacuum change_key commit
 permutation add_too key_share commit_too change_key commit
-permutation add add_other_too add_other add_too(*) commit commit_too look
+permutation add add_other_too add_other(add_too) add_too(*) commit commit_too look
