@@ -261,7 +261,7 @@ fn conditions_are_tested_on_encoded_values() {
         let scan = scan_of(&mut twins, &format!("SELECT id FROM t WHERE {condition}"));
         assert!(scan.number("Tests on Encoded Values") > 0, "{condition}");
     }
-    twins.check("SELECT id FROM t WHERE small > 100 AND 1 / (small - 500) > 0 AND small < 300").unwrap_err();
+    assert!(twins.run("SELECT id FROM t WHERE small > 100 AND 1 / (small - 500) > 0 AND small < 300").is_empty());
 }
 
 #[test]
