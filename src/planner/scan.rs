@@ -17,6 +17,9 @@ const STARTUP_STEPS: f64 = 2000.0;
 /// Reading footers and the first blocks, which an index lookup is spared. A small table's are short.
 const OPENING_STEPS: f64 = 30_000.0;
 const OPENING_STEPS_PER_ROW: f64 = 10.0;
+/// The leader scans this many times the price of starting workers before they join in: that price was set for work
+/// that goes row by row.
+const HEAD_START: f64 = 5.0;
 const ROW_STEPS: f64 = 0.1;
 /// A tail row is taken apart on its own.
 const TAIL_ROW_STEPS: f64 = 30.0;
@@ -100,6 +103,9 @@ impl Offer {
         let opening = if rel.indexlist().is_empty() { 0.0 } else { rel.tuples * OPENING_STEPS_PER_ROW };
         let steps = STARTUP_STEPS + opening.min(OPENING_STEPS);
         let startup_cost = steps * step() + rel.baserestrictcost.startup + rel.reltarget().cost.startup;
+        // The partitions of a table share one start, which none of them can be charged for.
+        let is_whole_table = rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL;
+        let alone = if is_whole_table { run_cost.min(HEAD_START * paths::prices().parallel_setup) } else { 0.0 };
         TableScan::path(NewPath {
             rel,
             target: rel.reltarget(),
@@ -107,7 +113,7 @@ impl Offer {
             pathkeys: List::default(),
             rows: (self.rows(parameters) / processes).round().max(1.0),
             startup_cost,
-            total_cost: startup_cost + run_cost / processes,
+            total_cost: startup_cost + alone + (run_cost - alone) / processes,
             parallel_aware: workers > 0,
             parallel_safe: rel.consider_parallel,
             parallel_workers: workers,
