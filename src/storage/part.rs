@@ -88,8 +88,8 @@ struct RangeView {
     range: RowRange,
     /// `None` when the snapshot sees no row of the range as gone.
     gone: Option<RowBits>,
-    marks: Vec<(RowNumber, Mark)>,
-    marks_by_row: Option<HashMap<RowNumber, Mark>>,
+    /// Read again if a row's header is asked for.
+    marks: Option<HashMap<RowNumber, Mark>>,
 }
 
 /// Rows are addressed by their position in the part. A part that [`Part::may_be_visible`] rules out is not opened.
@@ -323,9 +323,7 @@ impl PartReader {
         let number = self.row_number(position);
         let view =
             self.is_touched.then(|| RangeView::of(&mut self.view, &self.table, self.snapshot, RowRange::of(number)));
-        let mark = view.filter(|view| !view.marks.is_empty()).and_then(|view| {
-            view.marks_by_row.get_or_insert_with(|| view.marks.iter().copied().collect()).get(&number).copied()
-        });
+        let mark = view.and_then(|view| view.mark(&self.table, number));
         RowHeader { number, origin: self.origin(position), mark }
     }
 }
@@ -348,20 +346,26 @@ impl RangeView {
     }
 
     fn load(table: &Table, snapshot: Snapshot, range: RowRange) -> Self {
-        let fates = table.fates(range);
-        let mut gone = fates.dead;
+        let mut gone: Option<RowBits> = None;
         // Neighbouring marks are mostly the work of one command.
-        let mut last = None;
-        for &(row, mark) in &fates.marks {
-            let author = (mark.holder, mark.command, mark.is_multi(), mark.changes());
-            let seen = last.filter(|(known, _)| *known == author).map(|(_, seen)| seen);
-            let seen = seen.unwrap_or_else(|| sees_change(table.relation, snapshot, mark));
-            last = Some((author, seen));
-            if seen {
+        let (mut last_author, mut is_seen) = (None, false);
+        table.for_each_mark(range.rows(), |row, mark| {
+            if last_author != Some(mark.author()) {
+                (last_author, is_seen) = (Some(mark.author()), sees_change(table.relation, snapshot, mark));
+            }
+            if is_seen {
                 gone.get_or_insert_default().insert(row);
             }
+        });
+        if let Some(dead) = table.dead_rows(range) {
+            gone.get_or_insert_default().combine(&dead, |marked, dead| marked | dead);
         }
-        Self { range, gone, marks: fates.marks, marks_by_row: None }
+        Self { range, gone, marks: last_author.is_none().then(HashMap::default) }
+    }
+
+    #[inline]
+    fn mark(&mut self, table: &Table, row: RowNumber) -> Option<Mark> {
+        self.marks.get_or_insert_with(|| table.marks(self.range).into_iter().collect()).get(&row).copied()
     }
 }
 

@@ -19,13 +19,6 @@ pub enum Fate {
     Dead,
 }
 
-/// What the visimap says of one range.
-#[derive(Default)]
-pub struct RangeFates {
-    pub marks: Vec<(RowNumber, Mark)>,
-    pub dead: Option<RowBits>,
-}
-
 impl Table {
     /// Whether the visimap has any page for these rows.
     pub(super) fn is_touched(&self, rows: Range<RowNumber>) -> bool {
@@ -131,10 +124,10 @@ impl Table {
         }
     }
 
-    pub(super) fn fates(&self, range: RowRange) -> RangeFates {
+    pub(super) fn marks(&self, range: RowRange) -> Vec<(RowNumber, Mark)> {
         let mut marks = Vec::new();
         self.for_each_mark(range.rows(), |row, mark| marks.push((row, mark)));
-        RangeFates { marks, dead: self.dead_rows(range) }
+        marks
     }
 
     /// Sets a row's mark if it still is `expected`. Otherwise returns what it is.

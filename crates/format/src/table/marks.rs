@@ -75,6 +75,12 @@ impl Mark {
         self.packed & CHANGES != 0
     }
 
+    /// Equal for marks that one command made in the same way.
+    #[inline]
+    pub fn author(self) -> (u32, u32, u8) {
+        (self.holder, self.command, (self.packed >> MODE_SHIFT) as u8)
+    }
+
     /// Of a MultiXact, the strongest.
     pub fn mode(self) -> LockMode {
         LockMode::ALL[(self.packed >> MODE_SHIFT & 3) as usize]
