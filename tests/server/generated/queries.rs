@@ -91,6 +91,18 @@ fn list(values: &[Value]) -> String {
     values.iter().map(|value| value.sql.as_str()).collect::<Vec<_>>().join(", ")
 }
 
+/// Whether PostgreSQL's own answer can be trusted if `keys` are those of grouping sets, over `FROM` and `WHERE` in `body`.
+fn suit_grouping_sets(keys: &[Value], scope: &[Value], body: &str) -> bool {
+    // Before 18, it computes such a key again above the groups, from a leftover row. The one is lost under the COLLATE
+    // that makes it canonical, and the other's subquery is planned anew wherever it is written.
+    let is_recomputed = |key: &Value| key.kind == Type::Folded && key.column.is_none() || key.sql.contains("SELECT");
+    // It sorts by only one of two keys that folding or a condition shows to be equal, though a set may null either.
+    let several_keys = |test: &dyn Fn(&str) -> bool| keys.iter().filter(|key| test(&key.sql)).count() > 1;
+    let may_be_equal = several_keys(&|key| body.contains(key))
+        || scope.iter().any(|column| several_keys(&|key| key.contains(&column.sql)));
+    !may_be_equal && !keys.iter().any(is_recomputed)
+}
+
 impl Generator {
     /// The text, whether it is ordered, and whether its last column is inexact.
     fn statement(&mut self) -> (String, bool, bool) {
@@ -142,9 +154,7 @@ impl Generator {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 1, 2, 2, 3]);
         let mut keys = self.several(count, count, |this| this.any_value(&source.scope));
         let mut body = format!("FROM {}{filter}", source.sql);
-        // Before 18, PostgreSQL loses track of such a key under the COLLATE that makes it canonical.
-        let suits_sets = keys.iter().all(|key| key.kind != Type::Folded || key.column.is_some());
-        if count > 0 && suits_sets && self.choices.percent(15) {
+        if count > 0 && suit_grouping_sets(&keys, &source.scope, &body) && self.choices.percent(20) {
             let sets =
                 self.choices.pick(&["ROLLUP (#)", "CUBE (#)", "GROUPING SETS (#)", "GROUPING SETS ((#), (), ())"]);
             body += &format!(" GROUP BY {}", sets.replace('#', &list(&keys)));
