@@ -13,7 +13,7 @@ use encoding_rs::Encoding;
 use super::charset::decode_value;
 use super::{produced, typed};
 use crate::db::NewColumn;
-use crate::parse::{COPY_END_MARKER, COPY_NULL, escape_copy_text};
+use crate::parse::COPY_END_MARKER;
 
 const ENTRY_BYTES: usize = 32;
 const END_OF_FIELDS: u8 = 0x0D;
@@ -155,18 +155,10 @@ impl Table {
     fn write_record(&self, record: &[u8], value: &mut Vec<u8>, out: &mut Vec<u8>) -> Result<()> {
         if record[0] == DELETED {
             out.extend_from_slice(COPY_END_MARKER);
-        } else {
-            for (index, field) in self.fields.iter().enumerate() {
-                out.extend((index > 0).then_some(b'\t'));
-                value.clear();
-                match self.write_value(field, record, value)? {
-                    true => escape_copy_text(value, out),
-                    false => out.extend_from_slice(COPY_NULL),
-                }
-            }
+            out.push(b'\n');
+            return Ok(());
         }
-        out.push(b'\n');
-        Ok(())
+        typed::write_row(&self.fields, value, out, |field, value| self.write_value(field, record, value))
     }
 
     /// Returns false for NULL.
@@ -187,6 +179,10 @@ impl Table {
             (b'I', _) => write!(out, "{}", i32::from_le_bytes(bytes_at(raw, 0)))?,
             (b'Y', _) => typed::write_decimal(i64::from_le_bytes(bytes_at(raw, 0)), 4, out)?,
             (b'B', _) if !field.is_memo() => write!(out, "{:?}", f64::from_le_bytes(bytes_at(raw, 0)))?,
+            // This number is binary, so its bytes are no padding even where they look like blanks.
+            _ if field.is_memo() && raw.len() == 4 && raw != b"    " => {
+                return self.write_memo(field, u32::from_le_bytes(bytes_at(raw, 0)), out);
+            }
             (_, b"") | (b'L', b"?") | (b'D', b"00000000") => return Ok(false),
             (b'T', _) => {
                 let [day, millisecond] = [0, 4].map(|offset| i64::from(i32::from_le_bytes(bytes_at(raw, offset))));
@@ -195,18 +191,21 @@ impl Table {
             }
             (b'D', date @ [_, _, _, _, _, _, _, _]) => out.extend([&date[..4], &date[4..6], &date[6..]].join(&b'-')),
             (_, digits) if field.is_memo() => {
-                let block = match raw.try_into() {
-                    Ok(binary) => u32::from_le_bytes(binary),
-                    Err(_) => String::from_utf8_lossy(digits).parse().context("its memo number is damaged")?,
-                };
-                let Some(memos) = self.memos.as_ref().filter(|_| block > 0) else { return Ok(false) };
-                let memo = memos.read(block).with_context(|| format!("cannot read memo {block}"))?;
-                match field.code {
-                    b'M' => decode_value(self.encoding, &memo, out),
-                    _ => typed::write_bytea(&memo, out),
-                }
+                let block = String::from_utf8_lossy(digits).parse().context("its memo number is damaged")?;
+                return self.write_memo(field, block, out);
             }
             (_, text) => out.extend_from_slice(text),
+        }
+        Ok(true)
+    }
+
+    /// Returns false for NULL.
+    fn write_memo(&self, field: &Field, block: u32, out: &mut Vec<u8>) -> Result<bool> {
+        let Some(memos) = self.memos.as_ref().filter(|_| block > 0) else { return Ok(false) };
+        let memo = memos.read(block).with_context(|| format!("cannot read memo {block}"))?;
+        match field.code {
+            b'M' => decode_value(self.encoding, &memo, out),
+            _ => typed::write_bytea(&memo, out),
         }
         Ok(true)
     }

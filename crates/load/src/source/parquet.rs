@@ -18,7 +18,6 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use super::parquet_value::{Meaning, to_json};
 use super::{produced, typed};
 use crate::db::{NewColumn, array_literal};
-use crate::parse::{COPY_NULL, escape_copy_text};
 
 /// Rows to decode at a time: few enough that long values do not add up to much.
 const ROWS_AT_A_TIME: usize = 128;
@@ -62,15 +61,7 @@ pub fn open(file: File, size: u64, consumed: Arc<AtomicU64>) -> Result<(Vec<NewC
             rows_left = group.metadata().num_rows();
             cells = shapes.iter().map(|shape| cells_of(&*group, shape)).collect::<Result<_>>()?;
         }
-        for (index, next_cell) in cells.iter_mut().enumerate() {
-            out.extend((index > 0).then_some(b'\t'));
-            value.clear();
-            match next_cell(&mut value)? {
-                true => escape_copy_text(&value, out),
-                false => out.extend_from_slice(COPY_NULL),
-            }
-        }
-        out.push(b'\n');
+        typed::write_row(&mut cells, &mut value, out, |next_cell, value| next_cell(value))?;
         rows_left -= 1;
         rows_read += 1.0;
         consumed.store((rows_read / total_rows * size as f64) as u64, Ordering::Relaxed);

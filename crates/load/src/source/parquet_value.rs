@@ -126,6 +126,8 @@ pub fn to_json(field: &Field) -> io::Result<Json> {
     match field {
         Field::Null => return Ok(Json::Null),
         Field::Bool(value) => return Ok(Json::Bool(*value)),
+        // Reading it back from text could change the last digit.
+        Field::Double(value) if value.is_finite() => return Ok((*value).into()),
         Field::Str(value) => return Ok(Json::String(value.clone())),
         Field::Group(row) => return row.get_column_iter().map(|(name, value)| Ok((name, to_json(value)?))).collect(),
         Field::ListInternal(list) => return list.elements().iter().map(to_json).collect(),

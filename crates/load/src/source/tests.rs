@@ -127,6 +127,28 @@ fn foxpro_has_binary_values_and_null_bits() {
 }
 
 #[test]
+fn a_binary_memo_number_may_look_like_blanks() {
+    let blocks = [8u32, 9, 10, 12, 13, 32, 0x2020];
+    let mut memos = vec![0; 64 * 0x2021];
+    memos[7] = 64;
+    for block in blocks {
+        memos[64 * block as usize..][..12].copy_from_slice(format!("\0\0\0\x01\0\0\0\x04{block:04}").as_bytes());
+    }
+    let records = blocks.map(|block| [&b" "[..], &block.to_le_bytes()].concat());
+    let records: Vec<&[u8]> = records.iter().map(Vec::as_slice).chain([&b"     "[..]]).collect();
+    let (_, text) = read_dbf(&dbf_file(0x30, &[("M", b'M', 4, 0)], &records), &memos).unwrap();
+    assert_eq!(text, "0008\n0009\n0010\n0012\n0013\n0032\n8224\n\\N\n");
+}
+
+#[test]
+fn a_double_in_a_parquet_struct_keeps_its_last_digit() {
+    for value in (1..200).map(|divisor| 1.0 / f64::from(divisor)) {
+        let json = super::parquet_value::to_json(&::parquet::record::Field::Double(value)).unwrap();
+        assert_eq!(json.to_string().parse(), Ok(value));
+    }
+}
+
+#[test]
 fn parquet_values_keep_their_meaning() {
     let (columns, text) = read_parquet(&parquet_sample()).unwrap();
     let types = "big numeric(20), name text, at timestamptz, day date, price numeric(4,3), tags text[], point jsonb";

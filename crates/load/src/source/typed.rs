@@ -3,9 +3,31 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use anyhow::Result;
 use chrono::{DateTime, Datelike};
 
+use crate::parse::{COPY_NULL, escape_copy_text};
+
 const NANOSECONDS: i128 = 1_000_000_000;
+
+/// Appends a line of COPY text. `write_value` spells a field's value into `scratch`, or returns false for NULL.
+pub fn write_row<F>(
+    fields: impl IntoIterator<Item = F>,
+    scratch: &mut Vec<u8>,
+    out: &mut Vec<u8>,
+    mut write_value: impl FnMut(F, &mut Vec<u8>) -> Result<bool>,
+) -> Result<()> {
+    for (index, field) in fields.into_iter().enumerate() {
+        out.extend((index > 0).then_some(b'\t'));
+        scratch.clear();
+        match write_value(field, scratch)? {
+            true => escape_copy_text(scratch, out),
+            false => out.extend_from_slice(COPY_NULL),
+        }
+    }
+    out.push(b'\n');
+    Ok(())
+}
 
 /// `units` is a whole number of tenths, hundredths and so on, as `scale` says.
 pub fn write_decimal(units: impl Display, scale: usize, out: &mut Vec<u8>) -> io::Result<()> {
