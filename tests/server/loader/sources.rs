@@ -120,6 +120,19 @@ fn tables_are_copied_from_another_server_with_their_exact_values() {
 }
 
 #[test]
+fn a_copy_leaves_nothing_out_in_silence() {
+    let (source, uri) = source_database();
+    source.psql(
+        "CREATE TABLE sales.heir (more text) INHERITS (sales.b_parent); INSERT INTO sales.heir VALUES (4, 'x');
+         CREATE ROLE tenant LOGIN IN ROLE pg_read_all_data; ALTER TABLE sales.a_child ENABLE ROW LEVEL SECURITY",
+    );
+    let mut place = Place::new("");
+    place.load(&format!("--from {uri}?user=tenant --create")).exits(1).says("row-level security");
+    place.load(&format!("--from {uri} --create")).exits(0).says("sales.heir is copied only as part of its parent");
+    assert_eq!(place.sql.number("SELECT count(*) FROM sales.b_parent"), 4);
+}
+
+#[test]
 fn copied_tables_share_a_snapshot_follow_their_foreign_keys_and_resume() {
     let (source, uri) = source_database();
     let mut place = Place::new(

@@ -33,8 +33,12 @@ pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(
     }
     let loads = match job.loads.as_slice() {
         [all] if all.table.is_empty() => {
-            let mut names = server.table_names()?;
-            names.retain(|name| all.pattern.as_ref().is_none_or(|pattern| pattern.matches(name)));
+            let (names, children) = server.table_names(all.pattern.as_ref())?;
+            for child in children {
+                report.warn(format_args!(
+                    "{child} is copied only as part of its parent, without its own columns; --table copies it whole"
+                ));
+            }
             ensure!(!names.is_empty(), "the source server has no table to copy");
             names.into_iter().map(|table| Load { table, ..all.clone() }).collect()
         }

@@ -11,21 +11,24 @@ use crate::db::{Connection, Login, NewColumn, Row, quote_identifier};
 /// Values are written so that they read back the same under any settings.
 const BEGIN: &str = "SET DateStyle = ISO; SET statement_timeout = 0; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 /// Settings that only newer servers have, or allow that value of, each with the version that brought it.
-const LATER_SETTINGS: [(i32, &str); 5] = [
+const LATER_SETTINGS: [(i32, &str); 6] = [
     (0, "SET extra_float_digits = 2"),
     (80400, "SET IntervalStyle = iso_8601"),
     (90000, "SET extra_float_digits = 3"),
     // A reader could otherwise queue for ever behind DDL that waits for the snapshot's holder.
     (90300, "SET lock_timeout = '1min'"),
+    // A policy would otherwise leave rows out without a word.
+    (90500, "SET row_security = off"),
     (90600, "SET idle_in_transaction_session_timeout = 0"),
 ];
 
-/// The tables that users made. Reading a parent reads its partitions and children too.
+/// The tables that users made, and whether each has a parent. Reading a parent reads its partitions and children too,
+/// so only those children are listed that have columns of their own.
 const ALL_TABLES: &str = "
-    SELECT quote_ident(nspname) || '.' || quote_ident(relname)
+    SELECT quote_ident(nspname) || '.' || quote_ident(relname), EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND nspname !~ '^(pg_|gp_toolkit$|information_schema$)' AND relname !~ '^pg_aoload_'
-      AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid)
+      AND EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped)
       AND NOT EXISTS (SELECT 1 FROM pg_depend WHERE objid = c.oid AND deptype = 'e')
     ORDER BY 1";
 
@@ -84,8 +87,13 @@ impl SourceServer {
         Ok(probe.is_some_and(|locked| !locked.flag(0)))
     }
 
-    pub fn table_names(&mut self) -> Result<Vec<String>> {
-        Ok(self.connection.query(ALL_TABLES, &[])?.iter().map(|row| row.text(0).to_owned()).collect())
+    /// The tables that match: those to copy, and the children whose own columns a copy of their parents leaves out.
+    pub fn table_names(&mut self, pattern: Option<&glob::Pattern>) -> Result<(Vec<String>, Vec<String>)> {
+        let mut rows = self.connection.query(ALL_TABLES, &[])?;
+        rows.retain(|row| pattern.is_none_or(|pattern| pattern.matches(row.text(0))));
+        let names =
+            |is_child| rows.iter().filter(|row| row.flag(1) == is_child).map(|row| row.text(0).to_owned()).collect();
+        Ok((names(false), names(true)))
     }
 
     pub fn input(&mut self, name: &str) -> Result<Input> {
