@@ -89,6 +89,10 @@ impl Job {
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(DEFAULT_MAX_JOBS));
         ensure!((1..=MAX_JOBS).contains(&jobs), "--jobs must be from 1 to {MAX_JOBS}");
         let setting = |text: &String| match text.split_once('=') {
+            // The server would decode text that is UTF-8 by then.
+            Some((name, _)) if name.trim().eq_ignore_ascii_case("client_encoding") => {
+                bail!("--set {text}: name the files' encoding with --encoding")
+            }
             Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
             None => bail!("--set {text}: expected NAME=VALUE"),
         };

@@ -159,6 +159,7 @@ fn wrong_usage_has_its_own_status() {
     {
         place.load(words).exits(2);
     }
+    place.load("-t t --set client_encoding=latin1").exits(2).says("--encoding");
     place.load("-t t missing.csv").exits(1).says("missing.csv");
     place.load("-t t *.csv").exits(1).says("no file matches");
     place.load("-t t").exits(1).says("table t does not exist");
