@@ -25,7 +25,7 @@ package: all
 	scripts/package
 
 demo: bench-program
-	$(BENCH) demo
+	$(BENCH) demo $(ARGS)
 
 # Control-C is meant for psql alone.
 psql: bench-program
