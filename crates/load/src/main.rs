@@ -1,7 +1,7 @@
 //! `pg_aoload`, a parallel bulk loader that loses nothing. `docs/loader.md` is its manual.
 //!
 //! Each module uses only those after it: `run`, `load`, `report`, `inspect`, `layout`, `source`, `job`, `cli`, `db`,
-//! `parse`, `value`.
+//! `parse`, `value`, `memory`.
 
 mod cli;
 mod db;
@@ -9,6 +9,7 @@ mod inspect;
 mod job;
 mod layout;
 mod load;
+mod memory;
 mod parse;
 mod report;
 mod run;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         eprintln!("pg_aoload: error: {error:#}");
         ExitCode::from(status)
     };
+    memory::return_large_blocks_when_freed();
     let cli = Cli::parse();
     if let Some(generated) = cli.generate {
         return generated.print().map_or_else(|error| fail(error, FAILED), |()| ExitCode::SUCCESS);

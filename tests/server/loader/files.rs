@@ -121,6 +121,15 @@ fn the_last_line_of_a_large_file_can_settle_it() {
 }
 
 #[test]
+fn readers_and_writers_of_long_records_wait_for_each_other() {
+    let mut place = Place::new("CREATE TABLE t (n int, word text); ALTER TABLE t ALTER word SET STORAGE EXTERNAL");
+    let long = "y".repeat(9 << 20);
+    (0..5).for_each(|index| place.write(&format!("in/{index}.csv"), format!("1,a\n2,{long}\n3,b\n")));
+    place.load("-t t in --jobs 5 --batch-size 1MB").exits(0);
+    assert_eq!(place.sql.number("SELECT sum(octet_length(word)) FROM t"), 5 * ((9 << 20) + 2));
+}
+
+#[test]
 fn a_record_past_the_limit_is_refused() {
     let mut place = Place::new("");
     let text = format!("7,x\n8,{}\n", "y".repeat(600_000));

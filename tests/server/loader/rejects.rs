@@ -109,6 +109,12 @@ fn a_key_belongs_to_the_first_row_that_loads() {
     assert_eq!(place.rows(), "(1,2,1)(2,3,1)(3,5,1)(,,1)(,,1)");
     place.load_new("a int UNIQUE, d date", "1,1/13/2024\n1,1/2/2024\n1,3/4/2024\n", "--date-format dmy").exits(3);
     assert_eq!(place.rows(), "(1,2024-02-01)");
+    place.load_new("a int UNIQUE, c int", "1,1\n1,2\n3,x\n3,5\nx,6\n", "").exits(3);
+    assert_eq!(place.rows(), "(1,1)(3,5)");
+    place.load_new("k varchar(3) UNIQUE", "x\nx\nabcd\nabc\n", "").exits(3);
+    assert_eq!(place.rows(), "(abc)(x)");
+    place.load_new("a int PRIMARY KEY, parent int REFERENCES t", "1,9\n1,\n2,1\n2,\n", "").exits(3);
+    assert_eq!(place.rows(), "(1,)(2,1)");
 }
 
 #[test]
@@ -119,6 +125,21 @@ fn duplicates_across_connections_are_rejected_once() {
         place.write("in.csv", lines(30_000, line));
         let ran = place.load("-t t in.csv --jobs 3 --batch-size 256kB --set deadlock_timeout=20ms --json").exits(3);
         assert_eq!((place.count(), &ran.summary()["tables"][0]["rejected"]), (29_700, &300.into()));
+    }
+}
+
+#[test]
+fn a_role_that_cannot_read_the_table_loses_only_the_rows_whose_keys_are_taken() {
+    let mut place = Place::new("CREATE ROLE blind LOGIN");
+    place.write("in.csv", numbered(60_000));
+    for method in METHODS {
+        place.sql.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t (n int PRIMARY KEY, word text) USING {method};
+             INSERT INTO t SELECT i * i FROM generate_series(1, 240) i;
+             GRANT INSERT ON t TO blind; GRANT CREATE ON SCHEMA public TO blind"
+        ));
+        place.load("-t t in.csv -U blind --jobs 2 --batch-size 1MB").exits(3).says("in.csv:57600: duplicate key");
+        assert_eq!(place.sql.lines("SELECT count(*), count(word) FROM t"), ["60000|59760"]);
     }
 }
 

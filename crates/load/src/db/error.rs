@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+pub const FOREIGN_KEY_VIOLATION: &str = "23503";
+pub const UNIQUE_VIOLATION: &str = "23505";
+const EXCLUSION_VIOLATION: &str = "23P01";
+
 #[derive(Debug, Default)]
 pub struct ServerError {
     /// The SQLSTATE; empty when the connection itself failed.
@@ -36,6 +40,11 @@ impl ServerError {
         let number =
             self.copy_context(table)?.split(|next: char| !next.is_ascii_digit()).find(|run| !run.is_empty())?;
         number.parse::<usize>().ok()?.checked_sub(1)
+    }
+
+    /// Whether `copy_row` is more than a hint. The server keeps each buffered row's line for errors from its indexes.
+    pub fn is_sure_of_its_row(&self) -> bool {
+        matches!(self.code.as_str(), UNIQUE_VIOLATION | EXCLUSION_VIOLATION)
     }
 
     fn copy_context(&self, table: &str) -> Option<&str> {

@@ -31,6 +31,7 @@ use crate::db::{Crew, Failure, Table};
 use crate::inspect::Estimate;
 use crate::job::{Job, Load};
 use crate::layout::Layout;
+use crate::memory::{Budget, LONG_RECORD_READING};
 use crate::report::{Report, TableId};
 use crate::source::Input;
 
@@ -139,11 +140,13 @@ impl TableLoad {
         let (failure, next_source) = (Failure::default(), AtomicUsize::new(0));
         let scope = Scope { load: self, job, report, commit, failure: &failure };
         let writers = Writers::new(scope);
+        let long_records = &Budget::new(LONG_RECORD_READING);
         let (sender, batches) = crossbeam_channel::bounded(0);
         thread::scope(|threads| {
             let next_source = &next_source;
             for sender in std::iter::repeat_n(sender, readers) {
-                threads.spawn(move || scope.failure.record(reader::read(scope, size, next_source, &sender)));
+                threads
+                    .spawn(move || scope.failure.record(reader::read(scope, size, next_source, long_records, &sender)));
             }
             crew.share(batches, &failure, |connection, batch| writers.write(connection, &batch));
         });

@@ -11,6 +11,7 @@ use crossbeam_channel::Sender;
 
 use super::{Batch, Piece, Scope};
 use crate::inspect::Estimate;
+use crate::memory::Budget;
 use crate::parse::PIECE_BYTES;
 use crate::report::Counts;
 use crate::source::{Pass, Stream, temporary_file};
@@ -22,6 +23,7 @@ struct Reader<'a> {
     scope: Scope<'a>,
     queue: &'a Sender<Batch>,
     limit: Estimate,
+    long_records: &'a Budget,
     batch: Batch,
     size: Estimate,
     /// Holds the batch's text that cannot be read again from an input.
@@ -29,8 +31,15 @@ struct Reader<'a> {
 }
 
 /// Reads the sources that no other reader has taken. Batches end at about `limit`.
-pub fn read(scope: Scope, limit: Estimate, next_source: &AtomicUsize, queue: &Sender<Batch>) -> Result<()> {
-    let mut reader = Reader { scope, queue, limit, batch: Vec::new(), size: Estimate::default(), spool: None };
+pub fn read(
+    scope: Scope,
+    limit: Estimate,
+    next_source: &AtomicUsize,
+    long_records: &Budget,
+    queue: &Sender<Batch>,
+) -> Result<()> {
+    let mut reader =
+        Reader { scope, queue, limit, long_records, batch: Vec::new(), size: Estimate::default(), spool: None };
     loop {
         let index = next_source.fetch_add(1, Ordering::Relaxed);
         let Some(source) = scope.load.sources.get(index) else { return reader.send() };
@@ -46,7 +55,7 @@ impl Reader<'_> {
             .report
             .count(self.scope.load.id, Counts { skipped: preamble.lines, bytes: preamble.bytes, ..Counts::default() });
         let file = stream.file.filter(|_| source.input.size() >= MIN_FILE_TO_HOLD);
-        let mut pieces = source.layout.pieces(&mut stream.text)?;
+        let mut pieces = source.layout.pieces(&mut stream.text)?.within(self.long_records);
         let (mut position, mut consumed) = (preamble.bytes, 0);
         let mut done = source.done.as_slice();
         loop {

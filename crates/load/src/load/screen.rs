@@ -8,10 +8,7 @@ use anyhow::Result;
 
 use crate::db::{Connection, Table};
 
-pub const FOREIGN_KEY_VIOLATION: &str = "23503";
-pub const UNIQUE_VIOLATION: &str = "23505";
-
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Test {
     /// The query gives the rows that are bad.
     Bad,
@@ -32,7 +29,6 @@ pub struct Screen {
     pub reason: String,
 }
 
-/// The table's screens, in the order in which to apply them.
 pub fn screens_of(connection: &mut Connection, table: &Table) -> Result<Vec<Screen>> {
     let rows = connection.query(include_str!("screens.sql"), &[&table.oid])?;
     let screens = rows.iter().map(|row| Screen {
@@ -46,7 +42,5 @@ pub fn screens_of(connection: &mut Connection, table: &Table) -> Result<Vec<Scre
         reason: row.text(3).to_owned(),
         columns: row.text(4).split(' ').filter_map(|position| position.parse().ok()).collect(),
     });
-    let mut screens: Vec<_> = screens.collect();
-    screens.sort_by_key(|screen| screen.test);
-    Ok(screens)
+    Ok(screens.collect())
 }

@@ -1,4 +1,4 @@
-//! The last resort, which works for any kind of bad row: sending parts of a piece until each bad one has been alone.
+//! The last resort, which works for any kind of bad row: sending parts of a piece until each bad one is singled out.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::layout::Layout;
 /// Rows to send after a bad one. It grows while all goes well.
 const FIRST_WINDOW: usize = 64;
 
-/// `copy` is the statement that takes the layout's columns as text.
+/// `copy` is the statement that takes the layout's columns, without options.
 pub fn sift(
     connection: &mut Connection,
     table: &Table,
@@ -19,17 +19,23 @@ pub fn sift(
     layout: &Layout,
     bytes: &[u8],
     first_line: u64,
+    wire: Wire,
 ) -> Result<Outcome> {
-    let mut places: Vec<Place> = Vec::new();
-    let formatted = format(layout, bytes, first_line, Wire::Text, &Verdicts::new(), |place| places.push(place));
-    let Formatted { data, mut outcome } = formatted.expect("text carries any value");
+    let format_as = |wire| {
+        let mut places = Vec::new();
+        let formatted = format(layout, bytes, first_line, wire, &Verdicts::new(), |place| places.push(place))?;
+        Some((wire, formatted, places))
+    };
+    let (wire, Formatted { data, mut outcome }, places) =
+        format_as(wire).or_else(|| format_as(Wire::Text)).expect("text carries any value");
     outcome.first_loaded_line = None;
 
     // Ending the last savepoint with the next COPY saves a round trip.
     let mut settle = "";
     let mut send = |rows: Range<usize>| -> Result<Result<(), ServerError>> {
-        connection.execute(&format!("{settle} SAVEPOINT rows; {copy}"))?;
-        connection.copy_write(&data[places[rows.start].data.start..places[rows.end - 1].data.end])?;
+        connection.execute(&format!("{settle} SAVEPOINT rows; {copy}{}", wire.option()))?;
+        let data = &data[places[rows.start].data.start..places[rows.end - 1].data.end];
+        [wire.header(), data, wire.trailer()].into_iter().try_for_each(|part| connection.copy_write(part))?;
         match connection.copy_finish() {
             Err(error) if !error.blames_a_row(&table.bare_name) => Err(error.into()),
             result => {
@@ -39,16 +45,15 @@ pub fn sift(
         }
     };
     let (mut next, mut window) = (0, FIRST_WINDOW);
-    // The server's word on where it stopped is only a hint, so a row is rejected only when it fails alone.
-    let mut suspect = None;
+    // The row at which the server last stopped, and why. It is judged once the rows before it are in.
+    let mut suspect: Option<(usize, ServerError)> = None;
     while next < places.len() {
-        let end = match suspect {
-            Some(suspect) if suspect > next => suspect,
-            Some(_) => next + 1,
-            None => places.len().min(next + window),
+        let (end, verdict) = match suspect.take_if(|(row, _)| *row == next) {
+            Some((_, error)) => (next + 1, error.is_sure_of_its_row().then_some(error)),
+            None => (suspect.as_ref().map_or(places.len().min(next + window), |(row, _)| *row), None),
         };
         let count = end - next;
-        match send(next..end)? {
+        match verdict.map_or_else(|| send(next..end), |error| Ok(Err(error)))? {
             Ok(()) => {
                 outcome.first_loaded_line.get_or_insert(places[next].line);
                 window = window.max(count + count / 2 + 1);
@@ -61,16 +66,16 @@ pub fn sift(
                     text: bytes[text.clone()].to_vec(),
                 });
                 outcome.loaded -= 1;
-                window = FIRST_WINDOW;
+                // The suspect may have failed only for this row's sake.
+                (suspect, window) = (None, FIRST_WINDOW);
             }
             Err(error) => {
-                suspect = error.copy_row(&table.bare_name).filter(|&row| row < count).map(|row| next + row);
+                suspect = error.copy_row(&table.bare_name).filter(|&row| row < count).map(|row| (next + row, error));
                 window = count / 2;
                 continue;
             }
         }
         next = end;
-        suspect = suspect.filter(|&suspect| suspect >= next);
     }
     connection.execute(settle)?;
     outcome.rejects.sort_by_key(|reject| reject.line);

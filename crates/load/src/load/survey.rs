@@ -12,7 +12,7 @@ use super::judge::Questions;
 use super::screen::{Screen, Test};
 use super::{Piece, TableLoad};
 use crate::db::{Column, Connection, Row, array_literal, quote_identifier};
-use crate::layout::{Cell, Layout, Notation, Rows};
+use crate::layout::{Cell, Layout, Rows};
 
 /// Roughly what a verdict takes, with the row that it will become.
 const VERDICT_BYTES: usize = 400;
@@ -78,22 +78,28 @@ struct Keys {
     columns: BTreeMap<usize, Values>,
     /// Rows that may be good were left out, so a key that is missing here may still be in the batch.
     has_gaps: bool,
+    scratch: Vec<u8>,
 }
 
 impl Keys {
     fn add_row(&mut self, place: (u32, u32), layout: &Layout, rows: &mut Rows) {
-        let is_added = layout.targets.iter().all(|target| match self.columns.get_mut(&target.column) {
-            // A value in the wrong notation rejects its row, which then must not claim a key.
-            None => matches!(target.notation, Notation::AsIs) || rows.cell(target).is_ok(),
-            Some(values) => {
-                match rows.cell(target) {
-                    Ok(Cell::Null) => values.push(None),
-                    Ok(Cell::Text(text)) => values.push(Some(text)),
-                    Ok(Cell::Escaped(_)) => self.has_gaps = true,
-                    Err(_) => {}
+        let is_added = layout.targets.iter().all(|target| {
+            let values = self.columns.get_mut(&target.column);
+            let value = match rows.cell(target) {
+                // The server never sees a row that the formatter rejects, so that row must not claim a key.
+                Err(_) => return false,
+                Ok(Cell::Text(text)) if target.kind.refuses(text, &mut self.scratch) => return false,
+                Ok(Cell::Text(text)) => Some(text),
+                Ok(Cell::Null) => None,
+                Ok(Cell::Escaped(_)) => {
+                    self.has_gaps |= values.is_some();
+                    return values.is_none();
                 }
-                values.ends.len() > self.rows.len()
+            };
+            if let Some(values) = values {
+                values.push(value);
             }
+            true
         });
         if is_added {
             self.rows.push(place);
@@ -198,7 +204,15 @@ impl Surveyor<'_> {
         for screen in screens.iter().filter(|screen| screen.test == Test::Bad) {
             self.run(screen)?.iter().for_each(|finding| self.blame(finding));
         }
-        self.blame_repeats(screens)?;
+        // An orphan must not claim a key, and a repeat that goes may leave new orphans.
+        self.blame_orphans(screens)?;
+        if self.blame_repeats(screens)? {
+            self.blame_orphans(screens)?;
+        }
+        Ok(())
+    }
+
+    fn blame_orphans(&mut self, screens: &[&Screen]) -> Result<()> {
         for screen in screens.iter().filter(|screen| screen.test == Test::Orphans) {
             while !self.keys.has_gaps
                 && let findings @ [_, ..] = self.run(screen)?.as_slice()
@@ -209,8 +223,8 @@ impl Surveyor<'_> {
         Ok(())
     }
 
-    /// The first row with a key stays, unless another of its keys is taken by then.
-    fn blame_repeats(&mut self, screens: &[&Screen]) -> Result<()> {
+    /// The first row with a key stays, unless another of its keys is taken by then. Returns whether any key repeats.
+    fn blame_repeats(&mut self, screens: &[&Screen]) -> Result<bool> {
         let mut repeats: BTreeMap<usize, Vec<(usize, Finding)>> = BTreeMap::new();
         for (index, screen) in screens.iter().enumerate().filter(|(_, screen)| screen.test == Test::Repeats) {
             for finding in self.run(screen)? {
@@ -225,7 +239,7 @@ impl Surveyor<'_> {
                 None => taken.extend(keys.iter().map(key)),
             }
         }
-        Ok(())
+        Ok(!repeats.is_empty())
     }
 
     fn place(&self, row: usize) -> (usize, u64) {

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-
 use std::thread;
 
 use anyhow::{Result, ensure};
@@ -10,19 +9,23 @@ use parking_lot::{Mutex, RwLock};
 
 use super::format::{Formatted, Outcome, Verdicts, Wire, format};
 use super::ledger::Ledger;
-use super::screen::{FOREIGN_KEY_VIOLATION, Screen, UNIQUE_VIOLATION, screens_of};
+use super::screen::{Screen, Test, screens_of};
 use super::sift::sift;
 use super::survey::{Caution, survey};
 use super::{Commit, Piece, Scope};
-use crate::db::{Connection, ServerError, quote_identifier};
+use crate::db::{Connection, FOREIGN_KEY_VIOLATION, ServerError, UNIQUE_VIOLATION, quote_identifier};
 use crate::layout::Layout;
+use crate::memory::{Budget, LONG_RECORD_WRITING, REJECTS_AND_KEYS};
+use crate::parse::PIECE_BYTES;
 
-/// For the rejected rows and the keys of all the batches in flight. A batch that needs more is split.
-const WORKING_MEMORY: usize = 64 << 20;
+/// A piece as it was read, the one being formatted, and the one being sent.
+const PIECES_IN_FLIGHT: usize = 3;
 /// Deadlocks with other sessions after which a batch gives up.
 const MAX_DEADLOCKS: u32 = 5;
 /// How fast the pieces in a statement grow after a success, and shrink after a failure that names no row.
 const SPAN_FACTOR: usize = 4;
+/// While piece after piece has to be sifted, one in this many is still tried whole.
+const MAX_SIFTS_IN_A_ROW: usize = 16;
 
 /// What the writers of one table share.
 pub struct Writers<'a> {
@@ -33,6 +36,7 @@ pub struct Writers<'a> {
     screens: Mutex<Option<Vec<Arc<Screen>>>>,
     /// Every transaction holds this: alone, once they take turns.
     turn: RwLock<()>,
+    long_records: Budget,
 }
 
 /// How one transaction ended.
@@ -65,7 +69,14 @@ impl<'a> Writers<'a> {
         };
         let ledger = Ledger::new(scope);
         let (screens, turn) = Default::default();
-        Self { scope, ledger, caution: Mutex::new(caution), screens, turn }
+        Self {
+            scope,
+            ledger,
+            caution: Mutex::new(caution),
+            screens,
+            turn,
+            long_records: Budget::new(LONG_RECORD_WRITING),
+        }
     }
 
     fn layout(&self, piece: &Piece) -> &'a Layout {
@@ -73,10 +84,12 @@ impl<'a> Writers<'a> {
     }
 
     fn memory_limit(&self) -> usize {
-        if self.scope.load.table.refers_to_itself() { usize::MAX } else { WORKING_MEMORY / self.scope.job.jobs }
+        if self.scope.load.table.refers_to_itself() { usize::MAX } else { REJECTS_AND_KEYS / self.scope.job.jobs }
     }
 
     pub fn write(&self, connection: &mut Connection, batch: &[Piece]) -> Result<()> {
+        let longest = batch.iter().map(|piece| piece.length).max().unwrap_or(0);
+        let _memory = self.long_records.take(PIECES_IN_FLIGHT * longest.saturating_sub(PIECE_BYTES));
         if self.scope.job.dry_run {
             let load = &self.scope.load.load;
             let applies = |code: &str| {
@@ -90,17 +103,24 @@ impl<'a> Writers<'a> {
 
     /// Tries all the pieces in one COPY. After a refusal it learns what to look for, or else narrows down the piece.
     fn write_alike(&self, connection: &mut Connection, mut pieces: &[Piece]) -> Result<()> {
-        let (mut span, mut method, mut deadlocks) = (pieces.len(), Method::OneCopy, 0);
+        let (mut span, mut deadlocks) = (pieces.len(), 0);
+        let (mut sifts_left, mut sifts_next_time) = (0, 1);
         while !pieces.is_empty() {
+            let method = if sifts_left > 0 { Method::Sift } else { Method::OneCopy };
             match self.transaction(connection, &pieces[..span.min(pieces.len())], method) {
                 Ok(Attempt::Done(count)) => {
-                    pieces = &pieces[count..];
-                    span = if method == Method::Sift { 1 } else { span.saturating_mul(SPAN_FACTOR) };
-                    (method, deadlocks) = (Method::OneCopy, 0);
+                    (pieces, deadlocks) = (&pieces[count..], 0);
+                    match method {
+                        Method::Sift => sifts_left -= 1,
+                        Method::OneCopy => (span, sifts_next_time) = (span.saturating_mul(SPAN_FACTOR), 1),
+                    }
                 }
                 Ok(Attempt::Again) => {}
                 Ok(Attempt::Refused { error, caution, .. }) if self.learn(connection, &error, &caution)? => {}
-                Ok(Attempt::Refused { pieces: Range { start: 0, end: 1 }, .. }) => (span, method) = (1, Method::Sift),
+                Ok(Attempt::Refused { pieces: Range { start: 0, end: 1 }, .. }) => {
+                    (span, sifts_left) = (1, sifts_next_time);
+                    sifts_next_time = MAX_SIFTS_IN_A_ROW.min(2 * sifts_next_time);
+                }
                 Ok(Attempt::Refused { pieces: suspects, .. }) if suspects.start > 0 => span = suspects.start,
                 Ok(Attempt::Refused { pieces: suspects, .. }) => span = suspects.len().div_ceil(SPAN_FACTOR),
                 Err(error)
@@ -122,8 +142,9 @@ impl<'a> Writers<'a> {
             return Ok(!before.asks_about_all);
         }
         if before.screens.iter().any(|screen| screen.code == error.code) {
-            // Screens cannot see the keys of other batches in flight.
-            let is_clash = error.code == UNIQUE_VIOLATION;
+            // A screen that reads the table misses only the keys of other batches in flight.
+            let reads_table = |screen: &Arc<Screen>| screen.code == UNIQUE_VIOLATION && screen.test == Test::Bad;
+            let is_clash = error.code == UNIQUE_VIOLATION && before.screens.iter().any(reads_table);
             self.caution.lock().takes_turns |= is_clash;
             return Ok(is_clash && !before.takes_turns);
         }
@@ -196,8 +217,8 @@ impl<'a> Writers<'a> {
             *shown += piece.stored_bytes;
         };
         if method == Method::Sift {
-            let piece = &pieces[0];
-            let outcome = sift(connection, table, &copy, layout, piece.read(&mut Vec::new())?, piece.lines.start)?;
+            let (piece, buffer) = (&pieces[0], &mut Vec::new());
+            let outcome = sift(connection, table, &copy, layout, piece.read(buffer)?, piece.lines.start, caution.wire)?;
             show(piece);
             return Ok(Ok(vec![outcome]));
         }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 
 use super::{Dialect, count_byte};
+use crate::memory::{Budget, Share};
 
 /// Small enough for a piece and its formatted rows to stay in the processor's cache.
 pub const PIECE_BYTES: usize = 256 << 10;
@@ -21,6 +22,9 @@ pub struct Pieces<'a> {
     piece_bytes: usize,
     max_record_bytes: usize,
     buffer: Vec<u8>,
+    long_records: Option<&'a Budget>,
+    /// Held while the buffer is larger than a piece.
+    share: Option<Share<'a>>,
     /// The part of `buffer` that is read and not yet returned.
     pending: Range<usize>,
     exhausted: bool,
@@ -35,10 +39,17 @@ impl<'a> Pieces<'a> {
             piece_bytes: PIECE_BYTES.min(max_record_bytes),
             max_record_bytes,
             buffer: Vec::new(),
+            long_records: None,
+            share: None,
             pending: 0..0,
             exhausted: false,
             line: first_line,
         }
+    }
+
+    /// Has a long record wait until the budget allows for it.
+    pub fn within(self, long_records: &'a Budget) -> Self {
+        Self { long_records: Some(long_records), ..self }
     }
 
     #[cfg(test)]
@@ -98,7 +109,14 @@ impl<'a> Pieces<'a> {
         }
         self.buffer.copy_within(self.pending.clone(), 0);
         self.pending = 0..self.pending.len();
+        if wanted > self.piece_bytes && self.share.is_none() {
+            self.share = self.long_records.map(|budget| budget.take(self.max_record_bytes));
+        }
         self.buffer.resize(wanted, 0);
+        if wanted == self.piece_bytes {
+            self.buffer.shrink_to_fit();
+            self.share = None;
+        }
         while self.pending.end < wanted && !self.exhausted {
             let count = self.stream.read(&mut self.buffer[self.pending.end..])?;
             self.pending.end += count;

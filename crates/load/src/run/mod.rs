@@ -10,6 +10,7 @@ mod resume;
 mod steps;
 
 use std::hash::Hasher;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use prepare::Planned;
@@ -21,6 +22,9 @@ use crate::db::{Connection, Crew, Login};
 use crate::job::Job;
 use crate::load::{Commit, TableLoad};
 use crate::report::Report;
+
+/// The lines of a source that is loaded whole.
+const WHOLE_SOURCE: Range<u64> = 0..i64::MAX as u64;
 
 struct Run<'a> {
     job: &'a Job,
@@ -245,6 +249,3 @@ impl Run<'_> {
         waves
     }
 }
-
-/// The lines of a source that is loaded whole.
-const WHOLE_SOURCE: std::ops::Range<u64> = 0..i64::MAX as u64;

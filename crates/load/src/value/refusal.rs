@@ -12,6 +12,12 @@ impl Kind {
         Some(format!("column \"{column}\": {problem}: \"{}\"", String::from_utf8_lossy(value)))
     }
 
+    /// Whether the loader itself rejects the value.
+    #[inline]
+    pub fn refuses(self, value: &[u8], scratch: &mut Vec<u8>) -> bool {
+        !self.reads(value, scratch) && self.problem(value).is_some()
+    }
+
     fn problem(self, value: &[u8]) -> Option<&'static str> {
         // The server's idea of a blank is a little wider than Rust's.
         if value.contains(&0x0B) {
