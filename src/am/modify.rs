@@ -64,6 +64,17 @@ unsafe fn change(
     }
 }
 
+fn refuse_published_delete(relation: Relation) {
+    refuse_if_published(relation, "delete from", |actions| actions.pubdelete);
+}
+
+pub fn delete_many(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
+    refuse_published_delete(relation);
+    let deleted = storage::delete_uncontested(relation, rows, command);
+    (0..deleted).for_each(|_| relation.count_delete());
+    deleted
+}
+
 callbacks! {
     fn delete(
         relation: pg_sys::Relation,
@@ -76,7 +87,7 @@ callbacks! {
         changes_partition: bool,
     ) -> TM_Result::Type {
         let change = change(relation, tid, command, crosscheck, wait);
-        refuse_if_published(change.relation, "delete from", |actions| actions.pubdelete);
+        refuse_published_delete(change.relation);
         if let Err(refusal) = change.delete(if changes_partition { Successor::OtherPartition } else { Successor::None }) {
             return explain_change(refusal, "delete", change.row, &mut *failure);
         }

@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 use super::callbacks;
 use crate::pg::relation::Relation;
 use crate::pg::vacuum::VacuumRun;
-use crate::pg::{lifecycle, slot};
+use crate::pg::{scan_nodes, slot};
 use crate::storage;
 
 /// A heap row's header and line pointer.
@@ -16,7 +16,7 @@ const UNVACUUMED_PAGES: u64 = 10;
 
 callbacks! {
     fn slot_operations(_: pg_sys::Relation) -> *const pg_sys::TupleTableSlotOps {
-        lifecycle::note_new_slot();
+        scan_nodes::note_new_slot();
         std::ptr::from_ref(slot::operations())
     }
 

@@ -1,6 +1,6 @@
 //! Converts between PostgreSQL's datums and the values that vectors and segment files hold.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
 use std::slice;
 
@@ -14,6 +14,30 @@ use super::error::Error;
 /// Types from this number on are made after bootstrap, and only they can be domains.
 const FIRST_DOMAIN_OID: u32 = 10_000;
 const VARLENA_HEADER_BYTES: usize = 4;
+
+const REMEMBERED_TYPES: usize = 61;
+const NO_TYPES: (Oid, Oid) = (Oid::INVALID, Oid::INVALID);
+
+thread_local! {
+    /// Types with their base types, which are asked for with every value that is stored or fetched.
+    static BASE_TYPES: [Cell<(Oid, Oid)>; REMEMBERED_TYPES] = const { [const { Cell::new(NO_TYPES) }; REMEMBERED_TYPES] };
+}
+
+/// Call at the end of each transaction: OIDs wrap around.
+pub(super) fn forget_base_types() {
+    BASE_TYPES.with(|types| types.iter().for_each(|known| known.set(NO_TYPES)));
+}
+
+fn base_type(type_oid: Oid) -> Oid {
+    BASE_TYPES.with(|types| {
+        let known = &types[type_oid.to_u32() as usize % REMEMBERED_TYPES];
+        if known.get().0 != type_oid {
+            // SAFETY: a catalog lookup.
+            known.set((type_oid, unsafe { pg_sys::getBaseType(type_oid) }));
+        }
+        known.get().1
+    })
+}
 
 /// How the datums of one SQL type are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,12 +61,7 @@ impl ValueType {
 
     #[inline]
     pub fn new(type_oid: Oid, len: i16, by_value: bool) -> Self {
-        let base = if type_oid.to_u32() < FIRST_DOMAIN_OID {
-            type_oid
-        } else {
-            // SAFETY: a catalog lookup.
-            unsafe { pg_sys::getBaseType(type_oid) }
-        };
+        let base = if type_oid.to_u32() < FIRST_DOMAIN_OID { type_oid } else { base_type(type_oid) };
         match (base, len) {
             (pg_sys::FLOAT4OID, _) => Self::Float4,
             (pg_sys::FLOAT8OID, _) => Self::Float8,

@@ -2,16 +2,13 @@
 //!
 //! They see every statement of the backend, so they call on to PostgreSQL outside any guard.
 
-use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, XactEvent};
 
-use super::guard;
-use super::index::take_columns;
-use super::slot::Slot;
+use super::{datum, ddl, guard, plain_delete, scan_nodes, xact};
 
 pub struct Events {
     /// Something is about to happen that needs every buffered row in its table.
@@ -29,13 +26,6 @@ struct Chain {
 }
 
 static CHAIN: OnceLock<Chain> = OnceLock::new();
-
-thread_local!(static SLOTS_MADE: Cell<u64> = const { Cell::new(0) });
-
-/// Lets the executor hook pass over plans that touch no AO table.
-pub fn note_new_slot() {
-    SLOTS_MADE.set(SLOTS_MADE.get() + 1);
-}
 
 fn chain() -> &'static Chain {
     CHAIN.get().expect("hooks run only once installed")
@@ -58,6 +48,16 @@ pub fn install(events: Events) {
 unsafe extern "C-unwind" {
     fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
     fn standard_ExecutorFinish(query: *mut QueryDesc);
+    fn standard_ProcessUtility(
+        planned: *mut pg_sys::PlannedStmt,
+        text: *const c_char,
+        read_only: bool,
+        context: pg_sys::ProcessUtilityContext::Type,
+        parameters: pg_sys::ParamListInfo,
+        environment: *mut pg_sys::QueryEnvironment,
+        destination: *mut pg_sys::DestReceiver,
+        completion: *mut pg_sys::QueryCompletion,
+    );
 }
 
 unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
@@ -65,8 +65,14 @@ unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_voi
         XactEvent::XACT_EVENT_PRE_COMMIT
         | XactEvent::XACT_EVENT_PRE_PREPARE
         | XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => chain().events.needs_all_rows,
-        _ => chain().events.transaction_ended,
+        _ => end_transaction,
     });
+}
+
+fn end_transaction() {
+    (chain().events.transaction_ended)();
+    xact::forget_outcomes();
+    datum::forget_base_types();
 }
 
 unsafe extern "C-unwind" fn on_subtransaction(
@@ -86,10 +92,13 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
         if (*(*query).plannedstmt).parallelModeNeeded {
             guard(chain().events.needs_all_rows);
         }
-        let slots_before = SLOTS_MADE.get();
+        let slots_before = scan_nodes::slots_made();
         chain().start.unwrap_or(standard_ExecutorStart)(query, flags);
-        if SLOTS_MADE.get() != slots_before {
-            adapt_scans((*query).planstate, null_mut());
+        if scan_nodes::slots_made() != slots_before {
+            guard(|| scan_nodes::adapt((*query).planstate));
+        }
+        if (*query).operation == pg_sys::CmdType::CMD_DELETE {
+            guard(|| plain_delete::take_over((*query).planstate));
         }
     }
 }
@@ -133,56 +142,12 @@ unsafe extern "C-unwind" fn process_utility(
             guard(chain().events.needs_all_rows);
         }
         let command = (tag == T_CopyStmt).then(|| guard(|| pg_sys::GetCurrentCommandId(false)));
-        let next = chain().utility.unwrap_or(super::ddl::standard_ProcessUtility);
-        next(planned, text, read_only, context, parameters, environment, destination, completion);
+        let next = chain().utility.unwrap_or(standard_ProcessUtility);
+        ddl::run_utility(planned, read_only, |planned, read_only| {
+            next(planned, text, read_only, context, parameters, environment, destination, completion)
+        });
         if let Some(command) = command {
             guard(|| (chain().events.command_ended)(command));
-        }
-    }
-}
-
-/// Tells the slots of PostgreSQL's own scan nodes which columns their plans use.
-unsafe extern "C-unwind" fn adapt_scans(state: *mut pg_sys::PlanState, _: *mut c_void) -> bool {
-    // SAFETY: the walker passes nodes of the plan, each of which is what its tag says.
-    guard(|| unsafe {
-        let Some(plan) = state.as_ref().map(|state| state.plan) else { return false };
-        match (*state).type_ {
-            NodeTag::T_SeqScanState
-            | NodeTag::T_SampleScanState
-            | NodeTag::T_TidScanState
-            | NodeTag::T_TidRangeScanState => {
-                want_used_columns(state, &[]);
-            }
-            NodeTag::T_IndexScanState => {
-                let plan = plan.cast::<pg_sys::IndexScan>();
-                want_used_columns(state, &[(*plan).indexqualorig, (*plan).indexorderbyorig]);
-            }
-            NodeTag::T_IndexOnlyScanState => {
-                Slot::new((*state.cast::<pg_sys::IndexOnlyScanState>()).ioss_TableSlot).want_only(&[])
-            }
-            NodeTag::T_BitmapHeapScanState => {
-                want_used_columns(state, &[(*plan.cast::<pg_sys::BitmapHeapScan>()).bitmapqualorig]);
-                // The node would prefetch TID blocks as pages of the file, which may not reach that far.
-                #[cfg(not(feature = "pg18"))]
-                if super::relation::Relation::new((*state.cast::<pg_sys::ScanState>()).ss_currentRelation).is_ao() {
-                    (*state.cast::<pg_sys::BitmapHeapScanState>()).prefetch_maximum = 0;
-                }
-            }
-            _ => {}
-        }
-        pg_sys::planstate_tree_walker(state, Some(adapt_scans), null_mut())
-    })
-}
-
-unsafe fn want_used_columns(state: *mut pg_sys::PlanState, rechecks: &[*mut pg_sys::List]) {
-    // SAFETY: the caller passes a scan node, and lists of its expressions.
-    unsafe {
-        let (plan, mut used) = ((*state).plan, null_mut());
-        for expressions in [(*plan).targetlist, (*plan).qual].iter().chain(rechecks) {
-            pg_sys::pull_varattnos(expressions.cast(), (*plan.cast::<pg_sys::Scan>()).scanrelid, &mut used);
-        }
-        if let Some(columns) = take_columns(used) {
-            Slot::new((*state.cast::<pg_sys::ScanState>()).ss_ScanTupleSlot).want_only(&columns);
         }
     }
 }

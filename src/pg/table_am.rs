@@ -102,6 +102,7 @@ unsafe extern "C-unwind" fn next_bitmap_block<S: BlockScans>(
 ) -> bool {
     // SAFETY: the scan is ours, and the result has as many offsets as it says.
     guard(|| unsafe {
+        super::scan_nodes::rechecks::adapt();
         let offsets = usize::try_from((*block).ntuples).ok().map(|count| (*block).offsets.as_slice(count));
         S::start_bitmap_block(scan, (*block).blockno, offsets);
     });

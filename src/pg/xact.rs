@@ -34,7 +34,7 @@ thread_local! {
 }
 
 /// Call at the end of each transaction: ids wrap around.
-pub fn forget_outcomes() {
+pub(super) fn forget_outcomes() {
     OUTCOMES.with(|outcomes| outcomes.iter().for_each(|slot| slot.set((Xid::NONE, false))));
 }
 

@@ -263,6 +263,11 @@ pub struct Change {
 
 impl Change {
     pub fn delete(&self, successor: Successor) -> Result<(), Refusal> {
+        self.delete_first(&[self.row], successor).map(drop)
+    }
+
+    /// Deletes the row, which is the first of `rows`, and those after it that are in the same state. Returns how many.
+    fn delete_first(&self, rows: &[RowNumber], successor: Successor) -> Result<usize, Refusal> {
         let table = Table::open(self.relation);
         let mut attempt =
             Attempt::new(&table, self.row, self.command, LockMode::Exclusive, self.policy, Purpose::Delete);
@@ -271,13 +276,14 @@ impl Change {
         loop {
             let standing = attempt.clear_the_way(&mut mark)?;
             attempt.crosscheck(self.crosscheck)?;
-            match table.replace_mark(self.row, mark, attempt.joined(mark, &standing, Some(successor))) {
-                Ok(()) => break,
+            match table.replace_marks(rows, mark, attempt.joined(mark, &standing, Some(successor))) {
+                Ok(count) => {
+                    rows[..count].iter().for_each(|row| serializable::check_write(self.relation, Some(*row)));
+                    return Ok(count);
+                }
                 Err(found) => mark = found,
             }
         }
-        serializable::check_write(self.relation, Some(self.row));
-        Ok(())
     }
 
     /// The lock that replacing the row by the slot's takes: the strongest only if a key changes.
@@ -340,6 +346,17 @@ impl Change {
             }
         }
     }
+}
+
+/// Deletes `rows` up to the first that another transaction holds or has changed. Returns how many.
+pub fn delete_uncontested(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
+    let mut deleted = 0;
+    while let Some(&row) = rows.get(deleted) {
+        let change = Change { relation, row, command, crosscheck: None, policy: WaitPolicy::Skip };
+        let Ok(count) = change.delete_first(&rows[deleted..], Successor::None) else { break };
+        deleted += count;
+    }
+    deleted
 }
 
 fn is_same_image(stored: Scalar<'_>, new: Scalar<'_>) -> bool {

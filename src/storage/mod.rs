@@ -25,7 +25,7 @@ mod visimap;
 mod write_buffer;
 
 pub use ao_format::table::RowNumber;
-pub use changes::{Change, Refusal, lock_row};
+pub use changes::{Change, Refusal, delete_uncontested, lock_row};
 pub use estimate::{estimate, record_live_rows, unpacked_row_weight};
 pub use fetch::{Fetcher, Unseen};
 pub use pages::tolerating_directory_damage;
@@ -77,7 +77,6 @@ fn write_budget() -> usize {
 pub fn end_transaction() {
     end_subtransaction(0);
     pages::forget_verified();
-    crate::pg::xact::forget_outcomes();
 }
 
 /// Drops the buffered rows of an aborted subtransaction and its children.

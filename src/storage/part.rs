@@ -6,7 +6,6 @@ use std::rc::Rc;
 use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
 use ao_format::{BlockSummary, Bounds, Probe};
 use ao_vector::{BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
-use foldhash::HashMap;
 
 use super::segments::{SegmentCursor, stored_origin};
 use super::tail_reader::TailReader;
@@ -88,8 +87,10 @@ struct RangeView {
     range: RowRange,
     /// `None` when the snapshot sees no row of the range as gone.
     gone: Option<RowBits>,
-    /// Read again if a row's header is asked for.
-    marks: Option<HashMap<RowNumber, Mark>>,
+    /// In order. They are read again if a row's header is asked for.
+    marks: Option<Vec<(RowNumber, Mark)>>,
+    /// How many of them come before the row that was last asked for.
+    marks_passed: usize,
 }
 
 /// Rows are addressed by their position in the part. A part that [`Part::may_be_visible`] rules out is not opened.
@@ -360,12 +361,22 @@ impl RangeView {
         if let Some(dead) = table.dead_rows(range) {
             gone.get_or_insert_default().combine(&dead, |marked, dead| marked | dead);
         }
-        Self { range, gone, marks: last_author.is_none().then(HashMap::default) }
+        Self { range, gone, marks: last_author.is_none().then(Vec::new), marks_passed: 0 }
     }
 
     #[inline]
     fn mark(&mut self, table: &Table, row: RowNumber) -> Option<Mark> {
-        self.marks.get_or_insert_with(|| table.marks(self.range).into_iter().collect()).get(&row).copied()
+        let marks = self.marks.get_or_insert_with(|| {
+            let mut marks = table.marks(self.range);
+            marks.sort_unstable_by_key(|(row, _)| *row);
+            marks
+        });
+        // Rows mostly come in order, so this seldom takes more than a step.
+        let is_before = |index: usize| marks.get(index).is_some_and(|(marked, _)| *marked < row);
+        let passed = self.marks_passed + usize::from(is_before(self.marks_passed));
+        let is_right = !is_before(passed) && passed.checked_sub(1).is_none_or(is_before);
+        self.marks_passed = if is_right { passed } else { marks.partition_point(|(marked, _)| *marked < row) };
+        marks.get(self.marks_passed).filter(|(marked, _)| *marked == row).map(|(_, mark)| *mark)
     }
 }
 

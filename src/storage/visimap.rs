@@ -132,11 +132,22 @@ impl Table {
 
     /// Sets a row's mark if it still is `expected`. Otherwise returns what it is.
     pub(super) fn replace_mark(&self, row: RowNumber, expected: Option<Mark>, new: Mark) -> Result<(), Option<Mark>> {
+        self.replace_marks(&[row], expected, new).map(drop)
+    }
+
+    /// The same for the first of `rows`, and for as many more as one change of its page can take. Returns how many.
+    pub(super) fn replace_marks(
+        &self,
+        rows: &[RowNumber],
+        expected: Option<Mark>,
+        new: Mark,
+    ) -> Result<usize, Option<Mark>> {
+        let row = rows[0];
         loop {
             let Some((entry, locked)) = self.lock_leaf(row..row.plus(1u8)) else {
                 match expected {
                     Some(_) => return Err(None),
-                    None if self.add_leaf(row, new) => return Ok(()),
+                    None if self.add_leaf(row, new) => return Ok(1),
                     None => continue,
                 }
             };
@@ -145,11 +156,12 @@ impl Table {
             if found != expected {
                 return Err(found);
             }
-            match leaf.set(row, new) {
-                Some(patch) => pages::commit(self.relation, &mut [(locked, patch)]),
-                None => self.split_leaf(&entry, locked, row, new),
-            }
-            return Ok(());
+            let Some((count, patch)) = leaf.set(rows, new) else {
+                self.split_leaf(&entry, locked, row, new);
+                return Ok(1);
+            };
+            pages::commit(self.relation, &mut [(locked, patch)]);
+            return Ok(count);
         }
     }
 

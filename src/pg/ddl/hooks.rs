@@ -1,7 +1,7 @@
-//! The utility hook, and the event trigger that stands in for it while the library is not loaded yet.
+//! Catches statements in the utility hook or, by an event trigger, while the library is not loaded yet.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 use std::sync::OnceLock;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
@@ -47,7 +47,6 @@ impl Drop for Enclosing {
 
 struct Hooks {
     prepare: Prepare,
-    next_utility: pg_sys::ProcessUtility_hook_type,
     next_object_access: pg_sys::object_access_hook_type,
 }
 
@@ -60,51 +59,29 @@ fn hooks() -> &'static Hooks {
 pub fn install(prepare: Prepare) {
     // SAFETY: the backend has one thread.
     HOOKS.get_or_init(|| unsafe {
-        Hooks {
-            prepare,
-            next_utility: (&raw mut pg_sys::ProcessUtility_hook).replace(Some(process_utility)),
-            next_object_access: (&raw mut pg_sys::object_access_hook).replace(Some(object_access)),
-        }
+        Hooks { prepare, next_object_access: (&raw mut pg_sys::object_access_hook).replace(Some(object_access)) }
     });
 }
 
-// Without pgrx's wrapper, so that statements that are not ours pass through untouched.
-unsafe extern "C-unwind" {
-    pub(in crate::pg) fn standard_ProcessUtility(
-        planned: *mut pg_sys::PlannedStmt,
-        text: *const c_char,
-        read_only: bool,
-        context: pg_sys::ProcessUtilityContext::Type,
-        parameters: pg_sys::ParamListInfo,
-        environment: *mut pg_sys::QueryEnvironment,
-        destination: *mut pg_sys::DestReceiver,
-        completion: *mut pg_sys::QueryCompletion,
-    );
-}
-
-unsafe extern "C-unwind" fn process_utility(
+/// Runs a utility statement by `run`, which is also told whether the statement is read-only.
+///
+/// # Safety
+/// The arguments are those of PostgreSQL's utility hook. `run` may leave by a long jump.
+pub(in crate::pg) unsafe fn run_utility(
     planned: *mut pg_sys::PlannedStmt,
-    text: *const c_char,
     read_only: bool,
-    context: pg_sys::ProcessUtilityContext::Type,
-    parameters: pg_sys::ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-    destination: *mut pg_sys::DestReceiver,
-    completion: *mut pg_sys::QueryCompletion,
+    run: impl FnOnce(*mut pg_sys::PlannedStmt, bool) + Copy,
 ) {
-    let next = hooks().next_utility.unwrap_or(standard_ProcessUtility);
-    // SAFETY: the arguments are PostgreSQL's, and a read-only tree is copied before it is edited.
+    // SAFETY: by the caller's promise. A read-only tree is copied before it is edited.
     unsafe {
         if Statement::new((*planned).utilityStmt).is_none() {
-            return next(planned, text, read_only, context, parameters, environment, destination, completion);
+            return run(planned, read_only);
         }
         guard(|| {
             let planned = if read_only { pg_sys::copyObjectImpl(planned.cast()).cast() } else { planned };
             let pending = prepare((*planned).utilityStmt);
             let _enclosing = Enclosing(SCOPE.replace(Scope { seen_by_hook: true, pending }));
-            pg_guard_ffi_boundary(|| {
-                next(planned, text, false, context, parameters, environment, destination, completion)
-            });
+            pg_guard_ffi_boundary(|| run(planned, false));
         })
     }
 }

@@ -4,7 +4,7 @@ mod hooks;
 mod settings;
 mod statements;
 
-pub(super) use hooks::standard_ProcessUtility;
+pub(super) use hooks::run_utility;
 pub use hooks::{Pending, install};
 pub use settings::{TextSetting, default_method, default_method_was_set_in_session};
 pub use statements::{AlterTable, Change, CreateTable, Statement};

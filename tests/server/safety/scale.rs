@@ -19,6 +19,22 @@ fn assert_found_by_index(session: &mut Session, rows: u64) {
     }
 }
 
+/// The same by a bitmap scan in a subquery that runs again, because the outer row has just been updated.
+fn assert_found_by_recheck(database: &Database, session: &mut Session) {
+    session.run("DROP TABLE IF EXISTS outside; CREATE TABLE outside USING heap AS SELECT 0::bigint AS n");
+    session.run("BEGIN; UPDATE outside SET n = 5000");
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| {
+            let mut session = database.session_using("ao_column");
+            session.run("SET enable_seqscan = off; SET enable_indexscan = off");
+            session.value("UPDATE outside SET n = (SELECT count(noise) FROM t WHERE id % 1000 = 0 AND id > n AND n > 0) RETURNING n")
+        });
+        session.wait_until("SELECT count(*) = 1 FROM pg_locks WHERE NOT granted");
+        session.run("COMMIT");
+        assert_eq!(waiter.join().unwrap(), "15");
+    });
+}
+
 fn load(session: &mut Session, rows: u64) {
     session.run(&format!(
         "INSERT INTO t SELECT id, hashint8extended(id, 0) FROM (SELECT generate_series(1, {rows}::bigint) AS id) keys;
@@ -77,6 +93,7 @@ fn high_row_numbers() {
         session.run("DROP TABLE IF EXISTS t; CREATE TABLE t (LIKE seed)");
         specimen::write_file(&database, &mut session, "t", &file);
         load(&mut session, 20_000);
+        assert_found_by_recheck(&database, &mut session);
         session.run("UPDATE t SET id = id WHERE id % 500 = 0; DELETE FROM t WHERE id > 15000");
         assert_found_by_index(&mut session, 15_000);
         session.run("VACUUM ANALYZE t");

@@ -1,6 +1,7 @@
 //! The storage engine, seen through SQL.
 
 mod chunks;
+mod deletes;
 mod erasure;
 mod rights;
 mod vacuum;

@@ -211,24 +211,32 @@ impl<'a> Leaf<'a> {
         self.index_of(row).map(|index| self.mark_at(index))
     }
 
-    /// `None` when the leaf is full.
-    pub fn set(self, row: RowNumber, mark: Mark) -> Option<Patch> {
-        let mark_part = |index: usize| (MARKS_AT + index * size_of::<Mark>(), bytemuck::bytes_of(&mark));
-        if let Some(index) = self.index_of(row) {
-            return Some(Patch::amend(self.page, &[mark_part(index)]));
+    /// Gives `mark` to the first of `rows`, and to those that follow it upwards in this leaf with the same mark so far.
+    /// Returns how many those are, or `None` when the leaf is full.
+    pub fn set(self, rows: &[RowNumber], mark: Mark) -> Option<(usize, Patch)> {
+        let (old, end, index) = (self.get(rows[0]), self.rows().end, usize::from(self.header.count));
+        let follows = |pair: &&[RowNumber]| pair[0] < pair[1] && pair[1] < end && self.get(pair[1]) == old;
+        let room = if old.is_some() { CAPACITY } else { CAPACITY - index };
+        let rows = &rows[..1 + rows.windows(2).take(room.checked_sub(1)?).take_while(follows).count()];
+        let mark_at = |index: usize| MARKS_AT + index * size_of::<Mark>();
+        if old.is_some() {
+            let places = rows.iter().filter_map(|row| self.index_of(*row));
+            let parts: Vec<_> = places.map(|index| (mark_at(index), bytemuck::bytes_of(&mark))).collect();
+            return Some((rows.len(), Patch::amend(self.page, &parts)));
         }
-        let index = usize::from(self.header.count);
-        (index < CAPACITY).then(|| {
-            let key = offset(row) as u16;
-            let header = LeafHeader {
-                count: self.header.count + 1,
-                highest_key: self.header.highest_key.max(key),
-                ..self.header
-            };
-            let counts_at = std::mem::offset_of!(LeafHeader, rows);
-            let counts = (PAYLOAD_AT + counts_at, &bytemuck::bytes_of(&header)[counts_at..]);
-            Patch::amend(self.page, &[counts, (KEYS_AT + 2 * index, &key.to_le_bytes()), mark_part(index)])
-        })
+        let keys: Vec<u16> = rows.iter().map(|row| offset(*row) as u16).collect();
+        let header = LeafHeader {
+            count: (index + keys.len()) as u16,
+            highest_key: self.header.highest_key.max(keys[keys.len() - 1]),
+            ..self.header
+        };
+        let (counts_at, marks) = (std::mem::offset_of!(LeafHeader, rows), vec![mark; keys.len()]);
+        let parts = [
+            (PAYLOAD_AT + counts_at, &bytemuck::bytes_of(&header)[counts_at..]),
+            (KEYS_AT + 2 * index, bytemuck::cast_slice(&keys)),
+            (mark_at(index), bytemuck::cast_slice(&marks)),
+        ];
+        Some((rows.len(), Patch::amend(self.page, &parts)))
     }
 
     /// Gives up the rows from `end` on, none of which has a mark.

@@ -70,15 +70,19 @@ proptest! {
     }
 
     #[test]
-    fn a_leaf_keeps_each_rows_last_mark(changes in vec((0u64..500, any::<u32>()), 1..700)) {
+    fn a_leaf_keeps_each_rows_last_mark(changes in vec((0u64..480, vec(0u64..4, 0..6), 0u32..4), 1..400)) {
         let (range, mut page, mut model) = (RowRange(1).rows(), [0; PAGE_BYTES], BTreeMap::new());
         replay(&Leaf::create(EntryId(1), PageNumber(2), range.clone(), false, &[]), &mut page);
-        for (row, holder) in changes {
-            let row = range.start.plus(row);
-            let mark = Mark::new(holder, holder % 2 == 0, LockMode::Exclusive, Some((7, Successor::Row(row))));
-            let Some(patch) = Leaf::new(Page(&page)).unwrap().set(row, mark) else { continue };
+        for (first, steps, holder) in changes {
+            let mut rows = vec![range.start.plus(first)];
+            steps.into_iter().for_each(|step| rows.push(rows[rows.len() - 1].plus(step)));
+            let mark = Mark::new(holder, holder % 2 == 0, LockMode::Exclusive, Some((7, Successor::Row(range.end))));
+            let Some((count, patch)) = Leaf::new(Page(&page)).unwrap().set(&rows, mark) else { continue };
             replay(&patch, &mut page);
-            model.insert(row, mark);
+            let old = model.get(&rows[0]).copied();
+            for row in &rows[..count] {
+                prop_assert_eq!(model.insert(*row, mark), old);
+            }
         }
         let leaf = Leaf::new(Page(&page)).unwrap();
         prop_assert_eq!(&leaf.marks().collect::<BTreeMap<_, _>>(), &model);
