@@ -47,9 +47,12 @@ pub struct Options {
     /// Draw TPC-H's substitution parameters with this seed, in place of the validation parameters
     #[arg(long, value_name = "SEED")]
     parameters: Option<u64>,
-    /// Run only the queries of these numbers
+    /// Run only the queries or features of these numbers
     #[arg(long, value_delimiter = ',')]
     queries: Vec<usize>,
+    /// Leave the server's settings at PostgreSQL's defaults
+    #[arg(long)]
+    default_settings: bool,
     /// A server setting, such as work_mem=64MB
     #[arg(long = "set", value_name = "NAME=VALUE")]
     settings: Vec<String>,

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-const MOST_RUNS: usize = 7;
+const USUAL_RUNS: usize = 7;
+const LEAST_MILLISECONDS: f64 = 50.0;
 const ENOUGH_MILLISECONDS: f64 = 1000.0;
 /// Added to each time in a mean, so that a query of a millisecond or two does not decide it.
 const DAMPING: f64 = 10.0;
@@ -13,14 +14,15 @@ pub fn time<R>(work: impl FnOnce() -> R) -> (f64, R) {
     (start.elapsed().as_secs_f64() * 1000.0, result)
 }
 
-/// The best of seven runs, or of as many as start within a second, with the first one's result.
+/// The best of seven runs, or of more to fill 50 ms, or of as many as start within a second. With the first result.
 pub fn best<R>(mut work: impl FnMut() -> R) -> (f64, R) {
     let (first, result) = time(&mut work);
-    let mut times = vec![first];
-    while times.len() < MOST_RUNS && times.iter().sum::<f64>() < ENOUGH_MILLISECONDS {
-        times.push(time(&mut work).0);
+    let (mut best, mut total, mut runs) = (first, first, 1);
+    while total < if runs < USUAL_RUNS { ENOUGH_MILLISECONDS } else { LEAST_MILLISECONDS } {
+        let (next, _) = time(&mut work);
+        (best, total, runs) = (best.min(next), total + next, runs + 1);
     }
-    (times.into_iter().fold(first, f64::min), result)
+    (best, result)
 }
 
 pub fn geometric_mean(values: &[f64]) -> f64 {

@@ -24,6 +24,8 @@ enum Work {
     Query(&'static str),
     /// A query whose pages are neither in shared buffers nor in the kernel's cache.
     Cold(&'static str),
+    /// Whole rows of this table by an index, as cold.
+    ColdLookups(&'static str),
     /// Its rows go to the client and are dropped.
     Export(&'static str),
     Dump,
@@ -32,7 +34,7 @@ enum Work {
     Maintenance(&'static str),
 }
 
-const FEATURES: [(&str, Work); 17] = [
+const FEATURES: [(&str, Work); 19] = [
     ("SELECT *", Work::Export("COPY (SELECT * FROM mixed) TO STDOUT")),
     ("COPY TO, binary", Work::Export("COPY mixed TO STDOUT (FORMAT binary)")),
     ("pg_dump", Work::Dump),
@@ -58,21 +60,28 @@ const FEATURES: [(&str, Work); 17] = [
         "Cold scan of all columns",
         Work::Cold("SELECT sum(num_nonnulls(id, at, device, reading, note, tags, details)) FROM mixed"),
     ),
+    ("Cold lookups of 100 rows", Work::ColdLookups("mixed")),
+    ("Cold lookups of 100 wide rows", Work::ColdLookups("wide")),
 ];
 
 pub fn run(lab: &mut Lab, options: &Options) {
     lab.report.heading("Other features");
     let sizes = [SMALL_ROWS, options.feature_rows];
-    let times = sizes.map(|rows| LAYOUTS.map(|layout| measure(lab, layout, rows)));
+    let features: Vec<_> = (1..).zip(FEATURES).filter(|(number, _)| options.chooses(*number)).collect();
+    let work: Vec<_> = features.iter().map(|(_, (_, work))| *work).collect();
+    let times = sizes.map(|rows| LAYOUTS.map(|layout| measure(lab, layout, rows, &work)));
     let mut table = Vec::new();
-    for (at, (label, _)) in FEATURES.iter().enumerate() {
+    for (at, (number, (label, _))) in features.iter().enumerate() {
         let figures = times
             .iter()
             .flat_map(|[heap, ao_row, ao_column]| [heap[at], ao_row[at] / heap[at], ao_column[at] / heap[at]]);
-        table.push(row(label, figures));
+        table.push(row(format!("{number}. {label}"), figures));
     }
     for (rows, [heap, ao_row, ao_column]) in sizes.iter().zip(&times) {
-        let worst = [ao_row, ao_column].into_iter().flat_map(|ours| timing::ratios(ours, heap)).fold(0.0, f64::max);
+        let ratios = [ao_row, ao_column].into_iter().flat_map(|ours| timing::ratios(ours, heap).into_iter().zip(&work));
+        // Each column of such a row lies in a page of its own.
+        let bounded = ratios.filter(|(_, work)| !matches!(work, Work::ColdLookups("wide")));
+        let worst = bounded.map(|(ratio, _)| ratio).fold(0.0, f64::max);
         lab.report.target(&format!("Other features on {rows} rows ÷ heap, worst"), worst, AtMost(1.5));
     }
     let [small, large] = sizes.map(|rows| format!("{rows} rows: heap, ms"));
@@ -80,15 +89,19 @@ pub fn run(lab: &mut Lab, options: &Options) {
         .table(&["", &small, "ao_row ÷ heap", "ao_column ÷ heap", &large, "ao_row ÷ heap", "ao_column ÷ heap"], &table);
 }
 
+fn wide_rows(rows: u64) -> u64 {
+    (rows / 10).max(SMALL_ROWS)
+}
+
 fn create_tables(session: &mut Session, rows: u64) {
     let wide: Vec<_> =
         (0..WIDE_COLUMNS).map(|at| format!("hashint8(i + {at}) % {} AS c{at}", 10 << (at % 16))).collect();
     session.run(&format!(
         "CREATE TABLE mixed AS {ROWS} FROM generate_series(1, {rows}::bigint) i;
-         CREATE TABLE wide AS SELECT {} FROM generate_series(1, {}::bigint) i;
+         CREATE TABLE wide AS SELECT i AS id, {} FROM generate_series(1, {}::bigint) i;
          CREATE TABLE parted (id bigint, device int, reading numeric(8,2)) PARTITION BY HASH (device)",
         wide.join(", "),
-        (rows / 10).max(SMALL_ROWS)
+        wide_rows(rows)
     ));
     for at in 0..PARTITIONS {
         session.run(&format!(
@@ -99,15 +112,23 @@ fn create_tables(session: &mut Session, rows: u64) {
     session.run("VACUUM ANALYZE mixed, wide, parted");
 }
 
-fn measure(lab: &mut Lab, layout: Layout, rows: u64) -> Vec<f64> {
+fn measure(lab: &mut Lab, layout: Layout, rows: u64, work: &[Work]) -> Vec<f64> {
     create_tables(&mut lab.session(layout), rows);
     let mut session = lab.warm_session(layout, &["mixed", "wide"]);
     let mut time = |work| match work {
         // The size is part of the text, because heap's answers are kept by their query.
         Work::Query(sql) => lab.time_query(&mut session, layout, &format!("{sql} -- {rows}")),
         Work::Cold(sql) => {
-            session = cold_session(lab, layout);
+            session = cold_session(lab, layout, "mixed");
             timing::time(|| session.run(sql)).0
+        }
+        Work::ColdLookups(table) => {
+            session.run(&format!("CREATE INDEX ON {table} (id)"));
+            session = cold_session(lab, layout, table);
+            let rows = if table == "wide" { wide_rows(rows) } else { rows };
+            let look_up =
+                |at: u64| session.run(&format!("SELECT * FROM {table} WHERE id = {}", 1 + at * 37 % 100 * rows / 100));
+            timing::time(|| (0..100).for_each(look_up)).0
         }
         Work::Export(sql) => {
             timing::best(|| io::copy(&mut session.client().copy_out(sql).unwrap(), &mut io::sink()).unwrap()).0
@@ -119,15 +140,15 @@ fn measure(lab: &mut Lab, layout: Layout, rows: u64) -> Vec<f64> {
         Work::Change(sql) => timing::best(|| session.run(&format!("BEGIN; {sql}; ROLLBACK"))).0,
         Work::Maintenance(sql) => timing::best(|| session.run(sql)).0,
     };
-    let times = FEATURES.iter().map(|(_, work)| time(*work)).collect();
+    let times = work.iter().map(|work| time(*work)).collect();
     session.run("DROP TABLE mixed, wide, parted");
     times
 }
 
-/// Restarts the server, and has the kernel forget the files of `mixed`.
-fn cold_session(lab: &Lab, layout: Layout) -> Session {
+/// Restarts the server, and has the kernel forget the files of a table.
+fn cold_session(lab: &Lab, layout: Layout, table: &str) -> Session {
     let server = lab.database.server();
-    let first = server.data().join(lab.session(layout).value("SELECT pg_relation_filepath('mixed')"));
+    let first = server.data().join(lab.session(layout).value(&format!("SELECT pg_relation_filepath('{table}')")));
     server.restart();
     let later = (1..).map(|gigabyte: u32| first.with_extension(gigabyte.to_string()));
     for file in [first.clone()].into_iter().chain(later).take_while(|file| fs::exists(file).unwrap()) {
@@ -137,6 +158,6 @@ fn cold_session(lab: &Lab, layout: Layout) -> Session {
             .run();
     }
     let mut session = lab.session(layout);
-    session.run("SELECT FROM mixed WHERE false");
+    session.run(&format!("SELECT FROM {table} WHERE false"));
     session
 }

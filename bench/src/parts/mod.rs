@@ -17,14 +17,13 @@ use crate::dataset::Dataset;
 use crate::lab::Lab;
 use crate::{Options, duckdb, timing};
 
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 6] = [
     "shared_buffers = 4GB",
     "work_mem = 256MB",
     "maintenance_work_mem = 256MB",
     "max_parallel_workers_per_gather = 1",
     "max_parallel_maintenance_workers = 1",
     "max_wal_size = 16GB",
-    "jit = on",
 ];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -62,6 +61,10 @@ impl Options {
         Dataset::Tpch { scale: self.scale }
     }
 
+    fn chooses(&self, number: usize) -> bool {
+        self.queries.is_empty() || self.queries.contains(&number)
+    }
+
     fn events(&self) -> Dataset {
         Dataset::Scripted { name: "events", rows: self.events }
     }
@@ -69,7 +72,9 @@ impl Options {
 
 /// Returns whether all answers were right.
 pub fn run(options: &Options) -> bool {
-    let settings: Vec<&str> = SETTINGS.into_iter().chain(options.settings.iter().map(String::as_str)).collect();
+    let tuning = if options.default_settings { &[] } else { SETTINGS.as_slice() };
+    let given = options.settings.iter().map(String::as_str);
+    let settings: Vec<&str> = ["jit = on"].iter().chain(tuning).copied().chain(given).collect();
     let server = Server::create(Installation::current(), &settings);
     // The test servers have PostgreSQL's page checksums on, which would cost heap more than us.
     server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
@@ -108,8 +113,8 @@ fn describe(lab: &mut Lab, options: &Options, settings: &[&str]) {
     lab.report.heading("Method");
     lab.report.paragraph(&format!(
         "PostgreSQL {postgres} and DuckDB {} on {}, two processes or threads each. TPC-H at scale {} with {parameters}, \
-         and {} events. Caches are warm. A query's time is its best of seven runs, or of as many as start within a \
-         second, measured at the client. Settings: `{}`, `fsync = off`.",
+         and {} events. Caches are warm. A query's time is its best of seven runs (of more to fill 50 ms, or of as \
+         many as start within a second), measured at the client. Settings: `{}`, `fsync = off`.",
         duckdb::version(),
         processor.map_or("an unknown processor", |(_, name)| name),
         options.scale,

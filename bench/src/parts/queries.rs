@@ -18,7 +18,7 @@ struct Workload {
 
 impl Workload {
     fn new(dataset: Dataset, options: &Options) -> Workload {
-        let is_chosen = |(number, _): &(usize, String)| options.queries.is_empty() || options.queries.contains(number);
+        let is_chosen = |(number, _): &(usize, String)| options.chooses(*number);
         let (numbers, queries) = (1..).zip(dataset.queries(options.parameters)).filter(is_chosen).unzip();
         Workload { dataset, numbers, queries }
     }

@@ -7,7 +7,9 @@ use crate::report::Bound::AtMost;
 use crate::report::row;
 use crate::{Options, timing};
 
-const TRANSACTIONS: u32 = 20_000;
+const TRANSACTIONS: u64 = 7000;
+/// What can be repeated counts with its best round.
+const ROUNDS: u64 = 3;
 
 /// The statements for one table. `:key` is an order that exists, and `:new` one that does not.
 struct Statements {
@@ -45,6 +47,7 @@ const LINEITEM: Statements = Statements {
 enum Work {
     /// Many prepared one-statement transactions, by pgbench.
     Each(String),
+    Repeatable(String),
     Once(String),
 }
 
@@ -62,7 +65,8 @@ pub fn run(lab: &mut Lab, options: &Options) {
             // Autovacuum would otherwise start in the middle of a later measurement.
             session.run(&format!("ALTER TABLE {table} SET (autovacuum_enabled = off)"));
             let time = |(_, work, _): &(_, Work, _)| match work {
-                Work::Each(sql) => microseconds_each(lab, layout, sql, options.scale),
+                Work::Each(sql) => best_round(|round| microseconds_each(lab, layout, sql, options.scale, round)),
+                Work::Repeatable(sql) => best_round(|_| timing::time(|| session.run(sql)).0),
                 Work::Once(sql) => timing::time(|| session.run(sql)).0,
             };
             let times: Vec<f64> = measurements.iter().map(time).collect();
@@ -95,8 +99,8 @@ fn measurements(statements: &Statements, scale: f64) -> [(&'static str, Work, f6
     let last_key = (6e6 * scale) as u64;
     [
         ("whole row by key", Work::Each(format!("SELECT * FROM {table} {one_row}")), 2.0),
-        ("ANALYZE", Work::Once(format!("ANALYZE {table}")), 1.0),
-        ("CREATE INDEX", Work::Once(format!("BEGIN; CREATE INDEX ON {table} ({indexed_column}); ROLLBACK")), 1.0),
+        ("ANALYZE", Work::Repeatable(format!("ANALYZE {table}")), 1.0),
+        ("CREATE INDEX", Work::Repeatable(format!("BEGIN; CREATE INDEX ON {table} ({indexed_column}); ROLLBACK")), 1.0),
         ("one-row INSERT", Work::Each(format!("INSERT INTO {table} VALUES ({values})")), 1.5),
         ("one-row UPDATE", Work::Each(format!("UPDATE {table} SET {change} {one_row}")), 2.5),
         (
@@ -112,7 +116,11 @@ fn measurements(statements: &Statements, scale: f64) -> [(&'static str, Work, f6
     ]
 }
 
-fn microseconds_each(lab: &Lab, layout: Layout, sql: &str, scale: f64) -> f64 {
+fn best_round(measure: impl FnMut(u64) -> f64) -> f64 {
+    (0..ROUNDS).map(measure).fold(f64::INFINITY, f64::min)
+}
+
+fn microseconds_each(lab: &Lab, layout: Layout, sql: &str, scale: f64, round: u64) -> f64 {
     // TPC-H uses the first 8 of every 32 keys. New orders come after all of those.
     let script = format!(
         "\\set order random(1, {})\n\\set key :order / 8 * 32 + :order % 8\n\\set new :new + 1\n{sql};\n",
@@ -120,8 +128,9 @@ fn microseconds_each(lab: &Lab, layout: Layout, sql: &str, scale: f64) -> f64 {
     );
     let mut pgbench = lab.database.client("pgbench");
     pgbench.env("PGOPTIONS", format!("-c search_path={}", layout.name));
-    pgbench.args(["--no-vacuum", "--protocol=prepared", "--random-seed=1", "--file=-"]);
-    pgbench.args([format!("--transactions={TRANSACTIONS}"), format!("--define=new={}", (6e6 * scale) as u64 + 32)]);
+    pgbench.args(["--no-vacuum", "--protocol=prepared", "--file=-", &format!("--random-seed={round}")]);
+    let last_key = (6e6 * scale) as u64 + 32 + round * TRANSACTIONS;
+    pgbench.args([format!("--transactions={TRANSACTIONS}"), format!("--define=new={last_key}")]);
     let output = pgbench.run_on(script.as_bytes());
     let rate = output.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse::<f64>().ok());
     1e6 / rate.expect("pgbench prints its rate")
