@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use crate::parallel::Scan;
 use crate::pg::check_for_interrupts;
-
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Decoded, Slot};
 use crate::storage::{PartReader, RowHeader, RowNumber};
+
+/// A `LIMIT` or a cursor may want only a few rows, so the first batch is short.
+const FIRST_ROWS: u32 = 32;
 
 /// Some rows of one batch, decoded.
 pub struct Window {
@@ -125,6 +127,13 @@ impl Cursor {
             self.batches.clear();
             let rows = self.next_chunk(forward)?;
             self.batches = batches(self.scan.part(), rows, slot);
+            if let (Some(0), Some(first)) = (self.chunk, self.batches.first_mut())
+                && first.len() > FIRST_ROWS as usize
+            {
+                let start = first.start;
+                first.start += FIRST_ROWS;
+                self.batches.insert(0, start..start + FIRST_ROWS);
+            }
         };
         let visible = self.scan.part().visible(rows.clone());
         self.window = Some(Window::load(self.scan.part(), rows, visible, slot));
@@ -138,7 +147,7 @@ impl Cursor {
         loop {
             self.chunk = step(self.chunk, self.scan.chunk_count() as usize, forward);
             let (chunk, layout) = (self.chunk?, self.scan.layout());
-            let span = layout.parts[layout.chunks[chunk].part].span();
+            let span = layout.parts[layout.chunk(chunk).part].span();
             if self.limits.as_ref().is_some_and(|limits| limits.end <= span.start || span.end <= limits.start) {
                 continue;
             }

@@ -164,7 +164,7 @@ fn chunks(
         let count = scan.chunk_count() as usize;
         let describe = |index: usize| {
             let (rows, layout) = (scan.open_chunk(index).unwrap_or_default(), scan.layout());
-            let entry = &layout.parts[layout.chunks[index].part].entries()[0];
+            let entry = &layout.parts[layout.chunk(index).part].entries()[0];
             (index as i32, entry.segment().map(|_| entry.id.0 as i64), rows.start.into(), rows.len() as i64)
         };
         (0..count).map(describe).collect::<Vec<_>>()

@@ -44,7 +44,6 @@ impl Pin {
     }
 }
 
-#[derive(Clone)]
 pub struct Chunk {
     pub part: usize,
     /// Positions in a segment file. `None` stands for a whole group of tail pages.
@@ -53,7 +52,9 @@ pub struct Chunk {
 
 pub struct Layout {
     pub parts: Vec<Part>,
-    pub chunks: Vec<Chunk>,
+    /// For each part, the chunks that it and those before it have.
+    chunks_so_far: Vec<usize>,
+    cuts: Cuts,
     /// Whether a few chunks at most share a block of `ao_column`.
     pub has_large_chunks: bool,
 }
@@ -73,24 +74,45 @@ impl Layout {
         let chunk_rows = (u128::from(chunk_bytes) * u128::from(rows) / u128::from(bytes.max(1))).max(1) as u64;
 
         let parts = Part::group(entries, (chunk_bytes / PAGE_BYTES as u64).clamp(1, MAX_TAIL_PAGES) as usize);
-        let mut chunks = Vec::new();
-        for (index, part) in parts.iter().enumerate() {
-            match part {
-                Part::Tail(_) => chunks.push(Chunk { part: index, rows: None }),
-                Part::Segment(_) => {
-                    chunks.extend(divide(part.rows(), chunk_rows).map(|rows| Chunk { part: index, rows: Some(rows) }))
-                }
-            }
-        }
-        Self { parts, chunks, has_large_chunks: chunk_rows >= BATCH_ROWS as u64 }
+        let cuts = Cuts::every(chunk_rows);
+        let chunks_so_far = parts.iter().scan(0, |count, part| {
+            *count += if let Part::Segment(_) = part { cuts.count(part.rows()) } else { 1 };
+            Some(*count)
+        });
+        Self { chunks_so_far: chunks_so_far.collect(), parts, cuts, has_large_chunks: chunk_rows >= BATCH_ROWS as u64 }
+    }
+
+    pub fn chunk_count(&self) -> usize {
+        self.chunks_so_far.last().copied().unwrap_or(0)
+    }
+
+    pub fn chunk(&self, index: usize) -> Chunk {
+        let part = self.chunks_so_far.partition_point(|count| *count <= index);
+        let within = index - part.checked_sub(1).map_or(0, |before| self.chunks_so_far[before]);
+        let edge = |chunk| self.cuts.edge(chunk).min(self.parts[part].rows()) as u32;
+        Chunk { part, rows: matches!(self.parts[part], Part::Segment(_)).then(|| edge(within)..edge(within + 1)) }
     }
 }
 
 /// Cuts a segment file every `chunk_rows` on average, at the block edges or batch edges that are nearest.
-fn divide(rows: u64, chunk_rows: u64) -> impl Iterator<Item = Range<u32>> {
-    let is_near_enough = |step: &u64| chunk_rows * 4 >= step * 3;
-    let step = [ROW_ALIGNMENT.into(), BATCH_ROWS as u64].into_iter().find(is_near_enough).unwrap_or(1);
-    let chunk_rows = chunk_rows.max(step);
-    let edge = move |chunk: u64| ((chunk * chunk_rows + step / 2) / step * step).min(rows) as u32;
-    (0..).map(move |chunk| edge(chunk)..edge(chunk + 1)).take_while(|rows| !rows.is_empty())
+struct Cuts {
+    chunk_rows: u64,
+    step: u64,
+}
+
+impl Cuts {
+    fn every(chunk_rows: u64) -> Self {
+        let is_near_enough = |step: &u64| chunk_rows * 4 >= step * 3;
+        let step = [ROW_ALIGNMENT.into(), BATCH_ROWS as u64].into_iter().find(is_near_enough).unwrap_or(1);
+        Self { chunk_rows: chunk_rows.max(step), step }
+    }
+
+    fn edge(&self, chunk: usize) -> u64 {
+        (chunk as u64 * self.chunk_rows + self.step / 2) / self.step * self.step
+    }
+
+    /// The chunks whose first edge lies below `rows`.
+    fn count(&self, rows: u64) -> usize {
+        rows.next_multiple_of(self.step).saturating_sub(self.step / 2).div_ceil(self.chunk_rows) as usize
+    }
 }

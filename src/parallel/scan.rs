@@ -53,7 +53,7 @@ impl Scan {
     }
 
     pub fn chunk_count(&self) -> u32 {
-        self.layout.chunks.len() as u32
+        self.layout.chunk_count() as u32
     }
 
     /// By this process or, in a shared scan, by any before its last claim.
@@ -65,10 +65,10 @@ impl Scan {
     pub fn next_chunk(&mut self) -> Option<Range<u32>> {
         loop {
             let index = self.shared.map_or(self.next_chunk, |shared| shared.claim());
-            if index >= self.layout.chunks.len() {
+            if index >= self.layout.chunk_count() {
                 return None;
             }
-            let rows = self.open_chunk(if self.is_reversed { self.layout.chunks.len() - 1 - index } else { index });
+            let rows = self.open_chunk(if self.is_reversed { self.layout.chunk_count() - 1 - index } else { index });
             self.next_chunk = index + 1;
             if rows.is_some() {
                 return rows;
@@ -91,7 +91,7 @@ impl Scan {
     pub fn open_chunk(&mut self, index: usize) -> Option<Range<u32>> {
         check_for_interrupts();
         self.next_chunk = index + 1;
-        let chunk = self.layout.chunks[index].clone();
+        let chunk = self.layout.chunk(index);
         let is_row_oriented = self.table.relation.orientation() == Some(Orientation::Row);
         let reader = self.open_part(chunk.part)?;
         let rows = match chunk.rows {

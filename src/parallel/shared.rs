@@ -31,7 +31,7 @@ impl SharedScan {
         storage::flush_visible(relation, snapshot);
         let table = Table::open(relation);
         let pin = Pin::now(&table);
-        let chunk_count = Layout::new(&table, pin).chunks.len() as u64;
+        let chunk_count = Layout::new(&table, pin).chunk_count() as u64;
         // SAFETY: the caller vouches for the memory.
         unsafe { memory.cast::<State>().write(State { pin, chunk_count, next_chunk: AtomicU64::new(0) }) };
         Self(memory.cast())
@@ -56,7 +56,7 @@ impl SharedScan {
     pub(super) fn layout(&self, table: &Table) -> Layout {
         let layout = Layout::new(table, self.state().pin);
         assert_eq!(
-            layout.chunks.len() as u64,
+            layout.chunk_count() as u64,
             self.state().chunk_count,
             "the processes of a scan disagree on its chunks"
         );
