@@ -152,6 +152,14 @@ fn a_job_loads_several_tables_between_its_steps() {
 }
 
 #[test]
+fn a_step_may_commit_but_one_that_rolls_the_rows_back_fails_the_load() {
+    let mut place = Place::new("");
+    place.load_new("n int", "1\n", "--after ROLLBACK").exits(1).says("rolled back");
+    place.load("-t t in.csv --before COMMIT --after COMMIT").exits(0);
+    assert_eq!(place.rows(), "(1)");
+}
+
+#[test]
 fn wrong_usage_has_its_own_status() {
     let place = Place::new("");
     for words in

@@ -1,6 +1,6 @@
 //! The user's SQL before and after a load, and the transaction that ends a run.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::prepare::Planned;
 use super::{Run, configure};
@@ -10,6 +10,18 @@ use crate::load::TableLoad;
 impl Run<'_> {
     fn run_step(&self, connection: &mut Connection, when: &'static str, sql: &str) -> Result<()> {
         self.report.timed(when, sql, || connection.execute(sql).with_context(|| format!("--{when} failed")))
+    }
+
+    /// Runs a step in the open transaction, and leaves one open even if the step has a `COMMIT` of its own.
+    fn run_step_within(&self, connection: &mut Connection, when: &'static str, sql: &str) -> Result<()> {
+        let transaction = connection.query_one("SELECT txid_current()", &[])?;
+        self.run_step(connection, when, sql)?;
+        let is_undone = connection.query_one("SELECT txid_status($1) = 'aborted'", &[&transaction.text(0)])?.flag(0);
+        ensure!(!is_undone, "--{when} rolled back the loader's transaction: {sql}");
+        if !connection.in_transaction() {
+            connection.begin()?;
+        }
+        Ok(())
     }
 
     /// Runs the steps that no unfinished run has, and returns the keys under which to record them.
@@ -25,11 +37,7 @@ impl Run<'_> {
             {
                 self.report.note(format_args!("the unfinished run has already done: {sql}"));
             } else {
-                self.run_step(connection, "before", sql)?;
-                // The step may have had a BEGIN and a COMMIT of its own.
-                if !connection.in_transaction() {
-                    connection.begin()?;
-                }
+                self.run_step_within(connection, "before", sql)?;
                 keys.push(key);
             }
         }
@@ -80,15 +88,12 @@ impl Run<'_> {
         }
         while let [sql, rest @ ..] = steps {
             connection.execute("SAVEPOINT step")?;
-            match self.run_step(connection, "after", sql) {
+            match self.run_step_within(connection, "after", sql) {
                 Err(error) if error.downcast_ref().is_some_and(ServerError::needs_own_transaction) => {
                     connection.execute("ROLLBACK TO step")?;
                     break;
                 }
                 result => result?,
-            }
-            if !connection.in_transaction() {
-                connection.begin()?;
             }
             steps = rest;
         }
