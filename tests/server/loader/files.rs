@@ -107,6 +107,15 @@ fn dates_and_decimals_are_settled_by_the_values_or_the_options() {
 }
 
 #[test]
+fn money_has_a_decimal_mark_too() {
+    let mut place = Place::new("");
+    for text in ["1;1,50\n2;1.234,5\n", "1,$1.50\n2,\"$1,234.50\"\n"] {
+        place.load_new("n int, price money", text, "--set lc_monetary=C").exits(0);
+        assert_eq!(place.sql.lines("SELECT price::numeric FROM t ORDER BY n"), ["1.50", "1234.50"]);
+    }
+}
+
+#[test]
 fn the_last_line_of_a_large_file_can_settle_it() {
     let mut place = Place::new("");
     let text = "01/02/2024;1,250\n".repeat(40_000) + "31/01/2024;0,5\n";

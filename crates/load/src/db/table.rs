@@ -51,7 +51,8 @@ const TABLE: &str = "
                WHERE part.relkind = 'f' OR part.relpersistence <> 'p'),
            array_to_string(ARRAY(SELECT confrelid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'), ' '),
            has_any_column_privilege(c.oid, 'INSERT'),
-           current_setting('TimeZone') IN ('UTC', 'Etc/UTC', 'GMT', 'Etc/GMT')
+           current_setting('TimeZone') IN ('UTC', 'Etc/UTC', 'GMT', 'Etc/GMT'),
+           1.5::money::text LIKE '%1.5%'
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = to_regclass($1)";
 
@@ -72,7 +73,7 @@ const COLUMNS: &str = "
     WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum";
 
-fn kind_of(type_name: &str, modifier: i32, session_is_utc: bool) -> Kind {
+fn kind_of(type_name: &str, modifier: i32, session_is_utc: bool, money_has_point: bool) -> Kind {
     // Length and precision modifiers are stored with four added.
     let limit = (modifier >= 4).then(|| modifier - 4);
     match (type_name, limit) {
@@ -85,6 +86,7 @@ fn kind_of(type_name: &str, modifier: i32, session_is_utc: bool) -> Kind {
         ("numeric", None) => Kind::ANY_NUMERIC,
         // The precision is in the upper half, and the scale is the lowest 11 bits, signed.
         ("numeric", Some(limit)) => Kind::Numeric { max_integer_digits: (limit >> 16) - (limit << 21 >> 21) },
+        ("money", _) if money_has_point => Kind::Money,
         ("varchar" | "bpchar", Some(limit)) => Kind::Text { max_characters: limit as usize },
         ("text" | "varchar" | "bpchar", _) => Kind::ANY_TEXT,
         ("date", _) => Kind::Date,
@@ -112,7 +114,7 @@ impl Table {
             is_domain: row.flag(2),
             is_generated: row.flag(3),
             collation: row.text(4).to_owned(),
-            kind: kind_of(row.text(5), row.number(6), table.flag(7)),
+            kind: kind_of(row.text(5), row.number(6), table.flag(7), table.flag(8)),
         };
         Ok(Some(Self {
             oid: table.text(0).to_owned(),

@@ -23,6 +23,8 @@ pub enum Kind {
     Numeric {
         max_integer_digits: i32,
     },
+    /// `money`, on a server that reads it with a decimal point, and so skips every comma.
+    Money,
     Text {
         max_characters: usize,
     },
@@ -46,7 +48,7 @@ impl Kind {
     pub const ANY_NUMERIC: Self = Self::Numeric { max_integer_digits: i32::MAX };
 
     pub fn has_binary_form(self) -> bool {
-        !matches!(self, Self::Array | Self::Other)
+        !matches!(self, Self::Money | Self::Array | Self::Other)
     }
 
     /// Whether a value that `write_binary` takes is known to be valid.
@@ -63,7 +65,7 @@ impl Kind {
     }
 
     pub fn is_fractional(self) -> bool {
-        matches!(self, Self::Float32 | Self::Float64 | Self::Numeric { .. })
+        matches!(self, Self::Float32 | Self::Float64 | Self::Numeric { .. } | Self::Money)
     }
 
     pub fn has_date(self) -> bool {
@@ -96,7 +98,7 @@ impl Kind {
                 put_length(out, text.len().checked_sub(2)? / 2);
                 write_bytea(text, out)?;
             }
-            Self::Array | Self::Other => return None,
+            Self::Money | Self::Array | Self::Other => return None,
         }
         Some(())
     }

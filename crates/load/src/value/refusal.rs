@@ -40,7 +40,7 @@ impl Kind {
                 (unsigned.len() <= 19 && !self.reads(text, &mut Vec::new()), "out of range")
             }
             _ if self.is_integer() => (!has_radix && !has_only_digits_and(b"_"), "not an integer"),
-            _ if self.is_fractional() => (
+            Self::Float32 | Self::Float64 | Self::Numeric { .. } => (
                 !has_radix && !starts_with(&["nan", "inf"]) && !has_only_digits_and(b"_.eE+- \t\n\r\x0C"),
                 "not a number",
             ),
