@@ -179,7 +179,7 @@ impl Partition {
     }
 
     fn with_chunk<R>(&mut self, link: Link, read: impl FnOnce(&[u8]) -> R) -> R {
-        pgrx::check_for_interrupts!();
+        crate::pg::check_for_interrupts();
         if link.block == 0 {
             self.scratch.resize(link.len as usize, 0);
             self.team.read(FilePlace { file: link.file as u32, offset: link.offset }, &mut self.scratch);

@@ -11,17 +11,13 @@ use pgrx::pg_sys::{self, Oid};
 use super::datum::ValueType;
 use super::function::{Function, Scratch};
 use super::plan::environment::Collation;
-use super::plan::functions;
-
-functions! {
-    fn function_of(operator: Oid) -> Oid = get_opcode;
-}
+use super::plan::expr::operator_function;
 
 /// The operators whose equal values have one normal form.
 fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
     use pg_sys::*;
     let is_bytewise = || Collation(collation).equates_bytewise();
-    Some(match function_of(operator).to_u32() {
+    Some(match operator_function(operator).to_u32() {
         F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
         | F_BOOLEQ | F_CHAREQ | F_OIDEQ | F_ENUM_EQ | F_PG_LSN_EQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ
         | F_TIMESTAMPTZ_EQ => KeyKind::Int,
@@ -52,7 +48,7 @@ pub fn key_kind(operator: Oid, collation: Oid, value_type: Oid) -> KeyKind {
         KeyKind::Foreign(Rc::new(Operators {
             value_type: ValueType::of(value_type),
             hash: Function::new(hash, 1, collation),
-            equal: Function::new(function_of(operator), 2, collation),
+            equal: Function::new(operator_function(operator), 2, collation),
             scratch: RefCell::new(Scratch::new()),
         }))
     })

@@ -1,10 +1,10 @@
 //! Offers the vectorized nodes to PostgreSQL's planner.
 
 mod aggregate;
-pub mod costs;
+mod costs;
 mod decorrelate;
 mod fetches;
-pub mod join;
+mod join;
 mod scan;
 mod top_n;
 

@@ -48,6 +48,12 @@ impl Bytes {
     }
 }
 
+/// A `char(n)` value without its trailing blanks.
+#[inline]
+pub fn without_padding(value: &[u8]) -> &[u8] {
+    &value[..value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
+}
+
 /// Appends strings of a buffer to `out`, one after another.
 pub(crate) fn append_strings(buffer: &[u8], spans: &[Span], out: &mut Vec<u8>) {
     let (total, longest) =

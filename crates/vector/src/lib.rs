@@ -11,13 +11,15 @@ pub mod join;
 pub mod key;
 pub mod mask;
 pub mod numeric;
+mod pile;
 mod reshape;
 mod truth;
 mod vector;
 pub mod wire;
 
 pub use builder::VectorBuilder;
-pub use bytes::{Bytes, BytesBuilder, Span};
+pub use bytes::{Bytes, BytesBuilder, Span, without_padding};
+pub use pile::Pile;
 pub use truth::Truth;
 pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
 

@@ -5,6 +5,9 @@ use std::rc::Rc;
 
 use crate::kernel;
 
+/// Below one marked row in this many, searching for each is faster than looking at every group of rows.
+const SPARSE: usize = 64;
+
 /// The rows that either mask marks. An absent mask marks none.
 pub fn union(left: Option<Rc<Vec<bool>>>, right: Option<Rc<Vec<bool>>>) -> Option<Rc<Vec<bool>>> {
     match (left, right) {
@@ -106,13 +109,10 @@ kernel! {
     /// The rows that a mask marks, in order.
     pub fn selection(mask: &[bool]) -> Vec<u32> {
         let marked = count(mask);
-        if marked * 64 < mask.len() {
+        if marked * SPARSE < mask.len() {
             return memchr::memchr_iter(1, bytemuck::cast_slice(mask)).map(|row| row as u32).collect();
         }
         let (groups, rest) = bytemuck::cast_slice::<bool, u8>(mask).as_chunks::<8>();
-        if marked * SPARSE < mask.len() {
-            return sparse_selection(mask, marked);
-        }
         let mut rows = vec![0u32; marked + 8];
         let (mut found, mut first) = (0, 0u32);
         for group in groups {
@@ -126,13 +126,4 @@ kernel! {
         rows.extend((first..).zip(rest).filter(|&(_, &flag)| flag != 0).map(|(row, _)| row));
         rows
     }
-}
-
-/// Below one marked row in this many, searching for each is faster than looking at every group of rows.
-const SPARSE: usize = 64;
-
-fn sparse_selection(mask: &[bool], marked: usize) -> Vec<u32> {
-    let mut rows = Vec::with_capacity(marked);
-    rows.extend(memchr::memchr_iter(1, bytemuck::cast_slice(mask)).map(|row| row as u32));
-    rows
 }

@@ -266,11 +266,4 @@ impl Batch {
     pub fn slice(&self, rows: Range<usize>) -> Self {
         Self { len: rows.len(), columns: self.columns.iter().map(|column| column.slice(rows.clone())).collect() }
     }
-
-    /// The rows of batches that have the same columns. See [`Vector::concat`].
-    pub fn concat(parts: &[Self]) -> Self {
-        let width = parts.first().map_or(0, |part| part.columns.len());
-        let column = |n: usize| Vector::concat(&parts.iter().map(|part| part.columns[n].clone()).collect::<Vec<_>>());
-        Self { len: parts.iter().map(|part| part.len).sum(), columns: (0..width).map(column).collect() }
-    }
 }

@@ -109,12 +109,17 @@ fn rows() -> impl Strategy<Value = Vec<Keys>> {
         .prop_flat_map(move |spread| prop::collection::vec([key(-spread..spread), key(-1..1)], 0..120))
 }
 
+const KINDS: [JoinKind; 8] = {
+    use JoinKind::*;
+    [Inner, Left, Right, Full, Semi, Anti, RightSemi, RightAnti]
+};
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1500, ..ProptestConfig::default() })]
 
     #[test]
     fn joins_equal_nested_loops(
-        kind in prop::sample::select(&JoinKind::ALL[..]),
+        kind in prop::sample::select(&KINDS[..]),
         (mut probe, mut build) in (rows(), rows()),
         (keys, narrow, sparse, conditional) in (1usize..3, any::<bool>(), any::<bool>(), any::<bool>()),
         writers in 0usize..4,

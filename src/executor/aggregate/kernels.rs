@@ -7,7 +7,7 @@ use pgrx::pg_sys::{
 };
 
 use crate::pg::plan::expr;
-use crate::pg::plan::grouping::{Aggref, built_in_name};
+use crate::pg::plan::grouping::Aggref;
 
 /// The type of an aggregate's only argument.
 pub(super) fn argument_type(call: Aggref) -> Option<Oid> {
@@ -20,7 +20,7 @@ pub fn is_sorted(call: Aggref) -> bool {
 }
 
 pub fn kernel_of(call: Aggref) -> Option<(Kernel, Output)> {
-    let name = built_in_name(call.aggfnoid).filter(|_| call.aggorder().is_empty())?;
+    let name = expr::builtin_sql_name(call.aggfnoid).filter(|_| call.aggorder().is_empty())?;
     let spread = |sample, root| Output::Spread { sample, root };
     let output = match name.as_str() {
         "count" | "regr_count" => return Some((Kernel::Count, Output::Value)),

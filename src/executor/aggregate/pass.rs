@@ -9,8 +9,7 @@ use std::ops::Range;
 
 use ao_vector::accumulate::{Output, Overflow};
 use ao_vector::grouping::{Exported, Grouping};
-use ao_vector::join::Pile;
-use ao_vector::{BATCH_ROWS, Batch};
+use ao_vector::{BATCH_ROWS, Batch, Pile};
 use pgrx::PgSqlErrorCode;
 
 use super::outlet::Outlet;

@@ -9,7 +9,7 @@ use ao_vector::accumulate::{Collation, Kernel, Output};
 use ao_vector::functions::Environment;
 use ao_vector::group::KeyColumn;
 use ao_vector::grouping::{Aggregate, Grouping, rows_marked};
-use ao_vector::{Batch, Scalar, Vector};
+use ao_vector::{Batch, Scalar, Vector, without_padding};
 use pgrx::pg_sys;
 
 use super::kernels::{argument_type, kernel_of};
@@ -79,10 +79,8 @@ fn order_of(kernel: Kernel, call: Aggref) -> Option<Collation> {
         return None;
     }
     let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation.orders_bytewise());
-    let significant =
-        move |text: &[u8]| text.iter().rposition(|&byte| !is_padded || byte != b' ').map_or(0, |last| last + 1);
     let compare = move |left: &[u8], right: &[u8]| {
-        let (left, right) = (&left[..significant(left)], &right[..significant(right)]);
+        let (left, right) = if is_padded { (without_padding(left), without_padding(right)) } else { (left, right) };
         if is_bytewise { left.cmp(right) } else { collation.compare(left, right) }
     };
     (is_padded || !is_bytewise).then(|| Rc::new(compare) as Collation)

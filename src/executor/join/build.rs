@@ -8,10 +8,8 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use ao_vector::join::{
-    Codes, Encoder, Index, IndexShape, KeyFilter, KeyRange, KeySet, Pile, Shape, Slab, Store, Table,
-};
-use ao_vector::{Batch, wire};
+use ao_vector::join::{Codes, Encoder, Index, IndexShape, KeyFilter, KeyRange, KeySet, Shape, Slab, Store, Table};
+use ao_vector::{Batch, Pile, wire};
 
 use super::spill::{self, Partitions, Scatter};
 use super::{Context, slot};
@@ -256,7 +254,7 @@ impl<'a> Builder<'a> {
         let mut sets = self.empty_sets();
         let mut codes = Vec::new();
         for batch in self.pile.batches() {
-            pgrx::check_for_interrupts!();
+            crate::pg::check_for_interrupts();
             let encoded = self.context.shape.build_keys.encode(batch);
             match &mut sets[..] {
                 [only] if self.context.shape.build_keys.key_count() == 1 => only.insert(&encoded),
@@ -266,7 +264,7 @@ impl<'a> Builder<'a> {
         }
         let width = self.context.build_width;
         let own = self.pile.take(width, |column| {
-            pgrx::check_for_interrupts!();
+            crate::pg::check_for_interrupts();
             self.context.shape.stores(column)
         });
         let first_row = state.numbered_rows.fetch_add(own.len as u32, Relaxed) as usize;
@@ -283,7 +281,7 @@ impl<'a> Builder<'a> {
         let (narrow, wide) = shape.lengths();
         let index = Index::new(shape, Box::new(state.narrow.get(team, narrow)), Box::new(state.wide.get(team, wide)));
         codes.into_iter().fold(first_row, |first_row, codes| {
-            pgrx::check_for_interrupts!();
+            crate::pg::check_for_interrupts();
             index.insert(&codes, first_row, is_sole_writer);
             first_row + codes.values.len()
         });

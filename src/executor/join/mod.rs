@@ -2,6 +2,7 @@
 
 mod build;
 mod matching;
+mod plan;
 mod side;
 mod spill;
 
@@ -42,23 +43,9 @@ mod counter {
     pub const FILTERED: usize = 3;
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "JoinKind")]
-enum KindByName {
-    Inner,
-    Left,
-    Right,
-    Full,
-    Semi,
-    Anti,
-    RightSemi,
-    RightAnti,
-}
-
 /// The expressions beside it are the equalities, then the other join conditions.
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
-    #[serde(with = "KindByName")]
     pub kind: JoinKind,
     /// For each equality, which of its two arguments is the probe side's.
     pub probe_arguments: Vec<usize>,
@@ -122,7 +109,7 @@ impl CustomScan for HashJoin {
     type Settings = Settings;
 
     fn plan(path: ChosenPath<Settings>) -> NodePlan<Settings> {
-        crate::planner::join::plan(path)
+        plan::of(path)
     }
 
     fn begin(start: Start<'_>, settings: Settings) -> Self {

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use ao_format::{BlockSummary, Bounds};
-use ao_vector::join::{KeyFilter, Pile};
-use ao_vector::{BATCH_ROWS, Batch, Vector};
+use ao_vector::join::KeyFilter;
+use ao_vector::{BATCH_ROWS, Batch, Pile, Vector};
 
 use crate::executor::expression::{Expression, Scope};
 use crate::executor::input::Input;

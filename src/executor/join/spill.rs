@@ -5,8 +5,8 @@
 
 use std::iter::Peekable;
 
-use ao_vector::join::{Condition, Encoder, Pile, Table};
-use ao_vector::{BATCH_ROWS, Batch};
+use ao_vector::join::{Condition, Encoder, Table};
+use ao_vector::{BATCH_ROWS, Batch, Pile};
 
 use super::build::{build_private, table_bytes, table_limit};
 use super::matching::{Matching, Passes};

@@ -8,8 +8,7 @@ mod order;
 use std::ffi::CStr;
 use std::rc::Rc;
 
-use ao_vector::join::Pile;
-use ao_vector::{Batch, Data, Scalar};
+use ao_vector::{Batch, Data, Pile, Scalar};
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 

@@ -12,7 +12,7 @@ use super::Settings;
 use crate::executor::expression::{Extent, Outcomes};
 use crate::executor::request::{Request, RuntimeFilter};
 use crate::pg::plan::environment::{Collation, builtin_name};
-use crate::pg::plan::sorting::{self, Comparator};
+use crate::pg::plan::sorting::Comparator;
 use crate::pg::plan::{Expr, expr};
 
 struct Key {
@@ -68,7 +68,7 @@ impl RowOrder {
     pub fn new(settings: &Settings, columns: &[Expr]) -> Self {
         let key = |key: &super::SortKey| {
             let (column, collation) = (columns[key.column], expr::collation_of(columns[key.column]));
-            let name = builtin_name(sorting::operator_function(key.operator));
+            let name = builtin_name(expr::operator_function(key.operator));
             Key {
                 column: key.column,
                 nulls_first: key.nulls_first,

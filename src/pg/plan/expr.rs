@@ -1,6 +1,6 @@
 //! Looks into expressions, and rewrites them.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 
 use ao_vector::{Vector, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
@@ -17,6 +17,7 @@ functions! {
     pub fn copy(expr: Expr) -> Expr = copyObjectImpl;
     pub fn is_volatile(expr: Expr) -> bool = contain_volatile_functions;
     pub fn has_subplan(expr: Expr) -> bool = contain_subplans;
+    pub fn operator_function(operator: Oid) -> Oid = get_opcode;
     pub fn is_leakproof(function: Oid) -> bool = get_func_leakproof;
     /// The clauses that are not one-time filters, or those that are.
     pub fn bare_clauses(clauses: List<Node<pg_sys::RestrictInfo>>, one_time: bool) -> List<Expr> = extract_actual_clauses;
@@ -130,4 +131,11 @@ pub fn as_call(expr: Expr) -> Option<(Oid, Oid, List<Expr>)> {
     let of_function = |call: Node<pg_sys::FuncExpr>| (call.funcid, call.inputcollid, call.args());
     let of_array = |call: Node<pg_sys::ScalarArrayOpExpr>| (call.opfuncid, call.inputcollid, call.args());
     expr.cast().map(of_operator).or_else(|| expr.cast().map(of_function)).or_else(|| expr.cast().map(of_array))
+}
+
+/// The name of a function that comes with PostgreSQL.
+pub fn builtin_sql_name(function: Oid) -> Option<String> {
+    let is_builtin = function.to_u32() < pg_sys::FirstGenbkiObjectId && function != Oid::INVALID;
+    // SAFETY: the function exists, so it has a name.
+    is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
 }

@@ -1,7 +1,5 @@
 //! The planner's view of aggregates and grouping.
 
-use std::ffi::CStr;
-
 use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions, links};
@@ -9,9 +7,6 @@ use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions, links};
 pub type Aggref = Node<pg_sys::Aggref>;
 pub type GroupClause = Node<pg_sys::SortGroupClause>;
 type TargetList = List<Node<pg_sys::TargetEntry>>;
-
-/// Objects from this number on are not part of PostgreSQL itself.
-const FIRST_ADDED_OID: u32 = 10_000;
 
 links! {
     Aggref {
@@ -90,20 +85,7 @@ pub fn set_rows(path: Path, rows: f64) {
     path.update(|path| path.rows = rows);
 }
 
-/// Withdraws the relation's paths that `keep` rejects.
-pub fn retain_paths(rel: Rel, keep: impl FnMut(&Path) -> bool) {
-    let kept: List<Path> = rel.pathlist().iter().filter(keep).collect();
-    rel.update(|rel| rel.pathlist = kept.raw());
-}
-
 pub fn is_hashing_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_hashagg }
-}
-
-/// The name of a function that is part of PostgreSQL.
-pub fn built_in_name(function: Oid) -> Option<String> {
-    // SAFETY: a built-in function exists, and so has a name.
-    (function.to_u32() < FIRST_ADDED_OID)
-        .then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
 }

@@ -38,13 +38,6 @@ pub fn conjuncts(condition: Expr) -> Vec<Expr> {
     }
 }
 
-/// The name of a function that comes with PostgreSQL.
-pub fn builtin_sql_name(function: Oid) -> Option<String> {
-    let is_builtin = function.to_u32() < pg_sys::FirstGenbkiObjectId && function != Oid::INVALID;
-    // SAFETY: the function exists, so it has a name.
-    is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
-}
-
 /// Whether the entry's table, and every table that it includes, is an ordinary one.
 pub fn is_stored_locally(entry: Entry) -> bool {
     let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE, pg_sys::RELKIND_MATVIEW];

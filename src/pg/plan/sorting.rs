@@ -16,7 +16,6 @@ functions! {
     fn with_target(root: Root, rel: Rel, path: Path, target: Target) -> Path = apply_projection_to_path;
     pub fn estimated_value(root: Root, expr: Expr) -> Expr = estimate_expression_value;
     pub fn is_parallel_safe(root: Root, expr: Expr) -> bool = is_parallel_safe;
-    pub fn operator_function(operator: Oid) -> Oid = get_opcode;
 }
 
 /// Sorts for the query's `ORDER BY`, and computes its final target.

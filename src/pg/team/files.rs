@@ -102,7 +102,7 @@ fn name(number: u32) -> CString {
 fn transfer(verb: &str, total: usize, mut step: impl FnMut(usize, usize) -> i64) {
     let mut done = 0;
     while done < total {
-        pgrx::check_for_interrupts!();
+        crate::pg::check_for_interrupts();
         match step(done, (total - done).min(MAX_TRANSFER)) {
             ..0 => fail(verb, &io::Error::last_os_error()),
             0 => fail(verb, &io::ErrorKind::UnexpectedEof.into()),

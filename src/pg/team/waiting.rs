@@ -61,7 +61,7 @@ impl Tasks {
     /// Does tasks until none is left, then waits for those that others are doing.
     pub fn run(&self, team: &Team, count: usize, mut task: impl FnMut(usize)) {
         while let Some(claimed) = self.claim(count) {
-            pgrx::check_for_interrupts!();
+            crate::pg::check_for_interrupts();
             task(claimed);
             if self.done.fetch_add(1, Ordering::AcqRel) as usize + 1 == count {
                 team.wake_all();

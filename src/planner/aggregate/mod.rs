@@ -71,9 +71,9 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
 /// that cost more are withdrawn, unless they can return their first groups early.
 fn add(rel: Rel, path: Path, input: Path) {
     if yields_batches(input) {
-        grouping::retain_paths(rel, |other| {
+        paths::remove(rel, |other| {
             let streams = !other.pathkeys().is_empty() && other.startup_cost < input.total_cost;
-            streams || other.total_cost < path.total_cost
+            !streams && other.total_cost >= path.total_cost
         });
     }
     paths::add(rel, path);

@@ -81,7 +81,7 @@ fn comparison(function: Oid, collation: Oid, mut arguments: impl Iterator<Item =
     };
     let has_collation = collation != Oid::INVALID || arguments.all(|each| !query::is_collatable(expr::type_of(each)));
     has_collation
-        && query::builtin_sql_name(function).is_some_and(|name| expr::is_leakproof(function) || compares_safely(name))
+        && expr::builtin_sql_name(function).is_some_and(|name| expr::is_leakproof(function) || compares_safely(name))
 }
 
 /// For exact arithmetic that cannot overflow, the most digits that its result has before the point.
@@ -129,5 +129,5 @@ pub(super) fn aggregate(call: Node<pg_sys::Aggref>) -> bool {
     call.agglevelsup == 0
         && call.aggorder.is_null()
         && call.aggfilter().is_none_or(expression)
-        && query::builtin_sql_name(call.aggfnoid).is_some_and(is_safe)
+        && expr::builtin_sql_name(call.aggfnoid).is_some_and(is_safe)
 }

@@ -159,7 +159,7 @@ impl Correlated {
         joined.set_conditions(correlations.iter().enumerate().map(condition).collect());
         expr::replace(output, |part| {
             let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
-            let is_count = query::builtin_sql_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
+            let is_count = expr::builtin_sql_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
             Some(if is_count { query::or_zero(value) } else { value })
         })
     }

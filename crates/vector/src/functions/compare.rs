@@ -5,9 +5,8 @@ use std::cmp::Ordering;
 use super::calendar::{self, MICROS_PER_DAY};
 use super::decimal::Decimals;
 use super::operand::{Operand, Strings, each_string, fixed_bytes, floats, ints, map, try_zip};
-use super::text::without_padding;
 use super::{Environment, Function, Output};
-use crate::{Scalar, Vector, mask, numeric};
+use crate::{Scalar, Vector, mask, numeric, without_padding};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relation {

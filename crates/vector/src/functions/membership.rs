@@ -5,8 +5,7 @@ use foldhash::HashSet;
 use super::Order;
 use super::decimal::Decimals;
 use super::operand::{each_float, each_int, each_string, map};
-use super::text::without_padding;
-use crate::{Scalar, Vector, mask, numeric};
+use crate::{Scalar, Vector, mask, numeric, without_padding};
 
 /// Up to this many integers are each compared with every row, by vector instructions.
 const FEW: usize = 4;

@@ -22,6 +22,7 @@ pub use calendar::MICROS_PER_DAY;
 pub use compare::{Comparison, Order, Relation};
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
+pub use operand::extent;
 pub use zone::{Period, ZoneRules};
 
 use crate::{Data, Truth, Vector, mask};

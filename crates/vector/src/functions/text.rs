@@ -8,7 +8,7 @@ use memchr::memmem::Finder;
 use super::byte_marks::{self, ByteMarks};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
 use super::{Case, CaseRules, Encoding, Environment, Function, Output};
-use crate::{Bytes, BytesBuilder, Data, Span, Vector};
+use crate::{Bytes, BytesBuilder, Data, Span, Vector, without_padding};
 
 /// A kernel makes no more bytes than this for a batch.
 const LARGEST_RESULT: usize = 64 << 20;
@@ -52,11 +52,6 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
 #[inline(always)]
 pub fn is_continuation(byte: u8) -> bool {
     byte & CONTINUATION_BITS == CONTINUATION
-}
-
-#[inline]
-pub fn without_padding(value: &[u8]) -> &[u8] {
-    &value[..value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }
 
 #[derive(Clone, Copy)]

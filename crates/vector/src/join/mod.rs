@@ -7,17 +7,17 @@ mod codes;
 mod filter;
 mod index;
 mod key_set;
-mod pile;
 mod probe;
 mod store;
 
 use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
+
 pub use codes::{Codes, Encoder};
 pub use filter::KeyFilter;
 pub use index::{Index, IndexShape};
 pub use key_set::{KeyRange, KeySet};
-pub use pile::Pile;
 pub use probe::{Condition, Probe, Shape, Source, Table};
 pub use store::{Slab, Store};
 
@@ -25,7 +25,7 @@ pub use store::{Slab, Store};
 pub type Array<T> = Box<dyn Deref<Target = [T]>>;
 
 /// Which rows a join returns. The probe side is the left one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JoinKind {
     Inner,
     Left,
@@ -40,9 +40,6 @@ pub enum JoinKind {
 }
 
 impl JoinKind {
-    pub const ALL: [Self; 8] =
-        [Self::Inner, Self::Left, Self::Right, Self::Full, Self::Semi, Self::Anti, Self::RightSemi, Self::RightAnti];
-
     pub fn name(self) -> &'static str {
         ["Inner", "Left", "Right", "Full", "Semi", "Anti", "Right Semi", "Right Anti"][self as usize]
     }

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Array, pile};
+use super::Array;
 use crate::wire::Layout;
-use crate::{Batch, Data, Dictionary, Vector};
+use crate::{Batch, Data, Dictionary, Vector, pile};
 
 /// Up to this many rows, strings come out as codes, so that the nodes above work once for each build row.
 const DICTIONARY_ROWS: usize = 1 << 14;

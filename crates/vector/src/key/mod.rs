@@ -5,7 +5,7 @@ mod numeric;
 
 use std::rc::Rc;
 
-use crate::{Bytes, BytesBuilder, Data, Dictionary, Scalar, Span, Vector};
+use crate::{Bytes, BytesBuilder, Data, Dictionary, Scalar, Span, Vector, without_padding};
 
 pub use hash::{combine_hashes, hash_bytes, hash_int};
 
@@ -83,7 +83,7 @@ impl Key {
                 Data::Dictionary { codes: codes.clone(), dictionary: self.normalize_dictionary(dictionary) }
             }
             (KeyKind::Float, Data::Float(floats)) => Data::Int(Rc::new(floats.iter().map(float_bits).collect())),
-            (KeyKind::PaddedBytes, Data::Bytes(strings)) => Data::Bytes(without_padding(strings)),
+            (KeyKind::PaddedBytes, Data::Bytes(strings)) => Data::Bytes(unpadded(strings)),
             (KeyKind::Numeric, _) => {
                 let mut normalized = BytesBuilder::default();
                 (0..values.len).for_each(|row| numeric::push_normalized(values.get(row), &mut normalized));
@@ -168,10 +168,11 @@ fn float_bits(value: &f64) -> i64 {
     (if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits() as i64
 }
 
-fn without_padding(strings: &Bytes) -> Bytes {
-    let spans = strings.spans.iter().zip(strings.iter()).map(|(span, value)| Span {
-        start: span.start,
-        len: value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last as u32 + 1),
-    });
+fn unpadded(strings: &Bytes) -> Bytes {
+    let spans = strings
+        .spans
+        .iter()
+        .zip(strings.iter())
+        .map(|(span, value)| Span { start: span.start, len: without_padding(value).len() as u32 });
     Bytes { spans: Rc::new(spans.collect()), buffer: strings.buffer.clone() }
 }

@@ -89,7 +89,7 @@ fn memory(vector: &Vector) -> usize {
 
 /// Like [`Vector::concat`], but strings stay codes where their dictionaries together are small, and other values
 /// never do.
-pub(super) fn concat(parts: &[Vector], rows: usize) -> Vector {
+pub(crate) fn concat(parts: &[Vector], rows: usize) -> Vector {
     if let Some(merged) = merge_dictionaries(parts, rows) {
         return merged;
     }
