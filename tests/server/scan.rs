@@ -209,6 +209,10 @@ fn row_security_comes_before_a_users_functions() {
     session.notices();
     assert_eq!(session.number("SELECT count(*) FROM t WHERE leak(note)"), 0);
     assert_eq!(session.notices(), ["NOTICE: open"]);
+    // Such a pattern is an error only for the rows that start with its letters.
+    for test in [r"LIKE 'secre\'", r"ILIKE ANY (ARRAY['secre\'])"] {
+        assert_eq!(session.number(&format!("SELECT count(*) FROM t WHERE note {test}")), 0);
+    }
 }
 
 #[test]

@@ -139,7 +139,7 @@ impl<'a> Compiler<'a> {
         };
         let collation = Collation(collation);
         let is_fixed: Vec<_> = arguments.iter().map(|argument| expr::vars(argument).is_empty()).collect();
-        let function = Function::find(name, &is_fixed, &collation)?;
+        let function = Function::find(name, &is_fixed, &collation)?.with_pattern(|| literal(arguments.get(1)?));
         let terms = self.terms(arguments);
         // Copying PostgreSQL's strings into a vector would cost more than the kernel saves, and they may be huge.
         let is_foreign_string = |(term, argument): (&Term, Expr)| {
@@ -184,8 +184,7 @@ impl<'a> Compiler<'a> {
         };
         let conditions = source.args().iter().map(condition).collect::<Option<List<_>>>()?;
         let results: List<_> = source.args().iter().map(|arm| arm.result()).chain([source.defresult()]).collect();
-        let literals = results.iter().map(|result| expr::without_relabeling(result).cast().map(expr::constant_value));
-        let results = match literals.collect::<Option<Vec<_>>>() {
+        let results = match results.iter().map(literal).collect::<Option<Vec<_>>>() {
             Some(literals) => Results::Literals(Dictionary::new(Vector::concat(&literals))),
             None => Results::Terms(self.terms(results)),
         };
@@ -217,6 +216,10 @@ pub fn has_kernels(source: Expr) -> bool {
         builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
             && !expr::vars(part).is_empty()
     })
+}
+
+fn literal(source: Expr) -> Option<Vector> {
+    expr::without_relabeling(source).cast().map(expr::constant_value)
 }
 
 fn connected(source: Node<pg_sys::BoolExpr>, mut operands: Vec<Term>) -> Option<Term> {

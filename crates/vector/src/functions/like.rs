@@ -35,8 +35,9 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
         };
         Some(if is_negated { mask::not(&flags) } else { flags }.into())
     };
-    // Only a pattern that ends in an escape is an error, and that does not depend on the rows.
-    Some(Function::total(kernel).fixing(&[1]).costing(if ignores_case { 20 } else { 8 }))
+    // A pattern that ends in an escape is an error for the rows that match up to there.
+    let function = Function::partial(kernel).fixing(&[1]).costing(if ignores_case { 20 } else { 8 });
+    Some(function.total_for(|pattern| pattern.last() != Some(&b'\\')))
 }
 
 /// The bytes that every match of a `LIKE` pattern starts with.

@@ -25,7 +25,7 @@ pub use membership::ValueSet;
 pub use operand::extent;
 pub use zone::{Period, ZoneRules};
 
-use crate::{Data, Truth, Vector, mask};
+use crate::{Data, Scalar, Truth, Vector, mask};
 use zone::Zone;
 
 /// How characters are stored.
@@ -84,6 +84,8 @@ pub struct Function {
     monotony: Option<Monotony>,
     /// Whether some arguments make PostgreSQL raise an error.
     pub can_fail: bool,
+    /// The patterns with which none do.
+    is_safe_pattern: Option<fn(&[u8]) -> bool>,
     /// Roughly, the nanoseconds that a row takes.
     pub cost: u32,
 }
@@ -102,11 +104,15 @@ impl Function {
     }
 
     fn total(kernel: impl FnMut(&[Vector]) -> Option<Output> + 'static) -> Self {
-        Self { kernel: Box::new(kernel), fixed: &[], monotony: None, can_fail: false, cost: 1 }
+        Self { kernel: Box::new(kernel), fixed: &[], monotony: None, can_fail: false, is_safe_pattern: None, cost: 1 }
     }
 
     fn partial(kernel: impl FnMut(&[Vector]) -> Option<Output> + 'static) -> Self {
         Self { can_fail: true, ..Self::total(kernel) }
+    }
+
+    fn total_for(self, is_safe_pattern: fn(&[u8]) -> bool) -> Self {
+        Self { is_safe_pattern: Some(is_safe_pattern), ..self }
     }
 
     fn costing(self, cost: u32) -> Self {
@@ -123,6 +129,14 @@ impl Function {
 
     fn monotone_where(self, test: impl Fn(&[Vector]) -> bool + 'static) -> Self {
         Self { monotony: Some(Box::new(test)), ..self }
+    }
+
+    /// Takes note of the second argument, which `literal` gives if the statement spells it out.
+    pub fn with_pattern(self, literal: impl FnOnce() -> Option<Vector>) -> Self {
+        let is_safe = |test: fn(&[u8]) -> bool| {
+            literal().is_some_and(|pattern| matches!(pattern.get(0), Scalar::Bytes(pattern) if test(pattern)))
+        };
+        Self { can_fail: self.can_fail && !self.is_safe_pattern.is_some_and(is_safe), ..self }
     }
 
     pub fn values(&mut self, arguments: &[Vector]) -> Option<Vector> {
