@@ -18,7 +18,7 @@ use crate::pg::plan::custom_path::{self, ChosenPath, NewPath, NodePlan, Provider
 use crate::pg::plan::custom_state::{Executable, Launch, Sharing};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::tuples::Slot;
-use crate::pg::plan::{Expr, List, Node, Path, PlanState, expr};
+use crate::pg::plan::{Expr, List, Node, Path, PlanState, expr, privileges};
 use crate::pg::team::Team;
 
 /// How a kind of node is planned and started.
@@ -150,6 +150,7 @@ pub(super) struct Driver {
 impl Driver {
     fn new(launch: Launch, counters: &'static [Counter], begin: impl FnOnce(Start<'_>) -> Box<dyn Operator>) -> Self {
         let Launch { plan, state } = launch;
+        plan.custom_exprs().iter().flat_map(List::iter).for_each(privileges::check_calls);
         let scope = Scope::new(state.base());
         let columns = expr::of_entries(plan.custom_scan_tlist());
         let projection = Projection::new(expr::of_entries(plan.base().targetlist()), &scope);

@@ -301,3 +301,15 @@ fn subqueries_that_cannot_be_joins_are_hashed_on_batches() {
     }
     twins.run("SELECT (SELECT sum(id) FROM big WHERE k NOT IN (SELECT id FROM small WHERE s < p)) FROM generate_series(0, 3) p");
 }
+
+#[test]
+fn join_conditions_need_the_execute_privilege() {
+    let database = Database::create();
+    let mut twins = tables(&database, [("big", 300), ("small", 100)]);
+    twins.heap().run("REVOKE EXECUTE ON FUNCTION upper(text) FROM PUBLIC");
+    twins.run("SET ROLE pg_read_all_data");
+    for condition in ["upper(a.t) = b.t", "a.id = b.id AND upper(a.t) < b.t"] {
+        let error = twins.check(&format!("SELECT count(*) FROM big a JOIN small b ON {condition}")).unwrap_err();
+        assert_eq!(error.code, "42501");
+    }
+}

@@ -4,6 +4,7 @@ use pgrx::pg_sys::{self, Datum, NullableDatum, Oid};
 
 use crate::pg::function::NULL;
 use crate::pg::plan::grouping::Aggref;
+use crate::pg::plan::privileges::{check_execute, current_user};
 
 /// The columns of `pg_aggregate`, which pgrx has no bindings for.
 #[derive(Clone, Copy)]
@@ -45,28 +46,11 @@ pub(super) fn component(call: Aggref, column: Column) -> Option<Oid> {
 
 /// The user must be allowed to call the aggregate, and its owner to call the functions that it is made of.
 pub fn check_permissions(call: Aggref) {
-    // SAFETY: it only reads the session's state.
-    check_execute(call.aggfnoid, unsafe { pg_sys::GetUserId() }, pg_sys::ObjectType::OBJECT_AGGREGATE);
+    check_execute(call.aggfnoid, current_user(), pg_sys::ObjectType::OBJECT_AGGREGATE);
     let owner =
         cached(pg_sys::SysCacheIdentifier::PROCOID, call.aggfnoid, pg_sys::Anum_pg_proc_proowner as i16, as_oid);
     let parts = [Column::Final, Column::Transition].into_iter().filter_map(|column| component(call, column));
     parts.for_each(|part| check_execute(part, owner.unwrap_or(Oid::INVALID), pg_sys::ObjectType::OBJECT_FUNCTION));
-}
-
-fn check_execute(function: Oid, role: Oid, object: pg_sys::ObjectType::Type) {
-    // SAFETY: catalog lookups, and the hook that PostgreSQL runs before it executes a function.
-    unsafe {
-        #[cfg(feature = "pg15")]
-        let result = pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE as _);
-        #[cfg(not(feature = "pg15"))]
-        let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE as _);
-        if result != pg_sys::AclResult::ACLCHECK_OK {
-            pg_sys::aclcheck_error(result, object, pg_sys::get_func_name(function));
-        }
-        if (&raw const pg_sys::object_access_hook).read().is_some() {
-            pg_sys::RunFunctionExecuteHook(function);
-        }
-    }
 }
 
 pub fn has_combine_function(call: Aggref) -> bool {

@@ -14,6 +14,7 @@ mod links;
 mod list;
 mod node;
 pub mod paths;
+pub mod privileges;
 pub mod query;
 pub mod scans;
 pub mod sorting;
