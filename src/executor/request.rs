@@ -19,8 +19,9 @@ pub trait RuntimeFilter {
     /// For each row, whether it may be wanted. `None` keeps all.
     fn select(&self, values: &Vector) -> Option<Vec<bool>>;
 
-    /// Whether it may drop a row before conditions that can fail see it, as an index lookup by the parent would.
-    fn may_go_first(&self) -> bool {
+    /// Whether it holds the keys of a join. Those are the same in every process, and may drop a row before conditions
+    /// that can fail see it, as an index lookup by the parent would.
+    fn is_of_join(&self) -> bool {
         false
     }
 }

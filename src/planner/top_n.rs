@@ -50,7 +50,10 @@ fn estimate(root: Root, count: Expr) -> f64 {
 fn path(root: Root, rel: Rel, input: Path, counts: List<Expr>, wanted: f64) -> Option<Path> {
     let target = input.pathtarget();
     // The finished plan finds its columns by their expressions, and two equal volatile ones differ in value.
-    if wanted * 2.0 > input.rows || target.exprs().iter().any(expr::is_volatile) {
+    if wanted * 2.0 > input.rows
+        || target.exprs().iter().any(expr::is_volatile)
+        || expr::reads_anonymous_record(target.exprs())
+    {
         return None;
     }
     let key = |clause: grouping::GroupClause| {

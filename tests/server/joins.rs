@@ -313,3 +313,18 @@ fn join_conditions_need_the_execute_privilege() {
         assert_eq!(error.code, "42501");
     }
 }
+
+#[test]
+fn explain_names_the_fields_of_a_subquerys_record() {
+    let database = Database::create();
+    let mut twins = tables(&database, [("big", 3000), ("small", 100)]);
+    let pairs = "(SELECT id, q AS pair FROM (SELECT id, k AS left_part FROM big OFFSET 0) q OFFSET 0) b";
+    for sql in [
+        format!("SELECT (pair).left_part FROM {pairs} JOIN small USING (id)"),
+        format!("SELECT (pair).left_part FROM {pairs} GROUP BY pair"),
+    ] {
+        twins.run(&sql);
+        let plan = format!("{:?}", twins.ao_column().try_rows(&format!("EXPLAIN (VERBOSE) {sql}")).unwrap());
+        assert!(!plan.contains(".f1"), "{plan}");
+    }
+}

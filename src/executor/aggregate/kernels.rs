@@ -10,7 +10,7 @@ use crate::pg::plan::expr;
 use crate::pg::plan::grouping::Aggref;
 
 /// The type of an aggregate's only argument.
-pub(super) fn argument_type(call: Aggref) -> Option<Oid> {
+pub fn argument_type(call: Aggref) -> Option<Oid> {
     call.args().exactly().map(|[argument]| expr::type_of(argument.expr()))
 }
 

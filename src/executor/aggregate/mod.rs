@@ -184,6 +184,10 @@ impl Operator for Aggregate {
 
     fn accept(&mut self, request: Request) -> bool {
         let Request::Filter { column: key, filter } = request else { return false };
+        // The process that finishes a group must know whether another has dropped some of its rows.
+        if !filter.is_of_join() {
+            return false;
+        }
         // Other functions may count values as equal that the filter tells apart.
         if self.is_foreign.get(key) != Some(&false) || !self.layout.sets.iter().all(|set| set.contains(&key)) {
             return false;

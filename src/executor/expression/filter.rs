@@ -216,7 +216,7 @@ impl Filter {
     }
 
     pub(in crate::executor) fn add_runtime_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) {
-        let place = if filter.may_go_first() { 0 } else { self.conditions.len() };
+        let place = if filter.is_of_join() { 0 } else { self.conditions.len() };
         self.conditions.insert(place, Condition::new(Test::Runtime([column], filter)));
     }
 

@@ -122,7 +122,7 @@ impl RuntimeFilter for KeyFilter {
         Some(self.test(values))
     }
 
-    fn may_go_first(&self) -> bool {
+    fn is_of_join(&self) -> bool {
         true
     }
 }

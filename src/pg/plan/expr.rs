@@ -139,3 +139,9 @@ pub fn builtin_sql_name(function: Oid) -> Option<String> {
     // SAFETY: the function exists, so it has a name.
     is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
 }
+
+/// Whether any reads a subquery's column of type `record`. `EXPLAIN` names its fields by the subquery's plan, which it
+/// cannot find below a custom scan.
+pub fn reads_anonymous_record(exprs: List<Expr>) -> bool {
+    exprs.iter().flat_map(vars).any(|var| var.vartype == pg_sys::RECORDOID && var.varattno > 0)
+}

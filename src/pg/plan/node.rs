@@ -101,7 +101,7 @@ macro_rules! plain_values {
     )+};
 }
 
-plain_values!((), bool, i8, i16, i32, u32, i64, usize, f64, pg_sys::Oid);
+plain_values!((), bool, i8, u8, i16, i32, u32, i64, usize, f64, pg_sys::Oid);
 
 impl<T, R> Raw<*mut R> for Option<Node<T>> {
     fn unwrap_raw(self) -> *mut R {

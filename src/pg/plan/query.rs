@@ -1,6 +1,6 @@
 //! Reads and rewrites a query before it is planned.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char};
 
 use ao_vector::{Scalar, numeric};
 use pgrx::pg_sys::{self, Oid};
@@ -14,7 +14,8 @@ links! {
     Query { rtable: List<Entry>, jointree: Node<pg_sys::FromExpr>, cteList: List<Node<pg_sys::CommonTableExpr>> }
     FromExpr { fromlist: List<Expr>, quals: Option<Expr> }
     JoinExpr { larg: Expr, rarg: Expr, quals: Option<Expr> }
-    RangeTblEntry { subquery: Option<Query> }
+    RangeTblEntry { subquery: Option<Query>, eref: Node<pg_sys::Alias> }
+    Alias { colnames: List<Node<pg_sys::String>> }
     CommonTableExpr { ctequery: Query }
     SubLink { subselect: Query }
     PlannedStmt { planTree: super::Plan }
@@ -26,7 +27,8 @@ functions! {
     fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
     pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
-    fn kind_of(table: Oid) -> i8 = get_rel_relkind;
+    fn generation_of(table: Oid, attribute: i16) -> c_char = get_attgenerated;
+    fn kind_of(table: Oid) -> c_char = get_rel_relkind;
 }
 
 /// The conditions that must all hold for `condition` to.
@@ -54,6 +56,11 @@ pub fn is_stored_locally(entry: Entry) -> bool {
         List::wrap(pg_sys::ffi::pg_guard_ffi_boundary(find))
     };
     tables.iter().all(|table| kinds.contains(&(kind_of(table) as u8)))
+}
+
+/// Whether the planner will put an expression in the place of a column of the entry's table, as it does from 18 on.
+pub fn has_virtual_columns(entry: Entry) -> bool {
+    (1..=entry.eref().colnames().len()).any(|attribute| generation_of(entry.relid, attribute as i16) as u8 == b'v')
 }
 
 /// Whether a `numeric` constant is a finite number of at most 38 digits.

@@ -3,7 +3,7 @@
 use ao_vector::accumulate::Kernel;
 use pgrx::pg_sys;
 
-use crate::executor::aggregate::kernels::{is_sorted, kernel_of};
+use crate::executor::aggregate::kernels::{argument_type, is_sorted, kernel_of};
 use crate::executor::aggregate::layout::{Feed, Key, Layout};
 use crate::pg::aggregate::has_combine_function;
 use crate::pg::plan::grouping::{self, Aggref, GroupClause};
@@ -39,7 +39,12 @@ impl Shape {
             if is_ambiguous && !sets.is_empty() {
                 return None;
             }
-            shape.add_key(key, grouping::target_column(input.reltarget(), clause)?, Some(clause))?;
+            match grouping::target_column(input.reltarget(), clause) {
+                Some(column) => shape.add_key(key, column, Some(clause))?,
+                // From 16 on, the clause keeps the keys that a primary key or an equality makes needless.
+                None if sets.is_empty() => shape.add_key(key, key, None)?,
+                None => return None,
+            }
         }
         let keys_of = |references: List<i32>| -> Option<Vec<usize>> {
             let key = |reference| clauses.iter().position(|clause| clause.tleSortGroupRef == reference as u32);
@@ -172,8 +177,9 @@ impl Shape {
             }
         }
 
+        let order = |call: Aggref| (argument_type(call), call.inputcollid);
         let shares_state = |other: Aggref| match kernel(call) {
-            Some(own) => kernel(other) == Some(own) && other.inputcollid == call.inputcollid,
+            Some(own) => kernel(other) == Some(own) && order(other) == order(call),
             None => kernel(other).is_none() && other.aggtransno == call.aggtransno,
         };
         let mut earlier = self.calls.iter().zip(&self.layout.calls);

@@ -12,12 +12,15 @@ const SAFE_DIGITS: u32 = 100_000;
 const DECLARED_DIGITS: u32 = 2000;
 const INTEGER_DIGITS: u32 = 19;
 
-/// Whether the `FROM` clause only joins plain tables. Policies and foreign tables run other people's code.
+/// Whether the `FROM` clause only joins plain tables. Policies, foreign tables and virtual columns hide expressions.
 pub(super) fn tables(query: Query) -> bool {
     let is_plain = |entry: Node<pg_sys::RangeTblEntry>| match entry.rtekind {
         pg_sys::RTEKind::RTE_JOIN => entry.joinmergedcols == 0,
         pg_sys::RTEKind::RTE_RELATION => {
-            entry.securityQuals.is_null() && entry.tablesample.is_null() && query::is_stored_locally(entry)
+            entry.securityQuals.is_null()
+                && entry.tablesample.is_null()
+                && query::is_stored_locally(entry)
+                && !query::has_virtual_columns(entry)
         }
         _ => false,
     };

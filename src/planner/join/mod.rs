@@ -55,8 +55,9 @@ struct Join {
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     let &JoinInputs { outer, inner, join_type, extra } = inputs;
-    let is_supported = rel.lateral_relids.is_null() && ![outer, inner].into_iter().any(joins::has_row_identity);
-    if !joins::hash_joins_enabled() || !is_supported {
+    let is_unsupported =
+        |side: Rel| joins::has_row_identity(side) || expr::reads_anonymous_record(side.reltarget().exprs());
+    if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() || is_unsupported(outer) || is_unsupported(inner) {
         return;
     }
     let kind = match join_type {

@@ -237,6 +237,26 @@ fn a_primary_key_determines_the_other_columns() {
     twins.run("ALTER TABLE m ADD PRIMARY KEY (id)");
     configure(&mut twins, LITTLE_MEMORY);
     twins.run_with_node(NODE, "SELECT id, url, mixed, pair, sum(odd.g) FROM m JOIN odd ON odd.g = m.g GROUP BY id");
+    twins.run_with_node(NODE, "SELECT id, url, sum(odd.g) FROM m JOIN odd ON odd.g = m.g GROUP BY id, url");
+}
+
+#[test]
+fn a_condition_may_leave_a_key_one_value() {
+    let database = Database::create();
+    let mut twins = loaded(&database);
+    for value in [1, -1000] {
+        twins.run_with_node(NODE, &format!("SELECT g, i2, count(*) FROM m WHERE g = {value} GROUP BY g, i2"));
+        twins.run(&format!("SELECT g + 1, count(*) FROM m WHERE g + 1 = {value} GROUP BY 1"));
+    }
+}
+
+#[test]
+fn one_column_may_be_ordered_as_two_types() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins
+        .run(r"CREATE TABLE t AS SELECT (ARRAY['a ', E'a\t'])[i % 2 + 1]::varchar AS v FROM generate_series(1, 999) i");
+    twins.run_with_node(NODE, r#"SELECT max(v COLLATE "C"), max(v::bpchar COLLATE "C") FROM t"#);
 }
 
 #[test]
