@@ -219,3 +219,34 @@ fn only_rows_that_heap_would_evaluate_raise_errors() {
         assert!(twins.check(sql).is_err(), "{sql}");
     }
 }
+
+#[test]
+fn text_that_is_not_valid_is_left_to_postgresql() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.heap().run("CREATE CAST (bytea AS text) WITHOUT FUNCTION; CREATE CAST (text AS bytea) WITHOUT FUNCTION");
+    twins.run(
+        r"CREATE TABLE t AS
+          SELECT i % 6 AS kind,
+                 ('{\\x61c3a9,\\x6361c3,\\xa96162,\\x61c3a9006263,\\x61c3006263,\\x61e28062}'::bytea[])[i % 6 + 1]::text AS v
+          FROM generate_series(1, 6000) i",
+    );
+    for expression in [
+        "length(v)",
+        "substring(v, 2, 2)::bytea",
+        "substring(v, 4)::bytea",
+        "left(v, -1)::bytea",
+        "right(v, 2)::bytea",
+        "btrim(v)::bytea",
+        "strpos(v, 'b')",
+        "upper(v COLLATE \"C\")::bytea",
+        "v LIKE '%___'",
+    ] {
+        for kind in 0..6 {
+            _ = twins.check(&format!("SELECT {expression}, count(*) FROM t WHERE kind = {kind} GROUP BY 1"));
+        }
+    }
+    // The dictionary still holds the other values.
+    twins.run("DELETE FROM t WHERE kind > 0");
+    twins.run("SELECT count(*) FROM t WHERE length(v) = 2");
+}

@@ -116,7 +116,8 @@ pub struct Backed {
 
 impl Backed {
     pub fn term(kernels: Term, source: Expr, scope: &Scope) -> Term {
-        let fallback = Interpreted::new(source, scope, kernels.can_fail);
+        // Even a kernel that cannot fail declines damaged text, on which PostgreSQL may.
+        let fallback = Interpreted::new(source, scope, true);
         Traits::of([&kernels]).term(Self { kernels, fallback })
     }
 }

@@ -2,8 +2,9 @@
 
 use memchr::memmem::Finder;
 
+use super::characters::{Characters, is_continuation};
 use super::operand::each_string;
-use super::text::{CaseChanger, is_continuation};
+use super::text::CaseChanger;
 use super::{Case, CaseRules, Encoding, Environment, Function, Prepared};
 use crate::{Bytes, Vector, mask};
 
@@ -29,6 +30,11 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
             None => Pattern::new(pattern, encoding),
         })?;
         let values = each_string(&arguments[0])?;
+        let steps =
+            ignores_case || pattern.segments.iter().flat_map(|segment| &segment.0).any(|piece| piece.skipped > 0);
+        if steps && !(Characters { is_utf8: pattern.is_utf8 }).are_well_formed(values) {
+            return None;
+        }
         let flags = match &lower {
             Some(lower) => pattern.test(&lower.all(values)),
             None => pattern.test(values),

@@ -5,6 +5,7 @@
 
 mod byte_marks;
 mod calendar;
+mod characters;
 mod compare;
 mod datetime;
 mod decimal;
@@ -117,6 +118,12 @@ impl Function {
 
     fn costing(self, cost: u32) -> Self {
         Self { cost, ..self }
+    }
+
+    /// Declines the arguments that fail `test`.
+    fn only_if(self, test: impl Fn(&[Vector]) -> bool + 'static) -> Self {
+        let mut kernel = self.kernel;
+        Self { kernel: Box::new(move |arguments| test(arguments).then(|| kernel(arguments))?), ..self }
     }
 
     fn fixing(self, fixed: &'static [usize]) -> Self {

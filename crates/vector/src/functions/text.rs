@@ -6,6 +6,7 @@ use std::rc::Rc;
 use memchr::memmem::Finder;
 
 use super::byte_marks::{self, ByteMarks};
+use super::characters::{CONTINUATION, CONTINUATION_BITS, Characters};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
 use super::{Case, CaseRules, Encoding, Environment, Function, Output};
 use crate::{Bytes, BytesBuilder, Data, Span, Vector, without_padding};
@@ -13,69 +14,37 @@ use crate::{Bytes, BytesBuilder, Data, Span, Vector, without_padding};
 /// A kernel makes no more bytes than this for a batch.
 const LARGEST_RESULT: usize = 64 << 20;
 
-/// How the bytes of a UTF-8 character start, except for its first.
-const CONTINUATION: u8 = 0x80;
-const CONTINUATION_BITS: u8 = 0xC0;
-
 pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
     let characters = || match environment.encoding() {
         Encoding::Other => None,
         encoding => Some(Characters { is_utf8: encoding == Encoding::Utf8 }),
     };
     let searchable = || characters().filter(|_| environment.equates_bytewise());
+    let stepping = |make: &dyn Fn(Characters) -> Function| characters().map(|each| each.guarding(make(each)));
     let function = match name {
         "textoctetlen" | "byteaoctetlen" | "bpcharoctetlen" => {
             return Some(Function::total(|arguments| {
                 Some(map(&each_string(&arguments[0])?.spans, |span| i64::from(span.len)).into())
             }));
         }
-        "textlen" => characters().map(length)?,
-        "bpcharlen" => characters().map(padded_length)?,
-        "rtrim1" => characters().map(|_| trim(false, true))?,
-        "ltrim1" => characters().map(|_| trim(true, false))?,
-        "btrim1" => characters().map(|_| trim(true, true))?,
-        "text_substr" | "text_substr_no_len" => characters().map(substring)?,
-        "text_left" => characters().map(|characters| side(characters, true))?,
-        "text_right" => characters().map(|characters| side(characters, false))?,
+        "textlen" => stepping(&length)?,
+        "bpcharlen" => stepping(&padded_length)?,
+        "rtrim1" => stepping(&|_| trim(false, true))?,
+        "ltrim1" => stepping(&|_| trim(true, false))?,
+        "btrim1" => stepping(&|_| trim(true, true))?,
+        "text_substr" | "text_substr_no_len" => stepping(&substring)?,
+        "text_left" => stepping(&|characters| side(characters, true))?,
+        "text_right" => stepping(&|characters| side(characters, false))?,
         "split_part" => searchable().map(|_| Function::partial(split_part).fixing(&[1, 2]))?,
-        "textpos" => searchable().map(position)?,
+        "textpos" => searchable().and(stepping(&position))?,
         "text_starts_with" => searchable().map(|_| Function::total(starts_with))?,
         "replace_text" => searchable().map(|_| Function::partial(replace).fixing(&[1, 2]))?,
         "textcat" => Function::partial(concatenate),
-        "lower" => searchable().map(|_| change_case(Case::Lower, environment))?,
-        "upper" => searchable().map(|_| change_case(Case::Upper, environment))?,
+        "lower" => searchable().and_then(|_| stepping(&|_| change_case(Case::Lower, environment)))?,
+        "upper" => searchable().and_then(|_| stepping(&|_| change_case(Case::Upper, environment)))?,
         _ => return None,
     };
     Some(function.costing(8))
-}
-
-#[inline(always)]
-pub fn is_continuation(byte: u8) -> bool {
-    byte & CONTINUATION_BITS == CONTINUATION
-}
-
-#[derive(Clone, Copy)]
-struct Characters {
-    is_utf8: bool,
-}
-
-impl Characters {
-    #[inline]
-    fn count(self, value: &[u8]) -> usize {
-        value.len() - value.iter().filter(|&&byte| self.is_utf8 && is_continuation(byte)).count()
-    }
-
-    /// The length in bytes of the first `count` characters, or of all.
-    #[inline]
-    fn prefix(self, value: &[u8], count: usize) -> usize {
-        if count >= value.len() {
-            return value.len();
-        }
-        if !self.is_utf8 || value[..count].is_ascii() {
-            return count;
-        }
-        (0..value.len()).filter(|&at| !is_continuation(value[at])).nth(count).unwrap_or(value.len())
-    }
 }
 
 fn measure(values: &Bytes, length: impl Fn(&[u8]) -> usize) -> Output {
