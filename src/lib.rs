@@ -25,8 +25,7 @@ extern "C-unwind" fn _PG_init() {
         failure::define_settings();
         am::install();
         ddl::install_hooks();
-        executor::register_nodes();
-        executor::keep_batch_memory();
+        executor::install();
         planner::install_hooks();
     });
 }

@@ -14,16 +14,17 @@ pub mod top_n;
 /// A node closes a batch early once its values take this much.
 pub const BATCH_BYTES: usize = 8 << 20;
 
-/// Lets parallel workers find each kind of node.
-pub fn register_nodes() {
+pub fn install() {
     <aggregate::Aggregate as node::CustomScan>::register();
     <join::HashJoin as node::CustomScan>::register();
     <scan::TableScan as node::CustomScan>::register();
     <top_n::TopN as node::CustomScan>::register();
+    ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
+    keep_batch_memory();
 }
 
 /// Vectors are allocated and freed for each batch, and glibc would hand their memory back to the system each time. Once
 /// it has seen a block of this size freed, it keeps twice as much.
-pub fn keep_batch_memory() {
+fn keep_batch_memory() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(BATCH_BYTES)));
 }

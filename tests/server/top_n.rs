@@ -35,6 +35,7 @@ fn any_order_gives_heaps_rows() {
             "SELECT few FROM t ORDER BY few DESC LIMIT 5",
             "SELECT few FROM t ORDER BY few FETCH FIRST 5 ROWS WITH TIES",
             "SELECT note FROM t ORDER BY note COLLATE \"en-x-icu\" DESC NULLS LAST LIMIT 7",
+            "SELECT id FROM t ORDER BY left(note, id % 12) COLLATE \"C\" DESC NULLS LAST, id LIMIT 300",
             "SELECT id FROM t ORDER BY span DESC, -id LIMIT 7",
             "SELECT id FROM t WHERE id < 20000 ORDER BY nullif(id > 2, true) NULLS LAST, id LIMIT 10",
             "SELECT noise % 5000, count(*) FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10",

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::cpu::prefetch;
+use crate::{BATCH_ROWS, interrupts};
 
 /// Where one string lies in a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,14 +55,27 @@ pub fn without_padding(value: &[u8]) -> &[u8] {
     &value[..value.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
 }
 
+/// Copies strings of a buffer to the end of `out`, and makes their spans point there.
+pub(crate) fn move_strings(buffer: &[u8], spans: &mut [Span], out: &mut Vec<u8>) {
+    let mut start = out.len() as u32;
+    append_strings(buffer, spans, out);
+    assert!(out.len() <= u32::MAX as usize, "the values of one batch exceed 4 GB");
+    for span in spans {
+        (span.start, start) = (start, start + span.len);
+    }
+}
+
 /// Appends strings of a buffer to `out`, one after another.
 pub(crate) fn append_strings(buffer: &[u8], spans: &[Span], out: &mut Vec<u8>) {
-    let (total, longest) =
-        spans.iter().fold((0, 0), |(total, longest), span| (total + span.len as usize, span.len.max(longest)));
-    match longest {
-        ..=16 => append_in_steps::<16>(buffer, spans, total, out),
-        17..=32 => append_in_steps::<32>(buffer, spans, total, out),
-        _ => append_in_steps::<96>(buffer, spans, total, out),
+    for spans in spans.chunks(BATCH_ROWS) {
+        interrupts::check();
+        let (total, longest) =
+            spans.iter().fold((0, 0), |(total, longest), span| (total + span.len as usize, span.len.max(longest)));
+        match longest {
+            ..=16 => append_in_steps::<16>(buffer, spans, total, out),
+            17..=32 => append_in_steps::<32>(buffer, spans, total, out),
+            _ => append_in_steps::<96>(buffer, spans, total, out),
+        }
     }
 }
 

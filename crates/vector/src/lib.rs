@@ -7,6 +7,7 @@ mod cpu;
 pub mod functions;
 pub mod group;
 pub mod grouping;
+pub mod interrupts;
 pub mod join;
 pub mod key;
 pub mod mask;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use crate::{Batch, Data, Dictionary, Span, Vector};
+use crate::{Batch, Data, Dictionary, Span, Vector, interrupts};
 
 /// What a vector costs besides its values.
 const VECTOR_OVERHEAD: usize = 128;
@@ -50,7 +50,10 @@ impl Pile {
         let columns = (0..width).map(|column| {
             let parts = batches.iter_mut().map(|batch| std::mem::replace(&mut batch.columns[column], Vector::null(0)));
             let parts: Vec<Vector> = parts.collect();
-            if wanted(column) { concat(&parts, rows) } else { Vector::null(rows) }
+            let values = if wanted(column) { concat(&parts, rows) } else { Vector::null(rows) };
+            // Freeing them takes time too.
+            parts.into_iter().for_each(|_| interrupts::check());
+            values
         });
         Batch { len: rows, columns: columns.collect() }
     }
@@ -95,7 +98,7 @@ pub(crate) fn concat(parts: &[Vector], rows: usize) -> Vector {
     }
     match parts {
         [only] => only.flatten(),
-        _ => Vector::concat(&parts.iter().map(Vector::flatten).collect::<Vec<_>>()),
+        _ => Vector::concat(&parts.iter().inspect(|_| interrupts::check()).map(Vector::flatten).collect::<Vec<_>>()),
     }
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::{Batch, Bytes, Data, Decimal, Kind, Scalar, Vector, VectorBuilder, mask};
+use crate::bytes::move_strings;
+use crate::{Batch, Bytes, Data, Decimal, Kind, Scalar, Vector, VectorBuilder, interrupts, mask};
 
 /// A way to choose rows, applied alike to each array of a vector.
 trait Pick {
@@ -180,6 +181,7 @@ impl Vector {
         };
         let mut builder = VectorBuilder::with_capacity(kind, len);
         for part in parts {
+            interrupts::check();
             (0..part.len).for_each(|row| builder.push(part.get(row)));
         }
         builder.finish()
@@ -205,6 +207,7 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
         ($form:pat $(if $same:expr)? => $array:expr) => {{
             let mut joined = Vec::with_capacity(len);
             for part in parts {
+                interrupts::check();
                 match &part.data {
                     $form $(if $same)? => joined.extend_from_slice($array),
                     _ => return None,
@@ -217,6 +220,7 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
         Data::Int(_) => Data::Int(joined!(Data::Int(values) => values)),
         Data::Float(_) => Data::Float(joined!(Data::Float(values) => values)),
         Data::Decimal(_) => Data::Decimal(concat_decimals(parts, len)?),
+        Data::Bytes(_) => Data::Bytes(concat_strings(parts)?),
         Data::Dictionary { dictionary: first, .. } => Data::Dictionary {
             codes: joined!(Data::Dictionary { codes, dictionary } if dictionary.id == first.id => codes),
             dictionary: first.clone(),
@@ -236,6 +240,19 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
     Some(Vector { len, data, nulls })
 }
 
+fn concat_strings(parts: &[Vector]) -> Option<Bytes> {
+    let parts = parts.iter().map(|part| if let Data::Bytes(values) = &part.data { Some(values) } else { None });
+    let parts: Vec<_> = parts.collect::<Option<_>>()?;
+    let rows = parts.iter().map(|part| part.spans.len()).sum();
+    let (mut spans, mut buffer) = (Vec::with_capacity(rows), Vec::new());
+    for part in parts {
+        let first = spans.len();
+        spans.extend_from_slice(&part.spans);
+        move_strings(&part.buffer, &mut spans[first..], &mut buffer);
+    }
+    Some(Bytes { spans: Rc::new(spans), buffer: Rc::new(buffer) })
+}
+
 fn concat_decimals(parts: &[Vector], len: usize) -> Option<Decimal<i64>> {
     let parts = parts.iter().map(|part| if let Data::Decimal(values) = &part.data { Some(values) } else { None });
     let parts: Vec<_> = parts.collect::<Option<_>>()?;
@@ -243,6 +260,7 @@ fn concat_decimals(parts: &[Vector], len: usize) -> Option<Decimal<i64>> {
     let is_uniform = parts.iter().all(|part| part.scale == scale && part.shown.is_none());
     let (mut units, mut shown) = (Vec::with_capacity(len), Vec::new());
     for part in parts {
+        interrupts::check();
         let start = units.len();
         units.extend_from_slice(&part.units);
         if part.scale < scale {

@@ -72,8 +72,7 @@ fn keys_with_one_hash_stay_apart() {
 }
 
 fn aggregate(kernel: Kernel, output: Output, values: Vector) -> Result<Vector, Overflow> {
-    let mut grouping =
-        Grouping::new(&[], vec![Aggregate { accumulator: kernel.accumulator(None, || ()), arguments: 1 }], 0);
+    let mut grouping = Grouping::new(&[], vec![Aggregate { accumulator: kernel.accumulator(None), arguments: 1 }], 0);
     grouping.add(&Batch { len: values.len, columns: vec![Vector::constant(Scalar::Int(1), values.len), values] })?;
     Ok(grouping.finish(&[0], &[(0, output)])?.columns.remove(0))
 }
@@ -128,7 +127,7 @@ fn grouping() -> Grouping {
     let keys = [(Kind::Int, KeyKind::Int), (Kind::Bytes, KeyKind::Bytes)];
     let keys = keys.map(|(kind, equality)| KeyColumn { kind, equality: Some(equality) });
     let kernels = [Kernel::Count, Kernel::NumericSum, Kernel::NumericExtreme(End::Least)];
-    let aggregates = kernels.map(|kernel| Aggregate { accumulator: kernel.accumulator(None, || ()), arguments: 1 });
+    let aggregates = kernels.map(|kernel| Aggregate { accumulator: kernel.accumulator(None), arguments: 1 });
     Grouping::new(&keys, aggregates.into(), 1 << 20)
 }
 

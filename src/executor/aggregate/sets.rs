@@ -16,10 +16,10 @@ use super::kernels::{argument_type, kernel_of};
 use super::layout::{Feed, Key, Layout};
 use super::pass::Member;
 use crate::pg::aggregate::{ForeignAggregate, SortedAggregate};
+use crate::pg::keys;
 use crate::pg::plan::environment;
 use crate::pg::plan::grouping::Aggref;
 use crate::pg::plan::{Expr, List, PlanState, expr};
-use crate::pg::{check_for_interrupts, keys};
 
 /// What the groupings are built from.
 pub(super) struct Blueprint<'a> {
@@ -53,7 +53,7 @@ impl Blueprint<'_> {
                 outputs[call] = (position, kernel_of(self.calls[call]).map_or(Output::Foreign(index), |known| known.1));
             }
             let accumulator = match kernel_of(calls[0]) {
-                Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0]), check_for_interrupts),
+                Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0])),
                 // An ordered-set aggregate sorts by itself, and needs only that its groups come one at a time.
                 None if calls[0].is_sorted() && !(calls[0].is_ordered_set() && set.is_empty()) => {
                     Box::new(SortedAggregate::new(&calls, self.memory, self.node))

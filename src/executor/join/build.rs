@@ -263,10 +263,7 @@ impl<'a> Builder<'a> {
             codes.push(encoded);
         }
         let width = self.context.build_width;
-        let own = self.pile.take(width, |column| {
-            crate::pg::check_for_interrupts();
-            self.context.shape.stores(column)
-        });
+        let own = self.pile.take(width, |column| self.context.shape.stores(column));
         let first_row = state.numbered_rows.fetch_add(own.len as u32, Relaxed) as usize;
         let is_sole_writer = own.len == rows;
         if team.is_shared() && own.len > 0 {

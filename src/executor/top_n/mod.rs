@@ -24,7 +24,7 @@ use crate::pg::plan::{expr, sorting};
 /// Rows are thinned out once there are this many more than are wanted, and twice as many.
 const LEAST_SURPLUS: usize = 32;
 /// Thinning out more rows than this at once would keep a cancel waiting.
-const MOST_HELD: usize = 1 << 18;
+const MOST_HELD: usize = 1 << 21;
 /// The rows whose columns are fetched at once. Their size is not known before.
 const FETCHED_ROWS: usize = 16;
 

@@ -32,6 +32,7 @@ impl Key {
                 units.to_vec()
             }
             (Some(Order::Float), Data::Float(values)) => values.iter().map(|&value| Order::float_rank(value)).collect(),
+            (Some(Order::Bytes), Data::Bytes(values)) => values.iter().map(Order::prefix_rank).collect(),
             _ => return vec![0; values.len],
         };
         if self.kernel.is_some_and(|kernel| kernel.relation == Relation::Greater) {
@@ -81,6 +82,7 @@ impl RowOrder {
 
     #[inline]
     fn compare(&self, (left, left_row): (&Batch, u32), (right, right_row): (&Batch, u32)) -> Ordering {
+        crate::pg::check_for_interrupts();
         let by = |key: &Key| {
             key.compare(
                 left.columns[key.column].get(left_row as usize),

@@ -8,6 +8,10 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 use pgrx::pg_sys;
 
 use super::{Shared, Team};
+use crate::pg::check_for_interrupts;
+
+/// How much is written between two checks for interrupts.
+const STEP_BYTES: usize = 4 << 20;
 
 /// A type that several processes may use at once, and whose first value is all zeros.
 ///
@@ -58,9 +62,11 @@ impl<T: Shareable> Deref for Block<T> {
 impl Block<AtomicU8> {
     /// Copies `bytes` to `offset`. A range is written once, before any process learns of it.
     pub fn write(&self, offset: usize, bytes: &[u8]) {
-        let target = &self[offset..][..bytes.len()];
-        // SAFETY: the range is inside the block, and nobody reads it yet.
-        unsafe { target.as_ptr().cast::<u8>().cast_mut().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        for (target, bytes) in self[offset..][..bytes.len()].chunks(STEP_BYTES).zip(bytes.chunks(STEP_BYTES)) {
+            check_for_interrupts();
+            // SAFETY: the range is inside the block, and nobody reads it yet.
+            unsafe { target.as_ptr().cast::<u8>().cast_mut().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        }
     }
 
     /// Bytes that [`Block::write`] has put there.
@@ -78,9 +84,15 @@ impl Team {
         let total = size_of::<Prefix>() + bytes;
         let address = match self.shared() {
             Some(shared) => {
-                let flags = (pg_sys::DSA_ALLOC_HUGE | pg_sys::DSA_ALLOC_ZERO) as i32;
                 // SAFETY: the area is attached. Failure is an error, never a null address.
-                unsafe { pg_sys::dsa_allocate_extended(shared.area, total, flags) }
+                let address =
+                    unsafe { pg_sys::dsa_allocate_extended(shared.area, total, pg_sys::DSA_ALLOC_HUGE as i32) };
+                for done in (0..total).step_by(STEP_BYTES) {
+                    check_for_interrupts();
+                    // SAFETY: the bytes are inside the new allocation.
+                    unsafe { self.locate(address).cast::<u8>().add(done).write_bytes(0, STEP_BYTES.min(total - done)) };
+                }
+                address
             }
             None => {
                 let mut words = vec![0u64; total.div_ceil(size_of::<u64>())];

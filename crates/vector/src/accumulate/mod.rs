@@ -142,13 +142,12 @@ pub enum Kernel {
 }
 
 impl Kernel {
-    /// `pause` is called between steps that may be slow, which are those on numbers of any size. It may unwind.
-    pub fn accumulator(self, collation: Option<Collation>, pause: fn()) -> Box<dyn Accumulator> {
+    pub fn accumulator(self, collation: Option<Collation>) -> Box<dyn Accumulator> {
         match self {
             Self::Count => states::boxed(count::Count),
             Self::IntegerSum => states::boxed(integer::IntegerSum),
-            Self::NumericSum => Box::new(numeric_sum::NumericSum::new(pause)),
-            Self::NumericSpread => Box::new(numeric_spread::NumericSpread::new(pause)),
+            Self::NumericSum => Box::new(numeric_sum::NumericSum::default()),
+            Self::NumericSpread => Box::new(numeric_spread::NumericSpread::default()),
             Self::Float4Sum => states::boxed(float::FloatSum::<true>),
             Self::Float8Sum => states::boxed(float::FloatSum::<false>),
             Self::FloatAverage => states::boxed(float::FloatMoments { needs_squares: false }),
@@ -157,7 +156,7 @@ impl Kernel {
             Self::Bitwise(operation) => states::boxed(operation),
             Self::IntegerExtreme(end) => states::boxed(extreme::Extreme { end, is_float: false }),
             Self::FloatExtreme(end) => states::boxed(extreme::Extreme { end, is_float: true }),
-            Self::NumericExtreme(end) => Box::new(numeric_extreme::NumericExtreme::new(end, pause)),
+            Self::NumericExtreme(end) => Box::new(numeric_extreme::NumericExtreme::new(end)),
             Self::TextExtreme(end) => Box::new(text_extreme::TextExtreme::new(end, collation)),
         }
     }

@@ -7,7 +7,7 @@ use super::extreme::highest;
 use super::states::fold;
 use super::{Accumulator, End, Output, Overflow, Summary};
 use crate::group::Groups;
-use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, interrupts, numeric};
 
 type Scaled = (i128, u8);
 
@@ -18,7 +18,6 @@ pub(super) struct NumericExtreme {
     /// The best of the other values, for the groups that have any.
     others: HashMap<usize, Big, foldhash::fast::FixedState>,
     other_bytes: usize,
-    pause: fn(),
 }
 
 #[inline(always)]
@@ -30,8 +29,8 @@ fn offer_scaled(end: End, best: &mut Option<Scaled>, value: Scaled) {
 }
 
 impl NumericExtreme {
-    pub(super) fn new(end: End, pause: fn()) -> Self {
-        Self { end, scaled: Vec::new(), others: HashMap::default(), other_bytes: 0, pause }
+    pub(super) fn new(end: End) -> Self {
+        Self { end, scaled: Vec::new(), others: HashMap::default(), other_bytes: 0 }
     }
 
     fn offer(&mut self, group: usize, value: Scalar<'_>) {
@@ -41,7 +40,7 @@ impl NumericExtreme {
         if let Some(scaled) = numeric::of_scalar(value) {
             return offer_scaled(self.end, &mut self.scaled[group], scaled);
         }
-        (self.pause)();
+        interrupts::check();
         let value = Big::of(value);
         if self.others.get(&group).is_none_or(|best| self.end.prefers(value.compare(best))) {
             self.other_bytes += value.memory();
@@ -103,7 +102,7 @@ impl Accumulator for NumericExtreme {
             let scaled = self.scaled[group].map_or(Scalar::Null, |(units, scale)| Scalar::Decimal { units, scale });
             match self.others.get(&group) {
                 Some(other) if scaled == Scalar::Null || self.end.prefers(other.compare(&Big::of(scaled))) => {
-                    (self.pause)();
+                    interrupts::check();
                     other.push_to(&mut values)?;
                 }
                 _ => values.push(scaled),

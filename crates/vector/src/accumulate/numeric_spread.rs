@@ -8,15 +8,10 @@ use super::{Accumulator, Output, Overflow};
 use crate::group::Groups;
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
 
+#[derive(Default)]
 pub(super) struct NumericSpread {
     values: NumericSum,
     squares: NumericSum,
-}
-
-impl NumericSpread {
-    pub(super) fn new(pause: fn()) -> Self {
-        Self { values: NumericSum::new(pause), squares: NumericSum::new(pause) }
-    }
 }
 
 fn squares_of(units: &[i64], scale: u8, shown: Option<&Vec<u8>>) -> Vector {

@@ -10,7 +10,7 @@ use super::states::{from_words, to_words, words_in};
 use super::{Accumulator, Output, Overflow, Summary};
 use crate::group::Groups;
 use crate::numeric::{self, POWERS_OF_TEN};
-use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, kernel};
+use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, interrupts, kernel};
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -67,35 +67,31 @@ impl Total {
     }
 }
 
+#[derive(Default)]
 pub(super) struct NumericSum {
     totals: Vec<Total>,
     /// What new totals start with: that of the last values, so that the next ones need no alignment.
     scale: u8,
     excess: HashMap<usize, Big, foldhash::fast::FixedState>,
     excess_bytes: usize,
-    pause: fn(),
 }
 
 impl NumericSum {
     pub(super) const STATE_WIDTH: usize = words_in::<Total>() + 1;
-
-    pub(super) fn new(pause: fn()) -> Self {
-        Self { totals: Vec::new(), scale: 0, excess: HashMap::default(), excess_bytes: 0, pause }
-    }
 
     pub(super) fn count(&self, group: usize) -> i64 {
         self.totals[group].count
     }
 
     pub(super) fn total(&self, group: usize) -> Big {
-        (self.pause)();
+        interrupts::check();
         let total = self.totals[group].to_big();
         self.excess.get(&group).map(|excess| excess.plus(&total)).unwrap_or(total)
     }
 
     /// Adds the sum of `count` values.
     pub(super) fn add_big(&mut self, group: usize, value: &Big, count: i64) {
-        (self.pause)();
+        interrupts::check();
         self.totals[group].count += count;
         let sum = self.excess.get(&group).map_or_else(|| value.clone(), |excess| excess.plus(value));
         self.excess_bytes += sum.memory();

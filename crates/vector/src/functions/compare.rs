@@ -79,6 +79,12 @@ impl Order {
         })
     }
 
+    /// An integer that is ordered as the first bytes of strings are.
+    #[inline]
+    pub fn prefix_rank(value: &[u8]) -> i64 {
+        i64::from_be_bytes(std::array::from_fn(|at| value.get(at).copied().unwrap_or(0))) ^ i64::MIN
+    }
+
     /// An integer that is ordered as PostgreSQL orders floats.
     #[inline(always)]
     pub fn float_rank(value: f64) -> i64 {

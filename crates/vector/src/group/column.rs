@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::bytes::append_strings;
+use crate::bytes::move_strings;
 use crate::cpu::prefetch;
 use crate::key::KeyKind;
 use crate::{Bytes, Data, Kind, Scalar, Span, Vector, VectorBuilder};
@@ -89,14 +89,9 @@ impl Column {
         match (&mut self.values, &flat.data) {
             (Values::Int(stored), Data::Int(values)) => stored.extend(rows.map(|row| values[row])),
             (Values::Bytes(spans, buffer), Data::Bytes(values)) => {
-                let (buffer, first) = (Rc::make_mut(buffer), spans.len());
-                let mut start = buffer.len() as u32;
+                let first = spans.len();
                 spans.extend(rows.map(|row| values.spans[row]));
-                append_strings(&values.buffer, &spans[first..], buffer);
-                for span in &mut spans[first..] {
-                    (span.start, start) = (start, start.wrapping_add(span.len));
-                }
-                assert!(buffer.len() <= u32::MAX as usize, "the keys of one batch exceed 4 GB");
+                move_strings(&values.buffer, &mut spans[first..], Rc::make_mut(buffer));
             }
             (Values::Int(stored), Data::Null) => stored.extend(rows.map(|_| 0)),
             (Values::Bytes(spans, _), Data::Null) => spans.extend(rows.map(|_| Span::default())),

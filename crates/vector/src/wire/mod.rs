@@ -7,7 +7,7 @@ mod ints;
 use std::rc::Rc;
 
 use crate::bytes::append_strings;
-use crate::{Batch, Bytes, Data, Decimal, Dictionary, Span, Vector};
+use crate::{Batch, Bytes, Data, Decimal, Dictionary, Span, Vector, interrupts};
 use ints::Ints;
 
 const INT: u8 = 0;
@@ -47,6 +47,7 @@ fn write_scales<T>(tag: u8, values: &Decimal<T>, out: &mut Vec<u8>) {
 }
 
 fn write_vector(vector: &Vector, out: &mut Vec<u8>) {
+    interrupts::check();
     if matches!(&vector.data, Data::Dictionary { dictionary, .. } if dictionary.values.len > vector.len) {
         return write_vector(&vector.flatten(), out);
     }
@@ -79,6 +80,7 @@ fn write_vector(vector: &Vector, out: &mut Vec<u8>) {
             out.push(BYTES);
             ints::write(&offsets, out);
             write_len(end as usize, out);
+            out.reserve(end as usize);
             append_strings(&values.buffer, &values.spans, out);
         }
         Data::Dictionary { codes, dictionary } => {
