@@ -199,6 +199,8 @@ impl Driver {
                 }
             }
         }
+        // A plan may have a node for each of thousands of partitions.
+        self.scope.forget_entries();
         None
     }
 

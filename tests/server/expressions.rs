@@ -250,3 +250,24 @@ fn text_that_is_not_valid_is_left_to_postgresql() {
     twins.run("DELETE FROM t WHERE kind > 0");
     twins.run("SELECT count(*) FROM t WHERE length(v) = 2");
 }
+
+#[test]
+fn what_has_no_kernel_runs_once_for_each_integer_of_a_narrow_range() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS
+         SELECT date '2025-01-01' + nullif(hashint4(i) & 1023, 5) AS day, (hashint4(i) & 255) + i / 10000 * 50000 AS drifting
+         FROM generate_series(1, 60000) i;
+         SET max_parallel_workers_per_gather = 0",
+    );
+    for sql in [
+        "SELECT to_char(day, 'YYYY-MM'), count(*) FROM t GROUP BY 1",
+        "SELECT count(*) FROM t WHERE coalesce(to_char(day, 'DD'), '01') = '01'",
+        "SELECT to_hex(drifting), count(*) FROM t GROUP BY 1",
+    ] {
+        twins.run(sql);
+        let evaluations = twins.ao_column().explain_analyze(sql).total("Row-by-Row Evaluations");
+        assert!((1..20_000).contains(&evaluations), "{sql}: {evaluations}");
+    }
+}

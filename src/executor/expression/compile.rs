@@ -66,7 +66,7 @@ impl<'a> Compiler<'a> {
         }
         let mut columns = self.scope.columns(source);
         if columns.is_empty() {
-            return Fixed::term(source, self.scope, can_fail(source));
+            return Fixed::term(source, self.scope, source.tag() != NodeTag::T_Const && can_fail(source));
         }
         if let Some(&(_, column)) = self.computed.iter().find(|(known, _)| expr::equal(*known, source)) {
             // PostgreSQL starts from the plan's own columns if a kernel declines.

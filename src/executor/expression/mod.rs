@@ -56,6 +56,9 @@ struct Shared {
     epoch: Cell<u64>,
     interpreted: RefCell<Vec<Expr>>,
     evaluations: Cell<u64>,
+    /// What terms remember of entries, each in a slot of its own.
+    caches: RefCell<Vec<Option<per_entry::Cache>>>,
+    slots: Cell<usize>,
 }
 
 impl Scope {
@@ -70,6 +73,11 @@ impl Scope {
 
     pub(super) fn forget_parameters(&self) {
         self.shared.epoch.update(|epoch| epoch + 1);
+        self.forget_entries();
+    }
+
+    pub(super) fn forget_entries(&self) {
+        self.shared.caches.borrow_mut().clear();
     }
 
     /// The parts of expressions that have no kernel.

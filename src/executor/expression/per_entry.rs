@@ -1,7 +1,9 @@
-//! Evaluates a term that reads one column once for each entry of that column's dictionary.
+//! Evaluates a term that reads one column once for each entry of that column's dictionary, or for each of its integers.
 
+use std::cell::RefMut;
 use std::rc::Rc;
 
+use ao_vector::functions::extent;
 use ao_vector::{Batch, Data, Dictionary, Kind, Scalar, Truth, Vector, VectorBuilder, mask};
 
 use super::blocks::{Blocks, Extent, Outcomes};
@@ -17,18 +19,28 @@ const PLACES_PER_ROW: usize = 256;
 /// A dictionary up to this size is gone through to judge blocks, before any row is seen.
 const SMALL_DICTIONARY: usize = 4096;
 const MOST_REMEMBERED_BYTES: usize = 32 << 20;
+/// What PostgreSQL has computed is remembered for integers, such as dates, within a range of this size.
+const RANGE_ENTRIES: usize = 1 << 16;
 const UNKNOWN: u32 = u32::MAX;
 
 pub struct PerEntry {
     inner: Term,
     kind: Kind,
     scope: Scope,
-    cache: Option<Cache>,
+    /// Its place among the scope's caches.
+    slot: usize,
 }
 
-struct Cache {
-    dictionary: u64,
-    epoch: u64,
+/// What the entries of a cache stand for.
+#[derive(Clone, Copy, PartialEq)]
+enum Entries {
+    OfDictionary(u64),
+    /// [`RANGE_ENTRIES`] integers from this one on.
+    Integers(i64),
+}
+
+pub(super) struct Cache {
+    entries: Entries,
     rows_seen: usize,
     /// `Some(None)` once evaluating all entries has been declined. Some may belong to no visible row, so that must not
     /// raise errors.
@@ -52,41 +64,70 @@ struct UsedEntries {
 impl PerEntry {
     /// `inner` has results of `kind`.
     pub fn term(inner: Term, kind: Kind, scope: &Scope) -> Term {
-        Traits::of([&inner]).term(Self { inner, kind, scope: scope.clone(), cache: None })
+        let slot = scope.shared.slots.replace(scope.shared.slots.get() + 1);
+        Traits::of([&inner]).term(Self { inner, kind, scope: scope.clone(), slot })
     }
 
     fn column(&self) -> usize {
         self.inner.columns[0]
     }
 
-    /// The results for all entries, if they are known or worth getting after `rows` more rows.
-    fn all_entries(&mut self, dictionary: &Dictionary, rows: usize) -> Option<&mut AllEntries> {
-        let epoch = self.scope.epoch();
-        self.cache.take_if(|cache| (cache.dictionary, cache.epoch) != (dictionary.id, epoch));
-        let cache =
-            self.cache.get_or_insert(Cache { dictionary: dictionary.id, epoch, rows_seen: 0, all: None, used: None });
-        cache.rows_seen += rows;
-        let affordable =
-            if self.inner.cost < INTERPRETER_COST { cache.rows_seen * ENTRIES_PER_ROW } else { cache.rows_seen };
-        if cache.all.is_none() && cache.used.is_none() && dictionary.values.len <= affordable {
-            cache.all = Some(AllEntries::new(&mut self.inner, &dictionary.values));
+    /// The results for a batch of integers that repeat within a narrow range, where PostgreSQL computes them.
+    fn by_integer(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        let Data::Int(values) = &batch.columns[self.column()].data else { return None };
+        let is_interpreted = self.inner.cost >= INTERPRETER_COST && (mode == Mode::Raise || !self.inner.can_fail);
+        if !is_interpreted || values.is_sorted_by(i64::lt) {
+            return None;
         }
-        cache.all.as_mut()?.as_mut()
+        let (least, greatest) = extent(values);
+        let holds = |first: i64| first <= least && greatest.abs_diff(first) < RANGE_ENTRIES as u64;
+        let known = self.scope.shared.caches.borrow().get(self.slot).and_then(|cache| Some(cache.as_ref()?.entries));
+        let first = match known {
+            Some(Entries::Integers(first)) if holds(first) => first,
+            _ => Some(least.saturating_sub(RANGE_ENTRIES as i64 / 4)).filter(|&first| holds(first))?,
+        };
+        let codes = Rc::new(values.iter().map(|value| value.abs_diff(first) as u32).collect());
+        let mut cache = Cache::of(&self.scope, self.slot, Entries::Integers(first), batch.len);
+        cache.used_entries(&mut self.inner, self.kind, (&codes, RANGE_ENTRIES), batch, mode)
+    }
+}
+
+impl Cache {
+    /// The cache in a slot, after `rows` more rows. It starts afresh if it was of other entries.
+    fn of(scope: &Scope, slot: usize, entries: Entries, rows: usize) -> RefMut<'_, Self> {
+        RefMut::map(scope.shared.caches.borrow_mut(), |caches| {
+            caches.resize_with(scope.shared.slots.get(), || None);
+            caches[slot].take_if(|cache| cache.entries != entries);
+            let cache = caches[slot].get_or_insert(Self { entries, rows_seen: 0, all: None, used: None });
+            cache.rows_seen += rows;
+            cache
+        })
     }
 
-    /// For a batch whose dictionary has no results for all entries.
-    fn used_entries(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
-        let input = &batch.columns[self.column()];
-        let (Data::Dictionary { codes, dictionary }, Some(cache)) = (&input.data, &mut self.cache) else { return None };
-        let entries = dictionary.values.len;
-        if self.inner.cost < INTERPRETER_COST || cache.rows_seen * PLACES_PER_ROW < entries {
-            return self.inner.values(batch, mode);
+    /// The results for all entries, if they are known or worth getting.
+    fn all_entries(&mut self, term: &mut Term, dictionary: &Dictionary) -> Option<&mut AllEntries> {
+        let affordable = if term.cost < INTERPRETER_COST { self.rows_seen * ENTRIES_PER_ROW } else { self.rows_seen };
+        if self.all.is_none() && self.used.is_none() && dictionary.values.len <= affordable {
+            self.all = Some(AllEntries::new(term, &dictionary.values));
         }
-        let mut used =
-            (cache.used.take().filter(|used| used.results.bytes() < MOST_REMEMBERED_BYTES)).unwrap_or_else(|| {
-                UsedEntries { places: vec![UNKNOWN; entries + 1], results: VectorBuilder::new(self.kind) }
-            });
-        let codes = codes_with_null(codes, input, entries);
+        self.all.as_mut()?.as_mut()
+    }
+
+    /// The results for a batch whose rows have these codes, of so many entries. Only new entries are evaluated.
+    fn used_entries(
+        &mut self,
+        term: &mut Term,
+        kind: Kind,
+        (codes, entries): (&Rc<Vec<u32>>, usize),
+        batch: &Batch,
+        mode: Mode,
+    ) -> Option<Vector> {
+        if term.cost < INTERPRETER_COST || self.rows_seen * PLACES_PER_ROW < entries {
+            return term.values(batch, mode);
+        }
+        let mut used = (self.used.take().filter(|used| used.results.bytes() < MOST_REMEMBERED_BYTES))
+            .unwrap_or_else(|| UsedEntries { places: vec![UNKNOWN; entries + 1], results: VectorBuilder::new(kind) });
+        let codes = codes_with_null(codes, &batch.columns[term.columns[0]], entries);
         let mut new_rows = Vec::new();
         for (row, &code) in (0..).zip(codes.iter()) {
             if used.places[code as usize] == UNKNOWN {
@@ -94,11 +135,11 @@ impl PerEntry {
                 new_rows.push(row);
             }
         }
-        let new_results = self.inner.values_for(&new_rows, batch, mode)?;
+        let new_results = term.values_for(&new_rows, batch, mode)?;
         (0..new_results.len).for_each(|row| used.results.push(new_results.get(row)));
-        let mut results = VectorBuilder::with_capacity(self.kind, batch.len);
+        let mut results = VectorBuilder::with_capacity(kind, batch.len);
         codes.iter().for_each(|&code| results.push(used.results.get(used.places[code as usize] as usize)));
-        cache.used = Some(used);
+        self.used = Some(used);
         Some(results.finish())
     }
 }
@@ -152,7 +193,10 @@ impl Form for PerEntry {
         let input = &batch.columns[self.column()];
         match &input.data {
             Data::Dictionary { codes, dictionary } => {
-                let Some(all) = self.all_entries(dictionary, batch.len) else { return self.used_entries(batch, mode) };
+                let mut cache = Cache::of(&self.scope, self.slot, Entries::OfDictionary(dictionary.id), batch.len);
+                let Some(all) = cache.all_entries(&mut self.inner, dictionary) else {
+                    return cache.used_entries(&mut self.inner, self.kind, (codes, dictionary.values.len), batch, mode);
+                };
                 let (codes, nulls) = all.codes(codes, input);
                 Some(Vector {
                     len: batch.len,
@@ -163,19 +207,25 @@ impl Form for PerEntry {
             Data::Constant(_) | Data::Null if input.nulls.is_none() && batch.len > 0 => {
                 Some(self.inner.values_for(&[0], batch, mode)?.repeat(batch.len))
             }
-            _ => self.inner.values(batch, mode),
+            _ => self.by_integer(batch, mode).or_else(|| self.inner.values(batch, mode)),
         }
     }
 
     fn truth(&mut self, batch: &Batch, mode: Mode) -> Option<Truth> {
         let input = &batch.columns[self.column()];
-        let Data::Dictionary { codes, dictionary } = &input.data else { return self.inner.truth(batch, mode) };
-        let Some(all) = self.all_entries(dictionary, batch.len).filter(|all| all.results.values.len > 0) else {
+        let Data::Dictionary { codes, dictionary } = &input.data else {
+            let remembered = self.by_integer(batch, mode).map(|values| Truth::of(&values));
+            return remembered.or_else(|| self.inner.truth(batch, mode));
+        };
+        let mut cache = Cache::of(&self.scope, self.slot, Entries::OfDictionary(dictionary.id), batch.len);
+        let Some(all) = cache.all_entries(&mut self.inner, dictionary).filter(|all| all.results.values.len > 0) else {
             let is_kernels = self.inner.cost < INTERPRETER_COST;
             return if is_kernels {
                 self.inner.truth(batch, mode)
             } else {
-                self.used_entries(batch, mode).map(|values| Truth::of(&values))
+                let values =
+                    cache.used_entries(&mut self.inner, self.kind, (codes, dictionary.values.len), batch, mode);
+                values.map(|values| Truth::of(&values))
             };
         };
         let (codes, nulls) = all.codes(codes, input);
@@ -202,7 +252,9 @@ impl Form for PerEntry {
             let has_nulls = blocks.summary(self.column())?.nulls > 0;
             // Parameters that no row has needed yet may fail.
             let is_cheap = dictionary.values.len <= SMALL_DICTIONARY && !self.inner.can_fail;
-            let all = self.all_entries(&dictionary, if is_cheap { SMALL_DICTIONARY / ENTRIES_PER_ROW } else { 0 })?;
+            let rows = if is_cheap { SMALL_DICTIONARY / ENTRIES_PER_ROW } else { 0 };
+            let mut cache = Cache::of(&self.scope, self.slot, Entries::OfDictionary(dictionary.id), rows);
+            let all = cache.all_entries(&mut self.inner, &dictionary)?;
             let outcomes = all.truth().1;
             Some(Outcomes { can_be_null: outcomes.can_be_null || (has_nulls && all.keeps_nulls), ..outcomes })
         };

@@ -45,8 +45,9 @@ pub struct TableScan {
     /// The table's columns among `columns`.
     stored: Vec<usize>,
     shared: Option<SharedScan>,
-    /// Opened for the first batch.
+    /// Opened for the first batch. It holds blocks and dictionaries, so it goes after the last, unless rescans come.
     scan: Option<Scan>,
+    is_rescanned: bool,
     pass: Pass,
 }
 
@@ -101,6 +102,7 @@ impl CustomScan for TableScan {
             stored,
             shared: None,
             scan: None,
+            is_rescanned: false,
             pass: Pass::default(),
         }
     }
@@ -210,13 +212,16 @@ impl Operator for TableScan {
         if !std::mem::replace(&mut self.pass.is_started, true) {
             self.start();
         }
-        let batch = self.pass.surplus.take().or_else(|| self.read(run))?;
+        let Some(batch) = self.pass.surplus.take().or_else(|| self.read(run)) else {
+            self.scan.take_if(|_| !self.is_rescanned);
+            return None;
+        };
         self.pass.surplus = (batch.len > BATCH_ROWS).then(|| batch.slice(BATCH_ROWS..batch.len));
         Some(if batch.len > BATCH_ROWS { batch.slice(0..BATCH_ROWS) } else { batch })
     }
 
     fn rescan(&mut self) {
-        self.pass = Pass::default();
+        (self.pass, self.is_rescanned) = (Pass::default(), true);
     }
 
     fn explain(&self, explain: &Explain, _run: &Run) {

@@ -75,6 +75,8 @@ pub fn any(expr: Expr, mut test: impl FnMut(Expr) -> bool) -> bool {
 pub fn vars(expr: Expr) -> Vec<Node<pg_sys::Var>> {
     if let Some(var) = expr.cast() {
         return vec![var];
+    } else if expr.tag() == pg_sys::NodeTag::T_Const {
+        return Vec::new();
     }
     let mut found = Vec::new();
     any(expr, |part| {
