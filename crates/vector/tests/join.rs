@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use ao_vector::join::{
-    Array, Codes, Encoder, Index, IndexShape, JoinKind, KeyFilter, KeyRange, KeySet, Pile, Probe, Shape, Slab, Source,
-    Store, Table,
+    Array, Codes, Encoder, Index, IndexShape, JoinKind, KeyFilter, KeyRange, KeySet, Probe, Shape, Slab, Source, Store,
+    Table,
 };
 use ao_vector::key::KeyKind;
-use ao_vector::{BATCH_ROWS, Batch, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, wire};
+use ao_vector::{BATCH_ROWS, Batch, Data, Dictionary, Kind, Pile, Scalar, Vector, VectorBuilder, wire};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

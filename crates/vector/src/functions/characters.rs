@@ -10,8 +10,8 @@ use crate::{Bytes, Span, kernel};
 pub const CONTINUATION: u8 = 0x80;
 pub const CONTINUATION_BITS: u8 = 0xC0;
 
-/// Testing a buffer as a whole is about this many times faster than testing its strings.
-const MOST_BYTES_PER_BYTE: usize = 16;
+/// Testing a string on its own takes about as long as testing this many bytes between two strings.
+const MOST_GAP_BYTES: usize = 128;
 
 #[inline(always)]
 pub fn is_continuation(byte: u8) -> bool {
@@ -53,7 +53,7 @@ impl Characters {
         let Some(all) = values.buffer.get(range.clone()) else { return true };
         let is_edge = |at: usize| all.get(at.wrapping_sub(range.start)).is_none_or(|&byte| !is_continuation(byte));
         let has_edges = |span: &Span| is_edge(span.start as usize) & is_edge(span.end());
-        match (all.len() <= filled * MOST_BYTES_PER_BYTE).then(|| form_of(all, self.is_utf8)) {
+        match (all.len() <= filled + values.spans.len() * MOST_GAP_BYTES).then(|| form_of(all, self.is_utf8)) {
             Some(Form::SingleBytes) => true,
             Some(Form::Multibyte) if values.spans.iter().all(has_edges) => true,
             _ => values.iter().all(|value| form_of(value, self.is_utf8) != Form::Malformed),
@@ -76,11 +76,11 @@ fn is_misplaced([third, second, first, byte]: [u8; 4]) -> bool {
 }
 
 kernel! {
-    /// The part of the buffer that holds all strings, and the sum of their lengths.
+    /// The part of the buffer that holds all strings that are not empty, and the sum of their lengths.
     fn hull(spans: &[Span]) -> (Range<usize>, usize) {
         let (mut start, mut end, mut filled) = (u32::MAX, 0, 0);
         for span in spans {
-            start = start.min(span.start);
+            start = start.min(if span.len == 0 { u32::MAX } else { span.start });
             end = end.max(span.start + span.len);
             filled += span.len as usize;
         }
