@@ -76,7 +76,9 @@ fn integers_and_floats() {
             "s + s; s * 100::int2; a + b; 5 - a; a * b; l * b; l - a; l + l; a / b; a % b; l / -7; -a; abs(l); -s; a & b;
              l # 255; s::int8; a::int2; (l / 9)::int4; a::text; yes::int; a::bool; r + r; r * r; r / 3::real; r - f; f * g;
              f / g; 1 / g; -f; abs(r); round(f); ceil(f); floor(g); trunc(f); sqrt(g); ln(g); log(g); f::real; a::float8;
-             l::float8; l::real; g::int4; f::int8; r::int2; a * f",
+             l::float8; l::real; g::int4; f::int8; r::int2; a * f; power(g, 2); power(f, 3); g ^ -0.5;
+             power(g, f / 100); exp(g); exp(f / 10); sin(f); cos(f); tan(f); atan(f); asin(1 / (g + 1)); acos(1 / (g + 1));
+             radians(f); degrees(f)",
         );
     });
 }
@@ -148,7 +150,13 @@ fn dates_and_times() {
             "d + b; d - 30; d - date '2000-03-01'; d + interval '1 month'; ts - interval '1 year 3 days 4 h'; d::timestamp;
              ts::date; ts - timestamp '2015-01-01'; date_bin('15 min', ts, '2001-01-01 00:05'); extract(year FROM d);
              extract(week FROM d); extract(epoch FROM d); date_part('doy', d); tz AT TIME ZONE 'Asia/Kathmandu';
-             ts AT TIME ZONE 'America/New_York'; date_trunc('day', tz, 'America/Sao_Paulo')",
+             ts AT TIME ZONE 'America/New_York'; date_trunc('day', tz, 'America/Sao_Paulo'); ts::time",
+        );
+        check_kernels(
+            twins,
+            &"# > '1 mon'; # = '-4 days -24 hours'; # <= tz - '2018-03-01'; # IN ('0', '720 hours'); extract(epoch FROM #);
+              date_part('epoch', #)"
+                .replace('#', "(ts - '2012-01-01')"),
         );
         for unit in ["second", "minute", "hour", "day", "week", "month", "quarter", "year"] {
             check_kernels(
@@ -162,7 +170,8 @@ fn dates_and_times() {
                 twins,
                 "date_trunc('hour', tz); date_trunc('day', tz); date_trunc('week', tz); date_trunc('month', d); tz::date;
                  tz::timestamp; ts::timestamptz; tz + interval '1 day'; tz - interval '1 month 2 h'; extract(hour FROM tz);
-                 extract(dow FROM tz); extract(isodow FROM tz); extract(isoyear FROM tz); date_part('epoch', tz)",
+                 extract(dow FROM tz); extract(isodow FROM tz); extract(isoyear FROM tz); date_part('epoch', tz);
+                 tz::time",
             );
         }
     });

@@ -131,7 +131,14 @@ impl Vector {
 
     /// The values of `other` in the rows that `is_other` marks, and these elsewhere.
     pub fn blend(&self, other: &Self, is_other: &[bool]) -> Self {
-        let (own, other) = (self.flatten(), other.flatten());
+        let own = self.flatten();
+        if let (Data::Decimal(_), Data::Constant(value), None) = (&own.data, &other.data, &other.nulls) {
+            // Its scale may differ, and is best adjusted once.
+            let rows =
+                mask::choose(&(0..self.len as u32).collect::<Vec<_>>(), &vec![self.len as u32; self.len], is_other);
+            return Self::concat(&[own, Self::clone(value)]).take(&rows);
+        }
+        let other = other.flatten();
         let data = match (&own.data, &other.data) {
             (Data::Int(own), Data::Int(other)) => Data::Int(Rc::new(mask::choose(own, other, is_other))),
             (Data::Float(own), Data::Float(other)) => Data::Float(Rc::new(mask::choose(own, other, is_other))),

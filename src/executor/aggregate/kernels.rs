@@ -2,8 +2,8 @@
 
 use ao_vector::accumulate::{Bitwise, End, Kernel, Output, Statistic};
 use pgrx::pg_sys::{
-    BOOLOID, BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, MONEYOID, NUMERICOID, Oid,
-    TEXTOID, TIMEOID, TIMESTAMPOID, TIMESTAMPTZOID,
+    BOOLOID, BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, INTERVALOID, MONEYOID,
+    NUMERICOID, Oid, TEXTOID, TIMEOID, TIMESTAMPOID, TIMESTAMPTZOID,
 };
 
 use crate::pg::plan::expr;
@@ -78,7 +78,7 @@ fn extreme(end: End, argument: Oid) -> Option<Kernel> {
         }
         FLOAT4OID | FLOAT8OID => Kernel::FloatExtreme(end),
         NUMERICOID => Kernel::NumericExtreme(end),
-        TEXTOID | BPCHAROID | BYTEAOID => Kernel::TextExtreme(end),
+        TEXTOID | BPCHAROID | BYTEAOID | INTERVALOID => Kernel::TextExtreme(end),
         _ => return None,
     })
 }

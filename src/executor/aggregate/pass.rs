@@ -25,6 +25,8 @@ const LEAST_BYTES: usize = 256 << 10;
 /// Groups go to the outlet as soon as they no longer fit the CPU's cache, unless this share has been there before.
 const CACHED_BYTES: usize = 4 << 20;
 const RETURNING_SHARE: f64 = 0.5;
+/// They also stay if a batch brings new ones at less than this share of the rate so far, since few more will come.
+const DWINDLING_SHARE: f64 = 0.6;
 
 /// How many groups are split into partitions at a time.
 const GROUPS_PER_ROUND: usize = 1 << 17;
@@ -44,6 +46,8 @@ struct Progress {
     /// Whether some of the input has gone to the present outlet.
     has_overflowed: bool,
     exported: Exported,
+    /// The rows that the groups in memory stand for.
+    rows: usize,
     /// How often the groups have been given twice the room that they had.
     doublings: u32,
     /// Rows on their way to the outlet. They wait until each partition gets a good number.
@@ -70,10 +74,14 @@ impl Member {
             }
             return;
         }
+        let known = self.grouping.len();
+        self.progress.rows += batch.len;
         or_raise(if is_partial { self.grouping.merge(batch) } else { self.grouping.add(batch) });
         let is_full = self.grouping.memory() > limit || self.grouping.len() > MOST_GROUPS;
         let can_split = self.grouping.len() > 1 && outlet.has_bits_left();
-        if can_split && (is_full || (is_mergeable && !is_partial && self.is_cold())) {
+        if can_split
+            && (is_full || (is_mergeable && !is_partial && self.is_cold(self.grouping.len() - known, batch.len)))
+        {
             self.progress.has_overflowed = true;
             if !is_partial {
                 self.progress.exported.record(self.grouping.group_hashes());
@@ -83,11 +91,14 @@ impl Member {
     }
 
     /// Whether the groups are better sent on than kept. Those that keep coming back are given more room instead.
-    fn is_cold(&mut self) -> bool {
+    /// The last `rows` rows made `new` groups.
+    fn is_cold(&mut self, new: usize, rows: usize) -> bool {
         if self.grouping.memory() <= CACHED_BYTES << self.progress.doublings {
             return false;
         }
-        let is_cold = self.progress.exported.share_of(self.grouping.group_hashes()) < RETURNING_SHARE;
+        let expected = (rows * self.grouping.len()) as f64 / self.progress.rows as f64;
+        let is_cold = new as f64 >= DWINDLING_SHARE * expected
+            && self.progress.exported.share_of(self.grouping.group_hashes()) < RETURNING_SHARE;
         self.progress.doublings += u32::from(!is_cold);
         is_cold
     }
@@ -106,6 +117,7 @@ impl Member {
                 outlet.write(index, &lists, |groups| self.grouping.export(groups));
             }
             self.grouping.clear();
+            self.progress.rows = 0;
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use ao_vector::accumulate::{Collation, Kernel, Output};
-use ao_vector::functions::Environment;
+use ao_vector::functions::{Environment, interval_rank};
 use ao_vector::group::KeyColumn;
 use ao_vector::grouping::{Aggregate, Grouping, rows_marked};
 use ao_vector::{Batch, Scalar, Vector, without_padding};
@@ -72,11 +72,13 @@ impl Blueprint<'_> {
     }
 }
 
-/// How the `min` or `max` of strings compares them, if not by their bytes.
+/// How the `min` or `max` of strings or intervals compares them, if not by their bytes.
 fn order_of(kernel: Kernel, call: Aggref) -> Option<Collation> {
     let (collation, argument) = (environment::Collation(call.inputcollid), argument_type(call)?);
     if !matches!(kernel, Kernel::TextExtreme(_)) || argument == pg_sys::BYTEAOID {
         return None;
+    } else if argument == pg_sys::INTERVALOID {
+        return Some(Rc::new(|left, right| interval_rank(left).cmp(&interval_rank(right))));
     }
     let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation.orders_bytewise());
     let compare = move |left: &[u8], right: &[u8]| {

@@ -122,8 +122,7 @@ impl Outcomes {
             return Self::NULL;
         }
         let orderings = || {
-            // Bounds are of the bytes with their padding, which is another order.
-            let order = Some(comparison.order).filter(|&order| order != Order::Padded)?;
+            let order = Some(comparison.order).filter(|order| order.follows_bounds())?;
             let (left, right) = (left.ends.as_ref()?, right.ends.as_ref()?);
             Some(order.compare(left.get(0), right.get(1))?..=order.compare(left.get(1), right.get(0))?)
         };

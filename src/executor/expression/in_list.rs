@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ao_vector::functions::{Comparison, Function, Order, Relation, ValueSet};
+use ao_vector::functions::{Comparison, Function, Relation, ValueSet};
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::blocks::{Blocks, Extent, Outcomes};
@@ -114,7 +114,7 @@ impl Condition for InList {
             match (&elements.set, &operand.ends) {
                 // Of all members, only the first from the least value on can tell.
                 (Some(set), Some(ends))
-                    if !operand.is_all_null() && elements.values.len > 0 && comparison.order != Order::Padded =>
+                    if !operand.is_all_null() && elements.values.len > 0 && comparison.order.follows_bounds() =>
                 {
                     let missing = Outcomes { can_be_null: operand.has_nulls, ..Outcomes::FALSE };
                     let outcomes = set.first_from(ends.get(0))?.map_or(missing, against);

@@ -49,3 +49,4 @@ SELECT g, rank(3::int2, 'a') WITHIN GROUP (ORDER BY i2, t), percentile_disc(0.3)
 SELECT floor(f8), -f4 * 0 = 0, extract(hour FROM ts), price > 50, sum(i8 * 1e12), sum(i4 * 8.0 / 1000) FROM m GROUP BY 1, 2, 3, 4
 SELECT g, sum(i8 * 1e12), sum(i4 * 8.0 / 1000), sum(i8 * 1e19), avg(coalesce(nullif(price, 1), 0)) FROM m GROUP BY 1
 SELECT i2, bit_and(i4 | 7), bit_or(i2), bit_xor(i8), round(corr(f8, i4)::numeric, 6), round(regr_intercept(f8, id)::numeric, 6) FROM m GROUP BY 1
+SELECT g, min(span), max(span - interval '1 mon'), max(ts - '2024-03-01') FILTER (WHERE span > '100 hours') FROM m GROUP BY 1

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
 use super::big::Big;
-use super::states::{from_words, to_words, words_in};
+use super::states::{from_words, prefetching, to_words, words_in};
 use super::{Accumulator, Output, Overflow, Summary};
 use crate::group::Groups;
 use crate::numeric::{self, POWERS_OF_TEN};
@@ -165,8 +165,8 @@ fn add_aligned<T: Units>(
     scale: u8,
     shown: impl Iterator<Item = u8>,
 ) -> usize {
-    let mut rows = groups.iter().zip(units).zip(shown);
-    rows.position(|((&group, &units), shown)| !totals[group as usize].add_aligned(units.into(), 1, scale, shown))
+    let mut rows = prefetching(totals, groups).zip(units).zip(shown);
+    rows.position(|((group, &units), shown)| !totals[group].add_aligned(units.into(), 1, scale, shown))
         .unwrap_or(groups.len())
 }
 

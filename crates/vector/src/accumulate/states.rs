@@ -5,8 +5,11 @@ use std::rc::Rc;
 use bytemuck::Pod;
 
 use super::{Accumulator, Output, Overflow, Summary};
+use crate::cpu::prefetch;
 use crate::group::Groups;
 use crate::{Data, Kind, Scalar, Vector, VectorBuilder};
+
+const PREFETCH_DISTANCE: usize = 24;
 
 /// An aggregate whose state is a few 64-bit words.
 pub(super) trait Fold {
@@ -122,6 +125,18 @@ pub(super) fn collect<'a>(kind: Kind, values: impl ExactSizeIterator<Item = Scal
     builder.finish()
 }
 
+/// The groups, each of which comes once the state of a later one has been asked into the cache.
+#[inline(always)]
+pub(super) fn prefetching<'a, S>(states: &[S], groups: &'a [u32]) -> impl Iterator<Item = usize> + use<'a, S> {
+    let states = states.as_ptr();
+    groups.iter().enumerate().map(move |(row, &group)| {
+        if let Some(&ahead) = groups.get(row + PREFETCH_DISTANCE) {
+            prefetch(states.wrapping_add(ahead as usize));
+        }
+        group as usize
+    })
+}
+
 /// Adds each value to its group's state, in order.
 #[inline(always)]
 pub(super) fn try_fold<S: Copy, V: Copy>(
@@ -131,7 +146,7 @@ pub(super) fn try_fold<S: Copy, V: Copy>(
     mut add: impl FnMut(&mut S, V) -> Result<(), Overflow>,
 ) -> Result<(), Overflow> {
     let (each, runs) = groups.split();
-    each.iter().zip(values).try_for_each(|(&group, &value)| add(&mut states[group as usize], value))?;
+    prefetching(states, each).zip(values).try_for_each(|(group, &value)| add(&mut states[group], value))?;
     runs.iter().try_for_each(|(group, run)| {
         // A copy can stay in registers.
         let mut state = states[*group as usize];
@@ -151,6 +166,6 @@ pub(super) fn fold<S, V: Copy>(
     mut add_run: impl FnMut(&mut S, &[V]),
 ) {
     let (each, runs) = groups.split();
-    each.iter().zip(values).for_each(|(&group, &value)| add(&mut states[group as usize], value));
+    prefetching(states, each).zip(values).for_each(|(group, &value)| add(&mut states[group], value));
     runs.iter().for_each(|(group, run)| add_run(&mut states[*group as usize], &values[run.clone()]));
 }

@@ -1,4 +1,4 @@
-//! `min` and `max` of strings.
+//! `min` and `max` of strings, and of other values that are held as bytes.
 
 use std::cmp::Ordering;
 

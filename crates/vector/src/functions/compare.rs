@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::calendar::{self, MICROS_PER_DAY};
 use super::decimal::Decimals;
 use super::operand::{Operand, Strings, each_string, fixed_bytes, floats, ints, map, try_zip};
-use super::{Environment, Function, Output};
+use super::{Environment, Function, Output, interval};
 use crate::{Scalar, Vector, mask, numeric, without_padding};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,11 +55,17 @@ pub enum Order {
     Bytes,
     /// Bytes, without trailing blanks.
     Padded,
+    Interval,
     DateToTimestamp,
     TimestampToDate,
 }
 
 impl Order {
+    /// Whether a block's least and greatest values are those of this order. Bytes are bounded as they are stored.
+    pub fn follows_bounds(self) -> bool {
+        !matches!(self, Self::Padded | Self::Interval)
+    }
+
     /// `None` for NULL, and for a `numeric` that is no scaled integer.
     #[inline]
     pub fn compare(self, left: Scalar<'_>, right: Scalar<'_>) -> Option<Ordering> {
@@ -71,6 +77,9 @@ impl Order {
             (Self::Bytes, Scalar::Bytes(left), Scalar::Bytes(right)) => left.cmp(right),
             (Self::Padded, Scalar::Bytes(left), Scalar::Bytes(right)) => {
                 without_padding(left).cmp(without_padding(right))
+            }
+            (Self::Interval, Scalar::Bytes(left), Scalar::Bytes(right)) => {
+                interval::rank(left).cmp(&interval::rank(right))
             }
             (Self::DateToTimestamp, Scalar::Int(date), Scalar::Int(right)) => timestamp_rank(date).cmp(&right),
             (Self::TimestampToDate, Scalar::Int(left), Scalar::Int(date)) => left.cmp(&timestamp_rank(date)),
@@ -141,6 +150,7 @@ impl Comparison {
             "oid" | "char" | "enum" if relation.is_equality() => Order::Int,
             "float4" | "float8" | "float48" | "float84" => Order::Float,
             "numeric" => Order::Decimal,
+            "interval" => Order::Interval,
             "bytea" | "uuid" | "text_pattern" => Order::Bytes,
             "text" if is_bytewise() => Order::Bytes,
             "bpchar" if is_bytewise() => Order::Padded,
@@ -160,7 +170,7 @@ impl Comparison {
     }
 
     pub fn function(self) -> Function {
-        let cost = if matches!(self.order, Order::Bytes | Order::Padded) { 2 } else { 1 };
+        let cost = if matches!(self.order, Order::Bytes | Order::Padded | Order::Interval) { 2 } else { 1 };
         Function::total(move |arguments| self.flags(&arguments[0], &arguments[1]).map(Output::Flags)).costing(cost)
     }
 
@@ -172,6 +182,7 @@ impl Comparison {
             Order::Decimal => relate_decimals(relation, &Decimals::of(left)?, &Decimals::of(right)?),
             Order::Bytes => relate_strings(relation, left, right, |value| value),
             Order::Padded => relate_strings(relation, left, right, without_padding),
+            Order::Interval => relate_rows(relation, left, right, interval::rank),
             Order::DateToTimestamp => relate_dates(relation, ints(left)?, ints(right)?),
             Order::TimestampToDate => relate_dates(relation.mirrored(), ints(right)?, ints(left)?),
         }
@@ -249,6 +260,15 @@ fn relate_strings(
         let is_wanted = |value: &[u8]| value.len() == wanted.len() && value.last() == wanted.last() && value == wanted;
         return Some(values.iter().map(|value| is_wanted(significant(value)) != is_negated).collect());
     }
+    relate_rows(relation, left, right, significant)
+}
+
+fn relate_rows<'a, R: Ord>(
+    relation: Relation,
+    left: &'a Vector,
+    right: &'a Vector,
+    rank: impl Fn(&'a [u8]) -> R,
+) -> Option<Vec<bool>> {
     let (rows, left, right) = (0..left.len, Strings::of(left)?, Strings::of(right)?);
-    Some(rows.map(|row| relation.holds(significant(left.get(row)).cmp(significant(right.get(row))))).collect())
+    Some(rows.map(|row| relation.holds(rank(left.get(row)).cmp(&rank(right.get(row))))).collect())
 }

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use super::calendar::{
     self, Civil, DAYS, MICROS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
 };
+use super::interval::{self, Interval};
 use super::operand::{checked, each_int, extent, fixed_bytes, ints, map, try_map, try_zip};
 use super::{Environment, Function, Output, Prepared, Zone};
-use crate::{BytesBuilder, Data, Decimal, Vector};
+use crate::{Data, Decimal, Vector};
 
 /// How a type tells the time.
 #[derive(Clone)]
@@ -26,13 +27,15 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
         "date_pli" => day_arithmetic(|date, days| (date + days, !DAYS.contains(&(date + days)))).monotone(),
         "date_mii" => day_arithmetic(|date, days| (date - days, !DAYS.contains(&(date - days)))),
         "date_mi" => day_arithmetic(|date, other| (date - other, !DAYS.contains(&other))),
-        "timestamp_mi" => Function::partial(difference),
+        "timestamp_mi" => Function::partial(interval::difference),
         "date_timestamp" => cast(Clock::Date, Clock::Local),
         "date_timestamptz" => cast(Clock::Date, zoned()),
         "timestamp_date" => cast(Clock::Local, Clock::Date),
         "timestamp_timestamptz" => cast(Clock::Local, zoned()),
         "timestamptz_date" => cast(zoned(), Clock::Date),
         "timestamptz_timestamp" => cast(zoned(), Clock::Local),
+        "timestamp_time" => time_of_day(Clock::Local),
+        "timestamptz_time" => time_of_day(zoned()),
         "timestamptz_zone" => at_time_zone(zone(), Zone::local_times),
         "timestamp_zone" => at_time_zone(zone(), Zone::instants),
         "date_pl_interval" => shift(Clock::Date, 1),
@@ -48,6 +51,8 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
         "extract_date" => extraction(Clock::Date, true),
         "extract_timestamp" => extraction(Clock::Local, true),
         "extract_timestamptz" => extraction(zoned(), true),
+        "extract_interval" => epoch_of_interval(true),
+        "interval_part" => epoch_of_interval(false),
         "timestamp_part" => extraction(Clock::Local, false),
         "timestamptz_part" => extraction(zoned(), false),
         _ => return None,
@@ -110,17 +115,6 @@ fn day_arithmetic(operation: impl Fn(i64, i64) -> (i64, bool) + Copy + 'static) 
     })
 }
 
-/// An interval of whole days and the rest.
-fn difference(arguments: &[Vector]) -> Option<Output> {
-    let step = |a: i64, b: i64| (a.wrapping_sub(b), !MICROS.contains(&a) | !MICROS.contains(&b));
-    let mut intervals = BytesBuilder::with_capacity(arguments[0].len, arguments[0].len * 16);
-    for micros in try_zip(ints(&arguments[0])?, ints(&arguments[1])?, step)? {
-        let interval = Interval { micros: micros % MICROS_PER_DAY, days: (micros / MICROS_PER_DAY) as i32, months: 0 };
-        intervals.push(bytemuck::bytes_of(&interval));
-    }
-    Some(Output::Values(Data::Bytes(intervals.finish())))
-}
-
 fn cast(from: Clock, to: Clock) -> Function {
     let (source, target) = (from.clone(), to.clone());
     let to_micros = if matches!(from, Clock::Date) { MICROS_PER_DAY } else { 1 };
@@ -128,6 +122,20 @@ fn cast(from: Clock, to: Clock) -> Function {
         .monotone_where(move |arguments| {
             source.is_steady(&arguments[0], 1) && target.is_steady(&arguments[0], to_micros)
         })
+}
+
+fn time_of_day(clock: Clock) -> Function {
+    Function::partial(move |arguments| {
+        let local = clock.to_local(each_int(&arguments[0])?)?;
+        Some(map(usual(&local, MICROS)?, |time| since(time, MICROS_PER_DAY)).into())
+    })
+}
+
+fn epoch_of_interval(is_numeric: bool) -> Function {
+    let kernel = move |arguments: &[Vector]| {
+        (Field::named(&arguments[0])? == Field::Epoch).then(|| interval::seconds(&arguments[1], is_numeric))?
+    };
+    Function::partial(kernel).fixing(&[0])
 }
 
 type Conversion = for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>;
@@ -139,23 +147,6 @@ fn at_time_zone(session: Rc<Zone>, convert: Conversion) -> Function {
         Some(convert(zone, each_int(&arguments[1])?)?.into_owned().into())
     };
     Function::partial(kernel).fixing(&[0])
-}
-
-/// As PostgreSQL lays it out.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-struct Interval {
-    micros: i64,
-    days: i32,
-    months: i32,
-}
-
-impl Interval {
-    fn fixed(argument: &Vector) -> Option<Self> {
-        let interval: Self = bytemuck::try_pod_read_unaligned(fixed_bytes(argument)?).ok()?;
-        let is_modest = interval.days.unsigned_abs() < 1 << 22 && interval.months.unsigned_abs() < 1 << 17;
-        (is_modest && interval.micros.unsigned_abs() < 1 << 58).then_some(interval)
-    }
 }
 
 /// Adds an interval's months and days on the calendar, one after the other, and then its time.

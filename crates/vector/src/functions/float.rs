@@ -3,6 +3,8 @@
 use super::operand::{each_float, each_int, floats, map, try_map, try_zip};
 use super::{Function, Output, identity};
 
+const RADIANS_PER_DEGREE: f64 = std::f64::consts::PI / 180.0;
+
 pub fn find(name: &str) -> Option<Function> {
     Some(match name {
         "float8pl" | "float48pl" | "float84pl" => binary(|a, b| sum(a, b, a + b)),
@@ -22,6 +24,16 @@ pub fn find(name: &str) -> Option<Function> {
         "dsqrt" => partial(|value| (value.sqrt(), value < 0.0)),
         "dlog1" => partial(|value| (value.ln(), value <= 0.0)).costing(5),
         "dlog10" => partial(|value| (value.log10(), value <= 0.0)).costing(5),
+        "dexp" => partial(|value| unless_extreme(value.exp(), false)).costing(5),
+        "dpow" => binary(power).costing(10),
+        "dsin" => trigonometric(f64::sin),
+        "dcos" => trigonometric(f64::cos),
+        "dtan" => trigonometric(f64::tan),
+        "dasin" => trigonometric(f64::asin),
+        "dacos" => trigonometric(f64::acos),
+        "datan" => trigonometric(f64::atan),
+        "radians" => partial(|value| product(value, RADIANS_PER_DEGREE, value * RADIANS_PER_DEGREE)),
+        "degrees" => partial(|value| quotient(value, RADIANS_PER_DEGREE, value / RADIANS_PER_DEGREE)),
         "ftod" => identity(),
         "dtof" => partial(|value| product(value, 1.0, (value as f32).into())).monotone(),
         "i2tod" | "i4tod" => from_integer(|value| f64::from(value as i32)),
@@ -49,6 +61,21 @@ fn product(left: f64, right: f64, result: f64) -> (f64, bool) {
 #[inline(always)]
 fn quotient(left: f64, right: f64, result: f64) -> (f64, bool) {
     (result, product(left, right, result).1 | (right == 0.0))
+}
+
+/// Declines a result of the C library's that is not finite, or may have underflowed.
+#[inline(always)]
+fn unless_extreme(result: f64, may_be_zero: bool) -> (f64, bool) {
+    (result, !(result.is_normal() | may_be_zero & (result == 0.0)))
+}
+
+fn power(base: f64, exponent: f64) -> (f64, bool) {
+    let (result, is_extreme) = unless_extreme(base.powf(exponent), base == 0.0);
+    (result, is_extreme | !base.is_finite() | !exponent.is_finite())
+}
+
+fn trigonometric(operation: fn(f64) -> f64) -> Function {
+    partial(move |value| unless_extreme(operation(value), true)).costing(10)
 }
 
 fn binary(operation: impl Fn(f64, f64) -> (f64, bool) + Copy + 'static) -> Function {

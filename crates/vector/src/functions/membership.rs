@@ -79,7 +79,7 @@ impl ValueSet {
                 };
                 Members::Strings(values().filter_map(bytes).collect())
             }
-            Order::DateToTimestamp | Order::TimestampToDate => return None,
+            Order::Interval | Order::DateToTimestamp | Order::TimestampToDate => return None,
         };
         rows.sort_by(|&a, &b| {
             order.compare(list.get(a as usize), list.get(b as usize)).expect("each was compared above")

@@ -11,6 +11,7 @@ mod datetime;
 mod decimal;
 mod float;
 mod integer;
+mod interval;
 mod like;
 mod membership;
 mod operand;
@@ -21,6 +22,7 @@ use std::rc::Rc;
 
 pub use calendar::MICROS_PER_DAY;
 pub use compare::{Comparison, Order, Relation};
+pub use interval::rank as interval_rank;
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
 pub use operand::extent;

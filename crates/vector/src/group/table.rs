@@ -14,6 +14,9 @@ use crate::{Batch, Kind, Vector};
 /// How many rows ahead a slot is fetched into the cache.
 const PREFETCH_DISTANCE: usize = 32;
 
+/// In a table of few groups, a search for another key then mostly ends at its first slot.
+const LEAST_SLOTS: usize = 256;
+
 /// The low half of a key's hash above its group's number plus one, or zero.
 type Slot = u64;
 
@@ -228,7 +231,7 @@ impl Table {
     }
 
     fn reserve(&mut self, more: usize) {
-        let needed = ((self.len() + more) * 2).next_power_of_two();
+        let needed = ((self.len() + more) * 2).next_power_of_two().max(LEAST_SLOTS);
         if needed <= self.slots.len() {
             return;
         }
