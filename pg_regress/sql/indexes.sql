@@ -61,3 +61,12 @@ DELETE FROM booking WHERE during = '[-3,-2)';
 INSERT INTO booking VALUES ('[-3,-2)');
 CREATE UNIQUE INDEX ON booking (during);
 COMMIT;
+
+-- Circles' distances are rechecked, so their rows wait in a queue. They keep their system columns.
+CREATE TABLE circles AS SELECT i, circle(point(i % 50, i / 50), i % 7 * 0.4) AS c FROM generate_series(1, 2000) i;
+CREATE INDEX ON circles USING gist (c);
+SET enable_seqscan = off;
+SET enable_indexscan = on;
+EXPLAIN (COSTS OFF) SELECT xmin FROM circles ORDER BY c <-> point(25.3, 20.2) LIMIT 200;
+SELECT count(DISTINCT place) AS places, count(*) FILTER (WHERE inserter = (SELECT xmin FROM circles LIMIT 1)) AS rows
+FROM (SELECT ctid AS place, xmin AS inserter FROM circles ORDER BY c <-> point(25.3, 20.2) LIMIT 200) nearest;

@@ -6,9 +6,9 @@ use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleT
 use super::callbacks;
 use crate::pg::owned::Extended;
 use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::slot::{Slot, SystemColumns};
 use crate::pg::{Snapshot, tid, xact};
-use crate::storage::{Fetcher, Table, Unseen};
+use crate::storage::{Fetcher, RowHeader, RowNumber, Table, Unseen};
 
 type Descriptor = Extended<IndexFetchTableData, Fetcher>;
 
@@ -19,6 +19,10 @@ fn fetch(fetcher: &mut Fetcher, tid: pg_sys::ItemPointerData, snapshot: Snapshot
     let header = fetcher.find_visible(tid::row(tid).ok_or(Unseen::ByAnyone)?, snapshot)?;
     fetcher.store(header, slot);
     Ok(())
+}
+
+pub fn system_columns(relation: Relation, row: RowNumber) -> Option<SystemColumns> {
+    Fetcher::with_recent(relation, |fetcher| fetcher.find(row).map(RowHeader::system_columns))
 }
 
 callbacks! {

@@ -18,7 +18,7 @@ use pgrx::pg_sys::{self, Datum};
 
 use crate::pg::lifecycle::{self, Events};
 use crate::pg::relation::{method_routine, register_methods};
-use crate::pg::{declare_sql_functions, plain_delete, table_am};
+use crate::pg::{declare_sql_functions, plain_delete, slot, table_am};
 use crate::storage;
 
 /// Defines callbacks whose bodies run under [`crate::pg::guard`].
@@ -39,6 +39,7 @@ use callbacks;
 
 pub fn install() {
     register_methods(routine());
+    slot::install(fetch::system_columns);
     plain_delete::install(modify::delete_many);
     lifecycle::install(Events {
         needs_all_rows: storage::flush_all,

@@ -15,6 +15,8 @@ use super::error::Error;
 const FIRST_DOMAIN_OID: u32 = 10_000;
 const VARLENA_HEADER_BYTES: usize = 4;
 
+pub(super) const NULL: NullableDatum = NullableDatum { value: Datum::null(), isnull: true };
+
 const REMEMBERED_TYPES: usize = 61;
 const NO_TYPES: (Oid, Oid) = (Oid::INVALID, Oid::INVALID);
 
@@ -121,7 +123,7 @@ impl ValueType {
     #[inline(always)]
     pub fn datum(self, value: Scalar<'_>, arena: &mut Arena) -> NullableDatum {
         let value = match (self, value) {
-            (_, Scalar::Null) => return NullableDatum { value: Datum::null(), isnull: true },
+            (_, Scalar::Null) => return NULL,
             (Self::ByValue { .. }, Scalar::Int(value)) => Datum::from(value),
             (Self::Float4, Scalar::Float(value)) => Datum::from((value as f32).to_bits() as i32),
             (Self::Float8, Scalar::Float(value)) => Datum::from(value.to_bits()),

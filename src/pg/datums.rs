@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use ao_vector::{Data, Scalar, Vector};
-use pgrx::pg_sys::{Datum, NullableDatum};
+use pgrx::pg_sys::NullableDatum;
 
-use super::datum::{Arena, ValueType};
+use super::datum::{Arena, NULL, ValueType};
 
 /// While rows are asked for in order, up to this many values are converted ahead.
 const VALUES_AHEAD: usize = 1024;
@@ -13,8 +13,6 @@ const VALUES_AHEAD: usize = 1024;
 const BYTES_AHEAD: usize = 64 << 10;
 /// The rows that have the same entry of a dictionary this small share its datum.
 const SHARED_ENTRIES: usize = 32;
-
-const NULL: NullableDatum = NullableDatum { value: Datum::null(), isnull: true };
 
 /// Some converted rows. They lie in an arena, so this needs no drop.
 pub struct Datums {

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, NullableDatum, Oid, ffi::pg_guard_ffi_boundary};
 
-use super::datum::Arena;
+use super::datum::{Arena, NULL};
 
 /// A prepared call. It lives in the memory context that was current when it was made.
 #[derive(Clone, Copy)]
@@ -76,8 +76,6 @@ impl Function {
         }
     }
 }
-
-pub(super) const NULL: NullableDatum = NullableDatum { value: pg_sys::Datum::null(), isnull: true };
 
 /// Memory for the arguments of calls, and for what the functions leave behind.
 pub(super) struct Scratch {

@@ -300,8 +300,22 @@ unsafe extern "C-unwind" fn clear(slot: *mut TupleTableSlot) {
     }
 }
 
+pub type FindSystemColumns = fn(Relation, RowNumber) -> Option<SystemColumns>;
+
+static FIND_SYSTEM_COLUMNS: OnceLock<FindSystemColumns> = OnceLock::new();
+
+pub fn install(find: FindSystemColumns) {
+    FIND_SYSTEM_COLUMNS.get_or_init(|| find);
+}
+
 fn stored_system_columns(slot: Slot) -> SystemColumns {
-    slot.system_columns().unwrap_or_else(|| {
+    // A row that has waited in a queue, as an inexact nearest-neighbour scan's do, comes back with its TID alone.
+    let look_up = || {
+        let (row, table) =
+            (slot.row_number()?, Some(slot.base().tts_tableOid).filter(|oid| *oid != pg_sys::InvalidOid)?);
+        Relation::with(table, |table| FIND_SYSTEM_COLUMNS.get().filter(|_| table.is_ao())?(table, row))
+    };
+    slot.system_columns().or_else(look_up).unwrap_or_else(|| {
         Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot retrieve a system column in this context")
             .raise()
     })

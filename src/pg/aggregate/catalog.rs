@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum, NullableDatum, Oid};
 
-use crate::pg::function::NULL;
+use crate::pg::datum::NULL;
 use crate::pg::plan::grouping::Aggref;
 use crate::pg::plan::privileges::{check_execute, current_user};
 
