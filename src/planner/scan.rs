@@ -36,11 +36,16 @@ const JUDGING_SHARE: f64 = 0.01;
 const CLUSTERED: f64 = 0.99;
 /// For fewer rows than this, a closer look at the conditions costs more than it can save.
 const FEW_ROWS: f64 = 4.0 * BLOCK_ROWS;
+/// Seq Scan has read this many rows by the time that the node is set up, which tells if it is for each of many partitions.
+const TINY_PARTITION_ROWS: f64 = 64.0;
 
 type Var = Node<pg_sys::Var>;
 
 /// Puts the vectorized scan in the place of Seq Scan, where it can do all that is asked of that.
 pub fn add_paths(root: Root, rel: Rel, table: Relation) {
+    if rel.reloptkind != pg_sys::RelOptKind::RELOPT_BASEREL && rel.tuples < TINY_PARTITION_ROWS {
+        return;
+    }
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
     let returned = scans::columns_of(rel, rel.reltarget().exprs().iter());
     let is_supported = |var: &Var| var.varattno > 0 || [scans::ROW_ID, scans::TABLE_ID].contains(&var.varattno);

@@ -292,3 +292,19 @@ fn an_update_takes_several_columns_from_one_subquery() {
         twins.run_with_node("AoScan", &format!("UPDATE t SET (a, b) = ({source}) WHERE i % 7 = 0 RETURNING *"));
     }
 }
+
+#[test]
+fn tiny_partitions_keep_seq_scan() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t (i int) PARTITION BY RANGE (i);
+         CREATE TABLE tiny PARTITION OF t FOR VALUES FROM (0) TO (10);
+         CREATE TABLE others PARTITION OF t DEFAULT;
+         INSERT INTO t SELECT generate_series(1, 5000);
+         ANALYZE t",
+    );
+    for node in ["Seq Scan", "AoScan", "AoAggregate"] {
+        twins.run_with_node(node, "SELECT i % 3, sum(i) FROM t GROUP BY 1");
+    }
+}
