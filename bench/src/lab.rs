@@ -116,7 +116,7 @@ impl<'a> Lab<'a> {
             self.heap_answers.insert(sql.to_owned(), outcome);
             return;
         }
-        let expected = &self.heap_answers[sql];
+        let Some(expected) = self.heap_answers.get(sql) else { return };
         if let (Ok(expected), Ok(rows)) = (expected, &mut outcome) {
             forgive_rounding(expected, rows, &session.float_columns(sql));
         }

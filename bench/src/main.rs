@@ -50,6 +50,9 @@ pub struct Options {
     /// Run only the queries or features of these numbers
     #[arg(long, value_delimiter = ',')]
     queries: Vec<usize>,
+    /// Run the queries beside DuckDB on ao_column alone, which leaves their answers unchecked
+    #[arg(long)]
+    column_only: bool,
     /// Leave the server's settings at PostgreSQL's defaults
     #[arg(long)]
     default_settings: bool,

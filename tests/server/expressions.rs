@@ -248,6 +248,7 @@ fn text_that_is_not_valid_is_left_to_postgresql() {
         "right(v, 2)::bytea",
         "btrim(v)::bytea",
         "strpos(v, 'b')",
+        "starts_with(v, 'caa')",
         "upper(v COLLATE \"C\")::bytea",
         "v LIKE '%___'",
     ] {

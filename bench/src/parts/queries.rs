@@ -14,13 +14,15 @@ struct Workload {
     dataset: Dataset,
     numbers: Vec<usize>,
     queries: Vec<String>,
+    /// `ao_column` comes last.
+    layouts: &'static [Layout],
 }
 
 impl Workload {
     fn new(dataset: Dataset, options: &Options) -> Workload {
         let is_chosen = |(number, _): &(usize, String)| options.chooses(*number);
         let (numbers, queries) = (1..).zip(dataset.queries(options.parameters)).filter(is_chosen).unzip();
-        Workload { dataset, numbers, queries }
+        Workload { dataset, numbers, queries, layouts: if options.column_only { &[AO_COLUMN] } else { &LAYOUTS } }
     }
 
     fn time(&self, lab: &mut Lab, layout: Layout, settings: &str) -> Vec<f64> {
@@ -67,14 +69,20 @@ impl Workload {
         }
     }
 
-    /// The table, the chart, and the targets that both workloads have.
-    fn compare(&self, lab: &mut Lab, [heap, ao_row, ao_column]: &[Vec<f64>; 3], duckdb: &[f64], limit: f64) {
-        let title = self.dataset.title();
-        let bars = self.print(lab, &[("heap", heap), ("ao_row", ao_row), ("ao_column", ao_column), ("DuckDB", duckdb)]);
-        lab.report.target(&format!("{title} ÷ DuckDB, mean"), bars[2].1, AtMost(limit));
+    /// Times each layout by `time` and then DuckDB, and reports the table, the chart and the mean's target. Returns the
+    /// times of `ao_column` and of DuckDB.
+    fn compare(&self, lab: &mut Lab, limit: f64, mut time: impl FnMut(&mut Lab, Layout) -> Vec<f64>) -> [Vec<f64>; 2] {
+        let mut times: Vec<_> = self.layouts.iter().map(|&layout| (layout.name, time(lab, layout))).collect();
+        times.push(("DuckDB", self.time_duckdb(lab)));
+        let (title, ours) = (self.dataset.title(), self.layouts.len() - 1);
+        let bars = self.print(lab, &Vec::from_iter(times.iter().map(|(name, times)| (*name, times.as_slice()))));
+        lab.report.target(&format!("{title} ÷ DuckDB, mean"), bars[ours].1, AtMost(limit));
         lab.report
             .chart(Bars { title: format!("{title}: query time as a multiple of DuckDB's (lower is better)"), bars });
-        self.target_worst(lab, "÷ heap", ratios(ao_column, heap), 1.0);
+        if self.layouts[0] == HEAP {
+            self.target_worst(lab, "÷ heap", ratios(&times[ours].1, &times[0].1), 1.0);
+        }
+        [ours, ours + 1].map(|at| times[at].1.clone())
     }
 }
 
@@ -84,20 +92,16 @@ pub fn events(lab: &mut Lab, options: &Options) {
     lab.report.heading("Events queries");
     lab.report.paragraph(MEANS);
     let workload = Workload::new(options.events(), options);
-    let times = LAYOUTS.map(|layout| workload.time(lab, layout, ""));
-    let duckdb = workload.time_duckdb(lab);
-    workload.compare(lab, &times, &duckdb, 1.0);
-    workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&times[2], &duckdb), 2.5);
-    workload.target_each(lab, &[2, 3, 13, 17], &times[2], &duckdb);
+    let [ours, duckdb] = workload.compare(lab, 1.0, |lab, layout| workload.time(lab, layout, ""));
+    workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&ours, &duckdb), 2.5);
+    workload.target_each(lab, &[2, 3, 13, 17], &ours, &duckdb);
 }
 
 pub fn trips(lab: &mut Lab, options: &Options) {
     lab.report.heading("Trips queries");
     lab.report.paragraph(&format!("The table has {} rows. {MEANS}", options.trips));
     let workload = Workload::new(Dataset::Scripted { name: "trips", rows: options.trips }, options);
-    let times = LAYOUTS.map(|layout| workload.time(lab, layout, ""));
-    let duckdb = workload.time_duckdb(lab);
-    workload.compare(lab, &times, &duckdb, 1.0);
+    workload.compare(lab, 1.0, |lab, layout| workload.time(lab, layout, ""));
 }
 
 pub fn low_memory(lab: &mut Lab, options: &Options) {
@@ -139,16 +143,14 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
     ));
     let workload = Workload::new(options.tpch(), options);
     let mut without_indexes = Vec::new();
-    let times = LAYOUTS.map(|layout| {
+    let [ours, duckdb] = workload.compare(lab, 1.5, |lab, layout| {
         if layout == AO_COLUMN {
             without_indexes = workload.time(lab, layout, "SET statement_timeout = '60s'");
         }
         lab.load_indexed(options.tpch(), layout);
         workload.time(lab, layout, "")
     });
-    let duckdb = workload.time_duckdb(lab);
-    workload.compare(lab, &times, &duckdb, 1.5);
-    workload.target_each(lab, &[1, 6], &times[2], &duckdb);
+    workload.target_each(lab, &[1, 6], &ours, &duckdb);
     lab.report.heading("TPC-H without indexes");
     workload.print(lab, &[("ao_column", &without_indexes), ("DuckDB", &duckdb)]);
 }

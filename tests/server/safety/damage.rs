@@ -99,7 +99,7 @@ fn damage_behind_a_good_checksum_does_not_crash_the_server() {
     };
     let (mut copies, mut errors) = (0, 0);
     for_each_copy(quick_or_soak(2, 40), damage, |session, number, _, _| {
-        let reads = ["SELECT count(*), sum(id), max(sentence) FROM copy", "SELECT FROM ao.verify('copy')"];
+        let reads = ["SELECT count(*), sum(id), md5(max(sentence)) FROM copy", "SELECT FROM ao.verify('copy')"];
         copies += 1;
         for sql in reads.iter().chain(&WRITES) {
             if let Err(error) = session.try_rows(sql) {

@@ -37,7 +37,7 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
         "text_right" => stepping(&|characters| side(characters, false))?,
         "split_part" => searchable().map(|_| Function::partial(split_part).fixing(&[1, 2]))?,
         "textpos" => searchable().and(stepping(&position))?,
-        "text_starts_with" => searchable().map(|_| Function::total(starts_with))?,
+        "text_starts_with" => searchable().and(stepping(&|_| Function::total(starts_with)))?,
         "replace_text" => searchable().map(|_| Function::partial(replace).fixing(&[1, 2]))?,
         "textcat" => Function::partial(concatenate),
         "lower" => searchable().and_then(|_| stepping(&|_| change_case(Case::Lower, environment)))?,
