@@ -124,7 +124,8 @@ fn statement(lock: &str, random: &mut Rng) -> String {
     match random.u32(..14) {
         0..3 => format!("UPDATE t SET v = (v * 3 + {amount}) % 10007 WHERE {keys} RETURNING id, v"),
         3 => format!("UPDATE t SET id = {} WHERE id = {first} RETURNING id, v", random.u32(..10)),
-        4..6 => format!("DELETE FROM t WHERE {keys} RETURNING id, v"),
+        4 => format!("DELETE FROM t WHERE {keys} RETURNING id, v"),
+        5 => format!("DELETE FROM t WHERE {keys}"),
         6 => insert,
         7 => format!("{insert} ON CONFLICT (id) DO UPDATE SET v = t.v + 1 RETURNING id, v"),
         8 => format!("{insert} ON CONFLICT DO NOTHING RETURNING id"),

@@ -110,6 +110,18 @@ fn change(session: &mut Session, random: &mut Rng, sql: &str, keys: &str) -> Res
     Ok(())
 }
 
+/// Deletes rows of a random table, and then the same of the others without `RETURNING`, which takes many at a time.
+fn delete(session: &mut Session, random: &mut Rng, keys: &str) -> Result<(), SqlError> {
+    let lead = random.usize(..TABLES.len());
+    let deleted = session.try_rows(&format!("DELETE FROM {} WHERE {keys} RETURNING id", TABLES[lead]))?;
+    let ids: Vec<_> = deleted.into_iter().flatten().flatten().collect();
+    for table in [1, 2].map(|later| TABLES[(lead + later) % TABLES.len()]) {
+        let sql = format!("DELETE FROM {table} WHERE id = ANY ('{{{}}}')", ids.join(","));
+        assert_eq!(session.client().execute(&sql, &[])?, ids.len() as u64, "{sql}");
+    }
+    Ok(())
+}
+
 fn statement(session: &mut Session, random: &mut Rng) -> Result<(), SqlError> {
     let rows = [1, 1, 1, 5, 40, 700][random.usize(..6)];
     // A few rows are hot, so that writers meet.
@@ -125,7 +137,7 @@ fn statement(session: &mut Session, random: &mut Rng) -> Result<(), SqlError> {
         3 => change(session, random, "DELETE FROM $t WHERE $keys", &format!("{keys} AND id % 3 = {}", amount % 3)),
         4..6 => change(session, random, &format!("{insert} ON CONFLICT (id) DO UPDATE SET v = $t.v + {amount}"), ""),
         6..9 => {
-            change(session, random, "DELETE FROM $t WHERE $keys", &keys)?;
+            delete(session, random, &keys)?;
             change(session, random, &insert, "")
         }
         _ => {
