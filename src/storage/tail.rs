@@ -84,7 +84,8 @@ pub(super) fn close_page(update: &mut Update<'_>) -> u16 {
 
 #[inline]
 pub(super) fn read<'a>(relation: Relation, locked: &'a SharedPage, entry: &Entry) -> TailPage<'a> {
-    TailPage::new(pages::expect(relation, locked, PageKind::Tail, entry.id)).or_damaged(relation, locked.number())
+    let page = TailPage::new(pages::expect(relation, locked, PageKind::Tail, entry.id));
+    page.and_then(|page| page.within(entry.span())).or_damaged(relation, locked.number())
 }
 
 /// Inserts a row that others can read at once, and wait for by the token in `origin`.

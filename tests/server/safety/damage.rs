@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ao_tests::{AO_METHODS, Session, quick_or_soak};
 use fastrand::Rng;
 
-use super::specimen::{self, DATA_PAGE, HEADER_AT, PAGE_BYTES, PAGE_KINDS, PAYLOAD_AT, page_kind};
+use super::specimen::{self, DATA_PAGE, HEADER_AT, PAGE_BYTES, PAGE_KINDS, PAYLOAD_AT, TAIL_PAGE, page_kind};
 use super::{assert_clean_log, first_seed};
 
 const DIGEST: &str = "SELECT count(*), sum(hashtext(copy::text)) FROM copy";
@@ -111,4 +111,22 @@ fn damage_behind_a_good_checksum_does_not_crash_the_server() {
     });
     println!("{copies} pages damaged behind their checksum, {errors} errors");
     assert!(errors > 0);
+}
+
+#[test]
+fn a_tail_page_with_other_row_numbers_than_its_entry_is_damaged() {
+    let damage = |page: &mut [u8], _: &mut Rng| {
+        let is_chosen = page_kind(page) == TAIL_PAGE;
+        if is_chosen {
+            // The high byte of its first row's number.
+            page[PAYLOAD_AT + 7] = 1;
+            specimen::reseal(page);
+        }
+        is_chosen
+    };
+    let mut problems = Vec::new();
+    for_each_copy(1, damage, |session, _, _, _| {
+        problems.extend(session.lines("SELECT problem FROM ao.verify('copy')"))
+    });
+    assert!(!problems.is_empty() && problems.iter().all(|problem| problem.contains("row numbers differ")));
 }

@@ -9,8 +9,9 @@ use ao_tests::{Database, Installation, Run, Server, Session};
 
 pub const PAGE_BYTES: usize = 8192;
 /// The kinds of page, as `docs/format-pages.md` numbers them.
-pub const PAGE_KINDS: [u16; 7] = [0xA001, 0xA002, DATA_PAGE, 0xA004, 0xA005, 0xA006, 0xA007];
+pub const PAGE_KINDS: [u16; 7] = [0xA001, 0xA002, DATA_PAGE, TAIL_PAGE, 0xA005, 0xA006, 0xA007];
 pub const DATA_PAGE: u16 = 0xA003;
+pub const TAIL_PAGE: u16 = 0xA004;
 /// PostgreSQL's header comes first, then ours with the checksum at its start, and then the payload.
 pub const HEADER_AT: usize = 24;
 pub const PAYLOAD_AT: usize = 48;

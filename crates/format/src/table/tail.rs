@@ -1,5 +1,7 @@
 //! Tail pages: rows of many transactions, one after another.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::page::PAYLOAD_AT;
@@ -70,6 +72,15 @@ impl<'a> TailPage<'a> {
             return Err(Damage("a tail page is out of its bounds".into()));
         }
         Ok(Self { page, header })
+    }
+
+    /// Fails unless its rows are the first of those that the directory has given it.
+    #[inline]
+    pub fn within(self, rows: Range<RowNumber>) -> Result<Self, Damage> {
+        if self.header.first_row != rows.start || self.end_row() > rows.end {
+            return Err(Damage("a tail page's row numbers differ from the directory's".into()));
+        }
+        Ok(self)
     }
 
     /// A page with its first row.
