@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use ao_format::Damage;
 use ao_format::table::{
     Content, Entry, EntryId, Extent, FreeSpace, LOG_BYTES_PER_PAGE, LogPage, Metapage, Page, PageKind, PageNumber,
     Record, RowNumber,
@@ -86,6 +87,13 @@ pub struct Directory {
 }
 
 impl Directory {
+    /// Whether the metapage can be seen, without a lock, to be as it was.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        let (offset, words) = self.meta.image();
+        self.metapage.is_some_and(|sighting| sighting.still_has(offset, words))
+    }
+
     pub fn get(&self, id: EntryId) -> Option<&Rc<Entry>> {
         self.entries.get(&id)
     }
@@ -149,6 +157,11 @@ impl Directory {
     fn replay(&mut self, relation: Relation, meta: Metapage, metapage: Page<'_>) {
         let (mut log, known_pages) = (Vec::new(), self.log_pages.len());
         let mut position = self.meta.log_bytes as usize;
+        // Its pages could be chained in a circle.
+        let last_page = meta.log_bytes / LOG_BYTES_PER_PAGE as u64;
+        if last_page > known_pages as u64 && last_page >= relation.page_count().into() {
+            pages::damaged(relation, Metapage::NUMBER, Damage("the directory is longer than the table".into()));
+        }
         while position < meta.log_bytes as usize {
             let number = *self.log_pages.last().expect("the log starts in the metapage");
             let locked = (number != Metapage::NUMBER).then(|| SharedPage::lock(relation, number));

@@ -3,7 +3,7 @@
 use ao_format::table::{EntryId, Metapage, PAGE_BYTES, PAYLOAD_BYTES, PageKind, RowNumber, TAIL_PAGE_ROWS, TailPage};
 
 use super::pages::{self, OrDamaged};
-use super::table::with_metapage;
+use super::table::metapage;
 use super::{SEGMENT_ROWS, Table};
 use crate::pg::buffer::SharedPage;
 use crate::pg::relation::Relation;
@@ -28,7 +28,7 @@ impl Estimate {
 }
 
 pub fn estimate(relation: Relation) -> Estimate {
-    let Some(meta) = with_metapage(relation, |meta, _| meta) else { return Estimate::default() };
+    let Some(meta) = metapage(relation) else { return Estimate::default() };
     let (mut tail_rows, mut tail_bytes) = (meta.tail_rows, meta.tail_pages * PAYLOAD_BYTES as u64);
     if let Some((rows, bytes)) = open_tail_page(relation, meta) {
         tail_rows -= u64::from(TAIL_PAGE_ROWS - rows);

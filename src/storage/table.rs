@@ -54,8 +54,7 @@ impl Table {
 
     #[inline]
     pub fn refresh(&self) {
-        let (sighting, (offset, words)) = (self.directory().metapage, self.directory().meta.image());
-        if !sighting.is_some_and(|sighting| sighting.still_has(offset, words)) {
+        if !self.directory().is_current() {
             self.reread();
         }
     }
@@ -83,9 +82,17 @@ impl Table {
     }
 }
 
-/// `None` for a table that has never been written to.
+/// As it is now, without bringing the directory up to date. `None` for a table that has never been written to.
+pub(super) fn metapage(relation: Relation) -> Option<Metapage> {
+    let known = DIRECTORIES.with_borrow(|cached| {
+        let directory = cached.get(&relation.file_key())?.try_borrow().ok()?;
+        directory.is_current().then_some(directory.meta)
+    });
+    known.or_else(|| with_metapage(relation, |meta, _| meta))
+}
+
 #[inline]
-pub(super) fn with_metapage<R>(relation: Relation, body: impl FnOnce(Metapage, &SharedPage) -> R) -> Option<R> {
+fn with_metapage<R>(relation: Relation, body: impl FnOnce(Metapage, &SharedPage) -> R) -> Option<R> {
     let locked = relation.has_pages().then(|| SharedPage::lock(relation, Metapage::NUMBER))?;
     read_metapage(relation, &locked).map(|meta| body(meta, &locked))
 }

@@ -5,7 +5,7 @@ use ao_format::table::{
 };
 
 use super::pages::{self, OrDamaged};
-use super::table::with_metapage;
+use super::table::metapage;
 use super::update::Update;
 use super::{Table, estimate, stream};
 use crate::pg::buffer::{ExclusivePage, SharedPage};
@@ -26,8 +26,7 @@ pub(super) fn insert(relation: Relation, origin: Origin, slot: Slot) -> (RowNumb
         TailRecord::Overflow { entry: stream::write(&table, origin.xid, len, [bytes.as_slice()].into_iter()).id, len }
     };
     loop {
-        let (page, owner) =
-            with_metapage(relation, |meta, _| (meta.open_tail_page, meta.open_tail)).unwrap_or_default();
+        let (page, owner) = metapage(relation).map(|meta| (meta.open_tail_page, meta.open_tail)).unwrap_or_default();
         if let Some(row) =
             append(relation, page, owner, origin, record).or_else(|| start_page(relation, owner, origin, record))
         {

@@ -12,7 +12,7 @@ use pgrx::PgSqlErrorCode;
 use super::directory::Directory;
 use super::table::read_metapage;
 use super::{Table, pages};
-use crate::pg::buffer::ExclusivePage;
+use crate::pg::buffer::{ExclusivePage, Sighting};
 use crate::pg::relation::Relation;
 use crate::pg::{Error, wal};
 
@@ -61,6 +61,7 @@ impl Table {
 
         directory.free = free;
         directory.catch_up(relation, meta, Page(changes[0].0.bytes()));
+        directory.metapage = Sighting::of(&changes[0].0);
         result
     }
 }
