@@ -7,7 +7,7 @@ use crate::report::Bound::AtMost;
 use crate::report::row;
 use crate::{Options, timing};
 
-const TRANSACTIONS: u64 = 7000;
+const TRANSACTIONS: u64 = 20_000;
 /// What can be repeated counts with its best round.
 const ROUNDS: u64 = 3;
 
