@@ -57,17 +57,17 @@ fn groups_that_no_row_asks_for_raise_no_error() {
     }
     twins.run("SELECT id, (SELECT count(*) FROM child WHERE k = p.k AND 10 / divisor > v) FROM parent p");
 
-    if twins.heap().number("SELECT current_setting('server_version_num')::int8") >= 180_000 {
-        twins.run("ALTER TABLE child ADD ratio int GENERATED ALWAYS AS (10 / divisor) VIRTUAL");
-        twins.run("SELECT id, (SELECT max(ratio) FROM child WHERE k = p.k) FROM parent p");
-    }
-
     // What is computed from the aggregates fails for the same rows as before.
     let ratio = "(SELECT 100 / count(*) FROM child WHERE k = p.k)";
     let guarded = format!("SELECT CASE WHEN k BETWEEN 10 AND 90 THEN {ratio} END FROM parent p");
     twins.run(&guarded);
     assert!(!has_subplan(&mut twins, &guarded));
     assert_eq!(twins.check(&format!("SELECT {ratio} FROM parent p")).unwrap_err().code, "22012");
+
+    if twins.heap().number("SELECT current_setting('server_version_num')::int8") >= 180_000 {
+        twins.run("ALTER TABLE child ADD ratio int GENERATED ALWAYS AS (10 / divisor) VIRTUAL");
+        twins.run("SELECT id, (SELECT max(ratio) FROM child WHERE k = p.k) FROM parent p");
+    }
 }
 
 #[test]
