@@ -37,6 +37,11 @@ bench: all bench-program
 bench-program: extension
 	$(BUILD) -p ao-bench
 
+# Link-time optimization makes queries 5% faster, and each rebuild for a test minutes longer. LTO=fat tests with it.
+CHECKS = test test-server test-regress test-upgrade lint
+$(CHECKS): export CARGO_PROFILE_RELEASE_LTO = $(or $(LTO),false)
+$(CHECKS): export CARGO_PROFILE_RELEASE_CODEGEN_UNITS = $(if $(LTO),1,16)
+
 # Only this build has failure points. Every other target builds the extension again without them.
 test test-server: export PROGRAMS = gzip zip zstd
 test:

@@ -110,6 +110,7 @@ impl Cursor {
                 }
             }
             if self.next_window(forward, slot).is_none() {
+                self.scan.rest();
                 slot.clear();
                 return None;
             }

@@ -16,9 +16,9 @@ pub use cursor::{Window, batches};
 use ao_format::Orientation;
 use pgrx::pg_sys::{self, Datum};
 
-use crate::pg::lifecycle::{self, Events};
+use crate::pg::lifecycle::{self, Callbacks};
 use crate::pg::relation::{method_routine, register_methods};
-use crate::pg::{declare_sql_functions, plain_delete, slot, table_am};
+use crate::pg::{declare_sql_functions, table_am};
 use crate::storage;
 
 /// Defines callbacks whose bodies run under [`crate::pg::guard`].
@@ -39,13 +39,13 @@ use callbacks;
 
 pub fn install() {
     register_methods(routine());
-    slot::install(fetch::system_columns);
-    plain_delete::install(modify::delete_many);
-    lifecycle::install(Events {
+    lifecycle::install(Callbacks {
         needs_all_rows: storage::flush_all,
         command_ended: storage::flush_command,
         subtransaction_aborted: storage::end_subtransaction,
         transaction_ended: storage::end_transaction,
+        find_system_columns: fetch::system_columns,
+        delete_many: modify::delete_many,
     });
 }
 

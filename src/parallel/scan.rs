@@ -18,6 +18,7 @@ pub struct Scan {
     may_be_visible: Vec<bool>,
     next_chunk: usize,
     is_reversed: bool,
+    is_rescanned: bool,
     reader: Option<(usize, PartReader)>,
 }
 
@@ -34,13 +35,28 @@ impl Scan {
         storage::record_table_read(&table, snapshot);
         let layout = shared.map_or_else(|| Layout::now(&table), |shared| shared.layout(&table));
         let may_be_visible = layout.parts.iter().map(|part| part.may_be_visible(snapshot)).collect();
-        Self { table, snapshot, shared, layout, may_be_visible, next_chunk: 0, is_reversed: false, reader: None }
+        Self {
+            table,
+            snapshot,
+            shared,
+            layout,
+            may_be_visible,
+            next_chunk: 0,
+            is_reversed: false,
+            is_rescanned: false,
+            reader: None,
+        }
     }
 
     /// The leader resets a shared scan's counter.
     pub fn rescan(&mut self) {
         self.table.relation.count_scan();
-        self.next_chunk = 0;
+        (self.next_chunk, self.is_rescanned) = (0, true);
+    }
+
+    /// Lets go of blocks and dictionaries, unless rescans come: a plan may have thousands of finished scans.
+    pub fn rest(&mut self) {
+        self.reader.take_if(|_| !self.is_rescanned);
     }
 
     /// Claims chunks from the last to the first. All processes of a shared scan must agree, before the first claim.

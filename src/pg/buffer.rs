@@ -141,7 +141,22 @@ pub fn holds_page_lock() -> bool {
     unsafe { pg_sys::InterruptHoldoffCount > 0 }
 }
 
+/// Grows whenever this backend has to read a page into shared buffers.
+pub fn pages_read() -> i64 {
+    // SAFETY: the backend has one thread.
+    unsafe { pg_sys::pgBufferUsage.shared_blks_read }
+}
+
 impl Relation {
+    /// Has the kernel start on a page that is not in shared buffers. Returns whether it did.
+    pub fn prefetch(self, page: PageNumber) -> bool {
+        // SAFETY: the relation is open and has storage.
+        unsafe {
+            pg_sys::effective_io_concurrency > 0
+                && pg_sys::PrefetchBuffer(self.raw(), MAIN_FORKNUM, page.0).initiated_io
+        }
+    }
+
     #[inline]
     pub(super) fn storage(self) -> pg_sys::SMgrRelation {
         match self.data().rd_smgr {

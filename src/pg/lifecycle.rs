@@ -6,20 +6,27 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, XactEvent};
 
+use super::relation::Relation;
+use super::slot::SystemColumns;
 use super::{datum, ddl, guard, plain_delete, scan_nodes, xact};
 
-pub struct Events {
+/// What the layers above do for this one.
+pub struct Callbacks {
     /// Something is about to happen that needs every buffered row in its table.
     pub needs_all_rows: fn(),
     pub command_ended: fn(u32),
     pub subtransaction_aborted: fn(SubTransactionId),
     pub transaction_ended: fn(),
+    pub find_system_columns: fn(Relation, RowNumber) -> Option<SystemColumns>,
+    /// Deletes rows for a command, until it would have to wait or recheck. Returns how many.
+    pub delete_many: fn(Relation, &[RowNumber], u32) -> usize,
 }
 
 struct Chain {
-    events: Events,
+    callbacks: Callbacks,
     start: pg_sys::ExecutorStart_hook_type,
     finish: pg_sys::ExecutorFinish_hook_type,
     utility: pg_sys::ProcessUtility_hook_type,
@@ -31,13 +38,17 @@ fn chain() -> &'static Chain {
     CHAIN.get().expect("hooks run only once installed")
 }
 
-pub fn install(events: Events) {
+pub(super) fn callbacks() -> &'static Callbacks {
+    &chain().callbacks
+}
+
+pub fn install(callbacks: Callbacks) {
     // SAFETY: the backend has one thread, and each new hook calls the one that it replaces.
     CHAIN.get_or_init(|| unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction), null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_subtransaction), null_mut());
         Chain {
-            events,
+            callbacks,
             start: (&raw mut pg_sys::ExecutorStart_hook).replace(Some(start_executor)),
             finish: (&raw mut pg_sys::ExecutorFinish_hook).replace(Some(finish_executor)),
             utility: (&raw mut pg_sys::ProcessUtility_hook).replace(Some(process_utility)),
@@ -64,13 +75,13 @@ unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_voi
     guard(match event {
         XactEvent::XACT_EVENT_PRE_COMMIT
         | XactEvent::XACT_EVENT_PRE_PREPARE
-        | XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => chain().events.needs_all_rows,
+        | XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => callbacks().needs_all_rows,
         _ => end_transaction,
     });
 }
 
 fn end_transaction() {
-    (chain().events.transaction_ended)();
+    (callbacks().transaction_ended)();
     xact::forget_outcomes();
     datum::forget_base_types();
 }
@@ -82,7 +93,7 @@ unsafe extern "C-unwind" fn on_subtransaction(
     _: *mut c_void,
 ) {
     if event == SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-        guard(|| (chain().events.subtransaction_aborted)(id));
+        guard(|| (callbacks().subtransaction_aborted)(id));
     }
 }
 
@@ -90,7 +101,7 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
     // SAFETY: the arguments are the executor's own.
     unsafe {
         if (*(*query).plannedstmt).parallelModeNeeded {
-            guard(chain().events.needs_all_rows);
+            guard(callbacks().needs_all_rows);
         }
         let slots_before = scan_nodes::slots_made();
         chain().start.unwrap_or(standard_ExecutorStart)(query, flags);
@@ -108,7 +119,7 @@ unsafe extern "C-unwind" fn finish_executor(query: *mut QueryDesc) {
     unsafe {
         chain().finish.unwrap_or(standard_ExecutorFinish)(query);
         if (*query).operation != pg_sys::CmdType::CMD_SELECT || (*(*query).plannedstmt).hasModifyingCTE {
-            guard(|| (chain().events.command_ended)((*(*query).estate).es_output_cid));
+            guard(|| (callbacks().command_ended)((*(*query).estate).es_output_cid));
         }
     }
 }
@@ -139,7 +150,7 @@ unsafe extern "C-unwind" fn process_utility(
                 | T_LockStmt
         );
         if !is_harmless {
-            guard(chain().events.needs_all_rows);
+            guard(callbacks().needs_all_rows);
         }
         let command = (tag == T_CopyStmt).then(|| guard(|| pg_sys::GetCurrentCommandId(false)));
         let next = chain().utility.unwrap_or(standard_ProcessUtility);
@@ -147,7 +158,7 @@ unsafe extern "C-unwind" fn process_utility(
             next(planned, text, read_only, context, parameters, environment, destination, completion)
         });
         if let Some(command) = command {
-            guard(|| (chain().events.command_ended)(command));
+            guard(|| (callbacks().command_ended)(command));
         }
     }
 }

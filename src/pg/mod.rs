@@ -17,7 +17,7 @@ pub mod keys;
 pub mod lifecycle;
 pub mod options;
 pub mod owned;
-pub mod plain_delete;
+mod plain_delete;
 pub mod plan;
 pub mod relation;
 pub mod result_set;

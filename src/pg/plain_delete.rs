@@ -6,27 +6,18 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, ModifyTableState, NodeTag, PlanState, ResultRelInfo, TupleTableSlot};
 
+use super::lifecycle::callbacks;
 use super::plan::{self, Raw};
 use super::relation::Relation;
 use super::{guard, tid};
 
 const BATCH_ROWS: usize = 2048;
 
-/// Deletes rows for a command, until it would have to wait or recheck. Returns how many.
-pub type DeleteMany = fn(Relation, &[RowNumber], u32) -> usize;
-
-static DELETE_MANY: OnceLock<DeleteMany> = OnceLock::new();
-
 thread_local!(static ROW_BY_ROW: Cell<pg_sys::ExecProcNodeMtd> = const { Cell::new(None) });
-
-pub fn install(delete_many: DeleteMany) {
-    DELETE_MANY.get_or_init(|| delete_many);
-}
 
 /// # Safety
 /// `state` is the top node of a `DELETE` that has been started.
@@ -102,8 +93,8 @@ unsafe fn delete_all(node: *mut ModifyTableState) -> Option<()> {
             if rows.is_empty() {
                 return Some(());
             }
-            let delete_many = DELETE_MANY.get().expect("set when the library is loaded");
-            let deleted = delete_many(Relation::new((*table).ri_RelationDesc), rows, (*executor).es_output_cid);
+            let deleted =
+                (callbacks().delete_many)(Relation::new((*table).ri_RelationDesc), rows, (*executor).es_output_cid);
             if (*node).canSetTag {
                 (*executor).es_processed += deleted as u64;
             }

@@ -11,6 +11,7 @@ use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
 use super::datum::{Arena, ValueType};
 use super::datums::Datums;
+use super::lifecycle::callbacks;
 use super::relation::{Descriptor, Relation};
 use super::{Error, guard, tid, xact};
 
@@ -101,7 +102,7 @@ impl Slot {
 
     /// The columns to decode into the slot, in order.
     #[inline]
-    pub fn wanted_columns(self) -> impl Iterator<Item = usize> {
+    pub fn wanted_columns(self) -> impl Iterator<Item = usize> + Clone {
         let descriptor = self.descriptor();
         // SAFETY: the list lives as long as the slot.
         let listed = self.ours().and_then(|slot| slot.wanted).map(|wanted| unsafe { &*wanted });
@@ -300,20 +301,12 @@ unsafe extern "C-unwind" fn clear(slot: *mut TupleTableSlot) {
     }
 }
 
-pub type FindSystemColumns = fn(Relation, RowNumber) -> Option<SystemColumns>;
-
-static FIND_SYSTEM_COLUMNS: OnceLock<FindSystemColumns> = OnceLock::new();
-
-pub fn install(find: FindSystemColumns) {
-    FIND_SYSTEM_COLUMNS.get_or_init(|| find);
-}
-
 fn stored_system_columns(slot: Slot) -> SystemColumns {
     // A row that has waited in a queue, as an inexact nearest-neighbour scan's do, comes back with its TID alone.
     let look_up = || {
         let (row, table) =
             (slot.row_number()?, Some(slot.base().tts_tableOid).filter(|oid| *oid != pg_sys::InvalidOid)?);
-        Relation::with(table, |table| FIND_SYSTEM_COLUMNS.get().filter(|_| table.is_ao())?(table, row))
+        Relation::with(table, |table| table.is_ao().then(|| (callbacks().find_system_columns)(table, row))?)
     };
     slot.system_columns().or_else(look_up).unwrap_or_else(|| {
         Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot retrieve a system column in this context")

@@ -53,7 +53,7 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
         }
         scans::project_used_columns(rel);
         fetches::reprice(root, rel);
-        if ENABLE_VECTORIZATION.get() {
+        if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) {
             hooks::mark_statement(root);
             if entry.tablesample.is_null() && !paths::is_empty(rel) {
                 scan::add_paths(root, rel, table);

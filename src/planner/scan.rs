@@ -36,14 +36,23 @@ const JUDGING_SHARE: f64 = 0.01;
 const CLUSTERED: f64 = 0.99;
 /// For fewer rows than this, a closer look at the conditions costs more than it can save.
 const FEW_ROWS: f64 = 4.0 * BLOCK_ROWS;
-/// Seq Scan has read this many rows by the time that the node is set up, which tells if it is for each of many partitions.
-const TINY_PARTITION_ROWS: f64 = 64.0;
+/// Seq Scan has read this many rows by the time that the node is planned and set up.
+const SETUP_ROWS: f64 = 64.0;
 
 type Var = Node<pg_sys::Var>;
 
+/// Whether the query takes the table's first few rows as they come.
+pub fn is_glimpse(root: Root, rel: Rel) -> bool {
+    (0.0..SETUP_ROWS).contains(&root.limit_tuples)
+        && root.sort_pathkeys().is_empty()
+        && rel.baserestrictinfo().is_empty()
+        && !scans::has_joins(root)
+}
+
 /// Puts the vectorized scan in the place of Seq Scan, where it can do all that is asked of that.
 pub fn add_paths(root: Root, rel: Rel, table: Relation) {
-    if rel.reloptkind != pg_sys::RelOptKind::RELOPT_BASEREL && rel.tuples < TINY_PARTITION_ROWS {
+    // That tells only if it is for each of many partitions.
+    if rel.reloptkind != pg_sys::RelOptKind::RELOPT_BASEREL && rel.tuples < SETUP_ROWS {
         return;
     }
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);

@@ -254,7 +254,7 @@ impl Fetcher {
     fn read(
         &mut self,
         descriptor: Descriptor,
-        columns: impl Iterator<Item = usize>,
+        columns: impl Iterator<Item = usize> + Clone,
         mut each: impl FnMut(usize, ValueType, Scalar<'_>),
     ) {
         let relation = self.table.relation;
@@ -265,7 +265,7 @@ impl Fetcher {
         match self.found.expect("a row has been found") {
             (_, Place::Segment { position }) => {
                 let cursor = self.cursors.last_mut().expect("the row's cursor is the last");
-                cursor.approach(position);
+                cursor.approach(position, columns.clone());
                 for column in columns {
                     let is_stored = cursor.has(column, descriptor.value_type(column).kind());
                     emit(column, is_stored.then(|| cursor.value(column, position)));

@@ -307,16 +307,15 @@ impl PartReader {
             Body::Tail(tail) => return tail.origin(position),
             Body::Segment(cursor) => cursor,
         };
-        let is_frozen = match cursor.file().inserters {
-            Inserters::One(origin) => return origin,
-            Inserters::Many { unfrozen } => unfrozen.is_none(),
-        };
+        if let Some(origin) = cursor.sole_origin() {
+            return origin;
+        }
         let start = position - position % BATCH_ROWS as u32;
         self.inserters.take_if(|(first, _)| *first != start);
         let (_, inserters) = self.inserters.get_or_insert_with(|| {
             (start, cursor.read(cursor.columns(), start..cursor.file().rows.min(start + BATCH_ROWS as u32), None))
         });
-        stored_origin(inserters.get((position - start) as usize), is_frozen)
+        stored_origin(inserters.get((position - start) as usize), cursor.file().inserters)
     }
 
     #[inline]

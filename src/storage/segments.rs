@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
-use ao_format::{Damage, Probe, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
+use ao_format::{Bounds, Damage, Probe, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
 
 use super::Table;
 use super::pages::OrDamaged;
-use super::stream::{self, Stream};
-use crate::pg::datum;
+use super::stream::{self, Rounds, Stream};
 use crate::pg::relation::{FileKey, Relation};
+use crate::pg::{buffer, datum};
 
 /// A finished segment file that is still in memory.
 pub struct Finished {
@@ -47,6 +47,8 @@ impl Finished {
 struct Cached {
     segment: Rc<Segment>,
     rows: OnceCell<Rc<RowSet>>,
+    /// The value of the hidden column, if all rows have the same.
+    sole_inserter: OnceCell<Option<i64>>,
     last_use: Cell<u64>,
 }
 
@@ -98,6 +100,11 @@ const NEIGHBOURHOOD_ROWS: u32 = 256;
 const LOOKUPS_BEFORE_DECODING: u32 = 8;
 const MOST_NEIGHBOURHOOD_BYTES: u64 = 1 << 20;
 
+thread_local! {
+    /// As of the last lookup. If it has grown since, the next one is likely to need the disk too.
+    static PAGES_READ: Cell<i64> = const { Cell::new(0) };
+}
+
 /// The rows around the last lookup.
 #[derive(Default)]
 struct Neighbourhood {
@@ -119,7 +126,12 @@ impl SegmentCursor {
                     false => Err(Damage("a segment file's row count differs from the directory's".into())),
                 })
                 .or_damaged(relation, entry.page());
-            let cached = Rc::new(Cached { segment, rows: OnceCell::new(), last_use: Cell::new(0) });
+            let cached = Rc::new(Cached {
+                segment,
+                rows: OnceCell::new(),
+                sole_inserter: OnceCell::new(),
+                last_use: Cell::new(0),
+            });
             CACHE.with_borrow_mut(|cache| cache.files.insert(key, Rc::clone(&cached)));
             cached
         });
@@ -184,9 +196,25 @@ impl SegmentCursor {
         self.reader.test(&mut source, column, rows, probe).or_damaged(self.relation, self.entry.page())
     }
 
+    /// Has the pages of all the columns read at once, where a lookup would wait for one after another.
+    #[cold]
+    fn prefetch(&self, position: u32, columns: impl Iterator<Item = usize>) {
+        let mut source = Rounds::new(Stream::new(self.relation, &self.entry, self.verify));
+        let mut waiting: Vec<_> = columns.filter(|column| *column < self.columns()).collect();
+        while !waiting.is_empty() {
+            // The lookup itself reports any damage.
+            waiting.retain(|column| self.cached.segment.scout(&mut source, *column, position) == Ok(false));
+            source.next_round();
+        }
+    }
+
     /// Call once for each row whose values are about to be looked up.
     #[inline]
-    pub fn approach(&mut self, position: u32) {
+    pub fn approach(&mut self, position: u32, columns: impl Iterator<Item = usize>) {
+        let pages_read = buffer::pages_read();
+        if PAGES_READ.replace(pages_read) != pages_read && !self.neighbourhood.rows.contains(&position) {
+            self.prefetch(position, columns);
+        }
         let (rows, raw_bytes, near) = (self.file().rows, self.file().raw_bytes, &mut self.neighbourhood);
         if !near.rows.contains(&position) {
             let start = position - position % NEIGHBOURHOOD_ROWS;
@@ -220,11 +248,25 @@ impl SegmentCursor {
         self.reader.value(&mut source, column, position).or_damaged(self.relation, self.entry.page())
     }
 
-    pub fn origin(&mut self, position: u32) -> Origin {
-        match self.file().inserters {
-            Inserters::One(origin) => origin,
-            Inserters::Many { unfrozen } => stored_origin(self.value(self.columns(), position), unfrozen.is_none()),
+    /// Who inserted the rows, if one transaction inserted them all.
+    #[inline]
+    pub fn sole_origin(&self) -> Option<Origin> {
+        if let Inserters::One(origin) = self.file().inserters {
+            return Some(origin);
         }
+        let find = || match self.footer(|segment, source| segment.summary(source, self.columns())).bounds {
+            Some(Bounds::Int(least, greatest)) if least == greatest => Some(least),
+            _ => None,
+        };
+        self.cached
+            .sole_inserter
+            .get_or_init(find)
+            .map(|value| stored_origin(Scalar::Int(value), self.file().inserters))
+    }
+
+    pub fn origin(&mut self, position: u32) -> Origin {
+        let inserters = self.file().inserters;
+        self.sole_origin().unwrap_or_else(|| stored_origin(self.value(self.columns(), position), inserters))
     }
 
     pub fn blocks_read(&self) -> u64 {
@@ -234,8 +276,9 @@ impl SegmentCursor {
 
 /// Reads a value of the hidden column.
 #[inline]
-pub fn stored_origin(value: Scalar<'_>, file_is_frozen: bool) -> Origin {
+pub fn stored_origin(value: Scalar<'_>, inserters: Inserters) -> Origin {
     let Scalar::Int(value) = value else { datum::mismatch() };
     let origin = Origin::from_column(value);
+    let file_is_frozen = matches!(inserters, Inserters::Many { unfrozen: None });
     Origin { frozen: origin.frozen || file_is_frozen, ..origin }
 }

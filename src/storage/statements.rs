@@ -37,6 +37,7 @@ struct Statement {
     subtransaction: SubTransactionId,
     /// Rows that will still go to the tail. A large row counts for several.
     tail_allowance: u32,
+    tail_page: tail::OpenPage,
     inserted: u64,
     /// Someone has needed the rows early.
     interrupted: bool,
@@ -72,6 +73,7 @@ fn start(relation: Relation, origin: Origin) -> Shared {
         table: relation.oid(),
         subtransaction: xact::current_subtransaction(),
         tail_allowance: TAIL_ROWS,
+        tail_page: tail::OpenPage::default(),
         inserted: 0,
         interrupted: false,
         buffer: None,
@@ -117,7 +119,7 @@ impl Statement {
             }
         }
         let Some(buffer) = &mut self.buffer else {
-            let (row, bytes) = tail::insert(relation, self.origin, slot);
+            let (row, bytes) = tail::insert(relation, self.origin, slot, &mut self.tail_page);
             self.tail_allowance = self.tail_allowance.saturating_sub(1 + (bytes / TAIL_BYTES_PER_ROW) as u32);
             return row;
         };

@@ -1,7 +1,8 @@
 //! Byte strings that lie across the pages of an entry: segment files and overflow rows.
 
-use ao_format::Source;
 use ao_format::table::{Content, Entry, PAYLOAD_BYTES, Page, PageKind, PageNumber, Patch, Xid};
+use ao_format::{SlowSource, Source};
+use foldhash::HashMap;
 
 use super::{Table, pages};
 use crate::pg::buffer::{ExclusivePage, SharedPage};
@@ -121,5 +122,38 @@ impl Source for Stream<'_> {
     fn append(&mut self, offset: u64, len: usize, into: &mut Vec<u8>) {
         into.reserve(len.min(self.entry.page_count() as usize * PAYLOAD_BYTES));
         self.for_each_piece(offset, len, |piece| into.extend_from_slice(piece));
+    }
+}
+
+/// Reads an entry's bytes in rounds. The pages that one round requests arrive together, and the next may wait for them.
+pub struct Rounds<'a> {
+    stream: Stream<'a>,
+    round: u32,
+    /// The first round that may read each page.
+    due: HashMap<u64, u32>,
+}
+
+impl<'a> Rounds<'a> {
+    pub fn new(stream: Stream<'a>) -> Self {
+        Self { stream, round: 0, due: HashMap::default() }
+    }
+
+    pub fn next_round(&mut self) {
+        self.round += 1;
+    }
+}
+
+impl Source for Rounds<'_> {
+    fn read(&mut self, offset: u64, into: &mut [u8]) {
+        self.stream.read(offset, into);
+    }
+}
+
+impl SlowSource for Rounds<'_> {
+    fn request(&mut self, offset: u64, len: usize) -> bool {
+        let Self { stream, round, due } = self;
+        let pages = offset / PAYLOAD_BYTES as u64..offset.saturating_add(len as u64).div_ceil(PAYLOAD_BYTES as u64);
+        let start = |index| *round + u32::from(stream.relation.prefetch(stream.page_number(index)));
+        pages.map(|index| *due.entry(index).or_insert_with(|| start(index))).max() <= Some(*round)
     }
 }

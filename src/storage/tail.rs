@@ -12,8 +12,15 @@ use crate::pg::buffer::{ExclusivePage, SharedPage};
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
 
-/// Returns the row's number and its size.
-pub(super) fn insert(relation: Relation, origin: Origin, slot: Slot) -> (RowNumber, usize) {
+/// A tail page and its entry. The default is none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OpenPage {
+    number: PageNumber,
+    owner: EntryId,
+}
+
+/// Returns the row's number and its size. `last` is where this command's last row went, which keeps the page in the file.
+pub(super) fn insert(relation: Relation, origin: Origin, slot: Slot, last: &mut OpenPage) -> (RowNumber, usize) {
     let (mut values, mut bytes) = (slot.values(), Vec::with_capacity(256));
     for column in 0..values.columns() {
         table::push_value(values.get(column), &mut bytes);
@@ -25,24 +32,22 @@ pub(super) fn insert(relation: Relation, origin: Origin, slot: Slot) -> (RowNumb
         let (table, len) = (Table::open_stale(relation), bytes.len() as u64);
         TailRecord::Overflow { entry: stream::write(&table, origin.xid, len, [bytes.as_slice()].into_iter()).id, len }
     };
+    let mut row = append(relation, *last, origin, record);
     loop {
-        let (page, owner) = metapage(relation).map(|meta| (meta.open_tail_page, meta.open_tail)).unwrap_or_default();
-        if let Some(row) =
-            append(relation, page, owner, origin, record).or_else(|| start_page(relation, owner, origin, record))
-        {
+        if let Some(row) = row {
             return (row, bytes.len());
         }
+        let open = metapage(relation).map(|meta| OpenPage { number: meta.open_tail_page, owner: meta.open_tail });
+        let open = open.unwrap_or_default();
+        row = append(relation, open, origin, record);
+        *last = row.map(|_| open).unwrap_or_default();
+        row = row.or_else(|| start_page(relation, open.owner, origin, record));
     }
 }
 
 /// `None` if the page is full, or no longer the open one.
-fn append(
-    relation: Relation,
-    number: PageNumber,
-    owner: EntryId,
-    origin: Origin,
-    record: TailRecord<&[u8]>,
-) -> Option<RowNumber> {
+fn append(relation: Relation, page: OpenPage, origin: Origin, record: TailRecord<&[u8]>) -> Option<RowNumber> {
+    let OpenPage { number, owner } = page;
     let locked = (owner != EntryId::default()).then(|| ExclusivePage::lock(relation, number))?;
     let page = TailPage::new(pages::recognize(relation, &locked, PageKind::Tail, owner)?).or_damaged(relation, number);
     let (row, patch) = (page.end_row(), page.append(origin, record)?);
@@ -89,7 +94,7 @@ pub(super) fn read<'a>(relation: Relation, locked: &'a SharedPage, entry: &Entry
 
 /// Inserts a row that others can read at once, and wait for by the token in `origin`.
 pub fn insert_speculatively(relation: Relation, origin: Origin, slot: Slot) -> RowNumber {
-    insert(relation, origin, slot).0
+    insert(relation, origin, slot, &mut OpenPage::default()).0
 }
 
 pub fn settle_speculation(relation: Relation, row: RowNumber, keep: bool) {

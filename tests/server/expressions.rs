@@ -210,20 +210,20 @@ fn only_rows_that_heap_would_evaluate_raise_errors() {
          CREATE SEQUENCE s",
     );
     for sql in [
-        "SELECT 1 / (i - 20) FROM t LIMIT 19",
+        "SELECT 1 / (i - 20) FROM t WHERE i > 0 LIMIT 19",
         "SELECT i FROM t WHERE 1 / (i - 20) = 0 LIMIT 5",
         "SELECT digits::int FROM t LIMIT 4999",
         "SELECT EXISTS (SELECT FROM t WHERE digits::int = 3)",
         "SELECT sum(digits::int) FROM t WHERE i % 5000 > 0",
         "SELECT sum(CASE WHEN i < 0 THEN (SELECT i FROM t) END) FROM t",
         "SELECT count(*) FROM t WHERE i < 5000 AND CASE WHEN digits = 'x' THEN (SELECT i > 0 FROM t) ELSE true END",
-        "SELECT nextval('s'), currval('s') FROM t LIMIT 3",
+        "SELECT nextval('s'), currval('s') FROM t WHERE i > 0 LIMIT 3",
         "SELECT sum(a - b), nextval('s') FROM (SELECT nextval('s') AS a, currval('s') AS b FROM t) r",
     ] {
         twins.run_with_node("AoScan", sql);
     }
     for sql in
-        ["SELECT 1 / (i - 20) FROM t LIMIT 20", "SELECT sum(digits::int) FROM t", "SELECT sum(i * 200000) FROM t"]
+        ["SELECT 1 / (i - 20) FROM t WHERE i > 0 LIMIT 20", "SELECT sum(digits::int) FROM t", "SELECT sum(i * 200000) FROM t"]
     {
         assert!(twins.check(sql).is_err(), "{sql}");
     }

@@ -87,7 +87,7 @@ fn only_the_blocks_that_rows_need_are_decoded() {
     assert_eq!(decoded("SELECT noise FROM t"), BLOCKS);
     assert_eq!(decoded("SELECT id, big FROM t WHERE noise = hashint4(777)"), BLOCKS + 2);
     assert_eq!(decoded("SELECT noise FROM t WHERE id >= 0"), BLOCKS);
-    assert_eq!(decoded("SELECT id, noise FROM t LIMIT 3"), 2);
+    assert_eq!(decoded("SELECT id, noise FROM t LIMIT 100"), 2);
     assert_eq!(decoded("SELECT count(*), sum(id), max(price) FROM t WHERE id >= 100"), 2);
 }
 

@@ -196,6 +196,12 @@ impl Header {
         }
     }
 
+    /// Where in the payload a row's string would be, if all were of one length.
+    pub fn likely_string_offset(&self, row: usize) -> Option<usize> {
+        let Values::Strings(strings) = &self.values else { return None };
+        Some(strings.bytes()).filter(|bytes| !bytes.is_empty()).map(|bytes| bytes.start + bytes.len() * row / self.rows)
+    }
+
     /// `buffer` holds the value if the payload does not.
     #[inline]
     pub fn get<'a>(

@@ -1,23 +1,25 @@
 //! One column of an open segment file. Each part of its footer is read when it is first needed, and then kept.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use ao_vector::{Data, Dictionary, Kind, Scalar};
 
 use crate::block::{Item, Needs, Tables};
 use crate::codec::Codec;
-use crate::cursor::{Cursor, Scratch};
+use crate::cursor::{Cursor, Scouted, Scratch};
 use crate::encoding::fsst::Symbols;
 use crate::encoding::numbers::UNKNOWN_CODE;
-use crate::footer::{Entry, Extent, Record};
+use crate::footer::Record;
 use crate::payload::READ_COST_BYTES;
 use crate::selection::Selection;
+use crate::shelf::{Entry, Shelf};
 use crate::wire::{Wire, damage, ensure};
-use crate::{BlockSummary, ColumnReport, Damage, Source};
+use crate::{BlockSummary, ColumnReport, Damage, SlowSource, Source};
 
-/// The entries of this many blocks are read together.
-const ENTRIES_PER_READ: usize = 64;
+/// What it costs to read one entry of a dictionary: its offsets, and then its bytes.
+const ENTRY_COST_BYTES: usize = 2 * READ_COST_BYTES;
 
 const BAD_DICTIONARY: &str = "a dictionary is malformed";
 
@@ -33,7 +35,7 @@ pub struct Column {
     kind: Kind,
     file_len: u64,
     pub record: Record,
-    entries: Vec<OnceCell<Vec<u8>>>,
+    shelves: Vec<OnceCell<Shelf>>,
     numbers: OnceCell<Vec<i64>>,
     symbols: Vec<OnceCell<Box<Symbols>>>,
     dictionary: OnceCell<Rc<Dictionary>>,
@@ -48,7 +50,7 @@ impl Column {
         let column = Self {
             kind,
             file_len,
-            entries: vec![OnceCell::new(); record.index.blocks().div_ceil(ENTRIES_PER_READ)],
+            shelves: vec![OnceCell::new(); record.shelves.len()],
             numbers: OnceCell::new(),
             symbols: vec![OnceCell::new(); record.symbols.len()],
             dictionary: OnceCell::new(),
@@ -56,7 +58,7 @@ impl Column {
             record,
             memory,
         };
-        column.count_memory(size_of::<Self>() + size_of_val(&*column.record.index.0));
+        column.count_memory(size_of::<Self>() + size_of_val(&*column.shelves) + size_of_val(&*column.record.shelves));
         column
     }
 
@@ -64,28 +66,31 @@ impl Column {
         self.memory.update(|memory| memory + bytes);
     }
 
+    /// The rows and the entry of the block that holds `position`.
     #[inline]
-    fn entry(&self, source: &mut dyn Source, block: usize) -> Result<Entry<'_>, Damage> {
-        let (index, first) = (&self.record.index, block - block % ENTRIES_PER_READ);
-        let together = index.entries(first..index.blocks().min(first + ENTRIES_PER_READ));
-        let bytes = get_or_load(&self.entries[block / ENTRIES_PER_READ], || {
-            let start = self.record.entries_start.saturating_add(together.start as u64);
-            let bytes = Extent { start, len: together.len() as u32 }.read(source, self.file_len)?;
+    fn entry(&self, source: &mut dyn Source, position: u32) -> Result<(Range<u32>, Entry<'_>), Damage> {
+        let (number, shelf_rows) = self.record.shelf_ends.find(position)?;
+        let shelf = get_or_load(&self.shelves[number], || {
+            let bytes = self.record.shelves[number].read(source, self.file_len)?;
             self.count_memory(bytes.len());
-            Ok(bytes)
+            Ok(Shelf(bytes))
         })?;
-        let own = index.entries(block..block + 1);
-        Entry::parse(&bytes[own.start - together.start..own.end - together.start], self.record.origin)
+        let (_, rows, entry) = shelf.find(shelf_rows, position)?;
+        Ok((rows, Entry::parse(entry, self.record.origin)?))
     }
 
-    pub fn summary(&self, source: &mut dyn Source, block: usize) -> Result<BlockSummary, Damage> {
-        BlockSummary::parse(&mut self.entry(source, block)?.summary, self.kind, self.record.index.rows(block))
+    /// Of the block that holds `position`.
+    pub fn summary(&self, source: &mut dyn Source, position: u32) -> Result<BlockSummary, Damage> {
+        let (rows, mut entry) = self.entry(source, position)?;
+        BlockSummary::parse(&mut entry.summary, self.kind, rows)
     }
 
+    /// The block that holds `position`.
     #[inline]
-    pub fn open_block(&self, source: &mut dyn Source, block: usize) -> Result<Cursor, Damage> {
-        let cursor = Cursor::open(&self.entry(source, block)?, self.kind, self.file_len)?;
-        ensure(cursor.rows() == self.record.index.rows(block), "a block's rows disagree with the index")?;
+    pub fn open_block(&self, source: &mut dyn Source, position: u32) -> Result<Cursor, Damage> {
+        let (rows, entry) = self.entry(source, position)?;
+        let cursor = Cursor::open(&entry, self.kind, self.file_len)?;
+        ensure(cursor.rows() == rows, "a block's rows disagree with its shelf")?;
         Ok(cursor)
     }
 
@@ -151,13 +156,18 @@ impl Column {
         Ok(entries.get(code as usize))
     }
 
+    fn has_repaid_loading(&self, dictionary: &Cursor) -> bool {
+        dictionary.header.codec != Codec::None
+            || self.dictionary_spent.get() + ENTRY_COST_BYTES >= dictionary.stored_bytes()
+    }
+
     /// Reads one entry of the dictionary, unless it is time to load them all.
     fn read_alone(&self, source: &mut dyn Source, code: u32, into: &mut Vec<u8>) -> Result<bool, Damage> {
         let mut cursor = self.open_dictionary()?;
-        self.dictionary_spent.update(|spent| spent + 2 * READ_COST_BYTES);
-        if cursor.header.codec != Codec::None || self.dictionary_spent.get() >= cursor.stored_bytes() {
+        if self.has_repaid_loading(&cursor) {
             return Ok(false);
         }
+        self.dictionary_spent.update(|spent| spent + ENTRY_COST_BYTES);
         ensure(cursor.rows().contains(&code), UNKNOWN_CODE)?;
         let tables = self.tables(source, cursor.header.needs())?;
         match cursor.get(source, tables, code, &mut Scratch::default())? {
@@ -167,13 +177,47 @@ impl Column {
         Ok(true)
     }
 
+    /// Requests the next bytes that a lookup will read. Returns whether it has requested them all.
+    pub fn scout(&self, source: &mut dyn SlowSource, position: u32) -> Result<bool, Damage> {
+        let (shelf, _) = self.record.shelf_ends.find(position)?;
+        if self.shelves[shelf].get().is_none() && !self.record.shelves[shelf].request(source) {
+            return Ok(false);
+        }
+        let cursor = self.open_block(source, position)?;
+        self.request_tables(source, cursor.header.needs());
+        let mut dictionary = None;
+        if cursor.header.needs() == Needs::Dictionary && self.dictionary.get().is_none() {
+            let opened = dictionary.insert(self.open_dictionary()?);
+            self.request_tables(source, opened.header.needs());
+            if let Some(whole) = dictionary.take_if(|opened| self.has_repaid_loading(opened)) {
+                whole.request_whole(source);
+            }
+        }
+        let scouted = match (cursor.scout(source, position), dictionary) {
+            (Scouted::Code(code), Some(entries)) if entries.rows().contains(&code) => entries.scout(source, code),
+            (scouted, _) => scouted,
+        };
+        Ok(!matches!(scouted, Scouted::Stalled))
+    }
+
+    fn request_tables(&self, source: &mut dyn SlowSource, needs: Needs) {
+        let unread = match needs {
+            Needs::Numbers if self.numbers.get().is_none() => self.record.numbers,
+            Needs::Symbols(table) if self.symbols.get(table).is_some_and(|cell| cell.get().is_none()) => {
+                self.record.symbols[table]
+            }
+            _ => return,
+        };
+        unread.request(source);
+    }
+
     pub fn describe(&self, source: &mut dyn Source) -> Result<ColumnReport, Damage> {
         let record = &self.record;
         let table_bytes = record.symbols.iter().chain([&record.numbers]).map(|table| u64::from(table.len));
         let mut report = ColumnReport {
             encodings: Vec::new(),
             codec: Codec::None.name(),
-            blocks: record.index.blocks() as u32,
+            blocks: 0,
             dictionary_entries: record.numbers.len / 8,
             raw_bytes: record.summary.raw_bytes,
             stored_bytes: table_bytes.sum(),
@@ -183,8 +227,11 @@ impl Column {
             report.dictionary_entries = dictionary.header.rows as u32;
             report.stored_bytes += dictionary.stored_bytes() as u64;
         }
-        for block in 0..record.index.blocks() {
-            let cursor = self.open_block(source, block)?;
+        let mut position = 0;
+        while position < record.summary.rows.end {
+            let cursor = self.open_block(source, position)?;
+            position = cursor.rows().end;
+            report.blocks += 1;
             cursor.header.name_encodings(&mut report.encodings);
             report.encodings.sort_unstable();
             report.encodings.dedup();

@@ -7,14 +7,26 @@ use ao_vector::{Kind, Vector};
 use crate::block::{Header, Item, MAX_SHARED_BLOCK_BYTES, Tables};
 use crate::codec::Codec;
 use crate::encoding::marks::Bitmap;
-use crate::footer::Entry;
 use crate::payload::{PADDING, Payload, READ_COST_BYTES, pad};
+use crate::scout::Scout;
 use crate::selection::Selection;
+use crate::shelf::Entry;
 use crate::wire::ensure;
-use crate::{Damage, Probe, Source, crc32c};
+use crate::{Damage, Probe, SlowSource, Source, crc32c};
 
 /// A scan reads a block up to this size whole, since its batches share pages. Larger blocks are read batch by batch.
 const SCANNED_WHOLE_BYTES: usize = 32 << 10;
+
+/// Scouting reads a value twice, which is not worth it for those of a larger block.
+const MOST_SCOUTED_BYTES: usize = 1 << 20;
+
+/// How far the scouting for a value has got.
+pub enum Scouted {
+    Stalled,
+    Done,
+    /// It goes on in the dictionary.
+    Code(u32),
+}
 
 /// Space that the cursors of one reader share.
 #[derive(Default)]
@@ -81,7 +93,8 @@ impl Cursor {
         is_worth_loading: bool,
     ) -> Result<(&'a Header, Payload<'a, 's>), Damage> {
         if self.loaded.is_empty() {
-            if self.header.codec == Codec::None && !is_worth_loading {
+            // A header that says it all saves visiting the block's page.
+            if self.header.codec == Codec::None && (!is_worth_loading || self.header.stored_len == 0) {
                 self.spent += READ_COST_BYTES;
                 let start = self.start + self.header_len as u64;
                 return Ok((&self.header, Payload::Stored { source, start, scratch }));
@@ -128,6 +141,34 @@ impl Cursor {
     ) -> Result<Item<'a>, Damage> {
         let (header, payload) = self.payload(source, &mut scratch.stored, self.has_repaid_loading())?;
         header.get(payload, tables, (position - header.first_row) as usize, &mut scratch.value)
+    }
+
+    pub fn request_whole(&self, source: &mut dyn SlowSource) -> bool {
+        source.request(self.start, self.stored_bytes().min(MOST_SCOUTED_BYTES))
+    }
+
+    /// Requests the next bytes that [`Self::get`] would read.
+    pub fn scout(&self, source: &mut dyn SlowSource, position: u32) -> Scouted {
+        if self.header.codec != Codec::None || self.header.stored_len > MOST_SCOUTED_BYTES {
+            self.request_whole(source);
+            return Scouted::Done;
+        }
+        if self.header.stored_len > 0 && self.has_repaid_loading() && !self.request_whole(source) {
+            return Scouted::Stalled;
+        }
+        let (start, row) = (self.start + self.header_len as u64, (position - self.header.first_row) as usize);
+        // A good guess saves waiting for a string's offsets first.
+        if let Some(offset) = self.header.likely_string_offset(row) {
+            source.request(start + offset as u64, 1);
+        }
+        let (mut scout, mut scratch) = (Scout::new(source), Scratch::default());
+        let payload = Payload::Stored { source: &mut scout, start, scratch: &mut scratch.stored };
+        // Without its tables the value is wrong or an error, but it takes the same reads.
+        match self.header.get(payload, Tables::default(), row, &mut scratch.value) {
+            _ if scout.is_stalled => Scouted::Stalled,
+            Ok(Item::Code(code)) => Scouted::Code(code),
+            _ => Scouted::Done,
+        }
     }
 
     pub fn read(

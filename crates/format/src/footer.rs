@@ -1,13 +1,11 @@
-//! The structures that follow a segment file's blocks: from the end, the trailer, the directory of columns, and for
-//! each column a record, an index of blocks, their entries, and the tables that they refer to.
-
-use std::ops::Range;
+//! The end of a segment file: the trailer, the directory of columns, and a record that says where each one's parts are.
 
 use ao_vector::Kind;
 
 use crate::encoding::fsst::MAX_TABLES;
+use crate::shelf::ShelfEnds;
 use crate::wire::{Put, Wire, damage, ensure};
-use crate::{BlockSummary, Damage, Orientation, Source};
+use crate::{BlockSummary, Damage, Orientation, SlowSource, Source};
 
 const MAGIC: [u8; 4] = *b"AOSF";
 const VERSION: u8 = 1;
@@ -30,6 +28,10 @@ impl Extent {
         Ok(bytes)
     }
 
+    pub fn request(self, source: &mut dyn SlowSource) -> bool {
+        source.request(self.start, self.len as usize)
+    }
+
     fn write(&self, out: &mut Vec<u8>) {
         out.put(self.start);
         out.put(self.len.into());
@@ -43,7 +45,7 @@ impl Extent {
 /// The end of the file.
 pub struct Trailer {
     pub rows: u32,
-    /// The kind of each column, and where its record and index are.
+    /// The kind of each column, and where its record is.
     pub directory: Vec<(Kind, Extent)>,
 }
 
@@ -85,65 +87,6 @@ impl Trailer {
     }
 }
 
-/// What the footer says of one block.
-pub struct Entry<'a> {
-    pub offset: u64,
-    pub header: &'a [u8],
-    pub summary: Wire<'a>,
-}
-
-impl<'a> Entry<'a> {
-    /// The block's summary follows.
-    pub fn write(offset: u64, header: &[u8], out: &mut Vec<u8>) {
-        out.put(offset);
-        out.put_bytes(header);
-    }
-
-    /// The stored offset counts from `origin`.
-    #[inline]
-    pub fn parse(bytes: &'a [u8], origin: u64) -> Result<Self, Damage> {
-        let mut wire = Wire(bytes);
-        Ok(Self { offset: origin.saturating_add(wire.number()?), header: wire.bytes()?, summary: wire })
-    }
-}
-
-/// Where a block starts, or the last one ends: among the rows, and among the bytes of the entries.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Edge {
-    pub row: u32,
-    pub entry: u32,
-}
-
-/// The edges of a column's blocks, from zero.
-#[derive(Debug)]
-pub struct Index(pub Vec<Edge>);
-
-impl Index {
-    pub fn blocks(&self) -> usize {
-        self.0.len() - 1
-    }
-
-    pub fn rows(&self, block: usize) -> Range<u32> {
-        self.0[block].row..self.0[block + 1].row
-    }
-
-    pub fn entries(&self, blocks: Range<usize>) -> Range<usize> {
-        self.0[blocks.start].entry as usize..self.0[blocks.end].entry as usize
-    }
-
-    /// The block that holds `position`.
-    #[inline]
-    pub fn find(&self, position: u32) -> Result<usize, Damage> {
-        ensure(position < self.0[self.blocks()].row, "a row lies past the end of its segment file")?;
-        // Blocks are usually of one size, and a search would miss the cache several times.
-        let guess = (position / self.0[1].row) as usize;
-        if guess < self.blocks() && self.rows(guess).contains(&position) {
-            return Ok(guess);
-        }
-        Ok(self.0.partition_point(|edge| edge.row <= position) - 1)
-    }
-}
-
 /// What the footer says of one column.
 #[derive(Debug)]
 pub struct Record {
@@ -154,8 +97,8 @@ pub struct Record {
     pub symbols: Vec<Extent>,
     /// The entry of the block that holds the dictionary, or nothing.
     pub dictionary: Vec<u8>,
-    pub entries_start: u64,
-    pub index: Index,
+    pub shelves: Vec<Extent>,
+    pub shelf_ends: ShelfEnds,
 }
 
 impl Record {
@@ -167,8 +110,10 @@ impl Record {
         bytes.put_count(self.symbols.len());
         self.symbols.iter().for_each(|table| table.write(&mut bytes));
         bytes.put_bytes(&self.dictionary);
-        bytes.put(self.entries_start);
-        bytes.extend(self.index.0[1..].iter().flat_map(|edge| [edge.row, edge.entry]).flat_map(u32::to_le_bytes));
+        for (shelf, &end) in self.shelves.iter().zip(&self.shelf_ends.0) {
+            bytes.put(end.into());
+            shelf.write(&mut bytes);
+        }
         bytes
     }
 
@@ -177,12 +122,15 @@ impl Record {
         let (origin, summary) = (wire.number()?, BlockSummary::parse(wire, kind, 0..rows)?);
         let numbers = Extent::parse(wire)?;
         let symbols = (0..wire.count(MAX_TABLES)?).map(|_| Extent::parse(wire)).collect::<Result<_, _>>()?;
-        let (dictionary, entries_start) = (wire.bytes()?.to_vec(), wire.number()?);
-        let pairs = wire.0.as_chunks().0.as_chunks().0.iter();
-        let ends = pairs.map(|&[row, entry]| Edge { row: u32::from_le_bytes(row), entry: u32::from_le_bytes(entry) });
-        let edges: Vec<Edge> = std::iter::once(Edge::default()).chain(ends).collect();
-        let ascend = edges.is_sorted_by(|edge, next| edge.row < next.row && edge.entry < next.entry);
-        ensure(ascend && edges[edges.len() - 1].row == rows, "the index of a column's blocks is out of order")?;
-        Ok(Self { origin, summary, numbers, symbols, dictionary, entries_start, index: Index(edges) })
+        let dictionary = wire.bytes()?.to_vec();
+        let (mut shelves, mut ends, mut last_end) = (Vec::new(), Vec::new(), 0);
+        while last_end < rows {
+            let end = wire.narrow()?;
+            ensure(last_end < end && end <= rows, "a column's shelves are out of order")?;
+            last_end = end;
+            ends.push(end);
+            shelves.push(Extent::parse(wire)?);
+        }
+        Ok(Self { origin, summary, numbers, symbols, dictionary, shelves, shelf_ends: ShelfEnds(ends) })
     }
 }

@@ -33,7 +33,7 @@ impl Cursors {
             Some(cursor) => cursor,
             None => {
                 self.opened += 1;
-                slot.insert(Box::new(column.open_block(source, column.record.index.find(position)?)?))
+                slot.insert(Box::new(column.open_block(source, position)?))
             }
         };
         Ok((column, cursor))

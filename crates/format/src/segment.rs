@@ -8,7 +8,7 @@ use ao_vector::{Dictionary, Kind};
 use crate::block::Needs;
 use crate::column::{Column, get_or_load};
 use crate::footer::{Record, Trailer};
-use crate::{BlockSummary, ColumnReport, Damage, Source};
+use crate::{BlockSummary, ColumnReport, Damage, SlowSource, Source};
 
 /// The footer of a segment file, as much of it as has been needed so far.
 pub struct Segment {
@@ -56,8 +56,7 @@ impl Segment {
 
     /// Of the block that holds `position`.
     pub fn block(&self, source: &mut dyn Source, column: usize, position: u32) -> Result<BlockSummary, Damage> {
-        let column = self.column(source, column)?;
-        column.summary(source, column.record.index.find(position)?)
+        self.column(source, column)?.summary(source, position)
     }
 
     /// Of the whole column.
@@ -76,8 +75,14 @@ impl Segment {
         if column.record.dictionary.is_empty() {
             return Ok(None);
         }
-        let needs = column.open_block(source, column.record.index.find(position)?)?.header.needs();
+        let needs = column.open_block(source, position)?.header.needs();
         (needs == Needs::Dictionary).then(|| column.dictionary(source).cloned()).transpose()
+    }
+
+    /// Requests the next bytes that a lookup of this value will read. Returns whether it has requested them all.
+    pub fn scout(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
+        let has_record = self.columns[column].get().is_some() || self.trailer.directory[column].1.request(source);
+        Ok(has_record && self.column(source, column)?.scout(source, position)?)
     }
 
     pub fn describe(&self, source: &mut dyn Source, column: usize) -> Result<ColumnReport, Damage> {

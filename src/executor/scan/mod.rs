@@ -45,9 +45,8 @@ pub struct TableScan {
     /// The table's columns among `columns`.
     stored: Vec<usize>,
     shared: Option<SharedScan>,
-    /// Opened for the first batch. It holds blocks and dictionaries, so it goes after the last, unless rescans come.
+    /// Opened for the first batch.
     scan: Option<Scan>,
-    is_rescanned: bool,
     pass: Pass,
 }
 
@@ -102,7 +101,6 @@ impl CustomScan for TableScan {
             stored,
             shared: None,
             scan: None,
-            is_rescanned: false,
             pass: Pass::default(),
         }
     }
@@ -213,7 +211,7 @@ impl Operator for TableScan {
             self.start();
         }
         let Some(batch) = self.pass.surplus.take().or_else(|| self.read(run)) else {
-            self.scan.take_if(|_| !self.is_rescanned);
+            self.scan.as_mut()?.rest();
             return None;
         };
         self.pass.surplus = (batch.len > BATCH_ROWS).then(|| batch.slice(BATCH_ROWS..batch.len));
@@ -221,7 +219,7 @@ impl Operator for TableScan {
     }
 
     fn rescan(&mut self) {
-        (self.pass, self.is_rescanned) = (Pass::default(), true);
+        self.pass = Pass::default();
     }
 
     fn explain(&self, explain: &Explain, _run: &Run) {

@@ -7,15 +7,16 @@ use super::encoder::{Encoded, Encoder};
 use super::pending::Pending;
 use crate::block::{Item, Needs, Tables, assemble};
 use crate::cursor::{Cursor, Scratch};
-use crate::footer::{Edge, Entry, Extent, Index, Record};
+use crate::footer::{Extent, Record};
+use crate::shelf::{Entry, SHELF_BLOCKS, Shelf, ShelfEnds};
 use crate::{BlockSummary, ColumnSpec, Damage};
 
 pub struct ColumnWriter {
     encoder: Encoder,
     pub blocks: Vec<Vec<u8>>,
     block_bytes: usize,
-    entries: Vec<u8>,
-    index: Index,
+    pub shelves: Vec<Shelf>,
+    shelf_ends: ShelfEnds,
     summary: BlockSummary,
     /// The block that a value was last read from.
     cursor: Option<(usize, Box<Cursor>)>,
@@ -27,8 +28,8 @@ impl ColumnWriter {
             encoder: Encoder::new(spec),
             blocks: Vec::new(),
             block_bytes: 0,
-            entries: Vec::new(),
-            index: Index(vec![Edge::default()]),
+            shelves: Vec::new(),
+            shelf_ends: ShelfEnds::default(),
             summary: BlockSummary::EMPTY,
             cursor: None,
         }
@@ -40,7 +41,8 @@ impl ColumnWriter {
     }
 
     pub fn memory(&self) -> usize {
-        let lists = self.blocks.capacity() * (size_of::<Vec<u8>>() + size_of::<Edge>()) + self.entries.capacity();
+        let lists = self.blocks.capacity() * size_of::<Vec<u8>>()
+            + self.shelves.iter().map(|shelf| shelf.0.capacity()).sum::<usize>();
         self.encoder.memory() + self.block_bytes + lists + self.cursor.as_ref().map_or(0, |(_, cursor)| cursor.memory())
     }
 
@@ -49,9 +51,13 @@ impl ColumnWriter {
         let first_row = self.summary.rows.end;
         let (Encoded { output, compressed }, summary) = self.encoder.encode(values, first_row);
         let (block, header_len) = assemble(first_row, summary.rows.len(), output, compressed);
-        Entry::write(offset, &block[..header_len], &mut self.entries);
-        summary.write(&mut self.entries);
-        self.index.0.push(Edge { row: summary.rows.end, entry: self.entries.len() as u32 });
+        let mut entry = Entry::start(offset, &block[..header_len]);
+        summary.write(&mut entry);
+        let mut shelf = self.shelves.pop_if(|shelf| !shelf.is_full()).unwrap_or_else(Shelf::empty);
+        shelf.push(summary.rows.len(), &entry);
+        self.shelf_ends.0.truncate(self.shelves.len());
+        self.shelf_ends.0.push(summary.rows.end);
+        self.shelves.push(shelf);
         self.summary.extend(&summary);
         let size = block.len();
         self.block_bytes += size;
@@ -65,9 +71,10 @@ impl ColumnWriter {
         let (block, cursor) = match &mut self.cursor {
             Some(current) => current,
             vacant => {
-                let block = self.index.find(position)?;
-                let entry =
-                    Entry { offset: 0, ..Entry::parse(&self.entries[self.index.entries(block..block + 1)], 0)? };
+                let (shelf, rows) = self.shelf_ends.find(position)?;
+                let (place, _, entry) = self.shelves[shelf].find(rows, position)?;
+                let (block, entry) =
+                    (shelf * usize::from(SHELF_BLOCKS) + place, Entry { offset: 0, ..Entry::parse(entry, 0)? });
                 vacant.insert((block, Box::new(Cursor::open(&entry, self.encoder.spec.kind, u64::MAX)?)))
             }
         };
@@ -81,20 +88,17 @@ impl ColumnWriter {
         })
     }
 
-    /// Appends the column's part of the footer, and returns where its record is. Its stream starts at `origin`.
-    pub fn write_footer(mut self, origin: u64, file: &mut Sealed) -> Extent {
+    /// Appends the column's tables. Its stream starts at `origin`, and its shelves are in the file already.
+    pub fn write_tables(mut self, origin: u64, shelves: Vec<Extent>, file: &mut Sealed) -> Record {
         let mut dictionary = Vec::new();
         if let Some((Encoded { output, compressed }, rows)) = self.encoder.encode_dictionary() {
             let (block, header_len) = assemble(0, rows, output, compressed);
-            Entry::write(file.len(), &block[..header_len], &mut dictionary);
+            dictionary = Entry::start(file.len(), &block[..header_len]);
             file.push(block);
         }
         let numbers =
             file.push(self.encoder.numbers.dictionary.iter().flat_map(|number| number.to_le_bytes()).collect());
         let symbols = self.encoder.fsst.tables.iter().map(|table| file.push(table.to_bytes())).collect();
-        let entries_start = file.push(self.entries).start;
-        let record =
-            Record { origin, summary: self.summary, numbers, symbols, dictionary, entries_start, index: self.index };
-        file.push(record.to_bytes())
+        Record { origin, summary: self.summary, numbers, symbols, dictionary, shelves, shelf_ends: self.shelf_ends }
     }
 }

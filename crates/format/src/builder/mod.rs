@@ -176,8 +176,17 @@ impl SegmentBuilder {
                 writers.iter_mut().for_each(|writer| _ = file.push(std::mem::take(&mut writer.blocks[block])));
             }
         }
-        let records =
-            self.writers.into_iter().zip(origins).map(|(writer, origin)| writer.write_footer(origin, &mut file));
+        // What a lookup of a whole row needs lies together: a shelf of each column, and the records with the trailer.
+        let mut shelves = vec![Vec::new(); self.writers.len()];
+        for number in 0..self.writers.iter().map(|writer| writer.shelves.len()).max().unwrap_or(0) {
+            for (writer, placed) in self.writers.iter_mut().zip(&mut shelves) {
+                placed.extend(writer.shelves.get_mut(number).map(|shelf| file.push(std::mem::take(&mut shelf.0))));
+            }
+        }
+        let columns = self.writers.into_iter().zip(origins).zip(shelves);
+        let records: Vec<_> =
+            columns.map(|((writer, origin), shelves)| writer.write_tables(origin, shelves, &mut file)).collect();
+        let records = records.iter().map(|record| file.push(record.to_bytes()));
         let directory = self.specs.iter().map(|spec| spec.kind).zip(records).collect();
         file.push(Trailer { rows: self.rows, directory }.to_bytes(self.orientation));
         file

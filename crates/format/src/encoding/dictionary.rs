@@ -16,7 +16,6 @@ const TRIAL_BYTES: usize = 16 << 10;
 
 /// All of a string of up to sixteen bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-
 struct Key {
     head: Head,
     len: u32,

@@ -52,6 +52,11 @@ impl Strings {
         names.push(if self.symbols.is_some() { "fsst" } else { "plain" });
     }
 
+    /// Where all the strings are in the payload.
+    pub fn bytes(&self) -> Range<usize> {
+        self.start..self.start + self.size
+    }
+
     /// Where the strings of `rows` start and end.
     fn offsets(&self, payload: &mut Payload, rows: &Range<usize>) -> Result<Vec<u32>, Damage> {
         let offsets = self.offsets.decode(payload, rows.start..rows.end + 1)?;

@@ -9,6 +9,7 @@ use crate::conformance::COMPRESSIONS;
 use crate::harness::File;
 use crate::probes::random_probe;
 use crate::samples::{Random, SAMPLES, Sample, Value};
+use crate::scouting::Slow;
 
 /// Returns how many of the ways to read noticed damage.
 fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Result<usize, Damage> {
@@ -29,6 +30,7 @@ fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Resu
                 outcomes.push(reader.read(source, column, start..rows.min(start + 9), None).map(touch));
                 outcomes.push(reader.read(source, column, start..rows, Some(&picked)).map(touch));
             }
+            outcomes.push(segment.scout(&mut Slow::new(source.clone()), column, start).map(drop));
             outcomes.push(segment.block(source, column, start).map(drop));
             outcomes.push(segment.dictionary(source, column, start).map(drop));
         }

@@ -46,11 +46,12 @@ fn row_blocks_codecs_and_nulls_are_still_read() {
     let (specs, columns): (Vec<_>, Vec<_>) = table
         .map(|(name, null_percent, compression)| {
             let sample = Sample::named(name);
-            let spec = ColumnSpec { kind: sample.kind, compression, level: 0, block_bytes: Some(32 << 10) };
-            (spec, sample.values(900, null_percent, 1))
+            let spec = ColumnSpec { kind: sample.kind, compression, level: 0, block_bytes: Some(8 << 10) };
+            (spec, sample.values(1200, null_percent, 1))
         })
         .into_iter()
         .unzip();
+    assert!(File::write(Orientation::Row, &specs, &columns).blocks(0).len() > 16, "more than one shelf");
     let names = check("rows.segment", Orientation::Row, &specs, &columns);
     assert!(["zlib", "zstd", "lz4", "fsst"].iter().all(|name| names.contains(name)), "{names:?}");
 }

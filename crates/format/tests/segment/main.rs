@@ -7,4 +7,5 @@ mod golden;
 mod harness;
 mod probes;
 mod samples;
+mod scouting;
 mod table_pages;

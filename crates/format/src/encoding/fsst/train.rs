@@ -11,13 +11,19 @@ use crate::encoding::texts::Texts;
 
 /// How hard to look for symbols.
 pub struct Effort {
+    /// Of a column's strings.
+    pub after_bytes: usize,
     pub sample_bytes: usize,
     /// The eighths of the sample that each round looks at. Early rounds, with short symbols, need less.
     rounds: &'static [usize],
 }
 
-pub const QUICK: Effort = Effort { sample_bytes: 8 << 10, rounds: &[1, 3, 4, 8, 8, 8] };
-pub const THOROUGH: Effort = Effort { sample_bytes: 32 << 10, rounds: &[1, 1, 2, 3, 4, 8, 8, 8, 8, 8, 8, 8] };
+/// Each takes about as long as storing the strings that it waits for.
+pub const EFFORTS: [Effort; 3] = [
+    Effort { after_bytes: 8 << 10, sample_bytes: 2 << 10, rounds: &[2, 4, 8, 8] },
+    Effort { after_bytes: 64 << 10, sample_bytes: 8 << 10, rounds: &[1, 3, 4, 8, 8, 8] },
+    Effort { after_bytes: 1 << 20, sample_bytes: 32 << 10, rounds: &[1, 1, 2, 3, 4, 8, 8, 8, 8, 8, 8, 8] },
+];
 
 /// What one use of a symbol is worth. A byte with no symbol takes two codes and slows decompression.
 fn weight(symbol: Symbol) -> u32 {

@@ -2,14 +2,11 @@
 
 use super::matcher::Matcher;
 use super::symbols::Symbols;
-use super::train::{Effort, QUICK, THOROUGH, train};
+use super::train::{EFFORTS, Effort, train};
 use crate::encoding::Backoff;
 use crate::encoding::texts::Texts;
 
 pub const MAX_TABLES: usize = 256;
-
-/// A column gets a quick table first, and a thorough one once it has this many bytes to repay the time.
-const THOROUGH_AFTER_BYTES: usize = 1 << 20;
 
 /// Long strings are sampled in pieces.
 const PIECE_BYTES: usize = 256;
@@ -27,7 +24,8 @@ pub struct FsstWriter {
     first_ratio: Option<f64>,
     /// Of the strings so far.
     seen_bytes: usize,
-    has_tried_thoroughly: bool,
+    /// The position in `EFFORTS` of the last training.
+    level: usize,
     /// Gathered from as many blocks as it takes.
     sample: Texts,
     backoff: Backoff,
@@ -40,22 +38,20 @@ impl FsstWriter {
 
     /// The codes of each string and the number of their table, unless they would save too little.
     pub fn compress(&mut self, texts: &Texts) -> Option<(Texts, usize)> {
-        if texts.size() == 0 {
-            return None;
-        }
+        self.seen_bytes += texts.size();
+        let level =
+            EFFORTS.iter().rposition(|effort| effort.after_bytes <= self.seen_bytes).filter(|_| texts.size() > 0)?;
         let ratio = |codes: &Texts| codes.size() as f64 / texts.size() as f64;
         let mut best = self
             .first_ratio
             .and(self.tables.last())
             .map(|symbols| Matcher::new((0..symbols.len()).map(|code| symbols.get(code as u8))).compress(texts));
         let to_beat = best.as_ref().map_or(1.0, ratio).min(1.0);
-        self.seen_bytes += texts.size();
-        let is_thorough = self.seen_bytes >= THOROUGH_AFTER_BYTES;
-        let effort = if is_thorough { &THOROUGH } else { &QUICK };
+        let effort = &EFFORTS[level];
         let is_stale = self.first_ratio.is_none_or(|first| to_beat > first * DRIFT);
-        let is_due = is_thorough && !self.has_tried_thoroughly || is_stale && self.backoff.is_due();
+        let is_due = level > self.level || is_stale && self.backoff.is_due();
         if is_due && self.tables.len() < MAX_TABLES && self.add_to_sample(texts, effort) {
-            self.has_tried_thoroughly = is_thorough;
+            self.level = level;
             let matcher = train(&std::mem::take(&mut self.sample), effort);
             let codes = matcher.compress(texts);
             if ratio(&codes) <= (to_beat * 0.98).min(WORTHWHILE_RATIO) {
