@@ -6,9 +6,11 @@ pub mod expression;
 pub mod input;
 pub mod join;
 pub mod node;
+mod outlet;
 mod output;
 pub mod request;
 pub mod scan;
+pub mod sort;
 pub mod top_n;
 
 /// A node closes a batch early once its values take this much.
@@ -18,6 +20,7 @@ pub fn install() {
     <aggregate::Aggregate as node::CustomScan>::register();
     <join::HashJoin as node::CustomScan>::register();
     <scan::TableScan as node::CustomScan>::register();
+    <sort::Sort as node::CustomScan>::register();
     <top_n::TopN as node::CustomScan>::register();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();

@@ -6,13 +6,14 @@ mod decorrelate;
 mod fetches;
 mod join;
 mod scan;
+mod sort;
 mod top_n;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
-use crate::pg::plan::{Node, Path, Rel, Root, custom_path, paths, scans};
+use crate::pg::plan::{List, Node, Path, Rel, Root, custom_path, expr, paths, scans};
 use crate::pg::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -26,6 +27,7 @@ pub fn install_hooks() {
         GucContext::Userset,
         GucFlags::EXPLAIN,
     );
+    sort::define_settings();
     hooks::install(Hooks {
         statement: plan_statement,
         base_paths: add_base_paths,
@@ -73,7 +75,19 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
         return;
     }
     aggregate::add_paths(root, rel, inputs);
+    sort::add_paths(root, rel, inputs);
     top_n::add_paths(root, rel, inputs);
+}
+
+fn cheapest_batches(paths: List<Path>) -> Option<Path> {
+    paths.iter().find(|path| path.param_info().is_none() && yields_batches(*path))
+}
+
+/// Whether a node of ours can return the path's rows as they are. The finished plan finds its columns by their
+/// expressions, and two equal volatile ones differ in value.
+fn passes_rows_through(input: Path) -> bool {
+    let columns = input.pathtarget().exprs();
+    !columns.iter().any(expr::is_volatile) && expr::can_be_explained(columns)
 }
 
 /// Whether a parent of ours would get the path's rows as batches, without tuples being formed.

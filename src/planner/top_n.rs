@@ -4,9 +4,10 @@ use ao_vector::Scalar;
 use pgrx::pg_sys::{self, UpperRelationKind};
 
 use super::costs::step;
-use super::yields_batches;
+use super::{cheapest_batches, passes_rows_through};
 use crate::executor::node::CustomScan;
-use crate::executor::top_n::{Settings, SortKey, TopN};
+use crate::executor::sort::order::SortKey;
+use crate::executor::top_n::{Settings, TopN};
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::hooks::UpperInputs;
 use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, grouping, paths, sorting};
@@ -30,13 +31,13 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
         return None;
     }
     let wanted = counts.iter().map(|count| estimate(root, count)).sum::<f64>().max(1.0);
-    let cheapest = |paths: List<Path>| paths.iter().find(|path| path.param_info().is_none() && yields_batches(*path));
     let offer = |input| path(root, rel, input, counts, wanted);
 
-    if let Some(serial) = cheapest(inputs.input.pathlist()).and_then(offer) {
+    if let Some(serial) = cheapest_batches(inputs.input.pathlist()).and_then(offer) {
         paths::add(rel, sorting::ordered(root, rel, serial));
     }
-    let partial = cheapest(inputs.input.partial_pathlist()).and_then(offer).filter(|path| path.parallel_safe)?;
+    let partial =
+        cheapest_batches(inputs.input.partial_pathlist()).and_then(offer).filter(|path| path.parallel_safe)?;
     let gathered = grouping::gather(root, rel, partial, partial.rows * f64::from(partial.parallel_workers + 1));
     paths::add(rel, sorting::ordered(root, rel, gathered));
     Some(())
@@ -49,18 +50,10 @@ fn estimate(root: Root, count: Expr) -> f64 {
 
 fn path(root: Root, rel: Rel, input: Path, counts: List<Expr>, wanted: f64) -> Option<Path> {
     let target = input.pathtarget();
-    // The finished plan finds its columns by their expressions, and two equal volatile ones differ in value.
-    if wanted * 2.0 > input.rows
-        || target.exprs().iter().any(expr::is_volatile)
-        || expr::reads_anonymous_record(target.exprs())
-    {
+    if wanted * 2.0 > input.rows || !passes_rows_through(input) {
         return None;
     }
-    let key = |clause: grouping::GroupClause| {
-        let key = grouping::target_column(target, clause)?;
-        let column = target.exprs().iter().position(|column| column == key)?;
-        Some(SortKey { column, operator: clause.sortop, nulls_first: clause.nulls_first })
-    };
+    let key = |clause| SortKey::of_target(target, clause);
     let settings = Settings {
         keys: root.parse().sortClause().iter().map(key).collect::<Option<_>>()?,
         keeps_ties: root.parse().limitOption == pg_sys::LimitOption::LIMIT_OPTION_WITH_TIES,

@@ -222,9 +222,11 @@ fn only_rows_that_heap_would_evaluate_raise_errors() {
     ] {
         twins.run_with_node("AoScan", sql);
     }
-    for sql in
-        ["SELECT 1 / (i - 20) FROM t WHERE i > 0 LIMIT 20", "SELECT sum(digits::int) FROM t", "SELECT sum(i * 200000) FROM t"]
-    {
+    for sql in [
+        "SELECT 1 / (i - 20) FROM t WHERE i > 0 LIMIT 20",
+        "SELECT sum(digits::int) FROM t",
+        "SELECT sum(i * 200000) FROM t",
+    ] {
         assert!(twins.check(sql).is_err(), "{sql}");
     }
 }

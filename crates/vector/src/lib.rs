@@ -14,6 +14,7 @@ pub mod mask;
 pub mod numeric;
 mod pile;
 mod reshape;
+mod sorting;
 mod truth;
 mod vector;
 pub mod wire;
@@ -21,6 +22,7 @@ pub mod wire;
 pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span, without_padding};
 pub use pile::Pile;
+pub use sorting::Sorting;
 pub use truth::Truth;
 pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
 

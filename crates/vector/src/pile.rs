@@ -43,6 +43,11 @@ impl Pile {
         self.batches
     }
 
+    /// All rows in order. Empties the pile.
+    pub fn take_all(&mut self) -> Batch {
+        self.take(self.batches.first().map_or(0, |batch| batch.columns.len()), |_| true)
+    }
+
     /// All rows in order, in `width` columns, of which those that are not `wanted` are NULL. Empties the pile.
     pub fn take(&mut self, width: usize, wanted: impl Fn(usize) -> bool) -> Batch {
         let Self { mut batches, rows, .. } = std::mem::take(self);

@@ -5,9 +5,9 @@
 mod footers;
 pub mod kernels;
 pub mod layout;
-mod outlet;
 mod pass;
 mod sets;
+mod sorted;
 
 use std::cell::RefCell;
 use std::ffi::CStr;

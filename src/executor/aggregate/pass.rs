@@ -12,7 +12,7 @@ use ao_vector::grouping::{Exported, Grouping};
 use ao_vector::{BATCH_ROWS, Batch, Pile};
 use pgrx::PgSqlErrorCode;
 
-use super::outlet::Outlet;
+use crate::executor::outlet::Outlet;
 use crate::pg::team::Team;
 use crate::pg::{self, Error};
 
@@ -105,8 +105,8 @@ impl Member {
 
     /// Sends what it holds after what has gone before, if anything has.
     fn flush(&mut self, outlet: &mut Outlet, index: usize) {
-        if let Some(width) = self.progress.rows_left.batches().first().map(|rows| rows.columns.len()) {
-            let rows = self.progress.rows_left.take(width, |_| true);
+        if self.progress.rows_left.rows() > 0 {
+            let rows = self.progress.rows_left.take_all();
             let lists = outlet.split(&self.grouping.row_hashes(&rows), 0);
             outlet.write(index, &lists, |positions| rows.take(positions));
         }

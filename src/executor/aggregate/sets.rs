@@ -15,7 +15,8 @@ use pgrx::pg_sys;
 use super::kernels::{argument_type, kernel_of};
 use super::layout::{Feed, Key, Layout};
 use super::pass::Member;
-use crate::pg::aggregate::{ForeignAggregate, SortedAggregate};
+use super::sorted::SortedAggregate;
+use crate::pg::aggregate::ForeignAggregate;
 use crate::pg::keys;
 use crate::pg::plan::environment;
 use crate::pg::plan::grouping::Aggref;
@@ -54,10 +55,7 @@ impl Blueprint<'_> {
             }
             let accumulator = match kernel_of(calls[0]) {
                 Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0])),
-                // An ordered-set aggregate sorts by itself, and needs only that its groups come one at a time.
-                None if calls[0].is_sorted() && !(calls[0].is_ordered_set() && set.is_empty()) => {
-                    Box::new(SortedAggregate::new(&calls, self.memory, self.node))
-                }
+                None if calls[0].is_sorted() => Box::new(SortedAggregate::new(&calls, self.memory, self.node)),
                 None => Box::new(ForeignAggregate::new(&calls, self.node.plan().parallel_aware, self.node)),
             };
             Aggregate { accumulator, arguments: feed.arguments.len() }

@@ -3,23 +3,23 @@
 //! PostgreSQL's own Sort and Limit stay above it, so returning too many rows does no harm: that is what it does when
 //! the rows that it holds outgrow `work_mem`.
 
-mod order;
+mod bound;
 
 use std::ffi::CStr;
 use std::rc::Rc;
 
 use ao_vector::{Batch, Data, Pile, Scalar};
-use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
-use self::order::{Bound, RowOrder};
+use self::bound::{Bound, Ranking};
 use super::expression::Expression;
 use super::input::Input;
 use super::node::{CustomScan, Operator, Run, Start};
 use super::request::Deferral;
+use super::sort::order::{RowOrder, SortKey};
 use crate::pg::check_for_interrupts;
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
-use crate::pg::plan::{expr, sorting};
+use crate::pg::plan::sorting;
 
 /// Rows are thinned out once there are this many more than are wanted, and twice as many.
 const LEAST_SURPLUS: usize = 32;
@@ -36,16 +36,9 @@ pub struct Settings {
     pub fetches_late: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct SortKey {
-    pub column: usize,
-    pub operator: Oid,
-    pub nulls_first: bool,
-}
-
 pub struct TopN {
     input: Input,
-    order: Rc<RowOrder>,
+    order: Rc<Ranking>,
     /// The limit, and then the offset if there is one.
     counts: Vec<Expression>,
     deferral: Option<Deferral>,
@@ -67,14 +60,7 @@ impl CustomScan for TopN {
     type Settings = Settings;
 
     fn plan(chosen: ChosenPath<Settings>) -> NodePlan<Settings> {
-        let columns = chosen.children.iter().flat_map(|child| expr::of_entries(child.targetlist()).iter()).collect();
-        NodePlan {
-            table: 0,
-            columns,
-            filter: Default::default(),
-            expressions: chosen.expressions,
-            settings: chosen.settings,
-        }
+        chosen.with_input_columns()
     }
 
     fn begin(mut start: Start<'_>, settings: Settings) -> Self {
@@ -85,7 +71,7 @@ impl CustomScan for TopN {
         Self {
             deferral: settings.fetches_late.then(|| input.defer(&others)).flatten(),
             input,
-            order: Rc::new(RowOrder::new(&settings, &columns)),
+            order: Rc::new(Ranking { rows: RowOrder::new(&settings.keys, &columns), keeps_ties: settings.keeps_ties }),
             counts: start.expressions[0].iter().map(|count| Expression::new(count, start.scope)).collect(),
             pass: None,
         }
@@ -112,9 +98,8 @@ impl TopN {
 
 impl Pass {
     /// Takes out the candidates, less those that the wanted number of others come before.
-    fn take_best(&mut self, order: &RowOrder) -> Batch {
-        let width = self.candidates.batches().first().map_or(0, |batch| batch.columns.len());
-        let all = self.candidates.take(width, |_| true);
+    fn take_best(&mut self, order: &Ranking) -> Batch {
+        let all = self.candidates.take_all();
         if all.len < self.wanted {
             return all;
         }
@@ -124,7 +109,7 @@ impl Pass {
     }
 
     /// Reads the input until it ends, or the candidates outgrow their memory.
-    fn gather(&mut self, input: &mut Input, order: &RowOrder) -> Batch {
+    fn gather(&mut self, input: &mut Input, order: &Ranking) -> Batch {
         let memory = sorting::work_memory() / 2;
         while let Some(batch) = input.next_batch() {
             check_for_interrupts();

@@ -1,19 +1,17 @@
 //! Runs any aggregate through its own transition, combine and final functions.
 
 mod catalog;
-mod sorted;
 mod store;
 
 use std::ptr::null_mut;
 
 use ao_vector::accumulate::{Accumulator, Output, Overflow};
 use ao_vector::group::Groups;
-use ao_vector::{Data, Vector, VectorBuilder};
+use ao_vector::{Data, Kind, Vector, VectorBuilder};
 use pgrx::pg_sys::{self, NullableDatum, Oid};
 
 use self::catalog::{Column, component, definition, initial_value};
 pub use self::catalog::{check_permissions, has_combine_function};
-pub use self::sorted::SortedAggregate;
 use self::store::{State, Store};
 use super::datum::{Arena, ValueType};
 use super::function::{Function, Scratch};
@@ -93,7 +91,7 @@ fn caller(node: PlanState, calls: &[Aggref], store: &Store, scratch: &Scratch) -
 }
 
 /// A stand-in for an argument, from which a polymorphic function learns its type.
-fn placeholder(type_oid: Oid, collation: Oid) -> Expr {
+pub fn placeholder(type_oid: Oid, collation: Oid) -> Expr {
     let parameter = Node::<pg_sys::Param>::zeroed();
     parameter.update(|parameter| {
         (parameter.paramkind, parameter.paramid, parameter.location) = (pg_sys::ParamKind::PARAM_EXEC, -1, -1);
@@ -160,18 +158,16 @@ impl ForeignAggregate {
         }
     }
 
-    /// # Safety
-    /// The inputs have the aggregate's argument types.
-    unsafe fn take_row(&mut self, group: usize, inputs: impl Iterator<Item = NullableDatum> + Clone) {
-        super::check_for_interrupts();
-        if !(self.transition.is_strict() && inputs.clone().any(|input| input.isnull)) {
-            inputs.enumerate().for_each(|(position, input)| self.transition.set(position + 1, input));
-            // SAFETY: the caller vouches for the inputs.
-            self.scratch.run(|_| unsafe { self.store.advance(&mut self.states[group], self.transition) });
-        }
+    pub fn argument_count(&self) -> usize {
+        self.arguments.len()
     }
 
-    fn push_result(&mut self, call: usize, group: usize, results: &mut VectorBuilder) {
+    pub fn result_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.finishers.iter().map(|finisher| finisher.result.kind())
+    }
+
+    /// Appends the result of one of the calls.
+    pub fn push_result(&mut self, call: usize, group: usize, results: &mut VectorBuilder) {
         self.finishers[call].push(&self.store, self.states[group], &mut self.scratch, results);
     }
 }

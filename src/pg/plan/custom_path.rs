@@ -53,6 +53,14 @@ pub struct ChosenPath<S> {
     pub settings: S,
 }
 
+impl<S> ChosenPath<S> {
+    /// The plan of a node that returns rows of its input.
+    pub fn with_input_columns(self) -> NodePlan<S> {
+        let columns = self.children.iter().flat_map(|child| expr::of_entries(child.targetlist()).iter()).collect();
+        NodePlan { table: 0, columns, filter: List::default(), expressions: self.expressions, settings: self.settings }
+    }
+}
+
 /// What a path becomes.
 pub struct NodePlan<S> {
     /// The range table index of the table that the node reads itself, or 0.

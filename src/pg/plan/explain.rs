@@ -54,6 +54,19 @@ impl Explain {
         self.list(label, exprs.into_iter().map(|expr| self.sql(expr)));
     }
 
+    pub fn sort_key(&self, key: Expr, operator: pg_sys::Oid, nulls_first: bool) -> Vec<u8> {
+        let mut is_descending = false;
+        // SAFETY: a catalog lookup that fills one variable.
+        unsafe { pg_sys::get_equality_op_for_ordering_op(operator, &raw mut is_descending) };
+        let suffix = match (is_descending, nulls_first) {
+            (false, false) => "",
+            (false, true) => " NULLS FIRST",
+            (true, true) => " DESC",
+            (true, false) => " DESC NULLS LAST",
+        };
+        [&self.sql(key), suffix.as_bytes()].concat()
+    }
+
     /// An expression of this node's plan as SQL, in the server's encoding.
     pub fn sql(&self, expr: Expr) -> Vec<u8> {
         // SAFETY: the output is live, and its context was made for the statement that the plan belongs to.

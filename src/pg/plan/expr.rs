@@ -21,11 +21,16 @@ functions! {
     pub fn is_leakproof(function: Oid) -> bool = get_func_leakproof;
     /// The clauses that are not one-time filters, or those that are.
     pub fn bare_clauses(clauses: List<Node<pg_sys::RestrictInfo>>, one_time: bool) -> List<Expr> = extract_actual_clauses;
+    fn make_null(type_oid: Oid, typmod: i32, collation: Oid) -> Expr = makeNullConst;
     fn make_var(relation: i32, attribute: i16, type_oid: Oid, typmod: i32, collation: Oid, levels_up: u32) -> Expr = makeVar;
 }
 
 pub fn value_type(expr: Expr) -> ValueType {
     ValueType::of(type_of(expr))
+}
+
+pub fn null_like(like: Expr) -> Expr {
+    make_null(type_of(like), -1, collation_of(like))
 }
 
 /// A reference to a column of the scan tuple, with the type of `like`.
@@ -142,8 +147,12 @@ pub fn builtin_sql_name(function: Oid) -> Option<String> {
     is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
 }
 
-/// Whether any reads a subquery's column of type `record`. `EXPLAIN` names its fields by the subquery's plan, which it
-/// cannot find below a custom scan.
-pub fn reads_anonymous_record(exprs: List<Expr>) -> bool {
-    exprs.iter().flat_map(vars).any(|var| var.vartype == pg_sys::RECORDOID && var.varattno > 0)
+/// Whether these can be the columns of a custom scan. `EXPLAIN` names the fields of a subquery's `record` by that
+/// subquery's plan, and from 18 on a window by its node, and finds neither below a custom scan.
+pub fn can_be_explained(exprs: List<Expr>) -> bool {
+    let needs_plan = |part: Expr| {
+        part.tag() == pg_sys::NodeTag::T_WindowFunc
+            || part.cast::<pg_sys::Var>().is_some_and(|var| var.vartype == pg_sys::RECORDOID && var.varattno > 0)
+    };
+    !exprs.iter().any(|expr| any(expr, needs_plan))
 }

@@ -1,6 +1,6 @@
 //! The planner's view of aggregates and grouping.
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self};
 
 use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions, links};
 
@@ -23,18 +23,12 @@ links! {
 
 functions! {
     pub fn clause_expression(clause: GroupClause, entries: TargetList) -> Expr = get_sortgroupclause_expr;
-    fn null_like(type_oid: Oid, typmod: i32, collation: Oid) -> Expr = makeNullConst;
     fn empty_target() -> Target = create_empty_pathtarget;
     fn add_column(target: Target, column: Expr, reference: u32) = add_column_to_pathtarget;
     fn with_cost_and_width(root: Root, target: Target) -> Target = set_pathtarget_cost_width;
 }
 
 impl Aggref {
-    /// Whether it is written with `WITHIN GROUP`.
-    pub fn is_ordered_set(self) -> bool {
-        self.aggkind as u8 != b'n'
-    }
-
     /// Whether PostgreSQL would hand it its rows in sorted order.
     pub fn is_sorted(self) -> bool {
         !self.aggorder().is_empty() || !self.aggdistinct().is_empty()
@@ -62,7 +56,7 @@ pub fn only_when(condition: Expr, value: Expr) -> Expr {
     case.update(|case| {
         (case.casetype, case.casecollid, case.location) = (type_oid, collation, -1);
         case.args = List::from_iter([when]).raw();
-        case.defresult = null_like(type_oid, -1, collation).raw();
+        case.defresult = super::expr::null_like(value).raw();
     });
     case.base()
 }

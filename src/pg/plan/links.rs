@@ -42,6 +42,7 @@ tagged! {
         SubPlan: T_SubPlan,
         TargetEntry: T_TargetEntry,
         Var: T_Var,
+        WindowFunc: T_WindowFunc,
     }
     Path {
         AppendPath: T_AppendPath,
@@ -50,7 +51,9 @@ tagged! {
         CustomPath: T_CustomPath,
         HashPath: T_HashPath,
         ProjectionPath: T_ProjectionPath,
+        SortPath: T_SortPath | T_IncrementalSortPath,
         SubqueryScanPath: T_SubqueryScanPath,
+        WindowAggPath: T_WindowAggPath,
     }
     Plan {
         CustomScan: T_CustomScan,
@@ -96,6 +99,8 @@ links! {
         glob: Node<pg_sys::PlannerGlobal>,
         parent_root: Option<Root>,
         sort_pathkeys: PathKeys,
+        distinct_pathkeys: PathKeys,
+        processed_tlist: TargetList,
     }
     RelOptInfo {
         reltarget: Target,

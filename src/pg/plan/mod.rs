@@ -21,6 +21,7 @@ pub mod sorting;
 pub mod state;
 pub mod tuple_writer;
 pub mod tuples;
+pub mod windows;
 
 pub use list::List;
 pub use node::{Node, Raw};

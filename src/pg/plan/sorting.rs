@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use ao_vector::Scalar;
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
+use super::grouping::GroupClause;
 use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions};
 use crate::pg::check_for_interrupts;
 use crate::pg::datum::ValueType;
@@ -13,6 +14,8 @@ use crate::pg::function::Scratch;
 
 functions! {
     fn sort_path(root: Root, rel: Rel, input: Path, keys: List<Node<pg_sys::PathKey>>, limit: f64) -> Path = create_sort_path;
+    fn keys_for(root: Root, clauses: List<GroupClause>, entries: List<Node<pg_sys::TargetEntry>>) -> List<Node<pg_sys::PathKey>> = make_pathkeys_for_sortclauses;
+    fn unique_path(root: Root, rel: Rel, input: Path, keys: i32, groups: f64) -> Path = create_upper_unique_path;
     fn with_target(root: Root, rel: Rel, path: Path, target: Target) -> Path = apply_projection_to_path;
     pub fn estimated_value(root: Root, expr: Expr) -> Expr = estimate_expression_value;
     pub fn is_parallel_safe(root: Root, expr: Expr) -> bool = is_parallel_safe;
@@ -20,10 +23,38 @@ functions! {
 
 /// Sorts for the query's `ORDER BY`, and computes its final target.
 pub fn ordered(root: Root, rel: Rel, input: Path) -> Path {
-    let sorted = sort_path(root, rel, input, root.sort_pathkeys(), -1.0);
+    with_final_target(root, rel, sort_path(root, rel, input, root.sort_pathkeys(), -1.0))
+}
+
+pub fn with_final_target(root: Root, rel: Rel, sorted: Path) -> Path {
     // SAFETY: the planner sets this target before it plans the order.
     let target = unsafe { Target::wrap(root.upper_targets[pg_sys::UpperRelationKind::UPPERREL_ORDERED as usize]) };
     if sorted.pathtarget() == target { sorted } else { with_target(root, rel, sorted, target) }
+}
+
+/// The order that the clauses of the query ask for.
+pub fn path_keys(root: Root, clauses: List<GroupClause>) -> List<Node<pg_sys::PathKey>> {
+    keys_for(root, clauses, root.processed_tlist())
+}
+
+/// PostgreSQL's Sort, unless the keys are all constant. It is as safe in a worker as its input.
+pub fn sort_again(root: Root, rel: Rel, input: Path, clauses: List<GroupClause>) -> Path {
+    let Some(keys) = Some(path_keys(root, clauses)).filter(|keys| !keys.is_empty()) else { return input };
+    let sorted = sort_path(root, rel, input, keys, -1.0);
+    sorted.update(|sorted| sorted.parallel_safe = input.parallel_safe);
+    sorted
+}
+
+/// Keeps the first of each group of the query's `DISTINCT ON`, unless its keys are all constant.
+pub fn distinct_on(root: Root, rel: Rel, sorted: Path) -> Option<Path> {
+    let (keys, groups) = (root.distinct_pathkeys(), rel.pathlist().get(0)?.rows);
+    let leads = keys.iter().eq(sorted.pathkeys().iter().take(keys.len()));
+    (leads && !keys.is_empty()).then(|| unique_path(root, rel, sorted, keys.len() as i32, groups))
+}
+
+pub fn is_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_sort }
 }
 
 pub fn work_memory() -> usize {

@@ -42,9 +42,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
         }
         _ => return None,
     };
-    if (!shape.layout.keys.is_empty() && !grouping::is_hashing_enabled())
-        || expr::reads_anonymous_record(shape.columns())
-    {
+    if (!shape.layout.keys.is_empty() && !grouping::is_hashing_enabled()) || !expr::can_be_explained(shape.columns()) {
         return None;
     }
     let keys_of = |set: &Vec<usize>| set.iter().map(|&key| shape.inputs[shape.layout.keys[key].column]).collect();

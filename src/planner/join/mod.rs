@@ -55,8 +55,7 @@ struct Join {
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     let &JoinInputs { outer, inner, join_type, extra } = inputs;
-    let is_unsupported =
-        |side: Rel| joins::has_row_identity(side) || expr::reads_anonymous_record(side.reltarget().exprs());
+    let is_unsupported = |side: Rel| joins::has_row_identity(side) || !expr::can_be_explained(side.reltarget().exprs());
     if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() || is_unsupported(outer) || is_unsupported(inner) {
         return;
     }

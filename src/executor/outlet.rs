@@ -1,4 +1,4 @@
-//! Where groups go, split by hash, until they are finished a partition at a time.
+//! Where rows or groups go, split by hash, until they are finished a partition at a time.
 //!
 //! Shared memory costs several times what private memory does, page for page. So each process that takes part has
 //! partitions of its own, and shares only what belongs to the others. Those of a process that never came go to whoever

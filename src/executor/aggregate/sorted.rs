@@ -1,0 +1,125 @@
+//! Aggregates that take their rows in an order: with `ORDER BY`, `DISTINCT` or `WITHIN GROUP`.
+//!
+//! The rows of all groups go through one sort, by group first, and the groups are then aggregated one after another. An
+//! ordered-set aggregate sorts again by itself, which is quick for rows that are in order.
+
+use std::rc::Rc;
+
+use ao_vector::accumulate::{Accumulator, Output, Overflow};
+use ao_vector::group::Groups;
+use ao_vector::grouping::rows_marked;
+use ao_vector::{Batch, Data, Scalar, Vector, VectorBuilder};
+use pgrx::pg_sys::{self, Oid};
+
+use crate::executor::sort::order::{RowOrder, SortKey};
+use crate::executor::sort::sorter::Sorter;
+use crate::pg::aggregate::{ForeignAggregate, placeholder};
+use crate::pg::plan::grouping::{Aggref, GroupClause};
+use crate::pg::plan::{PlanState, expr};
+
+pub struct SortedAggregate {
+    /// Holds one group at a time.
+    inner: ForeignAggregate,
+    /// Of the group, then the aggregate's arguments and sort expressions.
+    sorter: Sorter,
+    /// Sorted rows, and how many of them have been aggregated.
+    sorted: (Batch, usize),
+    /// The first of the groups last finished, and their results for each final function.
+    finished: Option<(u32, Vec<Vector>)>,
+}
+
+impl SortedAggregate {
+    /// As [`ForeignAggregate::new`]. The sort goes to a temporary file past `memory_limit`.
+    pub fn new(calls: &[Aggref], memory_limit: usize, node: PlanState) -> Self {
+        let call = calls[0];
+        let group =
+            SortKey { column: 0, operator: pg_sys::Int8LessOperator.into(), nulls_first: false, equality: None };
+        let key = |clause: GroupClause| {
+            let argument = call.args().iter().position(|entry| entry.ressortgroupref == clause.tleSortGroupRef);
+            SortKey::new(1 + argument.expect("a sort key is among the arguments"), clause)
+        };
+        // The keys of `DISTINCT` start with those of `ORDER BY`.
+        let clauses = if call.aggdistinct().is_empty() { call.aggorder() } else { call.aggdistinct() };
+        let keys: Vec<_> = std::iter::once(group).chain(clauses.iter().map(key)).collect();
+        let columns: Vec<_> = std::iter::once(placeholder(pg_sys::INT8OID, Oid::INVALID))
+            .chain(expr::of_entries(call.args()).iter())
+            .collect();
+        Self {
+            inner: ForeignAggregate::new(calls, false, node),
+            sorter: Sorter::new(Rc::new(RowOrder::new(&keys, &columns)), memory_limit),
+            sorted: Default::default(),
+            finished: None,
+        }
+    }
+
+    /// Aggregates the sorted rows of `group`, which are the next ones.
+    fn take_group(&mut self, group: u32) -> Result<(), Overflow> {
+        self.inner.clear();
+        self.inner.grow(1);
+        loop {
+            if self.sorted.1 == self.sorted.0.len {
+                let Some(rows) = self.sorter.next() else { return Ok(()) };
+                self.sorted = (rows, 0);
+            }
+            let (rows, taken) = &mut self.sorted;
+            let count =
+                (*taken..rows.len).take_while(|&row| rows.columns[0].get(row) == Scalar::Int(group.into())).count();
+            if count == 0 {
+                return Ok(());
+            }
+            let columns = rows.columns[1..=self.inner.argument_count()].iter();
+            let mut own =
+                Batch { len: count, columns: columns.map(|column| column.slice(*taken..*taken + count)).collect() };
+            *taken += count;
+            if self.inner.skips_nulls()
+                && let Some(present) = rows_marked(&Vector::constant(Scalar::Int(1), count), &own.columns)
+            {
+                own = own.take(&present);
+            }
+            self.inner.update(&Groups::single(0, own.len), &own.columns)?;
+        }
+    }
+}
+
+impl Accumulator for SortedAggregate {
+    fn grow(&mut self, _groups: usize) {}
+
+    fn clear(&mut self) {
+        self.inner.clear();
+        self.sorter.clear();
+        (self.sorted, self.finished) = Default::default();
+    }
+
+    /// The sort keeps to a limit of its own.
+    fn memory(&self) -> usize {
+        0
+    }
+
+    /// A sort expression may be NULL whatever the transition function.
+    fn skips_nulls(&self) -> bool {
+        false
+    }
+
+    fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
+        let mut numbers = Vec::with_capacity(arguments[0].len);
+        groups.for_each(|group, _| numbers.push(group as i64));
+        let numbers = Vector { len: numbers.len(), data: Data::Int(Rc::new(numbers)), nulls: None };
+        self.sorter.push(Batch { len: numbers.len, columns: [&[numbers], arguments].concat() });
+        Ok(())
+    }
+
+    /// Groups are finished in the order of their numbers.
+    fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
+        let Output::Foreign(call) = output else { unreachable!("the aggregate has no kernel") };
+        if let Some((_, results)) = self.finished.as_ref().filter(|(first, _)| *first == groups[0]) {
+            return Ok(results[call].clone());
+        }
+        let mut results: Vec<_> = self.inner.result_kinds().map(VectorBuilder::new).collect();
+        for &group in groups {
+            self.take_group(group)?;
+            results.iter_mut().enumerate().for_each(|(call, results)| self.inner.push_result(call, 0, results));
+        }
+        let (_, results) = self.finished.insert((groups[0], results.into_iter().map(VectorBuilder::finish).collect()));
+        Ok(results[call].clone())
+    }
+}

@@ -1,0 +1,143 @@
+//! Paths that put the sort node under `ORDER BY`, `DISTINCT ON` and window functions.
+
+use pgrx::pg_sys::UpperRelationKind;
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+use super::costs::step;
+use super::{cheapest_batches, passes_rows_through};
+use crate::executor::node::CustomScan;
+use crate::executor::sort::Sort;
+use crate::executor::sort::order::SortKey;
+use crate::pg::plan::custom_path::NewPath;
+use crate::pg::plan::grouping::{self, GroupClause};
+use crate::pg::plan::hooks::{self, UpperInputs};
+use crate::pg::plan::windows::{self, Window};
+use crate::pg::plan::{List, Path, Rel, Root, paths, sorting};
+
+const KEY_STEPS: f64 = 20.0;
+/// Of a key that PostgreSQL's functions compare.
+const FOREIGN_KEY_STEPS: f64 = 400.0;
+/// Moving one value to its place, and then into a tuple.
+const VALUE_STEPS: f64 = 15.0;
+
+static MIN_SORT_ROWS: GucSetting<i32> = GucSetting::<i32>::new(10_000);
+
+pub fn define_settings() {
+    GucRegistry::define_int_guc(
+        c"ao.min_sort_rows",
+        c"The fewest rows that the planner must expect to use the vectorized sort.",
+        c"For developers: a lower value uses it on small tables.",
+        &MIN_SORT_ROWS,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
+}
+
+pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
+    let input = cheapest_batches(inputs.input.pathlist()).filter(|input| input.rows >= MIN_SORT_ROWS.get().into())?;
+    let (query, offer) = (root.parse(), Offer { root, rel });
+    // A cursor over PostgreSQL's Sort can move backwards.
+    let may_scroll = inputs.stage == UpperRelationKind::UPPERREL_ORDERED && hooks::may_be_cursor(root);
+    if may_scroll || !query.rowMarks.is_null() || !sorting::is_enabled() || !passes_rows_through(input) {
+        return None;
+    }
+    match inputs.stage {
+        UpperRelationKind::UPPERREL_WINDOW => offer.add_windows(input, inputs.input),
+        UpperRelationKind::UPPERREL_DISTINCT if query.hasDistinctOn => {
+            // One starts with the other.
+            let clauses =
+                [query.sortClause(), query.distinctClause()].into_iter().max_by_key(|clauses| clauses.len())?;
+            let sorted = offer.sort(input, clauses, &[], false)?;
+            sorting::distinct_on(root, rel, sorted).map(|path| paths::add(rel, path))
+        }
+        UpperRelationKind::UPPERREL_ORDERED if !root.sort_pathkeys().is_empty() => {
+            paths::add(rel, sorting::with_final_target(root, rel, offer.sort(input, query.sortClause(), &[], false)?));
+            Some(())
+        }
+        _ => None,
+    }
+}
+
+struct Offer {
+    root: Root,
+    rel: Rel,
+}
+
+impl Offer {
+    fn add_windows(&self, serial_input: Path, input_rel: Rel) -> Option<()> {
+        let (root, rel, chain) = (self.root, self.rel, windows::chain(self.rel));
+        let partitions = |window: &Window| window.winclause().partitionClause().iter();
+        let is_in_all = |key: &GroupClause| {
+            chain.iter().all(|window| partitions(window).any(|other| other.tleSortGroupRef == key.tleSortGroupRef))
+        };
+        let spread: Vec<_> = partitions(chain.first()?).filter(|key| key.hashable && is_in_all(key)).collect();
+
+        let is_divisible = |input: &Path| {
+            let keys = spread.iter().filter_map(|key| grouping::target_column(input.pathtarget(), *key)).collect();
+            !spread.is_empty()
+                && !root.parse().hasTargetSRFs
+                && passes_rows_through(*input)
+                && chain.iter().all(|window| window.is_divisible(root))
+                && grouping::estimate_groups(root, keys, serial_input.rows) > 1.0
+        };
+        let partial_input = cheapest_batches(input_rel.partial_pathlist()).filter(is_divisible);
+
+        // Adding a path may free any other, those of `chain` too. So all are made first, and none is shared.
+        let [gathered, partial] = [(); 2].map(|()| self.windows(&chain, partial_input?, &spread, true));
+        let gathered = gathered.map(|path| grouping::gather(root, rel, path, serial_input.rows));
+        // Rows stay in the order that heap gives, unless that would take a collation.
+        let serial = self.windows(&chain, serial_input, &[], false);
+        let serial = serial.or_else(|| self.windows(&chain, serial_input, &spread, false));
+        serial.into_iter().chain(gathered).for_each(|path| paths::add(rel, path));
+        partial.map(|path| windows::add_partial(rel, path))
+    }
+
+    /// The first window gets our sort. Later ones that need another order get PostgreSQL's, since their input is tuples.
+    fn windows(&self, chain: &[Window], input: Path, spread: &[GroupClause], is_partial: bool) -> Option<Path> {
+        let mut sorted_by = chain[0].keys();
+        let mut path = self.sort(input, sorted_by, spread, is_partial)?;
+        for window in chain {
+            let order = |key: GroupClause| (key.tleSortGroupRef, key.sortop, key.nulls_first);
+            if !window.keys().iter().map(order).eq(sorted_by.iter().take(window.keys().len()).map(order)) {
+                sorted_by = window.keys();
+                path = sorting::sort_again(self.root, self.rel, path, sorted_by);
+            }
+            path = window.over(path, is_partial);
+        }
+        Some(path)
+    }
+
+    fn sort(&self, input: Path, clauses: List<GroupClause>, spread: &[GroupClause], is_partial: bool) -> Option<Path> {
+        let target = input.pathtarget();
+        let key = |clause: GroupClause| {
+            let equality = spread.contains(&clause).then_some(clause.eqop);
+            Some(SortKey { equality, ..SortKey::of_target(target, clause)? })
+        };
+        let keys: Vec<_> = clauses.iter().map(key).collect::<Option<_>>()?;
+        let has_kernel = |key: &SortKey| target.exprs().get(key.column).and_then(|column| key.kernel(column)).is_some();
+        // Its own comparisons are PostgreSQL's Sort's strength, except among the few rows of one partition.
+        let needs_kernel = |key: &&SortKey| spread.is_empty() || key.equality.is_some();
+        if keys.is_empty() || !keys.iter().filter(needs_kernel).all(has_kernel) {
+            return None;
+        }
+        let key_steps: f64 = keys.iter().map(|key| if has_kernel(key) { KEY_STEPS } else { FOREIGN_KEY_STEPS }).sum();
+        let startup_cost = input.total_cost + input.rows * key_steps * step();
+        Some(Sort::path(NewPath {
+            rel: self.rel,
+            target,
+            param_info: None,
+            pathkeys: if spread.is_empty() { sorting::path_keys(self.root, clauses) } else { List::default() },
+            rows: input.rows,
+            startup_cost,
+            total_cost: startup_cost + input.rows * target.exprs().len() as f64 * VALUE_STEPS * step(),
+            parallel_aware: is_partial,
+            parallel_safe: is_partial || (self.rel.consider_parallel && input.parallel_safe),
+            parallel_workers: input.parallel_workers,
+            children: vec![input],
+            expressions: Vec::new(),
+            settings: keys,
+        }))
+    }
+}
