@@ -92,14 +92,15 @@ fn other_event_triggers_may_run_ddl_in_between() {
          BEGIN
              IF current_setting('audit.busy', true) IS DISTINCT FROM 'on' THEN
                  SET LOCAL audit.busy = on;
-                 CREATE TEMP TABLE t () USING ao_row WITH (checksum = off);
+                 CREATE TEMP TABLE t (id int) USING ao_row WITH (checksum = off);
+                 CREATE INDEX ON pg_temp.t (id);
                  DROP TABLE pg_temp.t;
              END IF;
          END $$;
-         CREATE EVENT TRIGGER before_ours ON ddl_command_start EXECUTE FUNCTION audit();
-         ALTER EVENT TRIGGER before_ours RENAME TO \"Before ours\"",
+         CREATE EVENT TRIGGER \"Before ours\" ON ddl_command_start EXECUTE FUNCTION audit()",
     );
     database.session().run("CREATE TABLE t () USING ao_row WITH (compresstype = lz4)");
+    assert_eq!(database.session().value(STORED), "t|ao_row|{compresstype=lz4}|{}");
     database.psql("ALTER EVENT TRIGGER \"Before ours\" RENAME TO later_than_ours; DROP TABLE t");
     database.session().run("CREATE TABLE t () USING ao_row WITH (compresstype = lz4)");
     database.session().run("ALTER TABLE t SET (fillfactor = 50)");

@@ -114,8 +114,9 @@ unsafe extern "C-unwind" fn ao_prepare_ddl(call: pg_sys::FunctionCallInfo) -> Da
             Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "ao.prepare_ddl() is only for its event trigger")
                 .raise();
         }
-        if !SCOPE.with_borrow(|scope| scope.seen_by_hook) {
-            let tree = (*context.cast::<pg_sys::EventTriggerData>()).parsetree;
+        let tree = (*context.cast::<pg_sys::EventTriggerData>()).parsetree;
+        // A statement of another kind has no scope of its own, and must leave the enclosing statement's alone.
+        if Statement::new(tree).is_some() && !SCOPE.with_borrow(|scope| scope.seen_by_hook) {
             let pending =
                 PgMemoryContexts::For(pg_sys::GetMemoryChunkContext(tree.cast())).switch_to(|_| prepare(tree));
             // Nothing ends this scope, but the hook opens another for every later statement.
