@@ -31,9 +31,11 @@ pub struct Server {
 }
 
 impl Server {
-    /// The server of all tests that neither stop it nor change its configuration.
+    /// The server of all tests that neither stop it nor change its configuration. Autovacuum is off, since it would
+    /// change their files and plans at any moment.
     pub fn shared() -> &'static Server {
-        static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(&["max_connections = 200"]));
+        static SHARED: LazyLock<Server> =
+            LazyLock::new(|| Server::start(&["max_connections = 200", "autovacuum = off"]));
         &SHARED
     }
 

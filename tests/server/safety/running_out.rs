@@ -54,7 +54,9 @@ fn a_timeout_at_any_point_leaks_nothing() {
             let mut limit = 1;
             loop {
                 let outcome = session.try_rows(&format!("SET statement_timeout = {limit}")).and(session.try_rows(job));
-                while session.try_rows("ROLLBACK; RESET statement_timeout").is_err() {}
+                while let Err(error) = session.try_rows("ROLLBACK; RESET statement_timeout") {
+                    assert_ne!(error.code, "", "the connection was lost in {job}");
+                }
                 assert_nothing_held(&mut observer, pid);
                 assert_eq!(session.value(DIGEST), expected, "{job}");
                 let Err(error) = outcome else { break };
@@ -66,6 +68,7 @@ fn a_timeout_at_any_point_leaks_nothing() {
         assert_no_page_leaked(&mut session, "t");
     }
     println!("{timeouts} timeouts");
+    assert!(timeouts > 0);
     assert_clean_log(&server);
 }
 

@@ -141,9 +141,8 @@ fn an_error_in_a_worker_or_a_cancel_ends_the_scan() {
         load(session, "", 50_000);
         session.run(&format!("{FORCE_PARALLEL}; SET parallel_leader_participation = off"));
         assert_eq!(session.error("SELECT sum(1 / (i - 33333)) FROM t").code, "22012");
-        session.run("SET statement_timeout = '100ms'");
-        assert_eq!(session.error("SELECT count(*) FROM t WHERE pg_sleep(0.01 + i * 0) IS NOT NULL").code, "57014");
-        session.run("RESET statement_timeout");
+        let slow = "SELECT count(*) FROM t WHERE pg_sleep(0.01 + i * 0) IS NOT NULL";
+        assert_eq!(session.error(&format!("SET LOCAL statement_timeout = '100ms'; {slow}")).code, "57014");
         assert_each_row_once(session, 50_000);
     });
 }
