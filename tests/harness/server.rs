@@ -282,6 +282,13 @@ impl Database<'static> {
     pub fn create() -> Self {
         Server::shared().database()
     }
+
+    /// Like `create`, and new tables use `method` in every session.
+    pub fn create_using(method: &str) -> Self {
+        let database = Self::create();
+        database.session().run(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name));
+        database
+    }
 }
 
 impl<'a> Database<'a> {

@@ -1,12 +1,11 @@
 //! The tools and libraries that people run beside pg_ao.
 
-use ao_tests::{Database, FORCE_PARALLEL, Run, Server};
+use ao_tests::{AO_METHODS, Database, FORCE_PARALLEL, Run, Server};
 
 #[test]
 fn pgbench_initializes_and_runs_its_default_script() {
-    for method in ["ao_row", "ao_column"] {
-        let database = Database::create();
-        database.psql(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name()));
+    for method in AO_METHODS {
+        let database = Database::create_using(method);
         database.client("pgbench").args(["--initialize", "--foreign-keys", "--quiet"]).run();
         database.client("pgbench").args(["--client=4", "--transactions=100", "--protocol=prepared"]).run();
         let mut session = database.session();

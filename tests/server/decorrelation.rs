@@ -64,7 +64,7 @@ fn groups_that_no_row_asks_for_raise_no_error() {
     assert!(!has_subplan(&mut twins, &guarded));
     assert_eq!(twins.check(&format!("SELECT {ratio} FROM parent p")).unwrap_err().code, "22012");
 
-    if twins.heap().number("SELECT current_setting('server_version_num')::int8") >= 180_000 {
+    if database.server().installation().major() >= 18 {
         twins.run("ALTER TABLE child ADD ratio int GENERATED ALWAYS AS (10 / divisor) VIRTUAL");
         twins.run("SELECT id, (SELECT max(ratio) FROM child WHERE k = p.k) FROM parent p");
     }

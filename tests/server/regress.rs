@@ -57,8 +57,7 @@ fn run_file(driver: &str, name: &str, method: &str, accept: bool) -> Result<(), 
         fs::write(&expected, "").unwrap();
     }
 
-    let database = Database::create();
-    database.session().run(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name()));
+    let database = Database::create_using(method);
     let installation = database.server().installation();
     let mut command = database.client(installation.libraries().join("pgxs/src/test").join(driver));
     command.args(["--use-existing", "--dbname", database.name(), "--bindir"]).arg(installation.binaries());

@@ -1,8 +1,6 @@
 //! Files as people save them.
 
-use super::{Place, lines};
-
-const PAIR: &str = "n int, word text";
+use super::{PAIR, Place, lines};
 
 #[test]
 fn text_is_read_as_it_was_meant() {

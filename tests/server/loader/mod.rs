@@ -15,6 +15,8 @@ use std::process::{Child, Command, Output, Stdio};
 use ao_tests::{Database, Run, Session, release_directory};
 use tempfile::TempDir;
 
+const PAIR: &str = "n int, word text";
+
 /// A database, a session on it, and a directory in which the loader runs.
 struct Place<'a> {
     database: Database<'a>,
@@ -92,6 +94,12 @@ impl<'a> Place<'a> {
 
     fn count(&mut self) -> i64 {
         self.sql.number("SELECT count(*) FROM t")
+    }
+
+    fn wait_until_loader_meets_lock(&mut self) {
+        self.sql.wait_until(
+            "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'",
+        );
     }
 
     fn has_journal(&mut self) -> bool {

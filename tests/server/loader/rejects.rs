@@ -4,9 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use ao_tests::METHODS;
 
-use super::{Place, lines, numbered};
-
-const PAIR: &str = "n int, word text";
+use super::{PAIR, Place, lines, numbered};
 
 #[test]
 fn bad_rows_are_reported_and_kept_as_they_were_written() {

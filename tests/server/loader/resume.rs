@@ -27,9 +27,7 @@ impl Place<'_> {
     fn start_until_gate(&mut self, words: &str, more: &[&str]) -> Child {
         self.sql.run("SELECT pg_advisory_lock(1)");
         let loader = self.start(words, more);
-        self.sql.wait_until(
-            "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'",
-        );
+        self.wait_until_loader_meets_lock();
         loader
     }
 

@@ -147,9 +147,7 @@ fn copied_tables_share_a_snapshot_follow_their_foreign_keys_and_resume() {
 
     place.sql.run("ALTER TABLE sales.a_child DROP CONSTRAINT few; SELECT pg_advisory_lock(1)");
     let loader = place.start(&words, &["--before", "SELECT pg_advisory_xact_lock(1)"]);
-    place.sql.wait_until(
-        "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'",
-    );
+    place.wait_until_loader_meets_lock();
     source.psql("DELETE FROM sales.a_child");
     place.sql.run("SELECT pg_advisory_unlock(1)");
     Ran::from(loader.wait_with_output().unwrap()).exits(0);

@@ -50,7 +50,7 @@ pub fn load(keys: &str) -> String {
     format!("INSERT INTO $t (id, v, note) SELECT i, i, note(i) FROM generate_series({keys}) i")
 }
 
-pub fn digest_query(table: &str) -> String {
+fn digest_query(table: &str) -> String {
     format!("SELECT count(*), sum(hashtext(concat(id, ':', v, ':', note))) FROM {table} WHERE id >= 0")
 }
 
@@ -68,7 +68,7 @@ fn try_compare(session: &mut Session, (settings, node): (&str, &str), checks_pla
     let expected = session.try_rows(&format!("{} OFFSET 0", digest_query(TABLES[0])))?;
     for table in &TABLES[1..] {
         assert_eq!(session.try_rows(&digest_query(table))?, expected, "{table} differs from heap, read by {node}");
-        if checks_plan && node != "Gather" && expected[0][1].is_some() {
+        if checks_plan && expected[0][1].is_some() {
             let plan = session.try_explain(&digest_query(table))?;
             assert!(plan.has(node), "no {node} in\n{plan}");
         }

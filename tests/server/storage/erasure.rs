@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ao_tests::{Server, Session};
+use ao_tests::{AO_METHODS, Server, Session};
 
 const MARKER: &str = "QZXJ-forget-me";
 
@@ -44,7 +44,7 @@ fn purge_erases_every_place_that_a_value_can_stay_in() {
             ],
         ),
     ];
-    for method in ["ao_row", "ao_column"] {
+    for method in AO_METHODS {
         let mut session = database.session_using(method);
         session.run("SET search_path = public");
         for (place, steps) in &cases {

@@ -8,13 +8,12 @@ mod vacuum;
 mod values;
 mod writes;
 
-use ao_tests::{Database, Session};
+use ao_tests::{AO_METHODS, Database, Session};
 
 /// Runs `test` for each access method, in a database of its own, with a session that creates tables with it.
 fn for_both_methods(test: impl Fn(&Database<'_>, &mut Session)) {
-    for method in ["ao_row", "ao_column"] {
-        let database = Database::create();
-        database.psql(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name()));
+    for method in AO_METHODS {
+        let database = Database::create_using(method);
         test(&database, &mut database.session());
     }
 }

@@ -1,24 +1,23 @@
 //! What `VACUUM` packs, merges, compacts, freezes and gives back.
 
-use ao_tests::{Server, Session};
+use ao_tests::{AO_METHODS, Database, Server, Session};
 
 use super::{figure, for_both_methods};
 
 const LOAD: &str = "CREATE TABLE t WITH (autovacuum_enabled = off) AS SELECT i, md5(i::text) AS note FROM generate_series(1, 100000) i";
 
-/// Other tests' transactions hold back nothing in this database, but their ids are in every snapshot.
+/// Retired pages are freed only once a later transaction has ended.
 fn vacuum(session: &mut Session) {
-    let next = session.value("SELECT pg_current_xact_id()");
-    session.wait_until(&format!("SELECT pg_snapshot_xmin(pg_current_snapshot()) > '{next}'"));
+    session.run("SELECT pg_current_xact_id()");
     session.run("VACUUM t");
 }
 
 /// No other test's transaction holds its horizon back.
-fn on_a_quiet_server(test: impl Fn(&Server, &str, &mut Session)) {
+fn on_a_quiet_server(test: impl Fn(&Database<'_>, &mut Session)) {
     let server = Server::start(&["autovacuum = off"]);
-    for method in ["ao_row", "ao_column"] {
+    for method in AO_METHODS {
         let database = server.database();
-        test(&server, database.name(), &mut database.session_using(method));
+        test(&database, &mut database.session_using(method));
     }
 }
 
@@ -40,7 +39,7 @@ fn rows_keep_their_ctid_and_xmin_when_the_tail_is_packed_and_files_are_merged() 
 
 #[test]
 fn a_file_is_compacted_past_the_threshold_and_the_space_given_back() {
-    on_a_quiet_server(|_, _, session| {
+    on_a_quiet_server(|_, session| {
         session.run(&format!("{LOAD}; CREATE INDEX ON t (i); DELETE FROM t WHERE i % 20 = 0"));
         let size = figure(session, "file_bytes");
         vacuum(session);
@@ -69,10 +68,10 @@ fn a_file_is_compacted_past_the_threshold_and_the_space_given_back() {
 
 #[test]
 fn old_snapshots_and_open_scans_keep_what_they_need() {
-    on_a_quiet_server(|server, database, session| {
+    on_a_quiet_server(|database, session| {
         session.run(LOAD);
         let table = format!("{}.t", session.value("SELECT current_schema()"));
-        let mut reader = server.session(database);
+        let mut reader = database.session();
         reader.run(&format!("BEGIN; DECLARE rows CURSOR FOR SELECT i FROM {table}; MOVE 10 IN rows"));
         session.run("DELETE FROM t WHERE i % 2 = 0; INSERT INTO t VALUES (0, 'new')");
         session.run("VACUUM t");
@@ -93,7 +92,7 @@ fn old_snapshots_and_open_scans_keep_what_they_need() {
 
 #[test]
 fn under_steady_updates_the_file_stops_growing_without_being_truncated() {
-    on_a_quiet_server(|_, _, session| {
+    on_a_quiet_server(|_, session| {
         session.run(&format!("{}; ALTER TABLE t SET (vacuum_truncate = off)", LOAD.replace("100000", "20000")));
         let mut sizes = Vec::new();
         for round in 0..24 {

@@ -1,6 +1,6 @@
 //! Every kind of value comes back as it went in: from the tail, from a segment file, and after `VACUUM` has moved it.
 
-use ao_tests::{Database, Twins};
+use ao_tests::{AO_METHODS, Database, Twins};
 
 const VALUES: &[&str] = &[
     "i % 2 = 0",
@@ -93,7 +93,7 @@ fn from_no_columns_to_1600() {
 #[test]
 fn values_of_hundreds_of_megabytes() {
     let database = Database::create();
-    for method in ["ao_row", "ao_column"] {
+    for method in AO_METHODS {
         let mut session = database.session_using(method);
         let value = "repeat(repeat(md5('x'), 1000), 6500)";
         session.run(&format!("CREATE TABLE t AS SELECT 1 AS i, {value} AS body"));
