@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{self, BufReader, Seek};
 
 use ao_tests::{Database, Outcome, Session, difference, forgive_rounding};
 
@@ -60,7 +60,9 @@ impl<'a> Lab<'a> {
         if let Some(&time) = self.load_times.get(&(layout, table)) {
             return time;
         }
-        let file = File::open(dataset.csv(table, &self.database)).expect("the file was just made");
+        let mut file = File::open(dataset.csv(table, &self.database)).expect("the file was just made");
+        // Otherwise the first layout alone would pay for reading it from the disk.
+        io::copy(&mut file, &mut io::sink()).and_then(|_| file.rewind()).expect("the file is readable");
         let mut session = self.session(layout);
         session.run(dataset.create_statement(table));
         let copy = format!("COPY {table} FROM STDIN CSV HEADER");
@@ -116,7 +118,13 @@ impl<'a> Lab<'a> {
             self.heap_answers.insert(sql.to_owned(), outcome);
             return;
         }
-        let Some(expected) = self.heap_answers.get(sql) else { return };
+        let Some(expected) = self.heap_answers.get(sql) else {
+            // The time until an error must not pass for the query's.
+            if let Err(error) = outcome {
+                self.report.count_answer(Some(format!("{}: {sql} {error}", layout.name)));
+            }
+            return;
+        };
         if let (Ok(expected), Ok(rows)) = (expected, &mut outcome) {
             forgive_rounding(expected, rows, &session.float_columns(sql));
         }

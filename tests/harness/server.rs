@@ -46,6 +46,14 @@ impl Server {
         server
     }
 
+    /// Like `start`, but without PostgreSQL's page checksums.
+    pub fn start_without_checksums(settings: &[&str]) -> Server {
+        let server = Server::create(Installation::current(), settings);
+        server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
+        server.resume();
+        server
+    }
+
     /// A new cluster that is not running yet.
     pub fn create(installation: Arc<Installation>, settings: &[&str]) -> Server {
         let server = Server::without_data(installation);

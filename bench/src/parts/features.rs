@@ -82,7 +82,11 @@ pub fn run(lab: &mut Lab, options: &Options) {
         // Each column of such a row lies in a page of its own.
         let bounded = ratios.filter(|(_, work)| !matches!(work, Work::ColdLookups("wide")));
         let worst = bounded.map(|(ratio, _)| ratio).fold(0.0, f64::max);
-        lab.report.target(&format!("Other features on {rows} rows ÷ heap, worst"), worst, AtMost(1.5));
+        lab.report.target(
+            &format!("Other features on {rows} rows ÷ heap, worst but for cold wide rows"),
+            worst,
+            AtMost(1.5),
+        );
     }
     let [small, large] = sizes.map(|rows| format!("{rows} rows: heap, ms"));
     lab.report

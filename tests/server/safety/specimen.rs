@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use ao_tests::{Database, Installation, Run, Server, Session};
+use ao_tests::{Database, Server, Session};
 
 pub const PAGE_BYTES: usize = 8192;
 /// The kinds of page, as `docs/format-pages.md` numbers them.
@@ -114,8 +114,5 @@ pub fn reseal(page: &mut [u8]) {
 
 /// A server that leaves finding damage to us.
 pub fn server_without_checksums() -> Server {
-    let server = Server::create(Installation::current(), &["autovacuum = off"]);
-    server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
-    server.resume();
-    server
+    Server::start_without_checksums(&["autovacuum = off"])
 }
