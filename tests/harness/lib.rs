@@ -12,7 +12,7 @@ mod twins;
 
 pub use installation::{Installation, project_root, release_directory};
 pub use plan::Plan;
-pub use process::{Run, wait_until};
+pub use process::{Run, process_kilobytes, wait_until};
 pub use server::{Database, Server};
 pub use session::{Outcome, Row, Session, SqlError};
 pub use twins::{Twins, difference, forgive_rounding};

@@ -1,5 +1,6 @@
-//! Running programs, and waiting for them.
+//! Running programs, watching them, and waiting for them.
 
+use std::fs;
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 use std::thread;
@@ -38,6 +39,12 @@ impl Run for Command {
         assert!(output.status.success(), "{self:?} failed with {}:\n{stdout}{stderr}", output.status);
         stdout
     }
+}
+
+/// A size from the kernel's account of a process, such as `RssAnon`. `None` once the process has ended.
+pub fn process_kilobytes(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok())
 }
 
 /// Polls until `done` holds. The time limit only turns a hang into a failure.

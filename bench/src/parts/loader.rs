@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use ao_tests::{Run, release_directory};
+use ao_tests::{Run, process_kilobytes, release_directory};
 
 use crate::dataset::{Dataset, cached};
 use crate::lab::{AO_COLUMN, HEAP, Lab, Layout};
@@ -97,19 +97,15 @@ impl Target<'_> {
 /// Runs a program to its end, watching the kernel's record of its largest resident size.
 fn peak_memory(command: &mut Command) -> f64 {
     let mut child = command.spawn().expect("make builds the loader");
-    let (status, has_ended) = (format!("/proc/{}/status", child.id()), AtomicBool::new(false));
+    let (pid, has_ended) = (child.id(), AtomicBool::new(false));
     thread::scope(|scope| {
         let watcher = scope.spawn(|| {
-            let mut kilobytes = 0.0;
+            let mut kilobytes = 0;
             while !has_ended.load(Ordering::Relaxed) {
-                let text = fs::read_to_string(&status).unwrap_or_default();
-                let peak = text
-                    .lines()
-                    .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok());
-                kilobytes = peak.unwrap_or(kilobytes);
+                kilobytes = process_kilobytes(pid, "VmHWM").unwrap_or(kilobytes);
                 thread::park_timeout(Duration::from_millis(20));
             }
-            kilobytes / 1000.0
+            kilobytes as f64 / 1024.0
         });
         child.wait().expect("it was started");
         has_ended.store(true, Ordering::Relaxed);

@@ -18,7 +18,7 @@ struct Statements {
     /// Selects one row, together with the key.
     rest_of_key: &'static str,
     values: &'static str,
-    change: &'static str,
+    changed_column: &'static str,
     /// At scale 1, this many keys hold a million rows.
     keys_per_million: f64,
     indexed_column: &'static str,
@@ -29,7 +29,7 @@ const ORDERS: Statements = Statements {
     key: "o_orderkey",
     rest_of_key: "",
     values: ":new, 17, 'O', 1234.56, '1998-08-02', '2-HIGH', 'Clerk#000000001', 0, 'carefully final deposits'",
-    change: "o_totalprice = o_totalprice + 1",
+    changed_column: "o_totalprice",
     keys_per_million: 4e6,
     indexed_column: "o_custkey",
 };
@@ -39,7 +39,7 @@ const LINEITEM: Statements = Statements {
     key: "l_orderkey",
     rest_of_key: " AND l_linenumber = 1",
     values: ":new, 17, 18, 1, 5, 1234.56, 0.05, 0.02, 'N', 'O', '1998-08-02', '1998-08-03', '1998-08-04', 'NONE', 'AIR', 'even ideas'",
-    change: "l_quantity = l_quantity + 1",
+    changed_column: "l_quantity",
     keys_per_million: 1e6,
     indexed_column: "l_shipdate",
 };
@@ -56,10 +56,9 @@ pub fn run(lab: &mut Lab, options: &Options) {
     LAYOUTS.into_iter().for_each(|layout| lab.load_indexed(options.tpch(), layout));
     let mut rows = Vec::new();
     for statements in [ORDERS, LINEITEM] {
-        let Statements { table, key, change, .. } = statements;
+        let Statements { table, key, changed_column, .. } = statements;
         let measurements = measurements(&statements, options.scale);
-        let check =
-            format!("SELECT count(*), sum({key}), sum({}) FROM {table}", change.split(' ').next().unwrap_or(key));
+        let check = format!("SELECT count(*), sum({key}), sum({changed_column}) FROM {table}");
         let [heap, ao_row, ao_column] = LAYOUTS.map(|layout| {
             let mut session = lab.warm_session(layout, &[table]);
             // Autovacuum would otherwise start in the middle of a later measurement.
@@ -93,7 +92,8 @@ pub fn run(lab: &mut Lab, options: &Options) {
 
 /// Each with its label, and its target as a multiple of heap's time.
 fn measurements(statements: &Statements, scale: f64) -> [(&'static str, Work, f64); 7] {
-    let Statements { table, key, rest_of_key, values, change, keys_per_million, indexed_column } = statements;
+    let Statements { table, key, rest_of_key, values, changed_column, keys_per_million, indexed_column } = statements;
+    let change = format!("{changed_column} = {changed_column} + 1");
     let one_row = format!("WHERE {key} = :key{rest_of_key}");
     let keys = (keys_per_million * scale.min(1.0)) as u64;
     let last_key = (6e6 * scale) as u64;

@@ -1,6 +1,9 @@
 //! Sizes, load times and the writer's memory.
 
-use std::{fs, thread, time::Duration};
+use std::thread;
+use std::time::Duration;
+
+use ao_tests::process_kilobytes;
 
 use crate::Options;
 use crate::lab::{AO_COLUMN, AO_ROW, HEAP, LAYOUTS, Lab, Layout};
@@ -92,8 +95,5 @@ pub fn partitions(lab: &mut Lab, _: &Options) {
 
 /// A process's memory apart from what it shares, or zero once it has ended.
 fn private_megabytes(pid: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse().ok());
-    kilobytes.unwrap_or(0.0) / 1024.0
+    process_kilobytes(pid, "RssAnon").unwrap_or(0) as f64 / 1024.0
 }

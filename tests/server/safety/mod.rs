@@ -17,7 +17,7 @@ mod standbys;
 mod workload;
 mod wraparound;
 
-use ao_tests::{Server, Session, number_from_env, wait_until};
+use ao_tests::{Server, Session, number_from_env, process_kilobytes, wait_until};
 
 /// The first seed of every random test.
 fn first_seed() -> u64 {
@@ -60,6 +60,6 @@ fn assert_clean_log(server: &Server) {
 }
 
 /// The kilobytes of private memory that a backend occupies.
-fn private_memory(session: &mut Session) -> i64 {
-    session.number(r"SELECT substring(pg_read_file('/proc/self/status') FROM 'RssAnon:\s*(\d+)')")
+fn private_memory(session: &mut Session) -> u64 {
+    process_kilobytes(session.pid(), "RssAnon").expect("the backend is running")
 }
