@@ -24,6 +24,8 @@ const INVERSES: [f64; 19] = [
 /// The low bits of `ROUNDER + n` are `n`, for integers within 2^51. Unlike a cast, that converts whole vectors.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 const MAX_DIGITS: f64 = 2e15;
+/// What an exception costs: its value and its place.
+const EXCEPTION_BITS: usize = 80;
 
 /// How an integer stands for a float. Floats are passed as their bits, which are what must come back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +102,7 @@ impl Conversion {
     fn bits(&self) -> usize {
         let (min, max) = min_max(&self.integers);
         let width = 64 - max.abs_diff(min).leading_zeros() as usize;
-        self.integers.len() * width + self.exceptions.count() * 80
+        self.integers.len() * width + self.exceptions.count() * EXCEPTION_BITS
     }
 }
 
@@ -121,8 +123,8 @@ fn choose_form(floats: &[i64]) -> Form {
             let rounded = (float * power + ROUNDER - ROUNDER) / power;
             *float != if single { f64::from(rounded as f32) } else { rounded } || (float * power).abs() >= MAX_DIGITS
         });
-        // A decimal place costs ten thirds of a bit in each row.
-        misses.count() * 240 + usize::from(*places) * 10 * floats.len()
+        // In thirds of a bit, of which a decimal place costs ten in each row.
+        misses.count() * EXCEPTION_BITS * 3 + usize::from(*places) * 10 * floats.len()
     };
     let places = (0..=MAX_EXPONENT).min_by_key(cost_of_places).unwrap_or(0);
     let forms = [Form::Bits, Form::SingleBits].into_iter();

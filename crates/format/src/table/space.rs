@@ -25,8 +25,7 @@ impl FreeSpace {
         Some(extents)
     }
 
-    /// What [`Self::allocate`] would return.
-    pub fn propose(&self, pages: u32) -> Option<Vec<Extent>> {
+    fn propose(&self, pages: u32) -> Option<Vec<Extent>> {
         let (mut extents, mut missing) = (Vec::new(), pages);
         for (&start, &end) in &self.0 {
             if end - start >= missing.min(pages.div_ceil(MOST_EXTENTS)) {
