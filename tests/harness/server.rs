@@ -31,15 +31,25 @@ pub struct Server {
 }
 
 impl Server {
-    /// The server of all tests that neither stop it nor change its configuration.
+    /// The server of all tests that neither stop it nor change its configuration. Autovacuum is off, since it would
+    /// change their files and plans at any moment.
     pub fn shared() -> &'static Server {
-        static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(&["max_connections = 200"]));
+        static SHARED: LazyLock<Server> =
+            LazyLock::new(|| Server::start(&["max_connections = 200", "autovacuum = off"]));
         &SHARED
     }
 
     /// A server of one's own. Each setting is a line of `postgresql.conf`.
     pub fn start(settings: &[&str]) -> Server {
         let server = Server::create(Installation::current(), settings);
+        server.resume();
+        server
+    }
+
+    /// Like `start`, but without PostgreSQL's page checksums.
+    pub fn start_without_checksums(settings: &[&str]) -> Server {
+        let server = Server::create(Installation::current(), settings);
+        server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
         server.resume();
         server
     }
@@ -279,6 +289,13 @@ impl Database<'static> {
     /// A new database on the shared server.
     pub fn create() -> Self {
         Server::shared().database()
+    }
+
+    /// Like `create`, and new tables use `method` in every session.
+    pub fn create_using(method: &str) -> Self {
+        let database = Self::create();
+        database.session().run(&format!("ALTER DATABASE {} SET default_table_access_method = {method}", database.name));
+        database
     }
 }
 
