@@ -2,9 +2,9 @@
 
 mod aggregate;
 mod costs;
-mod decorrelate;
 mod fetches;
 mod join;
+mod rewrite;
 mod scan;
 mod sort;
 mod top_n;
@@ -27,7 +27,7 @@ pub fn install_hooks() {
         GucContext::Userset,
         GucFlags::EXPLAIN,
     );
-    sort::define_settings();
+    costs::define_settings();
     hooks::install(Hooks {
         statement: plan_statement,
         base_paths: add_base_paths,
@@ -36,13 +36,8 @@ pub fn install_hooks() {
     });
 }
 
-/// A correlated subquery may be best left as it is, with an index and few outer rows, so both forms are planned.
 fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
-    let rewritten = ENABLE_VECTORIZATION.get().then(|| decorrelate::rewritten(query)).flatten();
-    let required_gain = decorrelate::required_gain(query);
-    let plain = planner(query);
-    let other = rewritten.filter(|_| hooks::is_plan_marked(plain)).map(planner);
-    other.filter(|other| other.planTree().total_cost * required_gain < plain.planTree().total_cost).unwrap_or(plain)
+    if ENABLE_VECTORIZATION.get() { rewrite::plan(query, planner) } else { planner(query) }
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {

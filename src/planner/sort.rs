@@ -1,9 +1,8 @@
 //! Paths that put the sort node under `ORDER BY`, `DISTINCT ON` and window functions.
 
 use pgrx::pg_sys::UpperRelationKind;
-use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
-use super::costs::step;
+use super::costs::{small_input_rows, step};
 use super::{cheapest_batches, passes_rows_through};
 use crate::executor::node::CustomScan;
 use crate::executor::sort::Sort;
@@ -20,23 +19,11 @@ const FOREIGN_KEY_STEPS: f64 = 400.0;
 /// Moving one value to its place, and then into a tuple.
 const VALUE_STEPS: f64 = 15.0;
 
-static MIN_SORT_ROWS: GucSetting<i32> = GucSetting::<i32>::new(10_000);
-
-pub fn define_settings() {
-    GucRegistry::define_int_guc(
-        c"ao.min_sort_rows",
-        c"The fewest rows that the planner must expect to use the vectorized sort.",
-        c"For developers: a lower value uses it on small tables.",
-        &MIN_SORT_ROWS,
-        0,
-        i32::MAX,
-        GucContext::Userset,
-        GucFlags::default(),
-    );
-}
-
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
-    let input = cheapest_batches(inputs.input.pathlist()).filter(|input| input.rows >= MIN_SORT_ROWS.get().into())?;
+    // A Gather of batches may have beaten their serial path.
+    let gathered = || cheapest_batches(inputs.input.partial_pathlist()).and(inputs.input.cheapest_total_path());
+    let input =
+        cheapest_batches(inputs.input.pathlist()).or_else(gathered).filter(|input| input.rows >= small_input_rows())?;
     let (query, offer) = (root.parse(), Offer { root, rel });
     // A cursor over PostgreSQL's Sort can move backwards.
     let may_scroll = inputs.stage == UpperRelationKind::UPPERREL_ORDERED && hooks::may_be_cursor(root);
@@ -134,7 +121,7 @@ impl Offer {
             total_cost: startup_cost + input.rows * target.exprs().len() as f64 * VALUE_STEPS * step(),
             parallel_aware: is_partial,
             parallel_safe: is_partial || (self.rel.consider_parallel && input.parallel_safe),
-            parallel_workers: input.parallel_workers,
+            parallel_workers: if is_partial { input.parallel_workers } else { 0 },
             children: vec![input],
             expressions: Vec::new(),
             settings: keys,

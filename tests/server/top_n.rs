@@ -2,7 +2,7 @@
 
 use ao_tests::{Database, FORCE_PARALLEL, Plan, Twins};
 
-const TABLE: &str = "
+pub const TABLE: &str = "
     CREATE TABLE t AS
     SELECT i AS id, hashint4(i) AS noise, nullif(i % 50, 7) AS few, CASE WHEN i % 9000 = 0 THEN 'NaN' ELSE sin(i) END AS f,
            CASE WHEN i % 40000 = 0 THEN 'NaN' ELSE round(cos(i)::numeric, i % 5) END AS n,

@@ -78,15 +78,13 @@ pub fn run(lab: &mut Lab, options: &Options) {
         table.push(row(format!("{number}. {label}"), figures));
     }
     for (rows, [heap, ao_row, ao_column]) in sizes.iter().zip(&times) {
-        let ratios = [ao_row, ao_column].into_iter().flat_map(|ours| timing::ratios(ours, heap).into_iter().zip(&work));
+        let by_row = timing::ratios(ao_row, heap);
         // Each column of such a row lies in a page of its own.
-        let bounded = ratios.filter(|(_, work)| !matches!(work, Work::ColdLookups("wide")));
-        let worst = bounded.map(|(ratio, _)| ratio).fold(0.0, f64::max);
-        lab.report.target(
-            &format!("Other features on {rows} rows ÷ heap, worst but for cold wide rows"),
-            worst,
-            AtMost(1.5),
-        );
+        let by_column = timing::ratios(ao_column, heap).into_iter().zip(&work);
+        let by_column = by_column.filter(|(_, work)| !matches!(work, Work::ColdLookups("wide")));
+        let worst = by_column.map(|(ratio, _)| ratio).chain(by_row).fold(0.0, f64::max);
+        let label = format!("Other features on {rows} rows ÷ heap, worst but for 19 on ao_column");
+        lab.report.target(&label, worst, AtMost(1.5));
     }
     let [small, large] = sizes.map(|rows| format!("{rows} rows: heap, ms"));
     lab.report

@@ -10,7 +10,7 @@ mod storage;
 
 use std::fs;
 
-use ao_tests::{Installation, Run, Server};
+use ao_tests::Server;
 use clap::ValueEnum;
 
 use crate::dataset::Dataset;
@@ -75,10 +75,8 @@ pub fn run(options: &Options) -> bool {
     let tuning = if options.default_settings { &[] } else { SETTINGS.as_slice() };
     let given = options.settings.iter().map(String::as_str);
     let settings: Vec<&str> = ["jit = on"].iter().chain(tuning).copied().chain(given).collect();
-    let server = Server::create(Installation::current(), &settings);
-    // The test servers have PostgreSQL's page checksums on, which would cost heap more than us.
-    server.tool("pg_checksums").args(["--disable", "--no-sync"]).arg(server.data()).run();
-    server.resume();
+    // Page checksums would cost heap more than us.
+    let server = Server::start_without_checksums(&settings);
     let mut lab = Lab::new(server.existing_database("postgres"));
     describe(&mut lab, options, &settings);
 
@@ -112,7 +110,7 @@ fn describe(lab: &mut Lab, options: &Options, settings: &[&str]) {
         options.parameters.map_or("the validation parameters".to_owned(), |seed| format!("parameter seed {seed}"));
     lab.report.heading("Method");
     lab.report.paragraph(&format!(
-        "PostgreSQL {postgres} and DuckDB {} on {}, two processes or threads each. TPC-H at scale {} with {parameters}, \
+        "PostgreSQL {postgres} and DuckDB {} with two threads, on {}. TPC-H at scale {} with {parameters}, \
          and {} events. Caches are warm. A query's time is its best of seven runs (of more to fill 50 ms, or of as \
          many as start within a second), measured at the client. Settings: `{}`, `fsync = off`.",
         duckdb::version(),

@@ -11,6 +11,7 @@ use ao_vector::{Batch, Data, Vector, mask};
 
 use super::blocks::{Blocks, Outcomes};
 use super::compile::Compiler;
+use super::implied::like_before_regex;
 use super::probing::{Probing, Rows};
 use super::term::{Term, sparse_batch};
 use super::{Mode, Scope};
@@ -196,8 +197,8 @@ impl Sieve<'_> {
 impl Filter {
     pub fn new(conditions: List<Expr>, scope: &Scope) -> Self {
         let compiler = Compiler::new(scope, &[]);
-        let conditions =
-            conditions.iter().map(|source| Condition::new(Test::Planned(compiler.complete(source)))).collect();
+        let sources = conditions.iter().flat_map(|source| like_before_regex(source).into_iter().chain([source]));
+        let conditions = sources.map(|source| Condition::new(Test::Planned(compiler.complete(source)))).collect();
         Self { conditions, outputs: None, batches: 0, removed: 0, removed_at_run_time: 0, is_unfinished: false }
     }
 

@@ -8,6 +8,7 @@ mod call;
 mod choice;
 mod compile;
 mod filter;
+mod implied;
 mod in_list;
 mod leaves;
 mod logic;

@@ -33,6 +33,24 @@ pub fn null_like(like: Expr) -> Expr {
     make_null(type_of(like), -1, collation_of(like))
 }
 
+/// `text LIKE 'pattern'`.
+pub fn like(text: Expr, pattern: &[u8], collation: Oid) -> Expr {
+    // SAFETY: the pattern is copied into PostgreSQL's memory, and the types are those of the function.
+    unsafe {
+        let pattern = pg_sys::cstring_to_text_with_len(pattern.as_ptr().cast(), pattern.len() as i32);
+        let pattern = Expr::wrap(pg_sys::makeConst(pg_sys::TEXTOID, -1, collation, -1, pattern.into(), false, false));
+        let (arguments, form) = (List::from_iter([text, pattern]).raw(), pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
+        Expr::wrap(pg_sys::makeFuncExpr(
+            pg_sys::F_TEXTLIKE.into(),
+            pg_sys::BOOLOID,
+            arguments,
+            Oid::INVALID,
+            collation,
+            form,
+        ))
+    }
+}
+
 /// A reference to a column of the scan tuple, with the type of `like`.
 pub fn column_reference(column: usize, like: Expr) -> Expr {
     make_var(pg_sys::INDEX_VAR, column as i16 + 1, type_of(like), typmod_of(like), collation_of(like), 0)

@@ -17,6 +17,7 @@ pub mod paths;
 pub mod privileges;
 pub mod query;
 pub mod scans;
+pub mod set_operations;
 pub mod sorting;
 pub mod state;
 pub mod tuple_writer;

@@ -8,10 +8,11 @@ use pgrx::pg_sys::{self, Oid};
 use super::{Expr, List, Node, Raw, expr, functions, links};
 
 pub type Query = Node<pg_sys::Query>;
+pub type Cte = Node<pg_sys::CommonTableExpr>;
 type Entry = Node<pg_sys::RangeTblEntry>;
 
 links! {
-    Query { rtable: List<Entry>, jointree: Node<pg_sys::FromExpr>, cteList: List<Node<pg_sys::CommonTableExpr>> }
+    Query { rtable: List<Entry>, jointree: Node<pg_sys::FromExpr>, cteList: List<Cte> }
     FromExpr { fromlist: List<Expr>, quals: Option<Expr> }
     JoinExpr { larg: Expr, rarg: Expr, quals: Option<Expr> }
     RangeTblEntry { subquery: Option<Query>, eref: Node<pg_sys::Alias> }
@@ -28,6 +29,7 @@ functions! {
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
     pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
     fn generation_of(table: Oid, attribute: i16) -> c_char = get_attgenerated;
+    pub(super) fn column_of(table: i32, output: Node<pg_sys::TargetEntry>) -> Node<pg_sys::Var> = makeVarFromTargetEntry;
     fn kind_of(table: Oid) -> c_char = get_rel_relkind;
 }
 
@@ -111,14 +113,36 @@ pub fn lifted(expr: Expr) -> Expr {
     copy
 }
 
+fn zero() -> Expr {
+    // SAFETY: the arguments describe a `bigint`.
+    unsafe { Expr::wrap(pg_sys::makeConst(pg_sys::INT8OID, -1, Oid::INVALID, 8, 0i64.into(), false, true)) }
+}
+
+pub(super) fn reference(table: i32) -> Node<pg_sys::RangeTblRef> {
+    let reference = Node::<pg_sys::RangeTblRef>::zeroed();
+    reference.update(|reference| reference.rtindex = table);
+    reference
+}
+
+fn alias(name: &CStr, columns: List<Expr>) -> *mut pg_sys::Alias {
+    // SAFETY: the name is copied into PostgreSQL's memory.
+    unsafe { pg_sys::makeAlias(name.as_ptr(), columns.raw()) }
+}
+
+impl Cte {
+    /// Makes it `NOT MATERIALIZED`, with `OFFSET 0`.
+    pub fn inline_behind_fence(self) {
+        self.ctequery().update(|query| query.limitOffset = zero().unwrap_raw());
+        self.update(|cte| cte.ctematerialized = pg_sys::CTEMaterialize::CTEMaterializeNever);
+    }
+}
+
 /// `COALESCE(count, 0)`.
 pub fn or_zero(count: Expr) -> Expr {
     let coalesce = Node::<pg_sys::CoalesceExpr>::zeroed();
-    // SAFETY: the arguments describe a `bigint`.
-    let zero = unsafe { Expr::wrap(pg_sys::makeConst(pg_sys::INT8OID, -1, Oid::INVALID, 8, 0i64.into(), false, true)) };
     coalesce.update(|coalesce| {
         (coalesce.coalescetype, coalesce.location) = (pg_sys::INT8OID, -1);
-        coalesce.args = List::from_iter([count, zero]).raw();
+        coalesce.args = List::from_iter([count, zero()]).raw();
     });
     coalesce.base()
 }
@@ -133,9 +157,7 @@ pub struct Joined {
 impl Joined {
     /// A column as the join's own condition reads it.
     pub fn column(&self, position: usize) -> Node<pg_sys::Var> {
-        let entry = self.subquery.targetList().get(position).expect("the subquery has the column");
-        // SAFETY: the entry is live.
-        unsafe { Node::wrap(pg_sys::makeVarFromTargetEntry(self.index, entry.raw())) }
+        column_of(self.index, self.subquery.targetList().get(position).expect("the subquery has the column"))
     }
 
     /// A column as everything above the join reads it.
@@ -153,9 +175,23 @@ impl Joined {
 }
 
 impl Query {
+    /// Whether it has nothing but outputs, `FROM` and `WHERE`, and no subqueries or window functions in those.
+    pub fn has_no_other_clauses(self) -> bool {
+        let clauses =
+            [self.cteList, self.groupClause, self.groupingSets, self.distinctClause, self.sortClause, self.rowMarks];
+        let parts = [self.havingQual, self.limitCount, self.limitOffset, self.setOperations];
+        !(self.hasWindowFuncs || self.hasTargetSRFs || self.hasSubLinks)
+            && clauses.iter().all(|clause| clause.is_null())
+            && parts.iter().all(|part| part.is_null())
+    }
+
     pub fn set_conditions(self, conditions: List<Expr>) {
         let all = (!conditions.is_empty()).then(|| conjunction(conditions));
         self.jointree().update(|from| from.quals = all.unwrap_raw());
+    }
+
+    pub fn outputs(self) -> impl Iterator<Item = Node<pg_sys::TargetEntry>> {
+        self.targetList().iter().filter(|entry| !entry.resjunk)
     }
 
     /// Replaces each output's expression.
@@ -195,22 +231,13 @@ impl Query {
     /// Left-joins the whole `FROM` clause to a subquery that reads nothing from outside itself.
     pub fn left_join(self, subquery: Query, name: &CStr) -> Joined {
         let jointype = pg_sys::JoinType::JOIN_LEFT;
-        // SAFETY: the names are copied into PostgreSQL's memory.
-        let alias = |name: &CStr, columns: List<Expr>| unsafe { pg_sys::makeAlias(name.as_ptr(), columns.raw()) };
-        // SAFETY: `regroup` or the parser has named each output.
-        let columns =
-            subquery.targetList().iter().map(|entry| unsafe { Expr::wrap(pg_sys::makeString(entry.resname)) });
-        let columns = alias(name, columns.collect());
-        let index = self.add_entry(|entry| {
-            (entry.rtekind, entry.subquery, entry.eref) = (pg_sys::RTEKind::RTE_SUBQUERY, subquery.raw(), columns);
-        });
+        let index = self.add_subquery(subquery, name);
         let no_columns = alias(c"unnamed_join", List::default());
         let join_index = self.add_entry(|entry| {
             (entry.rtekind, entry.jointype, entry.eref) = (pg_sys::RTEKind::RTE_JOIN, jointype, no_columns);
         });
-        let (left, right) = (Node::<pg_sys::FromExpr>::zeroed(), Node::<pg_sys::RangeTblRef>::zeroed());
+        let (left, right) = (Node::<pg_sys::FromExpr>::zeroed(), reference(index));
         left.update(|left| left.fromlist = self.jointree().fromlist().raw());
-        right.update(|right| right.rtindex = index);
         let join = Node::<pg_sys::JoinExpr>::zeroed();
         join.update(|join| {
             (join.jointype, join.rtindex, join.larg, join.rarg) =
@@ -218,6 +245,19 @@ impl Query {
         });
         self.jointree().update(|from| from.fromlist = List::from_iter([join]).raw());
         Joined { join, index, subquery }
+    }
+
+    /// Returns its number among the query's tables.
+    pub(super) fn add_subquery(self, subquery: Query, name: &CStr) -> i32 {
+        let name_of = |output: Node<pg_sys::TargetEntry>| {
+            let name = if output.resname.is_null() { c"?column?".as_ptr() } else { output.resname };
+            // SAFETY: the name is copied into PostgreSQL's memory.
+            unsafe { Expr::wrap(pg_sys::makeString(pg_sys::pstrdup(name))) }
+        };
+        let columns = alias(name, subquery.outputs().map(name_of).collect());
+        self.add_entry(|entry| {
+            (entry.rtekind, entry.subquery, entry.eref) = (pg_sys::RTEKind::RTE_SUBQUERY, subquery.raw(), columns);
+        })
     }
 
     fn add_entry(self, fill: impl FnOnce(&mut pg_sys::RangeTblEntry)) -> i32 {

@@ -105,7 +105,7 @@ const BOOL: &[&str] = &[
     "{Padded} {LIKE|ILIKE} '{A%|%x|a|% |_x%}'",
     "{Icu} {LIKE|ILIKE} '{a%|%É%|%ss%|_1}'",
     "!{Text} LIKE {Text}",
-    "{Text} {~|~*|!~} '{^[a-m]|[0-9]$|é}'",
+    "{Text} {~|~*|!~} '{^[a-m]|[0-9]$|é|red.*a=1|//x?red|s{2}|ab?1|org/[0-7]+a}'",
     "starts_with({Text}, {Text})",
     "{Int} {=|<>|<} {ANY|ALL} ('{{}|{0,1,2}|{3,NULL}}'::{int|bigint}[])",
     "{Int} = ANY ({Array})",
@@ -152,7 +152,7 @@ const NUMERIC: &[&str] = &[
     "{Int} {*|/|+} {8.0|0.25}",
     "{Numeric} {/|%} nullif({Numeric}, 0)",
     "{-|@} {Numeric}",
-    "{round|trunc}({Numeric}, {0|1|3|-2})",
+    "{round|trunc}({Numeric}, {0|1|3|-2|-19|-37})",
     "{round|floor|ceil|sign}({Numeric})",
     "{Tame}::numeric",
     "extract({year|month|day|dow|isodow|doy|week|quarter|isoyear|epoch|decade|century} FROM {Date})",
@@ -245,6 +245,8 @@ pub const AGGREGATES: &[(&str, Type, bool)] = &[
     ("{sum|avg}({Interval})", Interval, false),
     ("array_agg(DISTINCT {Small}::int)", Array, false),
     ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {Int})", Int, false),
+    ("percentile_cont(0.3) WITHIN GROUP (ORDER BY {Tame} {ASC|DESC})", Float, true),
+    ("mode() WITHIN GROUP (ORDER BY {M})", Int, true),
 ];
 
 /// Their last digits depend on the order of the rows, so nothing else may be computed from them.

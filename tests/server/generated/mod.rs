@@ -7,6 +7,7 @@ mod data;
 mod expressions;
 mod grammar;
 mod queries;
+mod sources;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,9 +1,9 @@
 //! Random queries, each with one right answer.
 
 use super::choices::Choices;
-use super::data::COLUMNS;
 use super::expressions::{Generator, Value};
 use super::grammar::{INEXACT_AGGREGATES, Type};
+use super::sources::Source;
 
 /// Settings that change the answer, so heap gets them too.
 const TIME_ZONES: &[&str] = &["UTC", "UTC", "America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"];
@@ -16,23 +16,13 @@ const PLAN_SETTINGS: &[(usize, &str)] = &[
     (40, "SET enable_nestloop = off; SET enable_mergejoin = off"),
     (10, "SET enable_partitionwise_aggregate = on; SET enable_partitionwise_join = on"),
     (10, "SET enable_material = off; SET enable_memoize = off"),
+    (85, "SET ao.small_input_rows = 0"),
     (3, "SET ao.enable_vectorization = off"),
 ];
 const RESET: &str = "SET max_parallel_workers_per_gather = 0; RESET parallel_leader_participation; \
     RESET max_parallel_workers; RESET work_mem; RESET hash_mem_multiplier; RESET enable_nestloop; RESET enable_mergejoin; \
     RESET enable_partitionwise_aggregate; RESET enable_partitionwise_join; RESET enable_material; RESET enable_memoize; \
-    RESET ao.enable_vectorization";
-
-/// Few rows of one table match a row of another on these, even between large tables.
-const SELECTIVE_KEYS: &[(&str, &str)] = &[
-    ("#.id", "#.id"),
-    ("#.k", "#.id"),
-    ("#.i2", "#.id::bigint"),
-    ("#.n", "#.id::numeric"),
-    ("#.v", "#.id::text"),
-    ("#.q", "#.id::real"),
-    ("#.id + 1", "#.id * 2"),
-];
+    RESET ao.small_input_rows; RESET ao.enable_vectorization";
 
 pub struct Query {
     pub sql: String,
@@ -66,28 +56,16 @@ impl Query {
     }
 }
 
-/// What `FROM` provides.
-#[derive(Clone)]
-struct Source {
-    sql: String,
-    scope: Vec<Value>,
-    /// Rows that agree in these are the same in all else.
-    identity: Vec<Value>,
-    /// Whether it is cheap to do something for each of its rows.
-    is_small: bool,
-    is_table: bool,
-}
-
 /// A `SELECT` without its `ORDER BY`.
-struct Select {
-    outputs: Vec<Value>,
+pub struct Select {
+    pub outputs: Vec<Value>,
     /// From `FROM` on.
-    body: String,
+    pub body: String,
     sortable: Vec<Value>,
     identity: Vec<Value>,
 }
 
-fn list(values: &[Value]) -> String {
+pub fn list(values: &[Value]) -> String {
     values.iter().map(|value| value.sql.as_str()).collect::<Vec<_>>().join(", ")
 }
 
@@ -128,16 +106,16 @@ impl Generator {
         (format!("SELECT {} {}{order}", list(&select.outputs), select.body), is_ordered, is_inexact)
     }
 
-    fn several(&mut self, least: usize, most: usize, mut make: impl FnMut(&mut Self) -> Value) -> Vec<Value> {
+    pub fn several(&mut self, least: usize, most: usize, mut make: impl FnMut(&mut Self) -> Value) -> Vec<Value> {
         (0..least + self.choices.below(most - least + 1)).map(|_| make(self)).collect()
     }
 
-    fn alias(&mut self) -> String {
+    pub fn alias(&mut self) -> String {
         self.aliases += 1;
         format!("r{}", self.aliases)
     }
 
-    fn rows(&mut self, source: &Source, filter: &str) -> Select {
+    pub fn rows(&mut self, source: &Source, filter: &str) -> Select {
         let outputs = self.several(1, 4, |this| this.any_value(&source.scope));
         let sortable = self.allowing_failure(false, |this| this.several(1, 2, |this| this.any_value(&source.scope)));
         Select { outputs, body: format!("FROM {}{filter}", source.sql), sortable, identity: source.identity.clone() }
@@ -150,7 +128,7 @@ impl Generator {
         Select { outputs, body: format!("FROM {}", inner.sql), sortable: inner.scope.clone(), identity: inner.scope }
     }
 
-    fn groups(&mut self, source: &Source, filter: &str) -> Select {
+    pub fn groups(&mut self, source: &Source, filter: &str) -> Select {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 1, 2, 2, 3]);
         let mut keys = self.several(count, count, |this| this.any_value(&source.scope));
         let mut body = format!("FROM {}{filter}", source.sql);
@@ -176,16 +154,14 @@ impl Generator {
     }
 
     /// Ties are either broken, or made harmless by returning nothing but the sort keys.
-    fn order(&mut self, select: &mut Select) -> String {
+    pub fn order(&mut self, select: &mut Select) -> String {
         let mut keys = select.sortable.clone();
         if self.choices.percent(15) && !select.identity.is_empty() && self.ways_to_fail == 0 {
             select.outputs = keys.iter().map(Value::canonical).collect();
         } else {
             keys.extend(select.identity.iter().cloned());
         }
-        let directions = ["", " DESC", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"];
-        let keys: Vec<String> =
-            keys.iter().map(|key| format!("{}{}", key.sql, self.choices.pick(&directions))).collect();
+        let keys = self.directed(&keys);
         let limits = [
             " LIMIT 10",
             " LIMIT 1",
@@ -195,11 +171,18 @@ impl Generator {
             " LIMIT 2100",
             " LIMIT 0",
             "",
+            "",
         ];
-        format!(" ORDER BY {}{}", keys.join(", "), self.choices.pick(&limits))
+        format!(" ORDER BY {}{}", keys, self.choices.pick(&limits))
     }
 
-    fn filter(&mut self, source: &Source) -> String {
+    pub fn directed(&mut self, keys: &[Value]) -> String {
+        let directions = ["", " DESC", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"];
+        let keys: Vec<_> = keys.iter().map(|key| format!("{}{}", key.sql, self.choices.pick(&directions))).collect();
+        keys.join(", ")
+    }
+
+    pub fn filter(&mut self, source: &Source) -> String {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 2, 2, 3]);
         let mut conditions: Vec<String> = (0..count).map(|_| self.condition(&source.scope)).collect();
         if self.aliases < 4 && self.ways_to_fail == 0 && self.choices.percent(15) {
@@ -245,137 +228,8 @@ impl Generator {
         (first.sql, second)
     }
 
-    fn equality(&mut self, left: &[Value], right: &[Value]) -> String {
+    pub fn equality(&mut self, left: &[Value], right: &[Value]) -> String {
         let (left, right) = self.comparable_pair(left, right);
         format!("{left} = {right}")
-    }
-
-    fn source(&mut self, depth: usize) -> Source {
-        match self.choices.below(if depth == 0 { 1 } else { 20 }) {
-            0..11 => self.table(&[
-                "medium", "medium", "medium", "medium", "large", "parted", "small", "medium", "large", "parted",
-                "small", "empty",
-            ]),
-            11..16 => self.join(depth),
-            16 => self.lateral(),
-            17 => self.union(),
-            _ => self.subquery(depth),
-        }
-    }
-
-    fn table(&mut self, names: &[&str]) -> Source {
-        let (name, alias) = (self.choices.pick(names), self.alias());
-        self.like_table(format!("{name} {alias}"), &alias, matches!(name, "small" | "on_heap" | "empty"))
-    }
-
-    fn like_table(&mut self, sql: String, alias: &str, is_small: bool) -> Source {
-        let id = Value::new(format!("{alias}.id"), Type::Int);
-        let columns = COLUMNS.iter().map(|column| Value {
-            sql: format!("{alias}.{}", column.name),
-            kind: column.kind,
-            column: Some(column),
-        });
-        Source { sql, scope: columns.chain([id.clone()]).collect(), identity: vec![id], is_small, is_table: true }
-    }
-
-    fn union(&mut self) -> Source {
-        let [first, second] = [["medium", "parted"], ["small", "on_heap"]].map(|names| self.table(&names));
-        let (alias, filter) = (self.alias(), self.filter(&first));
-        let sql = format!(
-            "(SELECT 1 AS arm, * FROM {}{filter} UNION ALL SELECT 2, * FROM {}) {alias}",
-            first.sql, second.sql
-        );
-        let mut source = Source { is_table: false, ..self.like_table(sql, &alias, false) };
-        source.identity.push(Value::new(format!("{alias}.arm"), Type::Small));
-        source
-    }
-
-    fn join(&mut self, depth: usize) -> Source {
-        let left = if self.choices.percent(30) { self.source(depth - 1) } else { self.source(0) };
-        let kind = self.choices.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
-        // A join on arbitrary columns may well be a cross product, so it is for a small table and a modest one.
-        let is_arbitrary = left.is_table && !left.sql.starts_with("large") && self.choices.percent(50);
-        let right = self.table(if is_arbitrary {
-            &["small", "small", "small", "on_heap", "empty"]
-        } else {
-            &["medium", "small", "large", "parted", "on_heap"]
-        });
-
-        let mut conditions = Vec::new();
-        if is_arbitrary {
-            let column = self.any_column(&left.scope);
-            let other = self.column(&right.scope, column.kind).expect("a table has every type");
-            conditions.push(format!("{} = {}", column.sql, other.sql));
-        } else {
-            let alias = |source: &Source| source.scope[0].sql.split('.').next().unwrap().to_owned();
-            let (left_key, right_key) = self.choices.pick(SELECTIVE_KEYS);
-            let left_key = match left.scope[0].column {
-                Some(_) if left.scope.len() > COLUMNS.len() => left_key.replace('#', &alias(&left)),
-                _ => format!("(hashtext({}::text COLLATE \"C\") & 63)", left.scope[0].canonical().sql),
-            };
-            let right_key = if left_key.starts_with('(') { "#.id" } else { right_key };
-            conditions.push(format!("{left_key} = {}", right_key.replace('#', &alias(&right))));
-        }
-        let scope = [&left.scope[..], &right.scope].concat();
-        if self.choices.percent(25) {
-            conditions.push(self.equality(&left.scope, &right.scope));
-        }
-        if self.choices.percent(35) {
-            conditions.push(self.condition(&scope));
-        }
-        let sql = format!("{} {kind} {} ON {}", left.sql, right.sql, conditions.join(" AND "));
-        let identity = [left.identity, right.identity].concat();
-        Source { sql, scope, identity, is_small: false, is_table: false }
-    }
-
-    /// A subquery that runs again for each of a few rows.
-    fn lateral(&mut self) -> Source {
-        let alias = self.alias();
-        let step = Value::new(format!("{alias}.step"), Type::Small);
-        let source = if self.choices.percent(40) { self.join(1) } else { self.source(0) };
-        let operand = self.expression(&source.scope, Type::Small, 0);
-        let filter = format!(" WHERE {operand} {} {}", self.choices.pick(&["=", ">", "<>"]), step.sql);
-        let inner = self.nested(&source, &filter);
-        Source {
-            sql: format!("generate_series(0, 2) {alias} (step) CROSS JOIN LATERAL {}", inner.sql),
-            scope: [inner.scope, vec![step.clone()]].concat(),
-            identity: [inner.identity, vec![step]].concat(),
-            ..inner
-        }
-    }
-
-    fn subquery(&mut self, depth: usize) -> Source {
-        let source = self.source(depth - 1);
-        let filter = self.filter(&source);
-        self.nested(&source, &filter)
-    }
-
-    /// Groups or top rows, as a subquery in `FROM`.
-    fn nested(&mut self, source: &Source, filter: &str) -> Source {
-        let is_grouped = self.choices.percent(70);
-        let mut select = if is_grouped { self.groups(source, filter) } else { self.rows(source, filter) };
-        let order = if !is_grouped || self.choices.percent(20) { self.order(&mut select) } else { String::new() };
-        let mut sql = format!("SELECT {} {}{order}", list(&select.outputs), select.body);
-        if self.choices.percent(15) {
-            sql = format!("WITH kept AS MATERIALIZED ({sql}) TABLE kept");
-        }
-        self.derived(&sql, &select.outputs)
-    }
-
-    fn derived(&mut self, sql: &str, outputs: &[Value]) -> Source {
-        let alias = self.alias();
-        let names: Vec<String> = (0..outputs.len()).map(|at| format!("c{at}")).collect();
-        let rename = |(name, output): (&String, &Value)| Value { sql: format!("{alias}.{name}"), ..output.clone() };
-        let scope: Vec<Value> = names.iter().zip(outputs).map(rename).collect();
-        // Its rows may be equal yet print differently, so their text settles their order.
-        let identity =
-            scope.iter().map(|value| Value::new(format!("({}::text COLLATE \"C\")", value.sql), Type::Text)).collect();
-        Source {
-            sql: format!("({sql}) {alias} ({})", names.join(", ")),
-            scope,
-            identity,
-            is_small: false,
-            is_table: false,
-        }
     }
 }

@@ -39,7 +39,7 @@ fn write_golden_files(database: &Database) {
 fn golden_files_are_still_read() {
     let server = Server::start(&["autovacuum = off"]);
     let database = server.database();
-    if number_from_env("ACCEPT", 0) == 1 {
+    if number_from_env("WRITE_GOLDEN", 0) == 1 {
         write_golden_files(&database);
     }
     let mut twins = database.twins();

@@ -122,6 +122,13 @@ impl<'a> Decimals<'a> {
         let units = try_map(&self.wide(self.scale)?, |units| checked(rounding.divide(units, divisor)))?;
         Some(Data::decimal(&units, scale, None))
     }
+
+    /// Every value as a whole number that ends in so many zeros.
+    fn with_zeros(&self, zeros: u8, rounding: Rounding) -> Option<Data> {
+        let divisor = *POWERS_OF_TEN.get(usize::from(self.scale + zeros))?;
+        let round = |units| numeric::upscale(rounding.divide(units, divisor)?, zeros);
+        Some(Data::decimal(&try_map(&self.wide(self.scale)?, |units| checked(round(units)))?, 0, None))
+    }
 }
 
 fn narrow_data(units: Vec<i64>, scale: u8, shown: Option<Rc<Vec<u8>>>) -> Data {
@@ -207,8 +214,10 @@ fn divide_exactly(left: &Decimals, right: &Decimals) -> Option<Data> {
 
 fn to_places(rounding: Rounding) -> Function {
     let kernel = move |arguments: &[Vector]| {
-        let scale = u8::try_from(fixed_int(&arguments[1])?).ok().filter(|&scale| scale <= MAX_SCALE)?;
-        Decimals::of(&arguments[0])?.rescaled(scale, rounding).map(Output::Values)
+        let (values, places) = (Decimals::of(&arguments[0])?, fixed_int(&arguments[1])?);
+        let digits = u8::try_from(places.unsigned_abs()).ok().filter(|&digits| digits <= MAX_SCALE)?;
+        if places < 0 { values.with_zeros(digits, rounding) } else { values.rescaled(digits, rounding) }
+            .map(Output::Values)
     };
     Function::partial(kernel).fixing(&[1]).costing(4).monotone()
 }

@@ -15,6 +15,7 @@ mod interval;
 mod like;
 mod membership;
 mod operand;
+mod regex;
 mod text;
 mod zone;
 
@@ -26,6 +27,7 @@ pub use interval::rank as interval_rank;
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
 pub use operand::extent;
+pub use regex::implied_like;
 pub use zone::{Period, ZoneRules};
 
 use crate::{Data, Scalar, Truth, Vector, mask};

@@ -5,24 +5,14 @@
 //! none gives the NULL that the aggregate would. The join computes groups that no row asks for, so nothing in them may
 //! be able to fail; `f` stays where it was and may be anything.
 
-mod infallible;
-
 use pgrx::pg_sys;
 
+use super::infallible;
 use crate::pg::plan::query::{self, Grouping, Query};
-use crate::pg::plan::{Expr, Node, expr, state};
+use crate::pg::plan::{Expr, Node, expr};
 
-/// A rewritten copy of the statement, if it has any such subquery.
-pub fn rewritten(statement: Query) -> Option<Query> {
-    let has_any = any_query(statement, &mut |query| {
-        replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part).is_some()))
-    });
-    let copy = has_any.then(|| query::copy(statement))?;
-    any_query(copy, &mut |query| {
-        decorrelate(query);
-        false
-    });
-    Some(copy)
+pub fn applies(query: Query) -> bool {
+    replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part).is_some()))
 }
 
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
@@ -31,28 +21,11 @@ pub fn required_gain(statement: Query) -> f64 {
     if statement.sortClause.is_null() && has_plain_outputs(statement) { 10.0 } else { 1.0 }
 }
 
-/// Whether `test` holds for the query or one inside it. Inner ones come first.
-fn any_query(query: Query, test: &mut dyn FnMut(Query) -> bool) -> bool {
-    state::check_stack_depth();
-    if query.commandType == pg_sys::CmdType::CMD_UTILITY {
-        return false;
-    }
-    let in_from = query.rtable().iter().filter(|entry| entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY);
-    let mut inner =
-        in_from.filter_map(|entry| entry.subquery()).chain(query.cteList().iter().map(|cte| cte.ctequery()));
-    if inner.any(|inner| any_query(inner, test)) {
-        return true;
-    }
-    if !query.hasSubLinks {
-        return false;
-    }
-    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain(query.jointree().quals());
-    let mut in_link = |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| any_query(link.subselect(), test));
-    exprs.any(|expr| expr::any(expr, &mut in_link)) || test(query)
-}
-
 fn accepts_joins(query: Query) -> bool {
-    query.commandType == pg_sys::CmdType::CMD_SELECT && query.rowMarks.is_null() && query.setOperations.is_null()
+    query.hasSubLinks
+        && query.commandType == pg_sys::CmdType::CMD_SELECT
+        && query.rowMarks.is_null()
+        && query.setOperations.is_null()
 }
 
 /// Whether the outputs are computed from the rows of the `FROM` clause, rather than from groups of them.
@@ -65,7 +38,7 @@ fn replaceable_exprs(query: Query) -> impl Iterator<Item = Expr> {
     outputs.chain(query.jointree().quals()).filter(move |_| accepts_joins(query))
 }
 
-fn decorrelate(query: Query) {
+pub fn apply(query: Query) {
     if !accepts_joins(query) {
         return;
     }
@@ -167,11 +140,5 @@ impl Correlated {
 
 /// Whether the query is nothing but `SELECT` with aggregates, `FROM` and `WHERE`.
 fn is_one_aggregate_row(query: Query) -> bool {
-    let clauses =
-        [query.cteList, query.groupClause, query.groupingSets, query.distinctClause, query.sortClause, query.rowMarks];
-    let parts = [query.havingQual, query.limitCount, query.limitOffset, query.setOperations];
-    query.hasAggs
-        && !(query.hasWindowFuncs || query.hasTargetSRFs || query.hasSubLinks)
-        && clauses.iter().all(|clause| clause.is_null())
-        && parts.iter().all(|part| part.is_null())
+    query.hasAggs && query.has_no_other_clauses()
 }

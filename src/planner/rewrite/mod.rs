@@ -1,0 +1,56 @@
+//! Other forms of a statement that give the same answer, and may suit the vectorized nodes better.
+
+mod decorrelate;
+mod infallible;
+mod set_operations;
+mod shared_ctes;
+
+use pgrx::pg_sys;
+
+use super::costs::small_input_rows;
+use crate::pg::plan::hooks::{self, Statement};
+use crate::pg::plan::query::{self, Query};
+use crate::pg::plan::{Expr, expr, paths, state};
+
+/// Plans both forms, since either may be the better one, and returns the cheaper.
+pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
+    let is_correlated = any_query(statement, &mut decorrelate::applies);
+    let has_other_form = is_correlated
+        || any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
+    if !has_other_form {
+        return planner(statement);
+    }
+    let required_gain = if is_correlated { decorrelate::required_gain(statement) } else { 1.0 };
+    let (copy, plain) = (query::copy(statement), planner(statement));
+    let cost = |plan: Statement| plan.planTree().total_cost;
+    let is_large = cost(plain) >= small_input_rows() * paths::prices().tuple;
+    if !hooks::is_plan_marked(plain) || !(is_correlated || is_large) {
+        return plain;
+    }
+    any_query(copy, &mut |query| {
+        decorrelate::apply(query);
+        if is_large {
+            shared_ctes::apply(query);
+            set_operations::apply(query);
+        }
+        false
+    });
+    Some(planner(copy)).filter(|other| cost(*other) * required_gain < cost(plain)).unwrap_or(plain)
+}
+
+/// Whether `test` holds for the query or one inside it. Inner ones come first.
+fn any_query(query: Query, test: &mut dyn FnMut(Query) -> bool) -> bool {
+    state::check_stack_depth();
+    if query.commandType == pg_sys::CmdType::CMD_UTILITY {
+        return false;
+    }
+    let in_from = query.rtable().iter().filter(|entry| entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY);
+    // The `UNION` of a recursive query must stay as it is.
+    let ctes = query.cteList().iter().filter(|cte| !cte.cterecursive).map(|cte| cte.ctequery());
+    if in_from.filter_map(|entry| entry.subquery()).chain(ctes).any(|inner| any_query(inner, test)) {
+        return true;
+    }
+    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain(query.jointree().quals());
+    let mut in_link = |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| any_query(link.subselect(), test));
+    query.hasSubLinks && exprs.any(|expr| expr::any(expr, &mut in_link)) || test(query)
+}

@@ -1,0 +1,68 @@
+//! Set operations and shared `WITH` queries take another form where that changes neither the answer nor the errors.
+
+use ao_tests::{Database, FORCE_PARALLEL, Twins};
+
+fn twins(database: &Database) -> Twins {
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS
+         SELECT i AS id, nullif(i % 90, 7) AS few, CASE WHEN i % 9 = 0 THEN 'none' ELSE (i % 50)::text END AS digits
+         FROM generate_series(1, 60000) i;
+         CREATE VIEW either AS SELECT few FROM t UNION SELECT id % 200 FROM t;
+         ANALYZE t",
+    );
+    twins
+}
+
+#[test]
+fn set_operations_drop_duplicates_on_batches() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    for settings in ["SET max_parallel_workers_per_gather = 0", FORCE_PARALLEL] {
+        twins.run(settings);
+        for sql in [
+            "SELECT few, digits FROM t UNION SELECT few + 1, 'x' FROM t UNION SELECT 5::bigint, NULL ORDER BY 2 DESC, 1 LIMIT 70",
+            "SELECT few FROM t INTERSECT SELECT few FROM t WHERE id % 4 = 0 EXCEPT SELECT 8",
+            "SELECT few FROM t WHERE id < 500 UNION ALL (SELECT few FROM t EXCEPT SELECT few FROM t WHERE id % 3 = 0)",
+            "WITH even AS MATERIALIZED (SELECT 200 AS n) SELECT few FROM t UNION TABLE even",
+            "WITH even AS MATERIALIZED (SELECT 2 AS n) SELECT few FROM t EXCEPT TABLE even",
+            "SELECT x, (SELECT count(*) FROM (SELECT few FROM t WHERE few > x UNION SELECT x) u) FROM generate_series(80, 82) x",
+            "SELECT * FROM either WHERE few > 50",
+        ] {
+            twins.run_with_node("AoAggregate", sql);
+        }
+    }
+    twins.run("SELECT few FROM t EXCEPT ALL SELECT few FROM t WHERE id > 300");
+    twins.run("WITH RECURSIVE r AS (SELECT few FROM t UNION SELECT (few + 1) % 100 FROM r) TABLE r");
+    twins.run("WITH gone AS (DELETE FROM t WHERE id < 9 RETURNING id) SELECT few FROM t UNION TABLE gone");
+}
+
+#[test]
+fn a_rewritten_view_still_checks_privileges() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run("GRANT SELECT ON either TO pg_monitor");
+    twins.run("DO $$ BEGIN EXECUTE format('GRANT USAGE ON SCHEMA %I TO pg_monitor', current_schema); END $$");
+    twins.run("SET ROLE pg_monitor");
+    twins.run_with_node("AoAggregate", "TABLE either");
+    assert_eq!(twins.check("TABLE either UNION SELECT few FROM t").unwrap_err().code, "42501");
+    twins.run("RESET ROLE; REVOKE SELECT ON either FROM pg_monitor; SET ROLE pg_monitor");
+    assert_eq!(twins.check("TABLE either").unwrap_err().code, "42501");
+}
+
+#[test]
+fn a_shared_cte_runs_again_only_if_nothing_can_tell() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    let uses = "SELECT (SELECT count(*) FROM c WHERE digits::int > 5), (SELECT max(few) FROM c)";
+    for (cte, is_stored) in [
+        ("(SELECT * FROM t WHERE digits ~ '^[0-9]+$')", false),
+        ("MATERIALIZED (SELECT * FROM t WHERE digits <> 'none')", true),
+        ("(SELECT * FROM t WHERE digits <> 'none' AND random() < 2)", true),
+        ("(SELECT *, 1 / (id - 59999) AS unused FROM t WHERE digits <> 'none')", true),
+    ] {
+        let sql = format!("WITH c AS {cte} {uses}");
+        assert_eq!(twins.check(&sql).is_err(), cte.contains("unused"), "{sql}");
+        assert_eq!(twins.ao_column().explain(&sql).has("CTE Scan"), is_stored, "{sql}");
+    }
+}

@@ -1,0 +1,88 @@
+//! The sort node, under `ORDER BY`, `DISTINCT ON` and window functions.
+
+use ao_tests::{Database, FORCE_PARALLEL, Twins};
+
+use crate::top_n::TABLE;
+
+const MEMORY: [&str; 2] = ["SET work_mem = '64MB'", "SET work_mem = '64kB'"];
+
+fn twins(database: &Database) -> Twins {
+    let mut twins = database.twins();
+    twins.run(TABLE);
+    twins
+}
+
+#[test]
+fn rows_come_in_heaps_order() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    for memory in MEMORY {
+        twins.run(memory);
+        for sql in [
+            "SELECT * FROM t ORDER BY few DESC, noise, id",
+            "SELECT id, id + few FROM t ORDER BY n NULLS FIRST, f DESC, id",
+            "SELECT id FROM t ORDER BY 'same start ' || note COLLATE \"C\" DESC NULLS LAST, span, id",
+            "SELECT DISTINCT ON (few, span) id, note FROM t ORDER BY few, span DESC, noise, id",
+            "SELECT id, rank() OVER (PARTITION BY few ORDER BY noise, id) FROM t",
+        ] {
+            twins.run_ordered(sql);
+            let sort = twins.ao_column().explain_analyze(sql).node("AoSort");
+            assert_eq!(sort["Disk Usage"].is_null(), memory == MEMORY[0], "{sort}");
+        }
+    }
+}
+
+#[test]
+fn ties_keep_their_order_through_merges() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    let expected = twins.heap().rows("SELECT id FROM t WHERE id > 0 ORDER BY few, id");
+    twins.ao_column().run(MEMORY[1]);
+    assert!(twins.ao_column().rows("SELECT id FROM t WHERE id > 0 ORDER BY few") == expected);
+}
+
+#[test]
+fn windows_are_shared_by_all_processes() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run(FORCE_PARALLEL);
+    for memory in MEMORY {
+        twins.run(memory);
+        for sql in [
+            "SELECT id, lag(id) OVER (PARTITION BY few ORDER BY noise, id), sum(id) OVER (PARTITION BY few, span) FROM t",
+            "SELECT id, count(*) OVER (PARTITION BY left(note, 3) COLLATE \"en-x-icu\" ORDER BY note COLLATE \"en-x-icu\") FROM t",
+            "SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY n ORDER BY id) AS place FROM t) w WHERE place <= 2",
+            "SELECT DISTINCT few, max(f) OVER (PARTITION BY few) FROM t",
+            "SELECT few, noise % 999, rank() OVER (PARTITION BY few ORDER BY count(*)) FROM t GROUP BY 1, 2",
+        ] {
+            twins.run(sql);
+            let sort = twins.ao_column().explain(sql).node("AoSort");
+            assert!(sort["Parallel Aware"] == true && !sort["Spread By"].is_null(), "{sort}");
+        }
+    }
+    twins.run(
+        "CREATE FUNCTION alone(int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL RESTRICTED AS 'BEGIN RETURN $1; END'",
+    );
+    for sql in [
+        "SELECT count(*) OVER (PARTITION BY few), count(*) OVER (PARTITION BY span) FROM t",
+        "SELECT max(alone(id)) OVER (PARTITION BY few) FROM t",
+        "SELECT count(*) OVER (PARTITION BY few ORDER BY id ROWS alone(3) PRECEDING) FROM t",
+    ] {
+        twins.run(sql);
+        assert!(twins.ao_column().explain(sql).nodes().iter().all(|node| node["Spread By"].is_null()), "{sql}");
+    }
+}
+
+#[test]
+fn a_sort_runs_again_and_a_cursor_still_scrolls() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run(MEMORY[1]);
+    twins.run_with_node(
+        "AoSort",
+        "SELECT x, (SELECT sum(id * place) FROM (SELECT id, rank() OVER (ORDER BY noise) AS place FROM t WHERE few > x) w)
+         FROM generate_series(1, 3) x",
+    );
+    twins.run("BEGIN; DECLARE sorted CURSOR FOR SELECT id FROM t ORDER BY noise, id; MOVE 100 IN sorted");
+    twins.run_ordered("FETCH BACKWARD 5 FROM sorted");
+}
