@@ -105,7 +105,7 @@ fn workload_file(name: &str) -> PathBuf {
 }
 
 /// The statements of a file that has one a line. They are kept until the program ends.
-fn statements(name: String) -> impl Iterator<Item = &'static str> {
+pub fn statements(name: String) -> impl Iterator<Item = &'static str> {
     let text = fs::read_to_string(workload_file(&name)).expect("the workload exists").leak();
     text.lines().filter(|line| !line.starts_with("--")).filter_map(|line| line.strip_suffix(';'))
 }

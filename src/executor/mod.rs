@@ -8,6 +8,7 @@ pub mod join;
 pub mod node;
 mod outlet;
 mod output;
+mod replay;
 pub mod request;
 pub mod scan;
 pub mod sort;

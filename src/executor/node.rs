@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::input::Input;
 use super::output::{Progress, TupleOutput};
+use super::replay::Replay;
 use super::request::{Deferral, Request};
 use crate::pg::plan::counters::Counters;
 use crate::pg::plan::custom_path::{self, ChosenPath, NewPath, NodePlan, Provider};
@@ -52,6 +53,11 @@ pub trait Operator: 'static {
 
     /// Starts again, and forgets requests. The node rescans those of its inputs that it will read again.
     fn rescan(&mut self);
+
+    /// Whether it does most of its work before its first row, so that its rows are worth keeping for a rescan.
+    fn repays_replay(&self) -> bool {
+        false
+    }
 
     fn explain(&self, _explain: &Explain, _run: &Run) {}
 
@@ -144,6 +150,7 @@ pub(super) struct Driver {
     /// Rows that have passed the filter.
     unprojected: Option<Batch>,
     is_done: bool,
+    replay: Replay,
     output: TupleOutput,
 }
 
@@ -175,6 +182,7 @@ impl Driver {
             projection,
             unprojected: None,
             is_done: false,
+            replay: Replay::Off,
             output: TupleOutput::new(plan, state),
         }
     }
@@ -188,7 +196,7 @@ impl Driver {
         self.run.mode = mode;
         while !self.is_done {
             crate::pg::check_for_interrupts();
-            match self.operator.next_batch(&mut self.run) {
+            match self.replay.next(|| self.operator.next_batch(&mut self.run)) {
                 None => self.is_done = true,
                 Some(batch) => {
                     let batch = if self.operator.filters_itself() { batch } else { self.run.filter.apply(batch, mode) };
@@ -223,7 +231,12 @@ impl Driver {
                 self.run.filter.add_runtime_filter(column, filter);
                 true
             }
-            request => request.is_some_and(|request| self.operator.accept(request)),
+            Some(request) if !self.replay.has_started() => {
+                // What it then returns depends on the parent.
+                self.replay = Replay::Off;
+                self.operator.accept(request)
+            }
+            _ => false,
         }
     }
 
@@ -275,7 +288,11 @@ impl Executable for Driver {
         self.run.filter.forget_runtime_filters();
         (self.unprojected, self.is_done) = (None, false);
         self.output.clear();
-        self.operator.rescan();
+        let is_unchanged = !self.state().has_changed_parameters() && !self.state().plan().parallel_aware;
+        if !self.replay.rewind(is_unchanged && self.operator.repays_replay()) {
+            self.operator.rescan();
+            self.run.team.restart();
+        }
     }
 
     fn explain(&self, explain: &Explain) {

@@ -74,8 +74,14 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
     top_n::add_paths(root, rel, inputs);
 }
 
-fn cheapest_batches(paths: List<Path>) -> Option<Path> {
-    paths.iter().find(|path| path.param_info().is_none() && yields_batches(*path))
+/// The cheapest of some paths of `rel` that yields batches.
+fn cheapest_batches(rel: Rel, paths: List<Path>) -> Option<Path> {
+    paths.iter().find(|path| is_unsorted_input(rel, *path) && yields_batches(*path))
+}
+
+/// PostgreSQL offers a path that is sorted already to the next relation too, which may have freed it.
+fn is_unsorted_input(rel: Rel, path: Path) -> bool {
+    path.parent == rel.raw() && path.pathkeys.is_null() && path.param_info.is_null()
 }
 
 /// Whether a node of ours can return the path's rows as they are. The finished plan finds its columns by their

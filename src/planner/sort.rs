@@ -3,7 +3,7 @@
 use pgrx::pg_sys::UpperRelationKind;
 
 use super::costs::{small_input_rows, step};
-use super::{cheapest_batches, passes_rows_through};
+use super::{cheapest_batches, is_unsorted_input, passes_rows_through};
 use crate::executor::node::CustomScan;
 use crate::executor::sort::Sort;
 use crate::executor::sort::order::SortKey;
@@ -13,6 +13,8 @@ use crate::pg::plan::hooks::{self, UpperInputs};
 use crate::pg::plan::windows::{self, Window};
 use crate::pg::plan::{List, Path, Rel, Root, paths, sorting};
 
+/// Wider rows take so long to move that PostgreSQL's Sort is as fast, and it needs less space on disk.
+const MOST_ROW_BYTES: i32 = 2048;
 const KEY_STEPS: f64 = 20.0;
 /// Of a key that PostgreSQL's functions compare.
 const FOREIGN_KEY_STEPS: f64 = 400.0;
@@ -20,31 +22,33 @@ const FOREIGN_KEY_STEPS: f64 = 400.0;
 const VALUE_STEPS: f64 = 15.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
-    // A Gather of batches may have beaten their serial path.
-    let gathered = || cheapest_batches(inputs.input.partial_pathlist()).and(inputs.input.cheapest_total_path());
-    let input =
-        cheapest_batches(inputs.input.pathlist()).or_else(gathered).filter(|input| input.rows >= small_input_rows())?;
     let (query, offer) = (root.parse(), Offer { root, rel });
-    // A cursor over PostgreSQL's Sort can move backwards.
-    let may_scroll = inputs.stage == UpperRelationKind::UPPERREL_ORDERED && hooks::may_be_cursor(root);
-    if may_scroll || !query.rowMarks.is_null() || !sorting::is_enabled() || !passes_rows_through(input) {
-        return None;
-    }
+    let input = || serial_input(inputs.input).filter(|_| query.rowMarks.is_null() && sorting::is_enabled());
     match inputs.stage {
-        UpperRelationKind::UPPERREL_WINDOW => offer.add_windows(input, inputs.input),
+        UpperRelationKind::UPPERREL_WINDOW => offer.add_windows(input()?, inputs.input),
         UpperRelationKind::UPPERREL_DISTINCT if query.hasDistinctOn => {
             // One starts with the other.
-            let clauses =
-                [query.sortClause(), query.distinctClause()].into_iter().max_by_key(|clauses| clauses.len())?;
-            let sorted = offer.sort(input, clauses, &[], false)?;
-            sorting::distinct_on(root, rel, sorted).map(|path| paths::add(rel, path))
+            let clauses = std::cmp::max_by_key(query.sortClause(), query.distinctClause(), |clauses| clauses.len());
+            sorting::distinct_on(root, rel, offer.sort(input()?, clauses, &[], false)?)
+                .map(|path| paths::add(rel, path))
         }
-        UpperRelationKind::UPPERREL_ORDERED if !root.sort_pathkeys().is_empty() => {
-            paths::add(rel, sorting::with_final_target(root, rel, offer.sort(input, query.sortClause(), &[], false)?));
+        // A cursor over PostgreSQL's Sort can move backwards.
+        UpperRelationKind::UPPERREL_ORDERED if !root.sort_pathkeys().is_empty() && !hooks::may_be_cursor(root) => {
+            let sorted = offer.sort(input()?, query.sortClause(), &[], false)?;
+            paths::add(rel, sorting::with_final_target(root, rel, sorted));
             Some(())
         }
         _ => None,
     }
+}
+
+fn serial_input(rel: Rel) -> Option<Path> {
+    // A Gather of batches may have beaten their serial path.
+    let gathered = || cheapest_batches(rel, rel.partial_pathlist()).and(rel.cheapest_total_path());
+    let input =
+        cheapest_batches(rel, rel.pathlist()).or_else(gathered).filter(|input| is_unsorted_input(rel, *input))?;
+    (input.rows >= small_input_rows() && input.pathtarget().width <= MOST_ROW_BYTES && passes_rows_through(input))
+        .then_some(input)
 }
 
 struct Offer {
@@ -69,7 +73,7 @@ impl Offer {
                 && chain.iter().all(|window| window.is_divisible(root))
                 && grouping::estimate_groups(root, keys, serial_input.rows) > 1.0
         };
-        let partial_input = cheapest_batches(input_rel.partial_pathlist()).filter(is_divisible);
+        let partial_input = cheapest_batches(input_rel, input_rel.partial_pathlist()).filter(is_divisible);
 
         // Adding a path may free any other, those of `chain` too. So all are made first, and none is shared.
         let [gathered, partial] = [(); 2].map(|()| self.windows(&chain, partial_input?, &spread, true));

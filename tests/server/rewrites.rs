@@ -34,6 +34,10 @@ fn set_operations_drop_duplicates_on_batches() {
     }
     twins.run("SELECT few FROM t EXCEPT ALL SELECT few FROM t WHERE id > 300");
     twins.run("WITH RECURSIVE r AS (SELECT few FROM t UNION SELECT (few + 1) % 100 FROM r) TABLE r");
+    twins.check("SELECT EXISTS (SELECT 1 / (id - 50000) FROM t UNION SELECT few FROM t)").unwrap_err();
+    twins.run("CREATE TYPE boxed AS (x numeric); SET enable_hashagg = off");
+    twins.run("SELECT ROW(few)::boxed AS r, id FROM t UNION SELECT ROW(1)::boxed, 1 ORDER BY r, r USING *<, id");
+    twins.run("RESET enable_hashagg");
     twins.run("WITH gone AS (DELETE FROM t WHERE id < 9 RETURNING id) SELECT few FROM t UNION TABLE gone");
 }
 
@@ -41,11 +45,13 @@ fn set_operations_drop_duplicates_on_batches() {
 fn a_rewritten_view_still_checks_privileges() {
     let database = Database::create();
     let mut twins = twins(&database);
-    twins.run("GRANT SELECT ON either TO pg_monitor");
+    twins.run("CREATE TABLE hidden AS TABLE t; GRANT SELECT ON either TO pg_monitor");
     twins.run("DO $$ BEGIN EXECUTE format('GRANT USAGE ON SCHEMA %I TO pg_monitor', current_schema); END $$");
     twins.run("SET ROLE pg_monitor");
     twins.run_with_node("AoAggregate", "TABLE either");
     assert_eq!(twins.check("TABLE either UNION SELECT few FROM t").unwrap_err().code, "42501");
+    let folded_away = "CASE WHEN false THEN (SELECT count(*) FROM w a, w b) END";
+    twins.check(&format!("WITH w AS (TABLE hidden) SELECT count(*), {folded_away} FROM either")).unwrap_err();
     twins.run("RESET ROLE; REVOKE SELECT ON either FROM pg_monitor; SET ROLE pg_monitor");
     assert_eq!(twins.check("TABLE either").unwrap_err().code, "42501");
 }
@@ -56,7 +62,7 @@ fn a_shared_cte_runs_again_only_if_nothing_can_tell() {
     let mut twins = twins(&database);
     let uses = "SELECT (SELECT count(*) FROM c WHERE digits::int > 5), (SELECT max(few) FROM c)";
     for (cte, is_stored) in [
-        ("(SELECT * FROM t WHERE digits ~ '^[0-9]+$')", false),
+        ("(SELECT * FROM t WHERE length(digits) + 1 + 1 < 5)", false),
         ("MATERIALIZED (SELECT * FROM t WHERE digits <> 'none')", true),
         ("(SELECT * FROM t WHERE digits <> 'none' AND random() < 2)", true),
         ("(SELECT *, 1 / (id - 59999) AS unused FROM t WHERE digits <> 'none')", true),
@@ -65,4 +71,12 @@ fn a_shared_cte_runs_again_only_if_nothing_can_tell() {
         assert_eq!(twins.check(&sql).is_err(), cte.contains("unused"), "{sql}");
         assert_eq!(twins.ao_column().explain(&sql).has("CTE Scan"), is_stored, "{sql}");
     }
+    let for_each_row =
+        "SELECT (SELECT count(*) FROM c WHERE few < x), (SELECT count(*) FROM c) FROM generate_series(1, 1) x";
+    twins.run_with_node("CTE Scan", &format!("WITH c AS (TABLE t) {for_each_row}"));
+    twins.run(
+        "BEGIN; DECLARE rows CURSOR FOR WITH c AS (TABLE t) SELECT id FROM c WHERE few > (SELECT avg(few) FROM c)",
+    );
+    twins.run("FETCH 1 FROM rows");
+    twins.check("DELETE FROM t WHERE CURRENT OF rows").unwrap_err();
 }

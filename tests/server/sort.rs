@@ -74,6 +74,23 @@ fn windows_are_shared_by_all_processes() {
 }
 
 #[test]
+fn a_rescan_that_changes_nothing_replays_the_rows() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run("SET enable_material = off; SET enable_hashjoin = off; SET enable_mergejoin = off");
+    for inner in ["SELECT id FROM t ORDER BY id OFFSET 0", "SELECT id / 2 AS id FROM t GROUP BY 1"] {
+        let sql = format!(
+            "SELECT x FROM generate_series(0, 120000, 6000) x WHERE EXISTS (SELECT FROM ({inner}) r WHERE r.id > x)"
+        );
+        twins.run(&sql);
+        assert!(twins.ao_column().explain_analyze(&sql).node("AoScan").number("Actual Loops") <= 2, "{sql}");
+    }
+    // These rows do not fit.
+    twins.run(MEMORY[1]);
+    twins.run("SELECT x, count(*) FROM generate_series(1, 4) x LEFT JOIN (SELECT id FROM t ORDER BY id OFFSET 0) r ON id > x GROUP BY 1");
+}
+
+#[test]
 fn a_sort_runs_again_and_a_cursor_still_scrolls() {
     let database = Database::create();
     let mut twins = twins(&database);

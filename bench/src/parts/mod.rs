@@ -46,6 +46,8 @@ pub enum Part {
     SmallTable,
     /// Twenty queries over an unordered table of trips
     Trips,
+    /// Windows, percentiles and set operations over the trips
+    Reports,
     /// The 22 TPC-H queries, without indexes and with them
     Tpch,
     /// Lookups, changes, index builds and ANALYZE
@@ -91,6 +93,7 @@ pub fn run(options: &Options) -> bool {
             Part::LowMemory => queries::low_memory,
             Part::SmallTable => queries::small_table,
             Part::Trips => queries::trips,
+            Part::Reports => queries::reports,
             Part::Tpch => queries::tpch,
             Part::Rows => rows::run,
             Part::Churn => churn::run,

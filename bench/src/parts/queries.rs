@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::chart::Bars;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, statements};
 use crate::duckdb::DuckDb;
 use crate::lab::{AO_COLUMN, HEAP, LAYOUTS, Lab, Layout};
 use crate::report::Bound::AtMost;
@@ -20,8 +20,12 @@ struct Workload {
 
 impl Workload {
     fn new(dataset: Dataset, options: &Options) -> Workload {
+        Workload::of_queries(dataset, dataset.queries(options.parameters), options)
+    }
+
+    fn of_queries(dataset: Dataset, queries: Vec<String>, options: &Options) -> Workload {
         let is_chosen = |(number, _): &(usize, String)| options.chooses(*number);
-        let (numbers, queries) = (1..).zip(dataset.queries(options.parameters)).filter(is_chosen).unzip();
+        let (numbers, queries) = (1..).zip(queries).filter(is_chosen).unzip();
         Workload { dataset, numbers, queries, layouts: if options.column_only { &[AO_COLUMN] } else { &LAYOUTS } }
     }
 
@@ -39,9 +43,9 @@ impl Workload {
     }
 
     /// Prints the times and their means as multiples of the last column's, and returns those multiples.
-    fn print(&self, lab: &mut Lab, columns: &[(&'static str, &[f64])]) -> Vec<(&'static str, f64)> {
-        let &(baseline_name, baseline) = columns.last().expect("there are columns");
-        let mean = |&(name, times): &(&'static str, &[f64])| (name, geometric_mean(&damped_ratios(times, baseline)));
+    fn print(&self, lab: &mut Lab, columns: &[(&'static str, Vec<f64>)]) -> Vec<(&'static str, f64)> {
+        let (baseline_name, baseline) = columns.last().expect("there are columns");
+        let mean = |(name, times): &(&'static str, Vec<f64>)| (*name, geometric_mean(&damped_ratios(times, baseline)));
         let means: Vec<_> = columns.iter().map(mean).collect();
         let times_of = |(at, number)| row(number, columns.iter().map(|(_, times)| times[at]));
         let mut rows: Vec<_> = self.numbers.iter().enumerate().map(times_of).collect();
@@ -75,7 +79,7 @@ impl Workload {
         let mut times: Vec<_> = self.layouts.iter().map(|&layout| (layout.name, time(lab, layout))).collect();
         times.push(("DuckDB", self.time_duckdb(lab)));
         let (title, ours) = (self.dataset.title(), self.layouts.len() - 1);
-        let bars = self.print(lab, &Vec::from_iter(times.iter().map(|(name, times)| (*name, times.as_slice()))));
+        let bars = self.print(lab, &times);
         lab.report.target(&format!("{title} ÷ DuckDB, mean"), bars[ours].1, AtMost(limit));
         lab.report
             .chart(Bars { title: format!("{title}: query time as a multiple of DuckDB's (lower is better)"), bars });
@@ -104,11 +108,25 @@ pub fn trips(lab: &mut Lab, options: &Options) {
     workload.compare(lab, 1.0, |lab, layout| workload.time(lab, layout, ""));
 }
 
+pub fn reports(lab: &mut Lab, options: &Options) {
+    lab.report.heading("Reports on trips");
+    lab.report.paragraph(&format!(
+        "Window functions (1 to 5), `DISTINCT ON`, a percentile, `UNION`, `EXCEPT`, a `WITH` query that is used twice, \
+         and distinct pairs. {MEANS}"
+    ));
+    let queries = statements("trips-reports".into()).map(Into::into).collect();
+    let workload = Workload::of_queries(Dataset::Scripted { name: "trips", rows: options.trips }, queries, options);
+    let mut times: Vec<_> =
+        workload.layouts.iter().map(|&layout| (layout.name, workload.time(lab, layout, ""))).collect();
+    times.push(("DuckDB", workload.time_duckdb(lab)));
+    workload.print(lab, &times);
+}
+
 pub fn low_memory(lab: &mut Lab, options: &Options) {
     lab.report.heading("Events queries at work_mem = 4MB");
     let workload = Workload::new(options.events(), options);
     let [heap, ao_column] = [HEAP, AO_COLUMN].map(|layout| workload.time(lab, layout, "SET work_mem = '4MB'"));
-    workload.print(lab, &[("ao_column", &ao_column), ("heap", &heap)]);
+    workload.print(lab, &[("ao_column", ao_column.clone()), ("heap", heap.clone())]);
     workload.target_worst(lab, "÷ heap at work_mem = 4MB", ratios(&ao_column, &heap), 1.0);
 }
 
@@ -152,5 +170,5 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
     });
     workload.target_each(lab, &[1, 6], &ours, &duckdb);
     lab.report.heading("TPC-H without indexes");
-    workload.print(lab, &[("ao_column", &without_indexes), ("DuckDB", &duckdb)]);
+    workload.print(lab, &[("ao_column", without_indexes), ("DuckDB", duckdb)]);
 }

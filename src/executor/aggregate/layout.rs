@@ -37,6 +37,6 @@ pub struct Key {
 pub struct Feed {
     pub arguments: Vec<usize>,
     pub filter: Option<usize>,
-    /// For `DISTINCT`, the arguments as keys. Otherwise empty.
+    /// For `DISTINCT`, the arguments as keys; or the fields of a counted row, which is then no argument.
     pub distinct: Vec<Key>,
 }

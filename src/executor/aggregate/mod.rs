@@ -164,6 +164,10 @@ impl Operator for Aggregate {
         self.input.rescan();
     }
 
+    fn repays_replay(&self) -> bool {
+        !self.layout.keys.is_empty()
+    }
+
     fn explain(&self, explain: &Explain, _run: &Run) {
         let is_compared = |key: &usize| self.layout.keys[*key].operator.is_some();
         let names = |set: &[usize]| {

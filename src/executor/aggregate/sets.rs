@@ -130,7 +130,7 @@ impl Layout {
     /// The input's rows, for the grouping that finds a feed's distinct arguments.
     pub(super) fn distinct_rows(&self, set: usize, feed: &Feed, input: &Batch) -> Batch {
         let mut rows = Batch { len: input.len, columns: self.keys_in(set, input) };
-        rows.columns.extend(feed.arguments.iter().map(|&argument| input.columns[argument].clone()));
+        rows.columns.extend(feed.distinct.iter().map(|key| input.columns[key.column].clone()));
         feed.filter
             .and_then(|filter| rows_marked(&input.columns[filter], &[]))
             .map(|kept| rows.take(&kept))
@@ -139,7 +139,8 @@ impl Layout {
 
     /// That grouping's finished groups, for the aggregates that wanted them.
     pub(super) fn deduplicated_rows(&self, feed: &Feed, mut groups: Batch) -> Batch {
-        let arguments = groups.columns.split_off(groups.columns.len() - feed.arguments.len());
+        let mut arguments = groups.columns.split_off(groups.columns.len() - feed.distinct.len());
+        arguments.truncate(feed.arguments.len());
         self.main_rows(groups.len, groups.columns, |_, other| (other == feed).then(|| (None, arguments.clone())))
     }
 

@@ -116,6 +116,10 @@ impl Operator for Sort {
         self.input.rescan();
     }
 
+    fn repays_replay(&self) -> bool {
+        true
+    }
+
     fn explain(&self, explain: &Explain, _run: &Run) {
         explain.list(
             c"Sort Key",

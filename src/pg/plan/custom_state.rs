@@ -20,6 +20,7 @@ use crate::pg::team::Team;
 /// node held, so dropping must call nothing in PostgreSQL.
 pub trait Executable: Any {
     fn next_tuple(&mut self) -> Option<Slot>;
+    /// If it starts again, it restarts its team.
     fn rescan(&mut self);
     fn explain(&self, explain: &Explain);
     fn team(&mut self) -> &mut Team;
@@ -148,9 +149,7 @@ unsafe extern "C-unwind" fn rescan(state: *mut pg_sys::CustomScanState) {
                     pg_sys::UpdateChangedParamSet(child.raw(), changed);
                 }
             }
-            let mut node = node(state);
-            node.rescan();
-            node.team().restart();
+            node(state).rescan();
         }
     })
 }

@@ -61,6 +61,14 @@ pub fn only_when(condition: Expr, value: Expr) -> Expr {
     case.base()
 }
 
+/// The operator by which fields of this type are equal when rows are sorted, if it can be hashed.
+pub fn default_equality(type_oid: pg_sys::Oid) -> Option<pg_sys::Oid> {
+    let wanted = pg_sys::TYPECACHE_EQ_OPR | pg_sys::TYPECACHE_CMP_PROC | pg_sys::TYPECACHE_HASH_PROC;
+    // SAFETY: entries of the type cache are never freed.
+    let entry = unsafe { &*pg_sys::lookup_type_cache(type_oid, wanted as i32) };
+    (![entry.eq_opr, entry.cmp_proc, entry.hash_proc].contains(&pg_sys::Oid::INVALID)).then_some(entry.eq_opr)
+}
+
 pub fn estimate_groups(root: Root, keys: List<Expr>, rows: f64) -> f64 {
     // SAFETY: both are live, and the last two arguments are optional.
     unsafe { pg_sys::estimate_num_groups(root.raw(), keys.raw(), rows, std::ptr::null_mut(), std::ptr::null_mut()) }

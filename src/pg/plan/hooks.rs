@@ -89,15 +89,28 @@ pub fn is_plan_marked(statement: Statement) -> bool {
     has_mark(statement.relationOids)
 }
 
+/// Whether a plan depends on every table that another does.
+pub fn has_tables_of(statement: Statement, other: Statement) -> bool {
+    // SAFETY: both are lists of OIDs.
+    unsafe { pg_sys::list_difference_oid(other.relationOids, statement.relationOids).is_null() }
+}
+
 fn has_mark(relations: *mut pg_sys::List) -> bool {
     // SAFETY: every caller passes a list of OIDs.
     unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_MARK)
 }
 
+/// For the hook around the whole planning, which knows.
+pub fn is_for_cursor() -> bool {
+    CURSOR_OPTIONS
+        .get()
+        .is_some_and(|options| options & (pg_sys::CURSOR_OPT_FAST_PLAN | pg_sys::CURSOR_OPT_SCROLL) != 0)
+}
+
 /// Whether the statement being planned may be a cursor's, which can move backwards and have a current row.
 pub fn may_be_cursor(root: Root) -> bool {
-    if let Some(options) = CURSOR_OPTIONS.get() {
-        return options & (pg_sys::CURSOR_OPT_FAST_PLAN | pg_sys::CURSOR_OPT_SCROLL) != 0;
+    if CURSOR_OPTIONS.get().is_some() {
+        return is_for_cursor();
     }
     // Only a cursor or a LIMIT makes the planner expect part of the result to be fetched.
     let top = std::iter::successors(Some(root), |root| root.parent_root()).last().unwrap_or(root);

@@ -38,6 +38,7 @@ tagged! {
         RangeTblEntry: T_RangeTblEntry,
         RangeTblRef: T_RangeTblRef,
         RelabelType: T_RelabelType,
+        RowExpr: T_RowExpr,
         ScalarArrayOpExpr: T_ScalarArrayOpExpr,
         SetOperationStmt: T_SetOperationStmt,
         SubLink: T_SubLink,
@@ -86,6 +87,7 @@ links! {
     NullTest { arg: Expr }
     OpExpr { args: List<Expr> }
     RelabelType { arg: Expr }
+    RowExpr { args: List<Expr> }
     ScalarArrayOpExpr { args: List<Expr> }
     SubPlan { testexpr: Option<Expr> }
     TargetEntry { expr: Expr }

@@ -61,13 +61,12 @@ impl Query {
 
     /// Puts `SELECT DISTINCT *` on top of an input, which then has no two rows that `operation` counts as equal.
     pub fn make_input_distinct(self, position: usize, operation: SetOperation) {
-        let outer = Self::zeroed();
-        outer.update(|outer| (outer.commandType, outer.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true));
-        outer.select_distinct(self.input(position), operation);
-        self.rtable().get(position).expect("it has the input").update(|entry| entry.subquery = outer.raw());
+        let distinct = self.input(position).distinct(operation);
+        self.rtable().get(position).expect("it has the input").update(|entry| entry.subquery = distinct.raw());
     }
 
-    /// The same on top of the whole query, but below its `ORDER BY` and `LIMIT`.
+    /// The same on top of the whole query. Its `ORDER BY` and `LIMIT` stay a level above: the planner expects a
+    /// `DISTINCT` to agree with the one, and drops it altogether under `EXISTS`.
     pub fn make_distinct(self, operation: SetOperation) {
         let inner = Self::zeroed();
         inner.update(|inner| {
@@ -82,28 +81,35 @@ impl Query {
                 outer.rteperminfos = std::ptr::null_mut();
             }
         });
-        self.select_distinct(inner, operation);
+        self.select_all(inner.distinct(operation), self.outputs().map(|output| output.ressortgroupref));
     }
 
-    /// The query must have no tables. Its `ORDER BY`, if any, refers to the outputs of `inner`.
-    fn select_distinct(self, inner: Self, operation: SetOperation) {
+    fn distinct(self, operation: SetOperation) -> Self {
+        let key = |(reference, key): (u32, GroupClause)| {
+            let key = copy_clause(key);
+            key.update(|key| key.tleSortGroupRef = reference);
+            key
+        };
+        let (outer, keys) = (Self::zeroed(), List::from_iter((1..).zip(operation.groupClauses().iter()).map(key)));
+        outer.update(|outer| {
+            (outer.commandType, outer.canSetTag, outer.distinctClause) =
+                (pg_sys::CmdType::CMD_SELECT, true, keys.raw());
+        });
+        outer.select_all(self, 1..);
+        outer
+    }
+
+    /// Makes a query that has no tables return the rows of `inner`. Its clauses know each column by a reference.
+    fn select_all(self, inner: Self, references: impl Iterator<Item = u32>) {
         move_down(inner, 1, 1);
         let (table, from) = (self.add_subquery(inner, c"rows"), Node::<pg_sys::FromExpr>::zeroed());
         from.update(|from| from.fromlist = List::from_iter([query::reference(table)]).raw());
-        let unused_reference = 1 + inner.targetList().iter().map(|entry| entry.ressortgroupref).max().unwrap_or(0);
-        let column = |((output, key), unused): ((Node<pg_sys::TargetEntry>, GroupClause), u32)| {
-            let reference = if output.ressortgroupref == 0 { unused } else { output.ressortgroupref };
-            let (entry, key) = (Node::<pg_sys::TargetEntry>::zeroed(), copy_clause(key));
-            let expr = query::column_of(table, output).raw().cast();
-            entry.update(|entry| *entry = pg_sys::TargetEntry { expr, ressortgroupref: reference, ..*output });
-            key.update(|key| key.tleSortGroupRef = reference);
-            (entry, key)
+        let column = |(output, ressortgroupref): (Node<pg_sys::TargetEntry>, u32)| {
+            let (entry, expr) = (Node::<pg_sys::TargetEntry>::zeroed(), query::column_of(table, output).raw().cast());
+            entry.update(|entry| *entry = pg_sys::TargetEntry { expr, ressortgroupref, ..*output });
+            entry
         };
-        let (entries, keys): (Vec<_>, Vec<_>) =
-            inner.outputs().zip(operation.groupClauses().iter()).zip(unused_reference..).map(column).unzip();
-        self.update(|query| {
-            (query.targetList, query.distinctClause) = (List::from_iter(entries).raw(), List::from_iter(keys).raw());
-            query.jointree = from.raw();
-        });
+        let entries: List<_> = inner.outputs().zip(references).map(column).collect();
+        self.update(|query| (query.targetList, query.jointree) = (entries.raw(), from.raw()));
     }
 }

@@ -165,7 +165,12 @@ impl Shape {
             None => None,
         };
         let mut feed = Feed { arguments: Vec::new(), filter, distinct: Vec::new() };
-        for entry in call.args().iter() {
+        let fields = counted_fields(call).unwrap_or_default();
+        for &(field, operator) in &fields {
+            let column = self.input_column(guarded(field, call.aggfilter()))?;
+            feed.distinct.push(Key { column, operator: Some(operator.to_u32()) });
+        }
+        for entry in call.args().iter().filter(|_| fields.is_empty()) {
             let clause = call.aggdistinct().iter().find(|clause| clause.tleSortGroupRef == entry.ressortgroupref);
             // Only `DISTINCT` takes a type and a collation from the input's column.
             let argument = if clause.is_some() { entry.expr() } else { expr::without_relabeling(entry.expr()) };
@@ -192,6 +197,14 @@ impl Shape {
         self.calls.push(call);
         Some(())
     }
+}
+
+/// The fields of `count(DISTINCT (a, b))`, each with its equality. Such a row is never NULL, and NULL fields are equal.
+fn counted_fields(call: Aggref) -> Option<Vec<(Expr, pg_sys::Oid)>> {
+    let [argument] = call.args().exactly().filter(|_| !call.aggdistinct().is_empty())?;
+    let row = argument.expr().cast::<pg_sys::RowExpr>().filter(|row| row.row_typeid == pg_sys::RECORDOID)?;
+    kernel_of(call).filter(|(kernel, _)| *kernel == Kernel::Count)?;
+    row.args().iter().map(|field| Some((field, grouping::default_equality(expr::type_of(field))?))).collect()
 }
 
 fn hashed_by(clause: GroupClause) -> Option<u32> {

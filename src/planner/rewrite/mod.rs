@@ -12,30 +12,45 @@ use crate::pg::plan::hooks::{self, Statement};
 use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{Expr, expr, paths, state};
 
+/// A smaller one is within the error of the estimates.
+const REQUIRED_GAIN: f64 = 1.5;
+
 /// Plans both forms, since either may be the better one, and returns the cheaper.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     let is_correlated = any_query(statement, &mut decorrelate::applies);
-    let has_other_form = is_correlated
-        || any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
-    if !has_other_form {
+    // The other rewrites change which cursors can move backwards, and which have a current row.
+    let has_other_rewrite = !hooks::is_for_cursor()
+        && any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
+    if !is_correlated && !has_other_rewrite {
         return planner(statement);
     }
-    let required_gain = if is_correlated { decorrelate::required_gain(statement) } else { 1.0 };
+    let required_gain = if is_correlated { decorrelate::required_gain(statement) } else { REQUIRED_GAIN };
     let (copy, plain) = (query::copy(statement), planner(statement));
     let cost = |plan: Statement| plan.planTree().total_cost;
-    let is_large = cost(plain) >= small_input_rows() * paths::prices().tuple;
-    if !hooks::is_plan_marked(plain) || !(is_correlated || is_large) {
+    let uses_others = has_other_rewrite && cost(plain) >= small_input_rows() * paths::prices().tuple;
+    if !hooks::is_plan_marked(plain) || !(is_correlated || uses_others) {
         return plain;
     }
     any_query(copy, &mut |query| {
         decorrelate::apply(query);
-        if is_large {
-            shared_ctes::apply(query);
+        if uses_others {
+            if !any_query(query, &mut reads_outer_columns) {
+                shared_ctes::apply(query);
+            }
             set_operations::apply(query);
         }
         false
     });
-    Some(planner(copy)).filter(|other| cost(*other) * required_gain < cost(plain)).unwrap_or(plain)
+    let other = planner(copy);
+    // A table that drops out of the plan would have its privileges unchecked.
+    if cost(other) * required_gain < cost(plain) && hooks::has_tables_of(other, plain) { other } else { plain }
+}
+
+/// Such a query may run for each of more rows than the planner expects.
+fn reads_outer_columns(query: Query) -> bool {
+    let conditions = query.jointree().base();
+    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain([conditions]);
+    exprs.any(|expr| expr::vars(expr).iter().any(|var| var.varlevelsup > 0))
 }
 
 /// Whether `test` holds for the query or one inside it. Inner ones come first.

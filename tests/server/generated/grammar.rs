@@ -229,6 +229,7 @@ pub const AGGREGATES: &[(&str, Type, bool)] = &[
     ("count(*)", Int, false),
     ("count({U})", Int, false),
     ("count(DISTINCT {U})", Int, false),
+    ("count(DISTINCT ({U}, {Small}))", Int, false),
     ("{min|max}({M})", Int, true),
     ("{min|max}({M})", Int, true),
     ("sum({Int})", Numeric, false),

@@ -2,10 +2,11 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use foldhash::fast::{FixedState, RandomState};
+use hashbrown::{HashSet, HashTable};
 
 use super::texts::{Head, Texts};
+use crate::ROW_ALIGNMENT;
 
 const MAX_ENTRIES: usize = 65_535;
 const MAX_BYTES: usize = 2 << 20;
@@ -13,6 +14,10 @@ const MAX_BYTES: usize = 2 << 20;
 /// Up to this many short entries are taken on trust, since a small block cannot show how often they will repeat.
 const TRIAL_ENTRIES: usize = 256;
 const TRIAL_BYTES: usize = 16 << 10;
+
+/// A short block shows few of its values' repeats. So one in so many of the first values declined is remembered.
+const DECLINED_SHARE: u32 = 16;
+const MOST_DECLINED: usize = 256;
 
 /// All of a string of up to sixteen bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +32,8 @@ pub struct DictionaryWriter {
     keys: Vec<Key>,
     codes: HashTable<u16>,
     hasher: RandomState,
+    /// Their hashes.
+    declined: HashSet<u32, FixedState>,
 }
 
 #[inline(always)]
@@ -36,7 +43,8 @@ fn hash(hasher: &RandomState, key: Key, text: &[u8]) -> u64 {
 
 impl DictionaryWriter {
     pub fn memory(&self) -> usize {
-        self.entries.memory() + size_of::<Key>() * self.keys.capacity() + self.codes.allocation_size()
+        let tables = self.codes.allocation_size() + self.declined.allocation_size();
+        self.entries.memory() + size_of::<Key>() * self.keys.capacity() + tables
     }
 
     /// The codes of the strings in `rows`, and zero elsewhere. Declines, and adds no entry, if too many are new.
@@ -44,7 +52,7 @@ impl DictionaryWriter {
         let known = self.entries.len();
         let codes = self.intern_all(texts, rows);
         if codes.is_none() && known == 0 {
-            *self = Self::default();
+            *self = Self { declined: std::mem::take(&mut self.declined), ..Self::default() };
         } else if codes.is_none() {
             for code in known..self.entries.len() {
                 let hash = hash(&self.hasher, self.keys[code], self.entries.get(code));
@@ -70,8 +78,21 @@ impl DictionaryWriter {
         // While the dictionary is small, most values are new even in a column that it will hold whole.
         let eighths_new = if known < MAX_ENTRIES / 4 { 7 } else { 4 };
         // Values that repeat only next to each other are better off as runs, unless those are long.
-        let repeats = added * 8 <= runs * eighths_new || added * 16 <= rows.len();
-        (repeats || self.entries.len() <= TRIAL_ENTRIES && self.entries.size() <= TRIAL_BYTES).then_some(codes)
+        let repeats = |new: usize| new * 8 <= runs * eighths_new || new * 16 <= rows.len();
+        let is_on_trial = self.entries.len() <= TRIAL_ENTRIES && self.entries.size() <= TRIAL_BYTES;
+        let is_short = texts.len() < ROW_ALIGNMENT as usize / 2;
+        (repeats(added) || is_on_trial || is_short && repeats(added.saturating_sub(self.count_returning(known))))
+            .then_some(codes)
+    }
+
+    /// About how many of the entries from `first` on have been declined before. They count as declined from now on.
+    fn count_returning(&mut self, first: usize) -> usize {
+        let hashes =
+            (first..self.entries.len()).map(|code| FixedState::default().hash_one(self.entries.get(code)) as u32);
+        let sample = hashes.filter(|hash| hash.is_multiple_of(DECLINED_SHARE));
+        let (returning, new): (Vec<u32>, Vec<u32>) = sample.partition(|hash| self.declined.contains(hash));
+        self.declined.extend(new.into_iter().take(MOST_DECLINED - self.declined.len()));
+        returning.len() * DECLINED_SHARE as usize
     }
 
     #[inline(always)]

@@ -102,6 +102,10 @@ fn more_distinct_values_than_a_block_has_rows_get_a_dictionary() {
         (0..100_000).map(|_| Value::Bytes(format!("customer {}", random.below(20_000)).into())).collect();
     let report = File::of_column(ColumnSpec::new(Kind::Bytes), &values).describe(0);
     assert_eq!(report.encodings, ["bit-packed", "dictionary"]);
+
+    // The first of these shorter blocks shows too few repeats.
+    let mut file = File::write(Orientation::Row, &[ColumnSpec::new(Kind::Bytes)], &[values]);
+    assert!(file.segment.dictionary(&mut file.source, 0, 99_999).unwrap().is_some());
 }
 
 /// Runs of values, with NULLs among them.

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Digits, MAX_SCALE, POWERS_OF_TEN};
+use super::{MAX_SCALE, POWERS_OF_TEN};
 
 /// `checked_mul`, without its cost where both factors fit 64 bits.
 #[inline]
@@ -72,8 +72,11 @@ pub fn divide(dividend: (i128, u8), divisor: (i128, u8)) -> Option<(i128, u8)> {
 /// The weight and the value of the first digit in base 10,000.
 #[inline]
 fn leading_digit((units, scale): (i128, u8)) -> (i32, u16) {
-    let digits = Digits::of(units.unsigned_abs(), scale);
-    (digits.weight.into(), digits.from_least[digits.count.saturating_sub(1)])
+    let Some(log) = units.unsigned_abs().checked_ilog10() else { return (0, 0) };
+    let weight = (log as i32 - i32::from(scale)) >> 2;
+    let later_places = 4 * weight + i32::from(scale);
+    let (magnitude, power) = (units.unsigned_abs(), POWERS_OF_TEN[later_places.unsigned_abs() as usize] as u128);
+    (weight, if later_places < 0 { magnitude * power } else { magnitude / power } as u16)
 }
 
 #[inline]
@@ -118,6 +121,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::numeric::Digits;
 
     #[test]
     fn divides_as_postgresql_does() {
@@ -128,6 +132,13 @@ mod tests {
     }
 
     proptest! {
+        #[test]
+        fn the_leading_digit_is_found_without_the_others(units in any::<i128>(), shift in 0..128u32, scale in 0..=MAX_SCALE) {
+            let digits = Digits::of((units >> shift).unsigned_abs(), scale);
+            let expected = (digits.weight.into(), digits.from_least[digits.count.saturating_sub(1)]);
+            prop_assert_eq!(leading_digit((units >> shift, scale)), expected);
+        }
+
         #[test]
         fn many_scales_are_as_each_alone(
             dividends in prop::collection::vec((any::<i64>(), 0..64u32).prop_map(|(units, shift)| units >> shift), 1..40),
