@@ -13,7 +13,7 @@ use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{Expr, expr, paths, state};
 
 /// A smaller one is within the error of the estimates.
-const REQUIRED_GAIN: f64 = 1.5;
+const REQUIRED_GAIN: f64 = 1.2;
 
 /// Plans both forms, since either may be the better one, and returns the cheaper.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
