@@ -17,8 +17,12 @@ fn kept_data() -> PathBuf {
 /// Returns whether all answers were right.
 pub fn run(scale: f64) -> bool {
     // Page checksums would cost heap more than us.
-    let server =
-        Server::start_without_checksums(&["shared_buffers = 2GB", "wal_level = minimal", "max_wal_senders = 0"]);
+    let server = Server::start_without_checksums(&[
+        "jit = on",
+        "shared_buffers = 2GB",
+        "wal_level = minimal",
+        "max_wal_senders = 0",
+    ]);
     let mut lab = Lab::new(server.existing_database("postgres"));
     let tpch = Dataset::Tpch { scale };
     let tpch_queries = tpch.queries(None);

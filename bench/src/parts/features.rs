@@ -14,6 +14,8 @@ use crate::{Options, timing};
 const SMALL_ROWS: u64 = 1000;
 const WIDE_COLUMNS: u64 = 100;
 const PARTITIONS: u64 = 100;
+const ROUNDS: usize = 3;
+const SHORT_MILLISECONDS: f64 = 1000.0;
 
 const ROWS: &str = "SELECT i AS id, timestamptz '2026-01-01' + i * interval '1 s' AS at, hashint8(i) & 1023 AS device, \
     ((hashint8(-i) & 65535) / 100.0)::numeric(8,2) AS reading, 'note ' || md5(i::text) AS note, \
@@ -125,7 +127,7 @@ fn measure(lab: &mut Lab, layout: Layout, rows: u64, work: &[Work]) -> Vec<f64> 
             timing::time(|| session.run(sql)).0
         }
         Work::ColdLookups(table) => {
-            session.run(&format!("CREATE INDEX ON {table} (id)"));
+            session.run(&format!("CREATE INDEX IF NOT EXISTS {table}_id ON {table} (id)"));
             session = cold_session(lab, layout, table);
             let rows = if table == "wide" { wide_rows(rows) } else { rows };
             let look_up =
@@ -142,7 +144,11 @@ fn measure(lab: &mut Lab, layout: Layout, rows: u64, work: &[Work]) -> Vec<f64> 
         Work::Change(sql) => timing::best(|| session.run(&format!("BEGIN; {sql}; ROLLBACK"))).0,
         Work::Maintenance(sql) => timing::best(|| session.run(sql)).0,
     };
-    let times = work.iter().map(|work| time(*work)).collect();
+    // Short times depend on the moment, so they get more rounds.
+    let best = |work: &Work| {
+        (1..ROUNDS).fold(time(*work), |best, _| if best < SHORT_MILLISECONDS { best.min(time(*work)) } else { best })
+    };
+    let times = work.iter().map(best).collect();
     session.run("DROP TABLE mixed, wide, parted");
     times
 }
