@@ -1,6 +1,6 @@
 //! The planner's view of aggregates and grouping.
 
-use pgrx::pg_sys::{self};
+use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions, links};
 
@@ -62,11 +62,11 @@ pub fn only_when(condition: Expr, value: Expr) -> Expr {
 }
 
 /// The operator by which fields of this type are equal when rows are sorted, if it can be hashed.
-pub fn default_equality(type_oid: pg_sys::Oid) -> Option<pg_sys::Oid> {
+pub fn default_equality(type_oid: Oid) -> Option<Oid> {
     let wanted = pg_sys::TYPECACHE_EQ_OPR | pg_sys::TYPECACHE_CMP_PROC | pg_sys::TYPECACHE_HASH_PROC;
     // SAFETY: entries of the type cache are never freed.
     let entry = unsafe { &*pg_sys::lookup_type_cache(type_oid, wanted as i32) };
-    (![entry.eq_opr, entry.cmp_proc, entry.hash_proc].contains(&pg_sys::Oid::INVALID)).then_some(entry.eq_opr)
+    (![entry.eq_opr, entry.cmp_proc, entry.hash_proc].contains(&Oid::INVALID)).then_some(entry.eq_opr)
 }
 
 pub fn estimate_groups(root: Root, keys: List<Expr>, rows: f64) -> f64 {

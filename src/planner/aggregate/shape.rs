@@ -41,7 +41,11 @@ impl Shape {
             }
             match grouping::target_column(input.reltarget(), clause) {
                 Some(column) => shape.add_key(key, column, Some(clause))?,
-                // From 16 on, the clause keeps the keys that a primary key or an equality makes needless.
+                // From 16 on, the clause keeps the keys that are needless. One that reads no column is computed only
+                // for the groups that are returned, but still means that no rows make no group.
+                None if sets.is_empty() && expr::vars(key).is_empty() => {
+                    shape.add_key(expr::null_like(key), expr::null_like(key), None)?;
+                }
                 None if sets.is_empty() => shape.add_key(key, key, None)?,
                 None => return None,
             }

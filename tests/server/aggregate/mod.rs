@@ -248,6 +248,11 @@ fn a_condition_may_leave_a_key_one_value() {
         twins.run_with_node(NODE, &format!("SELECT g, i2, count(*) FROM m WHERE g = {value} GROUP BY g, i2"));
         twins.run(&format!("SELECT g + 1, count(*) FROM m WHERE g + 1 = {value} GROUP BY 1"));
     }
+    twins.run("CREATE TABLE many AS SELECT generate_series(1, 5000) AS i; ANALYZE many");
+    twins.run("SELECT (SELECT 3), count(*) FROM many GROUP BY 1");
+    for condition in ["count(*) < 0", "count(*) > 0"] {
+        _ = twins.check(&format!("SELECT 1 / (SELECT 0), sum(i) FROM many GROUP BY 1 HAVING {condition}"));
+    }
 }
 
 #[test]
