@@ -5,10 +5,8 @@ use ao_vector::{Batch, Pile};
 
 use crate::pg::plan::sorting::work_memory;
 
-#[derive(Default)]
 pub enum Replay {
     /// Most nodes run once, so nothing is kept before the first such rescan.
-    #[default]
     Off,
     On {
         /// The node goes on from the end of these, unless it has finished.
