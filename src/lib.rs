@@ -13,8 +13,9 @@ mod planner;
 mod storage;
 
 pgrx::pg_module_magic!();
-// `cargo pgrx install` makes the install script from what the library declares.
+// `CREATE EXTENSION` runs the first script and then each update. `cargo pgrx install` joins them into one.
 pgrx::extension_sql_file!("../sql/pg_ao--0.1.0.sql", name = "install", bootstrap);
+pgrx::extension_sql_file!("../sql/pg_ao--0.1.0--0.2.0.sql", name = "update_to_0_2_0", requires = ["install"]);
 
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {
