@@ -18,12 +18,17 @@ use crate::storage::{self, Life, Part};
 /// A compressed page holds many rows. All are counted, but only about this many times the sample are decoded.
 const OVERSAMPLING: f64 = 1.5;
 
+/// How many of `rows` come before the slice that `page` stands for.
+pub fn slice_start(page: u32, pages: u32, rows: u64) -> u64 {
+    (u128::from(rows) * u128::from(page.min(pages)) / u128::from(pages.max(1))) as u64
+}
+
 pub struct Sampler {
     relation: Relation,
     scan: Scan,
     /// Where each part ends, with all parts laid end to end.
     part_ends: Vec<u64>,
-    pages: u64,
+    pages: u32,
     slice: Range<u64>,
     /// The batches of the open part that are still to come, the next one last.
     batches: Vec<Range<u32>>,
@@ -64,8 +69,8 @@ impl Sampler {
             Some(*end)
         });
         let (pages, wanted, estimate) =
-            (u64::from(relation.page_count()), relation.sample_size() as f64, storage::estimate(relation));
-        let offered = estimate.rows * (wanted / pages as f64).min(1.0);
+            (relation.page_count(), relation.sample_size() as f64, storage::estimate(relation));
+        let offered = estimate.rows * (wanted / f64::from(pages)).min(1.0);
         // A table that is not much larger than the sample gives all its rows, as a heap would.
         let chance = if offered > 4.0 * wanted { OVERSAMPLING * wanted / offered } else { 1.0 };
         Self {
@@ -84,9 +89,8 @@ impl Sampler {
     }
 
     pub fn start_slice(&mut self, page: u32) {
-        let rows = u128::from(self.part_ends.last().copied().unwrap_or(0));
-        let edge = |page: u64| (rows * u128::from(page.min(self.pages)) / u128::from(self.pages.max(1))) as u64;
-        self.slice = edge(page.into())..edge(u64::from(page) + 1);
+        let rows = self.part_ends.last().copied().unwrap_or(0);
+        self.slice = slice_start(page, self.pages, rows)..slice_start(page + 1, self.pages, rows);
     }
 
     /// Moves to the next part that the slice overlaps, and returns how many dead rows to count for it.
@@ -153,6 +157,7 @@ pub unsafe fn sampler<'a>(scan: TableScanDesc) -> &'a mut Sampler {
 callbacks! {
     fn next_row(scan: TableScanDesc, horizon: pg_sys::TransactionId, live: *mut f64, dead: *mut f64, slot: *mut TupleTableSlot) -> bool {
         let (sampler, slot) = (sampler(scan), Slot::new(slot));
+        slot.use_for_sample();
         loop {
             if let Some((window, next)) = sampler.window.as_mut().filter(|(window, next)| *next < window.len) {
                 window.store(*next, sampler.scan.part(), sampler.relation, slot);

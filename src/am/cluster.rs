@@ -48,7 +48,7 @@ fn copy_sorted(old: Relation, index: Relation, slot: Slot, rewrite: &mut Rewrite
         scanned += 1;
         report_progress(pg_sys::PROGRESS_CLUSTER_HEAP_TUPLES_SCANNED, scanned);
         if rewrite.keeps(header) {
-            sort.put(slot, header.origin.frozen);
+            sort.put(slot, header.origin);
         }
     }
     report_phase(pg_sys::PROGRESS_CLUSTER_PHASE_SORT_TUPLES);

@@ -145,17 +145,29 @@ impl Cursor {
         if self.is_shared {
             return self.scan.next_chunk();
         }
+        if let Some(limits) = self.limits.clone() {
+            return self.next_part_within(limits, forward);
+        }
         loop {
             self.chunk = step(self.chunk, self.scan.chunk_count() as usize, forward);
-            let (chunk, layout) = (self.chunk?, self.scan.layout());
-            let span = layout.parts[layout.chunk(chunk).part].span();
-            if self.limits.as_ref().is_some_and(|limits| limits.end <= span.start || span.end <= limits.start) {
-                continue;
+            if let Some(rows) = self.scan.open_chunk(self.chunk?) {
+                return Some(rows);
             }
-            let Some(rows) = self.scan.open_chunk(chunk) else { continue };
-            let Some(limits) = &self.limits else { return Some(rows) };
-            let numbers = self.scan.part().row_set();
-            return Some(rows.start.max(numbers.rank(limits.start))..rows.end.min(numbers.rank(limits.end)));
+        }
+    }
+
+    /// Under limits, each part counts as one chunk.
+    fn next_part_within(&mut self, limits: Range<RowNumber>, forward: bool) -> Option<Range<u32>> {
+        loop {
+            self.chunk = step(self.chunk, self.scan.layout().parts.len(), forward);
+            let index = self.chunk?;
+            let span = self.scan.layout().parts[index].span();
+            if limits.start < span.end
+                && span.start < limits.end
+                && let Some(part) = self.scan.open_part(index)
+            {
+                return Some(part.row_set().rank(limits.start)..part.row_set().rank(limits.end));
+            }
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Callbacks that look up single rows.
 
 use ao_format::table::Xid;
+use ao_vector::Scalar;
 use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleTableSlot};
 
 use super::callbacks;
 use crate::pg::owned::Extended;
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, SystemColumns};
-use crate::pg::{Snapshot, tid, xact};
+use crate::pg::{Snapshot, datum, tid, xact};
 use crate::storage::{Fetcher, RowHeader, RowNumber, Table, Unseen};
 
 type Descriptor = Extended<IndexFetchTableData, Fetcher>;
@@ -23,6 +24,15 @@ fn fetch(fetcher: &mut Fetcher, tid: pg_sys::ItemPointerData, snapshot: Snapshot
 
 pub fn system_columns(relation: Relation, row: RowNumber) -> Option<SystemColumns> {
     Fetcher::with_recent(relation, |fetcher| fetcher.find(row).map(RowHeader::system_columns))
+}
+
+pub fn copy_value(relation: Relation, row: RowNumber, column: usize, into: &mut [u8]) {
+    Fetcher::with_recent(relation, |fetcher| {
+        fetcher.values(row, &[column], |_, value| match value {
+            Scalar::Bytes(bytes) => into.copy_from_slice(bytes),
+            _ => datum::mismatch(),
+        });
+    });
 }
 
 callbacks! {

@@ -1,9 +1,11 @@
 //! Feeds a table's rows to an index that is being built or validated.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
 use pgrx::pg_sys::{self, IndexInfo, TableScanDesc};
 
+use super::analyze::slice_start;
 use super::cursor::Cursor;
 use super::{callbacks, scan};
 use crate::ddl;
@@ -12,7 +14,7 @@ use crate::pg::index::{self, KeyMaker};
 use crate::pg::relation::Relation;
 use crate::pg::vacuum::report_progress;
 use crate::pg::{Snapshot, View, xact};
-use crate::storage::{Life, RowCensus, RowHeader};
+use crate::storage::{Life, RowCensus, RowHeader, RowNumber, Table};
 
 const ROWS_BETWEEN_REPORTS: u64 = 1 << 16;
 
@@ -37,6 +39,14 @@ fn for_each_row(
     rows
 }
 
+/// An index that samples the table asks for pages of its file. Page `b` of `n` stands for the `b`-th of `n` slices of
+/// the row numbers.
+fn rows_of_pages(table: Relation, pages: Range<u32>) -> Range<RowNumber> {
+    let (rows, all_pages) = (Table::open(table).end_of_rows().0, table.page_count());
+    let edge = |page| RowNumber(slice_start(page, all_pages, rows));
+    edge(pages.start)..edge(pages.end)
+}
+
 callbacks! {
     /// Returns the number of live rows.
     fn build(
@@ -46,14 +56,14 @@ callbacks! {
         _: bool,
         _: bool,
         reports_progress: bool,
-        _: pg_sys::BlockNumber,
-        _: pg_sys::BlockNumber,
+        first_page: pg_sys::BlockNumber,
+        pages: pg_sys::BlockNumber,
         callback: pg_sys::IndexBuildCallback,
         state: *mut c_void,
         given_scan: TableScanDesc,
     ) -> f64 {
         let (table, index) = (Relation::new(table), Relation::new(index));
-        // Only BRIN asks for ranges of blocks.
+        // BRIN takes the pages that it asks for to be the blocks of their rows' TIDs.
         if index.is_brin() {
             ddl::refuse_brin(&table.name());
         }
@@ -67,6 +77,9 @@ callbacks! {
         } else {
             given_scan
         };
+        if (first_page, pages) != (0, pg_sys::InvalidBlockNumber) {
+            scan::cursor(scan).limits = Some(rows_of_pages(table, first_page..first_page.saturating_add(pages)));
+        }
         // Without a snapshot, rows that old snapshots may see are indexed too, but are not checked for uniqueness.
         let horizon = (Snapshot::new((*scan).rs_snapshot).view() == View::Any).then(|| xact::horizon(table));
         let mut live_rows = 0.0;

@@ -45,6 +45,7 @@ pub fn install() {
         subtransaction_aborted: storage::end_subtransaction,
         transaction_ended: storage::end_transaction,
         find_system_columns: fetch::system_columns,
+        copy_value: fetch::copy_value,
         delete_many: modify::delete_many,
     });
 }

@@ -149,7 +149,8 @@ callbacks! {
             if let Some(header) = outcome.ok().or_else(|| fetcher.find(row)) {
                 fetcher.store(header, Slot::new(slot));
             }
-            (*tid, (*failure).traversed) = (tid::of(row), row != first);
+            // Before 15.15, `MERGE` goes on from the failure's `ctid` even when the lock was granted.
+            (*tid, (*failure).ctid, (*failure).traversed) = (tid::of(row), tid::of(row), row != first);
             outcome.map_or_else(|refusal| explain(refusal, row, &mut *failure), |_| TM_Result::TM_Ok)
         })
     }

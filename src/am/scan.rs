@@ -12,7 +12,7 @@ use crate::parallel::{Scan, SharedScan};
 use crate::pg::owned::Extended;
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, View, table_am, tid};
+use crate::pg::{Snapshot, View, scan_keys, table_am, tid};
 use crate::storage::Fetcher;
 
 pub enum State {
@@ -41,11 +41,10 @@ callbacks! {
         raw: pg_sys::Relation,
         snapshot: pg_sys::Snapshot,
         key_count: c_int,
-        _: *mut pg_sys::ScanKeyData,
+        keys: *mut pg_sys::ScanKeyData,
         parallel: ParallelTableScanDesc,
         flags: u32,
     ) -> TableScanDesc {
-        assert!(key_count == 0, "scan keys are for system catalogs");
         let (relation, view) = (Relation::new(raw), Snapshot::new(snapshot));
         let state = if flags & ScanOptions::SO_TYPE_ANALYZE != 0 {
             State::Analyze(Box::new(Sampler::new(relation)))
@@ -60,13 +59,15 @@ callbacks! {
             State::Sequential(Box::new(Cursor::new(relation, Scan::new(relation, view, shared), shared.is_some())))
         };
         pg_sys::RelationIncrementReferenceCount(raw);
-        let header = pg_sys::TableScanDescData {
+        let mut header = pg_sys::TableScanDescData {
             rs_rd: raw,
             rs_snapshot: snapshot,
+            rs_nkeys: key_count,
             rs_flags: flags,
             rs_parallel: parallel,
             ..Default::default()
         };
+        scan_keys::set(&mut header, keys);
         Descriptor::allocate(header, state)
     }
 
@@ -76,13 +77,15 @@ callbacks! {
         }
         let header = *scan;
         Descriptor::free(scan);
+        scan_keys::free(&header);
         pg_sys::RelationDecrementReferenceCount(header.rs_rd);
         if header.rs_flags & ScanOptions::SO_TEMP_SNAPSHOT != 0 {
             pg_sys::UnregisterSnapshot(header.rs_snapshot);
         }
     }
 
-    fn rescan(scan: TableScanDesc, _: *mut pg_sys::ScanKeyData, _: bool, _: bool, _: bool, _: bool) {
+    fn rescan(scan: TableScanDesc, keys: *mut pg_sys::ScanKeyData, _: bool, _: bool, _: bool, _: bool) {
+        scan_keys::set(&mut *scan, keys);
         let (relation, snapshot) = (Relation::new((*scan).rs_rd), Snapshot::new((*scan).rs_snapshot));
         match &mut Descriptor::of(scan).state {
             // Other snapshots see what has been written since the scan began.
@@ -102,6 +105,9 @@ callbacks! {
     fn next(scan: TableScanDesc, direction: pg_sys::ScanDirection::Type, slot: *mut TupleTableSlot) -> bool {
         let (relation, snapshot) = (Relation::new((*scan).rs_rd), Snapshot::new((*scan).rs_snapshot));
         while let Some(row) = cursor(scan).next(direction != pg_sys::ScanDirection::BackwardScanDirection, Slot::new(slot)) {
+            if !scan_keys::accept(&*scan, Slot::new(slot)) {
+                continue;
+            }
             // A dirty snapshot must say whom to wait for, as of now.
             if snapshot.view() != View::Dirty
                 || Fetcher::with_recent(relation, |fetcher| fetcher.find_visible(row.number, snapshot).is_ok())

@@ -1,5 +1,6 @@
 //! Pages of a relation's main fork, pinned and locked in shared buffers.
 
+use std::ffi::CStr;
 use std::ops::Deref;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
@@ -7,11 +8,15 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, ReadBufferMode};
 
 use super::check_for_interrupts;
+use super::hint::with_hint;
 use super::relation::Relation;
 
 pub use ao_format::table::{PAGE_BYTES, PageNumber};
 
 const _: () = assert!(pg_sys::BLCKSZ as usize == PAGE_BYTES, "pg_ao needs 8 kB pages");
+
+const FULL_DISK_HINT: &CStr = c"An append-optimized table needs free disk space even for DELETE and VACUUM. To make \
+    room, TRUNCATE or DROP a table or a partition, or move one with ALTER TABLE ... SET TABLESPACE.";
 
 // These raise errors only when they are misused, so they need no wrapper.
 unsafe extern "C" {
@@ -194,7 +199,7 @@ impl Relation {
             unsafe {
                 pg_sys::LockRelationForExtension(self.raw(), pg_sys::ExclusiveLock as i32);
                 let first = self.page_count();
-                self.write_zeroes(first, pages.saturating_sub(first).min(STEP));
+                with_hint(FULL_DISK_HINT, || self.write_zeroes(first, pages.saturating_sub(first).min(STEP)));
                 pg_sys::UnlockRelationForExtension(self.raw(), pg_sys::ExclusiveLock as i32);
             }
             check_for_interrupts();

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use ao_format::table::RowNumber;
+use ao_format::table::{Origin, RowNumber};
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, IndexUniqueCheck, Oid};
 
@@ -261,28 +261,30 @@ impl RowSort {
     }
 
     /// The row's number and inserter travel in the tuple's header.
-    pub fn put(&mut self, slot: Slot, is_frozen: bool) {
+    pub fn put(&mut self, slot: Slot, origin: Origin) {
         // SAFETY: the slot holds a stored row. The sort copies the tuple.
         unsafe {
             let tuple = pg_sys::ExecCopySlotHeapTuple(slot.raw());
-            (*(*tuple).t_data).t_infomask |= if is_frozen { pg_sys::HEAP_XMIN_FROZEN as u16 } else { 0 };
+            let header = &mut *(*tuple).t_data;
+            header.t_infomask |= if origin.frozen { pg_sys::HEAP_XMIN_FROZEN as u16 } else { 0 };
+            header.t_choice.t_heap.t_field3.t_cid = origin.command;
             pg_sys::tuplesort_putheaptuple(self.0, tuple);
             pg_sys::heap_freetuple(tuple);
         }
     }
 
     /// Puts each row in the slot, and calls `each` with its number and origin.
-    pub fn drain(self, slot: Slot, mut each: impl FnMut(RowNumber, ao_format::table::Origin)) {
+    pub fn drain(self, slot: Slot, mut each: impl FnMut(RowNumber, Origin)) {
         // SAFETY: the sort is ours, and each tuple lasts until the next is asked for.
         unsafe {
             pg_sys::tuplesort_performsort(self.0);
             while let Some(tuple) = pg_sys::tuplesort_getheaptuple(self.0, true).as_mut() {
                 super::check_for_interrupts();
                 pg_sys::ExecForceStoreHeapTuple(tuple, slot.raw(), false);
-                let xid = super::xact::from_raw((*tuple.t_data).t_choice.t_heap.t_xmin);
-                let origin = ao_format::table::Origin {
+                let fields = (*tuple.t_data).t_choice.t_heap;
+                let origin = Origin {
                     frozen: pg_sys::HeapTupleHeaderFrozen(tuple.t_data),
-                    ..ao_format::table::Origin::new(xid, 0)
+                    ..Origin::new(super::xact::from_raw(fields.t_xmin), fields.t_field3.t_cid)
                 };
                 each(tid::first_row_from(tuple.t_self), origin);
             }

@@ -21,6 +21,8 @@ pub struct Callbacks {
     pub subtransaction_aborted: fn(SubTransactionId),
     pub transaction_ended: fn(),
     pub find_system_columns: fn(Relation, RowNumber) -> Option<SystemColumns>,
+    /// Copies the bytes of one column of a row, which must be as many as there is room for.
+    pub copy_value: fn(Relation, RowNumber, usize, &mut [u8]),
     /// Deletes rows for a command, until it would have to wait or recheck. Returns how many.
     pub delete_many: fn(Relation, &[RowNumber], u32) -> usize,
 }

@@ -12,6 +12,7 @@ pub mod error;
 #[cfg(feature = "failure-points")]
 pub mod failure;
 mod function;
+mod hint;
 pub mod index;
 pub mod keys;
 pub mod lifecycle;
@@ -21,6 +22,8 @@ mod plain_delete;
 pub mod plan;
 pub mod relation;
 pub mod result_set;
+mod sample;
+pub mod scan_keys;
 pub mod scan_nodes;
 pub mod serializable;
 pub mod slot;

@@ -13,7 +13,7 @@ use super::datum::{Arena, ValueType};
 use super::datums::Datums;
 use super::lifecycle::callbacks;
 use super::relation::{Descriptor, Relation};
-use super::{Error, guard, tid, xact};
+use super::{Error, guard, sample, tid, xact};
 
 /// The values of `xmin`, `xmax`, and `cmin` and `cmax`, which show the same.
 #[derive(Clone, Copy)]
@@ -32,6 +32,7 @@ struct AoSlot {
     ahead: (u64, Datums),
     /// The columns that the slot's user reads. The rest are left NULL.
     wanted: Option<*const [usize]>,
+    is_for_sample: bool,
 }
 
 /// Some columns of a run of rows: each with its position in a slot, its type and its values.
@@ -97,6 +98,13 @@ impl Slot {
                 copy.copy_from_nonoverlapping(columns.as_ptr(), columns.len());
                 slot.wanted = Some(std::ptr::slice_from_raw_parts(copy, columns.len()));
             }
+        }
+    }
+
+    /// From now on, tuples that are copied from the slot [leave wide values in the table](sample).
+    pub fn use_for_sample(self) {
+        if let Some(slot) = self.ours() {
+            slot.is_for_sample = true;
         }
     }
 
@@ -285,6 +293,7 @@ unsafe extern "C-unwind" fn init(slot: *mut TupleTableSlot) {
         (&raw mut (*ours).arena).write(Arena::new((*slot).tts_mcxt));
         (&raw mut (*ours).ahead).write((0, Datums::NONE));
         (&raw mut (*ours).wanted).write(None);
+        (&raw mut (*ours).is_for_sample).write(false);
     }
 }
 
@@ -345,11 +354,17 @@ unsafe extern "C-unwind" fn copy_from(slot: *mut TupleTableSlot, source: *mut Tu
 unsafe extern "C-unwind" fn copy_heap_tuple(slot: *mut TupleTableSlot) -> pg_sys::HeapTuple {
     // SAFETY: as in `copy_from`. The tuple is new, so its header is ours to fill.
     unsafe {
-        let tuple = virtual_operations().copy_heap_tuple.unwrap_unchecked()(slot);
+        let tuple = match (*slot.cast::<AoSlot>()).is_for_sample {
+            true => guard(|| sample::form_tuple(Slot(slot))),
+            false => virtual_operations().copy_heap_tuple.unwrap_unchecked()(slot),
+        };
         (*tuple).t_self = (*slot).tts_tid;
         (*tuple).t_tableOid = (*slot).tts_tableOid;
         if let Some(system) = Slot(slot).system_columns() {
             let header = &mut *(*tuple).t_data;
+            // Some minor releases set both flags of `xmax` to say that the header is a datum's, which it no longer is.
+            header.t_infomask &= !((pg_sys::HEAP_XMAX_COMMITTED | pg_sys::HEAP_XMAX_INVALID) as u16);
+            header.t_infomask |= if system.xmax == 0 { pg_sys::HEAP_XMAX_INVALID as u16 } else { 0 };
             header.t_ctid = (*slot).tts_tid;
             header.t_choice.t_heap.t_xmin = xact::raw(system.xmin);
             header.t_choice.t_heap.t_xmax = xact::raw(Xid(system.xmax));

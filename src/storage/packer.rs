@@ -9,8 +9,8 @@ use ao_vector::{Batch, Kind, Scalar, VectorBuilder};
 use super::segments::Finished;
 use super::update::Update;
 use super::{PartReader, SEGMENT_ROWS, Table, write_budget};
-use crate::pg::options;
 use crate::pg::slot::Slot;
+use crate::pg::{options, xact};
 
 /// Takes rows in the order of their numbers.
 pub struct Packer {
@@ -56,7 +56,9 @@ impl Packer {
         } else if !origin.frozen {
             self.newest_frozen = self.newest_frozen.newer(origin.xid);
         }
-        Scalar::Int(Origin { frozen, ..origin }.to_column())
+        // Only the inserter's own snapshots tell its commands apart, and the column is smaller without them.
+        let command = if !frozen && origin.command > 0 && xact::is_ours(origin.xid) { origin.command } else { 0 };
+        Scalar::Int(Origin { frozen, command, ..origin }.to_column())
     }
 
     fn make_room(&mut self, rows: usize) {

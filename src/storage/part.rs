@@ -14,7 +14,7 @@ use super::{RowHeader, Table, sees_insert};
 use crate::pg::relation::Descriptor;
 use crate::pg::{Snapshot, View, options, xact};
 
-/// A batch ends at the first block edge past this many bytes of one column.
+/// A batch ends at the first block edge past this many bytes, which its columns of strings share equally.
 pub const BATCH_BYTES: u64 = 8 << 20;
 
 /// Rows that are read together.
@@ -197,10 +197,7 @@ impl PartReader {
         }
         let mut summary = self.block(column, 0);
         while summary.rows.end < self.rows() {
-            let next = self.block(column, summary.rows.end);
-            summary.rows.end = next.rows.end;
-            summary.nulls += next.nulls;
-            summary.raw_bytes += next.raw_bytes;
+            summary.extend(&self.block(column, summary.rows.end));
         }
         summary
     }
@@ -245,12 +242,12 @@ impl PartReader {
             return end;
         }
         let descriptor = self.descriptor();
-        for &column in columns
-            .iter()
-            .filter(|column| matches!(descriptor.value_type(**column).kind(), Kind::Bytes | Kind::Numeric))
-        {
+        let may_be_wide =
+            |column: &&usize| matches!(descriptor.value_type(**column).kind(), Kind::Bytes | Kind::Numeric);
+        let share = BATCH_BYTES / columns.iter().filter(may_be_wide).count().max(1) as u64;
+        for &column in columns.iter().filter(may_be_wide) {
             let (mut position, mut bytes) = (rows.start, 0);
-            while position < end && bytes < BATCH_BYTES {
+            while position < end && bytes < share {
                 let block = self.block(column, position);
                 bytes += block.raw_bytes * u64::from(block.rows.end.min(end) - position) / block.rows.len() as u64;
                 position = block.rows.end;

@@ -119,11 +119,13 @@ fn a_full_disk_leaves_the_table_whole() {
 
         limit_files(&LIMIT.to_string());
         let tail_inserts = "DO $$ BEGIN LOOP INSERT INTO t VALUES (0, 0, repeat('x', 5000)); END LOOP; END $$";
-        for sql in [&load("1, 60000"), "VACUUM t", "UPDATE t SET v = 2", tail_inserts] {
+        for sql in [&load("1, 60000"), "VACUUM t", "UPDATE t SET v = 2", tail_inserts, "DELETE FROM t"] {
             let error = session.error(sql);
             assert!(error.message.starts_with("could not extend file"), "{sql}: {error}");
+            assert!(error.hint.contains("TRUNCATE"), "{sql}: {error}");
             assert_eq!(session.value(DIGEST), expected, "{sql}");
         }
+        session.run(&format!("BEGIN; TRUNCATE t; {}; DELETE FROM t; ROLLBACK", load("1, 5000")));
         limit_files("unlimited");
         session.run("VACUUM t");
         server.crash();

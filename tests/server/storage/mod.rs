@@ -1,5 +1,7 @@
 //! The storage engine, seen through SQL.
 
+mod analyze;
+mod callers;
 mod chunks;
 mod deletes;
 mod erasure;

@@ -1,5 +1,7 @@
 //! Where written rows go: the tail, or segment files within one budget.
 
+use ao_tests::Database;
+
 use super::{figure, for_both_methods};
 
 #[test]
@@ -100,4 +102,22 @@ fn an_error_keeps_its_fields_on_the_way_through_the_access_method() {
             assert_eq!(error.where_(), Some("PL/pgSQL function refuse(integer) line 1 at RAISE"));
         }
     });
+}
+
+#[test]
+fn cluster_keeps_the_commands_of_its_own_transaction() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    for method in ["btree (id)", "gist (point(id, id))"] {
+        twins.run(&format!(
+            "BEGIN; CREATE TABLE t (id int); CREATE INDEX t_order ON t USING {method};
+             CREATE FUNCTION total() RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT sum(id) FROM t); END';
+             INSERT INTO t VALUES (1), (2); DECLARE early CURSOR FOR SELECT total();
+             INSERT INTO t SELECT generate_series(3, 1000); DECLARE middle CURSOR FOR SELECT total();
+             UPDATE t SET id = -id WHERE id IN (2, 900); CLUSTER t USING t_order; CLUSTER t"
+        ));
+        for query in ["FETCH early", "FETCH middle", "SELECT total()", "ROLLBACK"] {
+            twins.run(query);
+        }
+    }
 }

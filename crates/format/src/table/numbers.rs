@@ -70,13 +70,16 @@ impl Origin {
     }
 
     const UNFROZEN: i64 = 1 << 32;
+    const COMMAND_SHIFT: u32 = 33;
 
     /// The value for the hidden column of a segment file whose rows have different inserters.
     pub fn to_column(self) -> i64 {
-        i64::from(self.xid.0) | if self.frozen { 0 } else { Self::UNFROZEN }
+        let command = i64::from(self.command.min(u32::MAX >> 1)) << Self::COMMAND_SHIFT;
+        i64::from(self.xid.0) | if self.frozen { 0 } else { Self::UNFROZEN | command }
     }
 
     pub fn from_column(value: i64) -> Self {
-        Self { frozen: value & Self::UNFROZEN == 0, ..Self::new(Xid(value as u32), 0) }
+        let command = (value as u64 >> Self::COMMAND_SHIFT) as u32;
+        Self { frozen: value & Self::UNFROZEN == 0, ..Self::new(Xid(value as u32), command) }
     }
 }
