@@ -7,10 +7,8 @@ use super::callbacks;
 use crate::pg::relation::Relation;
 use crate::pg::vacuum::VacuumRun;
 use crate::pg::{scan_nodes, slot};
-use crate::storage;
+use crate::storage::{self, HEAP_ROW_OVERHEAD};
 
-/// A heap row's header and line pointer.
-const HEAP_ROW_OVERHEAD: u64 = 28;
 /// As for heap: a plan that is cached while a new table is empty should still do when it has filled up.
 const UNVACUUMED_PAGES: u64 = 10;
 
@@ -22,8 +20,8 @@ callbacks! {
 
     fn vacuum(relation: pg_sys::Relation, parameters: *mut pg_sys::VacuumParams, strategy: pg_sys::BufferAccessStrategy) {
         let relation = Relation::new(relation);
-        let mut run = VacuumRun::begin(relation, *parameters, strategy);
-        let outcome = storage::vacuum(relation, &mut run);
+        let run = VacuumRun::begin(relation, *parameters, strategy);
+        let outcome = storage::vacuum(relation, &run);
         run.finish(&outcome);
     }
 

@@ -7,16 +7,15 @@ use pgrx::{PgSqlErrorCode, pg_sys};
 
 use super::Error;
 
-/// Runs `body` in a subtransaction, whose abort releases what an error leaves locked. An error that reports damage
-/// is returned as text. Any other is raised.
-pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+/// Runs `body` in a subtransaction, whose abort releases what an error leaves locked.
+pub(super) fn in_subtransaction<R>(commits: bool, body: impl FnOnce() -> R) -> std::thread::Result<R> {
     // SAFETY: the subtransaction is ended on every path, and the caller's context and owner are put back.
-    let outcome = unsafe {
+    unsafe {
         let (memory, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
         let outcome = catch_unwind(AssertUnwindSafe(body));
-        if outcome.is_ok() {
+        if outcome.is_ok() && commits {
             pg_sys::ReleaseCurrentSubTransaction();
         } else {
             // Raising an error does this, but ours have only unwound so far.
@@ -25,8 +24,12 @@ pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, owner);
         outcome
-    };
-    outcome.map_err(|payload| {
+    }
+}
+
+/// An error that reports damage is returned as text. Any other is raised.
+pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+    in_subtransaction(true, body).map_err(|payload| {
         let found = match (payload.downcast_ref::<ErrorReport>(), payload.downcast_ref::<CaughtError>()) {
             (Some(ours), _) if Error::is_damage(ours) => Some((ours.message(), ours.detail())),
             (_, Some(CaughtError::PostgresError(theirs)))

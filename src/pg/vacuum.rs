@@ -1,6 +1,7 @@
 //! What `VACUUM` needs from PostgreSQL: its cutoffs, the indexes, its lock for truncating, and its reports.
 
 use std::ffi::{c_int, c_void};
+use std::panic::resume_unwind;
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use pgrx::pg_sys::{self, ProgressCommandType, VacOptValue};
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 
 use super::relation::Relation;
-use super::{check_for_interrupts, guard, tid, xact};
+use super::{attempt, check_for_interrupts, guard, tid, wal, xact};
 
 /// How long `VACUUM` tries for the lock that truncating needs.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
@@ -31,6 +32,12 @@ pub fn pause() {
 pub fn report_progress(column: u32, value: u64) {
     // SAFETY: it writes to the backend's own status.
     unsafe { pg_sys::pgstat_progress_update_param(column as c_int, value as i64) }
+}
+
+fn start_progress_report(relation: Relation) {
+    // SAFETY: it writes to the backend's own status.
+    unsafe { pg_sys::pgstat_progress_start_command(ProgressCommandType::PROGRESS_COMMAND_VACUUM, relation.oid()) };
+    report_progress(pg_sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, relation.page_count().into());
 }
 
 /// As `pg_stat_progress_vacuum` shows them.
@@ -107,8 +114,7 @@ impl VacuumRun {
         let (mut count, mut array) = (0, null_mut());
         // SAFETY: the relation is open and locked for `VACUUM`, and the array is as long as the count says.
         unsafe {
-            pg_sys::pgstat_progress_start_command(ProgressCommandType::PROGRESS_COMMAND_VACUUM, relation.oid());
-            report_progress(pg_sys::PROGRESS_VACUUM_TOTAL_HEAP_BLKS, relation.page_count().into());
+            start_progress_report(relation);
             pg_sys::vac_open_indexes(relation.raw(), pg_sys::RowExclusiveLock as i32, &mut count, &mut array);
             Self {
                 relation,
@@ -181,18 +187,42 @@ impl VacuumRun {
         }
     }
 
+    /// Runs `body`, unthrottled, under the table's strongest lock. False if the table is in use.
+    pub fn with_exclusive_lock(&self, body: impl FnOnce()) -> bool {
+        // A standby keeps the lock until the transaction that took it ends, or its subtransaction aborts. The abort
+        // undoes nothing else, since no change to the directory or to the file's length is transactional.
+        let outcome = attempt::in_subtransaction(false, || {
+            self.try_lock_exclusively() && {
+                // SAFETY: the backend has one thread, and the end of a failed `VACUUM` resets the flag.
+                unsafe {
+                    let was_throttled = (&raw mut pg_sys::VacuumCostActive).replace(false);
+                    body();
+                    pg_sys::VacuumCostActive = was_throttled;
+                }
+                true
+            }
+        });
+        let was_locked = outcome.unwrap_or_else(|error| resume_unwind(error));
+        // Standbys get only what is on disk.
+        wal::flush();
+        // The abort has ended the report.
+        start_progress_report(self.relation);
+        self.report_phase(Phase::Truncating);
+        was_locked
+    }
+
     /// Never queues for the lock, so that no query waits behind the request.
-    pub fn try_lock_exclusively(&self) -> Option<ExclusiveLock> {
+    fn try_lock_exclusively(&self) -> bool {
         let deadline = Instant::now() + LOCK_PATIENCE;
         // SAFETY: the relation is open.
         while !unsafe { pg_sys::ConditionalLockRelation(self.relation.raw(), pg_sys::AccessExclusiveLock as i32) } {
             if Instant::now() > deadline {
-                return None;
+                return false;
             }
             std::thread::sleep(LOCK_RETRY);
             check_for_interrupts();
         }
-        Some(ExclusiveLock(self.relation))
+        true
     }
 
     /// Ends the run, and leaves the table's statistics as they are.
@@ -264,14 +294,5 @@ unsafe fn update_class(relation: pg_sys::Relation, pages: u32, rows: f64, has_in
             null_mut(),
             false,
         );
-    }
-}
-
-pub struct ExclusiveLock(Relation);
-
-impl ExclusiveLock {
-    pub fn release(self) {
-        // SAFETY: we hold this lock.
-        unsafe { pg_sys::UnlockRelation(self.0.raw(), pg_sys::AccessExclusiveLock as i32) }
     }
 }

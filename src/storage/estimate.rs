@@ -8,6 +8,9 @@ use super::{SEGMENT_ROWS, Table};
 use crate::pg::buffer::SharedPage;
 use crate::pg::relation::Relation;
 
+/// A heap row's header and line pointer.
+pub const HEAP_ROW_OVERHEAD: u64 = 28;
+
 #[derive(Clone, Copy, Default)]
 pub struct Estimate {
     /// Live, as far as `VACUUM` or `ANALYZE` last saw.

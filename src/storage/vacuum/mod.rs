@@ -24,7 +24,7 @@ use crate::pg::{wal, xact};
 
 struct Vacuum<'a> {
     table: Table,
-    run: &'a mut VacuumRun,
+    run: &'a VacuumRun,
     /// Every snapshot sees the transactions before this one as finished.
     horizon: Xid,
     /// Standbys have been told to end the queries that do not see this transaction as finished.
@@ -34,7 +34,7 @@ struct Vacuum<'a> {
     outcome: Outcome,
 }
 
-pub fn vacuum(relation: Relation, run: &mut VacuumRun) -> Outcome {
+pub fn vacuum(relation: Relation, run: &VacuumRun) -> Outcome {
     let mut vacuum = Vacuum::new(relation, run, false);
     if vacuum.remove_dead_rows() {
         vacuum.shrink();
@@ -43,7 +43,7 @@ pub fn vacuum(relation: Relation, run: &mut VacuumRun) -> Outcome {
 }
 
 impl<'a> Vacuum<'a> {
-    fn new(relation: Relation, run: &'a mut VacuumRun, is_purging: bool) -> Self {
+    fn new(relation: Relation, run: &'a VacuumRun, is_purging: bool) -> Self {
         let (horizon, outcome) = (run.horizon, Outcome::new(run));
         Self { table: Table::open(relation), run, horizon, announced: 0, is_purging, outcome }
     }

@@ -28,8 +28,8 @@ pub struct Purge {
 /// The caller holds `VACUUM`'s lock.
 pub fn purge(relation: Relation) -> Purge {
     crate::storage::flush_table(relation);
-    let mut run = VacuumRun::for_purge(relation);
-    let mut vacuum = Vacuum::new(relation, &mut run, true);
+    let run = VacuumRun::for_purge(relation);
+    let mut vacuum = Vacuum::new(relation, &run, true);
     let mut purge = Purge::default();
     if vacuum.remove_dead_rows() {
         // Our own snapshot is too old for the usual rule. But a scan keeps the table locked until its transaction ends.

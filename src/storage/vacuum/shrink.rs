@@ -2,21 +2,25 @@
 
 use std::rc::Rc;
 
-use ao_format::table::{Content, Entry, LOG_BYTES_PER_PAGE, Page, PageKind, Patch, Xid};
+use ao_format::table::{Content, Entry, LOG_BYTES_PER_PAGE, PAGE_BYTES, Page, PageKind, Patch, Xid};
 
 use super::Vacuum;
 use super::compact::is_committed;
 use crate::pg::buffer::ExclusivePage;
 use crate::pg::vacuum::{self, Phase};
-use crate::storage::pages;
 use crate::storage::stream::{self, Stream};
+use crate::storage::{HEAP_ROW_OVERHEAD, estimate, pages};
 
 /// As for heap, the strongest lock is worth taking for this many pages, or for this share of the file.
-const TRUNCATE_PAGES: u32 = 1000;
-const TRUNCATE_FRACTION: u32 = 16;
+const TRUNCATE_PAGES: u64 = 1000;
+const TRUNCATE_FRACTION: u64 = 16;
 /// Compaction writes at the end of the file. Moving that down is worth it for this share of the file.
 const MOVE_FRACTION: u64 = 4;
 const MOVE_PAGES: u64 = 16;
+
+fn is_worth_truncating(free_pages: u64, pages: u64) -> bool {
+    free_pages >= (pages / TRUNCATE_FRACTION).clamp(1, TRUNCATE_PAGES)
+}
 
 fn end_of(entry: &Entry) -> u32 {
     entry.extents.last().map_or(0, |extent| extent.first.0 + extent.pages)
@@ -25,7 +29,7 @@ fn end_of(entry: &Entry) -> u32 {
 impl Vacuum<'_> {
     pub(super) fn shrink(&mut self) {
         self.table.refresh();
-        if self.run.truncates() {
+        if self.run.truncates() && self.would_heap_truncate() {
             self.run.report_phase(Phase::Truncating);
             if self.is_mostly_free() && (self.retired(|_| true).is_empty() || self.truncate()) {
                 self.move_down();
@@ -45,6 +49,21 @@ impl Vacuum<'_> {
         self.table.directory().entries().filter(|entry| entry.retired.is_none()).cloned().collect()
     }
 
+    /// Whether a heap with the same history would end in enough empty pages. Truncating cancels queries on standbys
+    /// whatever their feedback, so it must come no more often than there.
+    fn would_heap_truncate(&self) -> bool {
+        let has_rows = |entry: &Rc<Entry>| {
+            matches!(entry.content, Content::Segment(_) | Content::Tail { .. } | Content::Reservation { .. })
+        };
+        let ends = self.live_entries().into_iter().filter(has_rows).map(|entry| entry.span().end);
+        let Some(end) = ends.max() else { return true };
+        let removed_rows = self.table.meta().next_row.0.saturating_sub(end.0);
+        let kept = estimate(self.table.relation);
+        let row_bytes = kept.uncompressed_bytes / kept.stored_rows.max(1) + HEAP_ROW_OVERHEAD;
+        let pages = |rows: u64| rows.saturating_mul(row_bytes) / PAGE_BYTES as u64;
+        is_worth_truncating(pages(removed_rows), pages(removed_rows + kept.stored_rows))
+    }
+
     fn is_mostly_free(&self) -> bool {
         let pages = u64::from(self.table.relation.page_count());
         let free = pages.saturating_sub(self.live_entries().iter().map(|entry| entry.page_count()).sum());
@@ -56,23 +75,23 @@ impl Vacuum<'_> {
         let kept = self.live_entries().into_iter().filter(|entry| !matches!(entry.content, Content::Dead { .. }));
         let pages = self.table.relation.page_count();
         let free = pages.saturating_sub(kept.map(|entry| end_of(&entry)).fold(1, u32::max));
-        free >= TRUNCATE_PAGES || (free > 0 && free >= pages / TRUNCATE_FRACTION)
+        is_worth_truncating(free.into(), pages.into())
     }
 
     /// False if the table is in use.
     fn truncate(&mut self) -> bool {
         // Under this lock no scan is running, here or on a standby, so nothing retired is needed.
-        let Some(lock) = self.run.try_lock_exclusively() else { return false };
-        self.table.refresh();
-        self.release(&self.retired(|_| true));
-        self.table.shorten_log();
-        crate::failure::point("truncate");
-        let end = self.table.directory().free_space().used_end();
-        if end < self.table.relation.page_count() {
-            self.table.relation.truncate(end);
-        }
-        lock.release();
-        true
+        let run = self.run;
+        run.with_exclusive_lock(|| {
+            self.table.refresh();
+            self.release(&self.retired(|_| true));
+            self.table.shorten_log();
+            crate::failure::point("truncate");
+            let end = self.table.directory().free_space().used_end();
+            if end < self.table.relation.page_count() {
+                self.table.relation.truncate(end);
+            }
+        })
     }
 
     /// Copies what lies at the end of the file to free pages below, for as long as it fits there.

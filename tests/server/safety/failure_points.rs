@@ -114,6 +114,22 @@ fn readers_and_writers_pass_a_vacuum_that_is_paused_at_any_step() {
 }
 
 #[test]
+fn a_standby_is_not_locked_while_vacuum_moves_files_down() {
+    let primary = workload_server(&["autovacuum = off"]);
+    let database = primary.database();
+    let standby = primary.standby(&[]);
+    let mut session = database.session();
+    prepare(&mut session, "move");
+    pause(&database, "move", "VACUUM t_column", || {
+        assert_eq!(session.value("SELECT phase FROM pg_stat_progress_vacuum"), "truncating heap");
+        standby.catch_up_with(&primary);
+        let mut reader = database.on(&standby).session();
+        reader.run("BEGIN; LOCK t_column IN ACCESS SHARE MODE NOWAIT");
+        assert_equal(&mut reader);
+    });
+}
+
+#[test]
 fn vacuum_leaves_a_load_alone_that_is_paused_at_any_step() {
     let server = workload_server(&["autovacuum = off"]);
     let database = server.database();

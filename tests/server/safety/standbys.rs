@@ -110,6 +110,28 @@ fn feedback_keeps_what_a_paused_scan_needs() {
 }
 
 #[test]
+fn vacuum_locks_no_table_that_heap_would_not_truncate() {
+    let primary = workload_server(&["autovacuum = off"]);
+    let database = primary.database();
+    let standby = primary.standby(&["max_standby_streaming_delay = 0"]);
+    let mut writer = database.session();
+    for change in ["", "DELETE FROM $t WHERE id <= 4000", "UPDATE $t SET v = 0"] {
+        workload::create_tables(&mut writer);
+        let insert = "INSERT INTO $t VALUES (i, i)";
+        writer.run(&on_each(&format!("DO $$ BEGIN FOR i IN 1..5000 LOOP {insert}; END LOOP; END $$; {change}")));
+        standby.catch_up_with(&primary);
+        // It has no snapshot, so only a lock can conflict with it.
+        let mut reader = database.on(&standby).session();
+        reader.run(&format!("BEGIN; LOCK {} IN ACCESS SHARE MODE", TABLES[1..].join(", ")));
+        writer.run(&format!("VACUUM {}", TABLES[1..].join(", ")));
+        writer.run("SELECT pg_current_xact_id()");
+        standby.catch_up_with(&primary);
+        assert_equal(&mut reader);
+        reader.run("COMMIT");
+    }
+}
+
+#[test]
 fn a_promoted_standby_takes_over_and_the_old_primary_is_rewound() {
     let old = workload_server(&["wal_keep_size = 1GB"]);
     let database = old.database();

@@ -55,6 +55,7 @@ fn a_file_is_compacted_past_the_threshold_and_the_space_given_back() {
 
         session.run("SET ao.compaction_threshold = 4");
         vacuum(session);
+        vacuum(session);
         assert_eq!(session.lines("SELECT rows, deleted_rows FROM ao.segment_files('t')"), ["95000|0"]);
 
         session.run("DELETE FROM t WHERE i > 10000");
