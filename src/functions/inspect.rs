@@ -7,7 +7,8 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::{TableIterator, name, pg_extern};
 
 use crate::parallel::Scan;
-use crate::pg::access::{for_each_ao_table, with_ao_table, with_table};
+use crate::pg::access::{for_each_ao_table, with_ao_table, with_table_at_once};
+use crate::pg::attempt::catch_damage;
 use crate::pg::relation::Relation;
 use crate::pg::{Snapshot, tid};
 use crate::storage::{self, RowNumber, Table};
@@ -23,7 +24,7 @@ fn ratio(uncompressed_bytes: u64, stored_bytes: u64) -> Option<f64> {
     (stored_bytes > 0).then(|| (uncompressed_bytes as f64 / stored_bytes as f64 * 100.0).round() / 100.0)
 }
 
-/// Behind the view `ao.tables`. A table that the user may not read, or that is gone, gives no row.
+/// Behind the view `ao.tables`. A table that cannot be read, at once and by this user, gives no row.
 #[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn table_summary(
@@ -42,10 +43,9 @@ fn table_summary(
     ),
 > {
     let summarize = |relation: Relation| {
-        let table = (relation.is_ao() && !relation.is_of_other_session() && relation.is_readable())
-            .then(|| open_readable(relation))?;
+        let table = Table::open(relation);
         let (estimate, deleted) = (storage::estimate(relation), table.deleted_rows());
-        Some((
+        (
             estimate.stored_rows.saturating_sub(deleted) as i64,
             deleted as i64,
             estimate.tail_rows as i64,
@@ -54,9 +54,15 @@ fn table_summary(
             estimate.stored_bytes as i64,
             estimate.uncompressed_bytes as i64,
             ratio(estimate.uncompressed_bytes, estimate.stored_bytes),
-        ))
+        )
     };
-    TableIterator::new(with_table(table, summarize).flatten())
+    let summary = with_table_at_once(table, |relation| {
+        (relation.is_ao() && relation.is_within_reach() && relation.is_readable()).then(|| {
+            storage::flush_table(relation);
+            catch_damage(|| summarize(relation)).ok()
+        })?
+    });
+    TableIterator::new(summary.flatten())
 }
 
 #[pg_extern(sql = false)]

@@ -22,14 +22,14 @@ unsafe extern "C-unwind" fn ao_salvage(call: pg_sys::FunctionCallInfo) -> Datum 
         let (table, mut results) = unsafe { ResultSet::of_argument_table(call) };
         with_ao_table(table, |relation| {
             relation.require_readable();
-            relation.with_slot(|slot| salvage(relation, slot, &mut results));
+            // The statement's snapshot is older than the lock, and would see nothing of a table rewritten in between.
+            Snapshot::with_fresh(|snapshot| relation.with_slot(|slot| salvage(relation, snapshot, slot, &mut results)));
         });
         Datum::null()
     })
 }
 
-fn salvage(relation: Relation, slot: Slot, results: &mut ResultSet) {
-    let snapshot = Snapshot::active();
+fn salvage(relation: Relation, snapshot: Snapshot, slot: Slot, results: &mut ResultSet) {
     storage::flush_table(relation);
     storage::tolerating_directory_damage(|| {
         let table = Table::uncached(relation);

@@ -15,11 +15,26 @@ const LOCK: i32 = pg_sys::AccessShareLock as i32;
 
 /// Runs `body` on a table under a reader's lock. `None` if it has been dropped.
 pub fn with_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
+    open(oid, LOCK, LOCK, body)
+}
+
+/// As [`with_table`], but also `None` if it would have to wait for the lock.
+pub fn with_table_at_once<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
+    // SAFETY: any OID may be locked.
+    unsafe { pg_sys::ConditionalLockRelationOid(oid, LOCK) }.then(|| {
+        let result = with_table(oid, body);
+        // SAFETY: the lock was granted.
+        unsafe { pg_sys::UnlockRelationOid(oid, LOCK) };
+        result
+    })?
+}
+
+fn open<R>(oid: Oid, lock: i32, released: i32, body: impl FnOnce(Relation) -> R) -> Option<R> {
     // SAFETY: the relation is open for the length of the call. An error leaves closing it to the abort.
     unsafe {
-        let raw = std::ptr::NonNull::new(pg_sys::try_relation_open(oid, LOCK))?.as_ptr();
+        let raw = std::ptr::NonNull::new(pg_sys::try_relation_open(oid, lock))?.as_ptr();
         let result = body(Relation::new(raw));
-        pg_sys::relation_close(raw, LOCK);
+        pg_sys::relation_close(raw, released);
         Some(result)
     }
 }
@@ -27,45 +42,80 @@ pub fn with_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
 /// As [`with_table`], but anything other than an AO table is an error.
 pub fn with_ao_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> R {
     let checked = |table: Relation| {
-        if !table.is_ao() {
-            let error =
-                Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not an append-optimized table", table.name()));
-            let is_partitioned = table.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE;
-            if is_partitioned { error.hint("Name one of its partitions.") } else { error }.raise();
-        }
-        if table.is_of_other_session() {
-            Error::new(ERRCODE_FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions").raise();
-        }
+        table.require_ao();
         body(table)
     };
-    with_table(oid, checked).unwrap_or_else(|| {
-        Error::new(ERRCODE_UNDEFINED_TABLE, format!("relation with OID {} does not exist", oid.to_u32())).raise()
-    })
+    with_table(oid, checked).unwrap_or_else(|| vanished(oid))
+}
+
+fn vanished(oid: Oid) -> ! {
+    Error::new(ERRCODE_UNDEFINED_TABLE, format!("relation with OID {} does not exist", oid.to_u32())).raise()
 }
 
 /// Runs `body` on an AO table, or on each AO partition of a partitioned table.
 pub fn for_each_ao_table(oid: Oid, mut body: impl FnMut(Relation)) {
-    unsafe extern "C-unwind" {
-        fn find_all_inheritors(parent: Oid, lock: i32, parent_counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;
-    }
-    // SAFETY: catalog lookups, of which the last returns a list of OIDs.
-    let partitions = unsafe {
-        if pg_sys::get_rel_relkind(oid) as u8 != pg_sys::RELKIND_PARTITIONED_TABLE {
-            return with_ao_table(oid, body);
+    let visit = |table: Relation| {
+        if !table.is_partitioned() {
+            table.require_ao();
+            return body(table);
         }
-        let no_lock = pg_sys::NoLock as i32;
-        List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| {
-            find_all_inheritors(oid, no_lock, std::ptr::null_mut())
-        }))
+        visit_partitions(table, &mut body);
     };
-    for partition in partitions.iter().filter(|oid| with_table(*oid, Relation::is_ao) == Some(true)) {
-        with_ao_table(partition, &mut body);
+    with_table(oid, visit).unwrap_or_else(|| vanished(oid));
+}
+
+/// Partitions are listed under their parent's lock and judged under their own, and so as any wait has left them.
+fn visit_partitions(parent: Relation, body: &mut dyn FnMut(Relation)) {
+    unsafe extern "C-unwind" {
+        fn find_inheritance_children(parent: Oid, lock: i32) -> *mut pg_sys::List;
+    }
+    let (oid, no_lock) = (parent.oid(), pg_sys::NoLock as i32);
+    // SAFETY: a catalog lookup that returns a list of OIDs.
+    let partitions =
+        unsafe { List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| find_inheritance_children(oid, no_lock))) };
+    for partition in partitions.iter() {
+        with_table(partition, |table| {
+            if table.is_partitioned() {
+                visit_partitions(table, body);
+            } else if table.is_ao() {
+                table.require_ao();
+                body(table);
+            }
+        });
     }
 }
 
 impl Relation {
-    pub fn is_of_other_session(self) -> bool {
+    fn is_of_other_session(self) -> bool {
         self.file_key().temporary && !self.data().rd_islocaltemp
+    }
+
+    /// A standby has no file for an unlogged table, and another session's temporary table is in that session's memory.
+    pub fn is_within_reach(self) -> bool {
+        let is_permanent = self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT;
+        // SAFETY: it only reads shared memory.
+        is_permanent || !(self.is_of_other_session() || unsafe { pg_sys::RecoveryInProgress() })
+    }
+
+    fn is_partitioned(self) -> bool {
+        self.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    /// Raises an error unless it is an AO table whose file this backend can read.
+    fn require_ao(self) {
+        if !self.is_ao() {
+            let error =
+                Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not an append-optimized table", self.name()));
+            if self.is_partitioned() { error.hint("Name one of its partitions.") } else { error }.raise();
+        }
+        if !self.is_within_reach() {
+            let what = if self.file_key().temporary {
+                "temporary tables of other sessions"
+            } else {
+                "unlogged tables during recovery"
+            };
+            Error::new(ERRCODE_FEATURE_NOT_SUPPORTED, format!("cannot access {what}")).raise();
+        }
     }
 
     fn hides_rows(self) -> bool {

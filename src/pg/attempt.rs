@@ -7,6 +7,10 @@ use pgrx::{PgSqlErrorCode, pg_sys};
 
 use super::Error;
 
+/// What PostgreSQL raises for a page that is invalid, in a missing file, or unreadable.
+const DAMAGE_CODES: [PgSqlErrorCode; 3] =
+    [PgSqlErrorCode::ERRCODE_DATA_CORRUPTED, PgSqlErrorCode::ERRCODE_UNDEFINED_FILE, PgSqlErrorCode::ERRCODE_IO_ERROR];
+
 /// Runs `body` in a subtransaction, whose abort releases what an error leaves locked.
 pub(super) fn in_subtransaction<R>(commits: bool, body: impl FnOnce() -> R) -> std::thread::Result<R> {
     // SAFETY: the subtransaction is ended on every path, and the caller's context and owner are put back.
@@ -32,9 +36,7 @@ pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
     in_subtransaction(true, body).map_err(|payload| {
         let found = match (payload.downcast_ref::<ErrorReport>(), payload.downcast_ref::<CaughtError>()) {
             (Some(ours), _) if Error::is_damage(ours) => Some((ours.message(), ours.detail())),
-            (_, Some(CaughtError::PostgresError(theirs)))
-                if theirs.sql_error_code() == PgSqlErrorCode::ERRCODE_DATA_CORRUPTED =>
-            {
+            (_, Some(CaughtError::PostgresError(theirs))) if DAMAGE_CODES.contains(&theirs.sql_error_code()) => {
                 Some((theirs.message(), theirs.detail()))
             }
             _ => None,

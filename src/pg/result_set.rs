@@ -1,16 +1,20 @@
 //! The result of a function that returns a table's rows.
 
-use pgrx::PgSqlErrorCode::{ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_WRONG_OBJECT_TYPE};
+use pgrx::PgSqlErrorCode::{
+    ERRCODE_FEATURE_NOT_SUPPORTED, ERRCODE_T_R_SERIALIZATION_FAILURE, ERRCODE_WRONG_OBJECT_TYPE,
+};
 use pgrx::pg_sys::{self, Oid, SetFunctionReturnMode};
 
 use super::Error;
+use super::relation::Descriptor;
 use super::slot::Slot;
 
 /// Rows in memory up to `work_mem`, and in a temporary file beyond.
 pub struct ResultSet(*mut pg_sys::Tuplestorestate);
 
 impl ResultSet {
-    /// The table whose row type the function's first argument has, and the place for its rows.
+    /// The table whose row type the function's first argument has, and the place for its rows. The table stays
+    /// locked as after a query of it, so that the row type holds for as long as the rows are in use.
     ///
     /// # Safety
     /// `call` is that of a function that returns a set of its first argument's type.
@@ -34,12 +38,16 @@ impl ResultSet {
                 )
                 .raise()
             };
+            pg_sys::LockRelationOid(table, pg_sys::AccessShareLock as i32);
             let previous = pg_sys::MemoryContextSwitchTo((*info.econtext).ecxt_per_query_memory);
             let scrolls = info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize_Random != 0;
             info.returnMode = SetFunctionReturnMode::SFRM_Materialize;
             info.setDesc = pg_sys::lookup_rowtype_tupdesc_copy(row_type, -1);
             info.setResult = pg_sys::tuplestore_begin_heap(scrolls, false, pg_sys::work_mem);
             pg_sys::MemoryContextSwitchTo(previous);
+            if !info.expectedDesc.is_null() {
+                require_same_columns(Descriptor::new(info.expectedDesc), Descriptor::new(info.setDesc));
+            }
             (table, Self(info.setResult))
         }
     }
@@ -47,5 +55,15 @@ impl ResultSet {
     pub fn push(&mut self, slot: Slot) {
         // SAFETY: the slot holds a row of the result's type.
         unsafe { pg_sys::tuplestore_puttupleslot(self.0, slot.raw()) }
+    }
+}
+
+/// Naming a row type locks no table, so the query may have been planned for columns that have changed since.
+fn require_same_columns(planned: Descriptor, present: Descriptor) {
+    let shape = |column: &pg_sys::FormData_pg_attribute| (column.atttypid, column.atttypmod, column.attcollation);
+    if !planned.attributes().iter().map(shape).eq(present.attributes().iter().map(shape)) {
+        Error::new(ERRCODE_T_R_SERIALIZATION_FAILURE, "the table's columns changed while the statement waited for it")
+            .hint("Run the statement again.")
+            .raise();
     }
 }

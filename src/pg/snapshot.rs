@@ -34,10 +34,15 @@ impl Snapshot {
         Self(&raw mut pg_sys::SnapshotAnyData)
     }
 
-    /// That of the running statement.
-    pub fn active() -> Self {
-        // SAFETY: a SQL function is called with a snapshot set.
-        Self(unsafe { pg_sys::GetActiveSnapshot() })
+    /// Runs `body` under the snapshot that a statement starting now would get.
+    pub fn with_fresh<R>(body: impl FnOnce(Self) -> R) -> R {
+        // SAFETY: the snapshot is active for the length of the call. An error leaves popping it to the abort.
+        unsafe {
+            pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+            let result = body(Self(pg_sys::GetActiveSnapshot()));
+            pg_sys::PopActiveSnapshot();
+            result
+        }
     }
 
     pub fn raw(self) -> pg_sys::Snapshot {

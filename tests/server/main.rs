@@ -7,6 +7,7 @@ mod expressions;
 mod generated;
 mod harness;
 mod joins;
+mod lifecycle;
 mod loader;
 mod manual;
 mod options;
