@@ -44,6 +44,7 @@ $(CHECKS): export CARGO_PROFILE_RELEASE_CODEGEN_UNITS = $(if $(LTO),1,16)
 
 # Only this build has failure points. Every other target builds the extension again without them.
 test test-server: export PROGRAMS = gzip zip zstd
+test test-server: export EXTENSIONS = repack
 test:
 	$(BUILD) --workspace --lib --bins --tests $$PG_FEATURES --features failure-points
 	ONLY= $(TEST) --workspace --no-fail-fast $$PG_FEATURES --features failure-points -- $(ONLY)

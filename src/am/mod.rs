@@ -106,6 +106,7 @@ fn routine() -> pg_sys::TableAmRoutine {
         relation_size: Some(relation::size),
         relation_estimate_size: Some(relation::estimate_size),
         relation_needs_toast_table: Some(relation::needs_toast_table),
+        relation_toast_am: Some(relation::toast_method),
         ..table_am::versioned_callbacks::<block_scan::Blocks>()
     }
 }

@@ -50,7 +50,11 @@ callbacks! {
         (*pages, *rows, *all_visible) = (heap_pages.min(u64::from(u32::MAX - 1)) as u32, live_rows, estimate.packed_share());
     }
 
-    fn needs_toast_table(_: pg_sys::Relation) -> bool {
-        false
+    fn needs_toast_table(relation: pg_sys::Relation) -> bool {
+        Relation::new(relation).answer_toast_request()
+    }
+
+    fn toast_method(_: pg_sys::Relation) -> pg_sys::Oid {
+        pg_sys::HEAP_TABLE_AM_OID
     }
 }

@@ -6,6 +6,7 @@
 mod alter;
 mod create;
 mod defaults;
+mod repack;
 
 use std::ffi::{CStr, CString};
 
@@ -23,7 +24,10 @@ pub fn install_hooks() {
 
 fn prepare(statement: Statement) -> Option<Pending> {
     match statement {
-        Statement::Create(statement) => create::prepare(statement),
+        Statement::Create(statement) => match repack::WorkTable::made_by(&statement) {
+            Some(table) => table.prepare(statement),
+            None => create::prepare(statement),
+        },
         Statement::Alter(statement) => alter::prepare(statement),
         Statement::CreateBrinIndex(name) => {
             let table = name.find()?;

@@ -1,5 +1,6 @@
-//! The SQL functions of schema `ao`. The install script declares them.
+//! The SQL functions of schema `ao`. The scripts in `sql/` declare them.
 
 mod inspect;
 mod repair;
 mod salvage;
+mod update;

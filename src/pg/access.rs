@@ -29,6 +29,11 @@ pub fn with_table_at_once<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Opti
     })?
 }
 
+/// As [`with_table`], under the strongest lock, which the transaction keeps.
+pub fn with_table_alone<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
+    open(oid, pg_sys::AccessExclusiveLock as i32, pg_sys::NoLock as i32, body)
+}
+
 fn open<R>(oid: Oid, lock: i32, released: i32, body: impl FnOnce(Relation) -> R) -> Option<R> {
     // SAFETY: the relation is open for the length of the call. An error leaves closing it to the abort.
     unsafe {
@@ -104,6 +109,9 @@ impl Relation {
     /// Raises an error unless it is an AO table whose file this backend can read.
     fn require_ao(self) {
         if !self.is_ao() {
+            if self.class().relam == pg_sys::HEAP_TABLE_AM_OID && !self.is_partitioned() && self.is_within_reach() {
+                self.require_own_file();
+            }
             let error =
                 Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not an append-optimized table", self.name()));
             if self.is_partitioned() { error.hint("Name one of its partitions.") } else { error }.raise();

@@ -13,6 +13,7 @@ pub struct Error(ErrorReport);
 
 const DAMAGE_HINT: &str =
     "ao.verify() lists all damage to a table, and ao.salvage() returns the rows that it has spared.";
+const SWAP_HINT: &str = "Stop using the table, and see \"A swapped file\" in operations.md of pg_ao's manual.";
 
 impl Error {
     #[track_caller]
@@ -25,8 +26,13 @@ impl Error {
         Self::new(PgSqlErrorCode::ERRCODE_DATA_CORRUPTED, message).hint(DAMAGE_HINT)
     }
 
+    #[track_caller]
+    pub(super) fn swapped_file(message: String) -> Self {
+        Self::new(PgSqlErrorCode::ERRCODE_DATA_CORRUPTED, message).hint(SWAP_HINT)
+    }
+
     pub(super) fn is_damage(report: &ErrorReport) -> bool {
-        report.hint() == Some(DAMAGE_HINT)
+        matches!(report.hint(), Some(DAMAGE_HINT | SWAP_HINT))
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {

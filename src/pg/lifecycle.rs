@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, Xac
 
 use super::relation::Relation;
 use super::slot::SystemColumns;
-use super::{datum, ddl, guard, plain_delete, scan_nodes, xact};
+use super::{datum, ddl, guard, plain_delete, scan_nodes, swaps, xact};
 
 /// What the layers above do for this one.
 pub struct Callbacks {
@@ -75,11 +75,15 @@ unsafe extern "C-unwind" {
 
 unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
     guard(match event {
-        XactEvent::XACT_EVENT_PRE_COMMIT
-        | XactEvent::XACT_EVENT_PRE_PREPARE
-        | XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => callbacks().needs_all_rows,
+        XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => prepare_commit,
+        XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => callbacks().needs_all_rows,
         _ => end_transaction,
     });
+}
+
+fn prepare_commit() {
+    swaps::check_transaction();
+    (callbacks().needs_all_rows)();
 }
 
 fn end_transaction() {

@@ -104,6 +104,7 @@ pub(super) fn read_metapage(relation: Relation, locked: &SharedPage) -> Option<M
         if Page(locked.bytes()).is_blank() && relation.page_count() == 1 {
             return None;
         }
+        relation.require_own_first_page(Page(locked.bytes()));
         pages::misplaced(relation, Metapage::NUMBER)
     };
     let meta = Metapage::read(page);

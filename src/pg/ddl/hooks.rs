@@ -11,7 +11,7 @@ use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 use super::Statement;
 use crate::pg::options::Options;
 use crate::pg::options::catalog::{self, Holder, Table};
-use crate::pg::{Error, guard};
+use crate::pg::{Error, extension, guard};
 
 /// Edits a statement, and returns the options of what does not exist until it runs.
 pub type Prepare = fn(Statement) -> Option<Pending>;
@@ -92,10 +92,7 @@ unsafe fn prepare(tree: *mut pg_sys::Node) -> Option<Pending> {
     // SAFETY: by the caller's promise.
     unsafe {
         // PostgreSQL is about to refuse the statement in the first two cases. A preloaded library runs in every database.
-        if pg_sys::XactReadOnly
-            || pg_sys::IsInParallelMode()
-            || pg_sys::get_am_oid(c"ao_row".as_ptr(), true) == Oid::INVALID
-        {
+        if pg_sys::XactReadOnly || pg_sys::IsInParallelMode() || !extension::exists() {
             return None;
         }
         (hooks().prepare)(Statement::new(tree)?)
@@ -139,6 +136,8 @@ unsafe extern "C-unwind" fn object_access(
     }
     if access == pg_sys::ObjectAccessType::OAT_POST_CREATE && catalog == pg_sys::RelationRelationId {
         guard(|| store_pending(object, column));
+    } else if access == pg_sys::ObjectAccessType::OAT_DROP && catalog == pg_sys::AccessMethodRelationId {
+        guard(|| extension::before_dropping_method(object));
     }
 }
 

@@ -71,6 +71,11 @@ impl TableName<'_> {
         unsafe { text(self.0.relname) }.unwrap_or_default()
     }
 
+    pub fn schema(self) -> Option<CString> {
+        // SAFETY: the field is null or a C string.
+        unsafe { text(self.0.schemaname) }
+    }
+
     /// Takes no lock: the statement takes its own when it runs.
     pub fn find(self) -> Option<Table> {
         let missing_ok = pg_sys::RVROption::RVR_MISSING_OK;

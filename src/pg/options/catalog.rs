@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, AsPgCStr, Datum, Oid};
 use pgrx::{FromDatum, PgList};
 
 use super::{Name, Options};
+use crate::pg::Snapshot;
 
 /// Before 17, PostgreSQL refuses an access method on a partitioned table.
 pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));
@@ -136,6 +137,56 @@ impl Table {
         Holder::Table(relation).with_row(|row, _| Table(unsafe { *pg_sys::heap_tuple_get_struct(row) }))
     }
 
+    /// The database's relations but for PostgreSQL's own.
+    pub fn of_users() -> Vec<Table> {
+        let first = Oid::from(pg_sys::FirstNormalObjectId);
+        Self::scan((pg_sys::BTGreaterEqualStrategyNumber, pg_sys::F_OIDGE), first, null_mut(), |_| true)
+    }
+
+    /// Each row of a relation that this transaction has written, replaced or deleted.
+    pub fn versions_in_transaction(relation: Oid) -> Vec<Table> {
+        // SAFETY: the header is that of a heap row.
+        let is_touched = |header: pg_sys::HeapTupleHeader| unsafe {
+            let changer = match u32::from((*header).t_infomask) {
+                bits if bits & (pg_sys::HEAP_XMAX_INVALID | pg_sys::HEAP_XMAX_LOCK_ONLY) != 0 => None,
+                bits if bits & pg_sys::HEAP_XMAX_IS_MULTI != 0 => Some(pg_sys::HeapTupleGetUpdateXid(header)),
+                _ => Some((*header).t_choice.t_heap.t_xmax),
+            };
+            let mut transactions =
+                changer.into_iter().chain([pg_sys::submodules::htup::HeapTupleHeaderGetXmin(header)]);
+            transactions.any(|xid| pg_sys::TransactionIdIsCurrentTransactionId(xid))
+        };
+        Self::scan((pg_sys::BTEqualStrategyNumber, pg_sys::F_OIDEQ), relation, Snapshot::any().raw(), is_touched)
+    }
+
+    /// The rows whose OID compares so with `bound`, by B-tree strategy and function. A null snapshot is the catalogs'.
+    fn scan(
+        (strategy, function): (u32, u32),
+        bound: Oid,
+        snapshot: pg_sys::Snapshot,
+        is_wanted: impl Fn(pg_sys::HeapTupleHeader) -> bool,
+    ) -> Vec<Table> {
+        let (lock, mut key) = (pg_sys::AccessShareLock as i32, pg_sys::ScanKeyData::default());
+        // SAFETY: the key suits the index, and each row is copied before the next is fetched.
+        unsafe {
+            pg_sys::ScanKeyInit(
+                &mut key,
+                pg_sys::Anum_pg_class_oid as i16,
+                strategy as u16,
+                function.into(),
+                bound.into(),
+            );
+            let catalog = pg_sys::table_open(pg_sys::RelationRelationId, lock);
+            let scan = pg_sys::systable_beginscan(catalog, pg_sys::ClassOidIndexId.into(), true, snapshot, 1, &mut key);
+            let rows = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null()));
+            let wanted = rows.filter(|&row| is_wanted((*row).t_data));
+            let tables = wanted.map(|row| Table(*pg_sys::heap_tuple_get_struct(row))).collect();
+            pg_sys::systable_endscan(scan);
+            pg_sys::table_close(catalog, lock);
+            tables
+        }
+    }
+
     pub fn oid(&self) -> Oid {
         self.0.oid
     }
@@ -150,7 +201,25 @@ impl Table {
 
     /// Whether it is of a kind that may have one of our access methods.
     pub fn can_be_ao(&self) -> bool {
-        self.is_partitioned() || matches!(self.0.relkind as u8, pg_sys::RELKIND_RELATION | pg_sys::RELKIND_MATVIEW)
+        self.is_partitioned() || self.holds_rows()
+    }
+
+    /// Whether it is a plain table or a materialized view.
+    pub fn holds_rows(&self) -> bool {
+        matches!(self.0.relkind as u8, pg_sys::RELKIND_RELATION | pg_sys::RELKIND_MATVIEW)
+    }
+
+    /// The tablespace and number of its file, if `pg_class` names one.
+    pub fn file(&self) -> Option<(Oid, Oid)> {
+        (self.0.relfilenode != Oid::INVALID).then_some((self.0.reltablespace, self.0.relfilenode))
+    }
+
+    pub fn is_ao(&self) -> bool {
+        self.method().is_some_and(|method| super::orientation_of(&method).is_some())
+    }
+
+    pub fn is_heap(&self) -> bool {
+        self.0.relam == pg_sys::HEAP_TABLE_AM_OID
     }
 
     pub fn options(&self) -> Options {
