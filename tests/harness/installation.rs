@@ -30,6 +30,10 @@ pub fn release_directory() -> PathBuf {
     project_root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("release")
 }
 
+pub(crate) fn pg_config() -> PathBuf {
+    env::var_os("PG_CONFIG").unwrap_or("pg_config".into()).into()
+}
+
 pub struct Installation {
     root: PathBuf,
     binaries: PathBuf,
@@ -43,10 +47,8 @@ pub struct Installation {
 impl Installation {
     /// The installation that `PG_CONFIG` names, with the library that was built last.
     pub fn current() -> Arc<Self> {
-        static CURRENT: LazyLock<Arc<Installation>> = LazyLock::new(|| {
-            let pg_config = env::var_os("PG_CONFIG").unwrap_or("pg_config".into());
-            Installation::stage(pg_config.as_ref(), &release_directory().join("libpg_ao.so"))
-        });
+        static CURRENT: LazyLock<Arc<Installation>> =
+            LazyLock::new(|| Installation::stage(&pg_config(), &release_directory().join("libpg_ao.so")));
         CURRENT.clone()
     }
 

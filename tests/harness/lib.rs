@@ -6,6 +6,7 @@
 mod installation;
 mod plan;
 mod process;
+mod released;
 mod server;
 mod session;
 mod twins;
@@ -13,6 +14,7 @@ mod twins;
 pub use installation::{Installation, project_root, release_directory};
 pub use plan::Plan;
 pub use process::{Run, process_kilobytes, wait_until};
+pub use released::released_file;
 pub use server::{Database, Server};
 pub use session::{Outcome, Row, Session, SqlError};
 pub use twins::{Twins, difference, forgive_rounding};

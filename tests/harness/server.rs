@@ -81,6 +81,21 @@ impl Server {
         Command::new("mv").arg("--no-target-directory").arg(self.data()).arg(target).run();
     }
 
+    /// Stops the server, and returns a running one of the current installation that `pg_upgrade` has filled from it.
+    pub fn upgrade(&self) -> Server {
+        self.stop();
+        let new = Server::create(Installation::current(), &[]);
+        let mut pg_upgrade = new.tool("pg_upgrade");
+        pg_upgrade
+            .args(["--no-sync", "-b"])
+            .arg(self.installation.binaries())
+            .arg("-B")
+            .arg(new.installation.binaries());
+        pg_upgrade.env_remove("PGHOST").arg("-d").arg(self.data()).arg("-D").arg(new.data()).run();
+        new.resume();
+        new
+    }
+
     /// A copy by `pg_basebackup`, not running yet.
     pub fn backup(&self, arguments: &[&str]) -> Server {
         let copy = Server::without_data(self.installation.clone());

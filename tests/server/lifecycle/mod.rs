@@ -4,6 +4,7 @@ mod functions;
 mod leaving;
 mod repack;
 mod toast;
+mod update;
 
 use ao_tests::Session;
 

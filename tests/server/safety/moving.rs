@@ -101,22 +101,13 @@ fn pg_upgrade_keeps_rows_and_options() {
         (Some(pg_config), Some(library)) => Installation::stage(Path::new(&pg_config), Path::new(&library)),
         _ => Installation::current(),
     };
-    let (old, new) = (Server::create(installation, &[]), Server::create(Installation::current(), &[]));
+    let old = Server::create(installation, &[]);
     old.resume();
     old.session("postgres").run("CREATE EXTENSION pg_ao");
     let database = old.existing_database("postgres");
     populate(&database);
     let expected = describe(&mut database.session());
-    old.stop();
-
-    let mut pg_upgrade = new.tool("pg_upgrade");
-    pg_upgrade
-        .args(["--no-sync", "-b"])
-        .arg(old.installation().binaries())
-        .arg("-B")
-        .arg(new.installation().binaries());
-    pg_upgrade.env_remove("PGHOST").arg("-d").arg(old.data()).arg("-D").arg(new.data()).run();
-    new.resume();
+    let new = old.upgrade();
     assert_same(&database.on(&new), &expected);
     println!("upgraded from {} to {}", old.installation().major(), new.installation().major());
 }
