@@ -40,7 +40,8 @@ const TABLE: &str = r"
         EXECUTE format('SELECT array_agg(v ORDER BY id) FROM (SELECT id, %s AS v FROM t WHERE odd = %s OFFSET 0) r',
                        expression, odd) INTO result;
         RETURN result;
-    EXCEPTION WHEN OTHERS THEN RETURN SQLERRM;
+    -- Casting NaN or infinity to an integer counts as an unsupported feature. Any other error fails the test.
+    EXCEPTION WHEN data_exception OR feature_not_supported THEN RETURN format('ERROR %s: %s', SQLSTATE, SQLERRM);
     END $$";
 
 fn load(twins: &mut Twins) {
@@ -55,9 +56,11 @@ fn check_kernels(twins: &mut Twins, expressions: &str) {
         twins.run(&sql);
         let scan = twins.ao_column().explain_analyze(&sql).node("AoScan");
         assert!(scan["Row by Row"].is_null() && scan["Row-by-Row Evaluations"].is_null(), "{expression}\n{scan}");
-        twins.run(&format!(
-            "SELECT k, $e${expression}$e$, outcome($e${expression}$e$, k) FROM generate_series(1, 20) k"
+        let outcomes = twins.run(&format!(
+            "SELECT outcome($e${expression}$e$, k), k, $e${expression}$e$ FROM generate_series(1, 20) k"
         ));
+        let has_values = outcomes.iter().any(|row| row[0].as_ref().is_some_and(|outcome| outcome.starts_with('{')));
+        assert!(has_values, "{expression} gives no value for any of the extremes: {outcomes:?}");
     }
 }
 

@@ -38,7 +38,10 @@ fn ties_keep_their_order_through_merges() {
     let mut twins = twins(&database);
     let expected = twins.heap().rows("SELECT id FROM t WHERE id > 0 ORDER BY few, id");
     twins.ao_column().run(MEMORY[1]);
-    assert!(twins.ao_column().rows("SELECT id FROM t WHERE id > 0 ORDER BY few") == expected);
+    let sql = "SELECT id FROM t WHERE id > 0 ORDER BY few";
+    let sort = twins.ao_column().explain_analyze(sql).node("AoSort");
+    assert!(sort.number("Disk Usage") > 0, "{sort}");
+    assert!(twins.ao_column().rows(sql) == expected);
 }
 
 #[test]
