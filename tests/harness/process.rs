@@ -53,6 +53,6 @@ pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) {
     let start = Instant::now();
     while !done() {
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(20));
+        thread::sleep(start.elapsed().clamp(Duration::from_millis(1), Duration::from_millis(20)));
     }
 }
