@@ -48,6 +48,12 @@ impl Plan {
         }
     }
 
+    /// The names of the numbers that this node reports.
+    pub fn numeric_keys(&self) -> impl Iterator<Item = &str> {
+        let properties = self.0.as_object().into_iter().flatten();
+        properties.filter(|(_, value)| value.is_number()).map(|(key, _)| key.as_str())
+    }
+
     /// The sum of a count over the nodes that report it.
     pub fn total(&self, key: &str) -> u64 {
         self.nodes().iter().filter_map(|node| node.0[key].as_f64()).sum::<f64>() as u64

@@ -129,9 +129,13 @@ impl Session {
         writer.finish().expect(sql)
     }
 
-    pub fn try_explain(&mut self, sql: &str) -> Result<Plan, SqlError> {
-        let rows = self.try_rows(&format!("EXPLAIN (FORMAT JSON, VERBOSE) {sql}"))?;
+    fn plan(&mut self, options: &str, sql: &str) -> Result<Plan, SqlError> {
+        let rows = self.try_rows(&format!("EXPLAIN (FORMAT JSON, VERBOSE, {options}) {sql}"))?;
         Ok(Plan::parse(rows[0][0].as_deref().unwrap_or_default()))
+    }
+
+    pub fn try_explain(&mut self, sql: &str) -> Result<Plan, SqlError> {
+        self.plan("ANALYZE OFF", sql)
     }
 
     #[track_caller]
@@ -139,9 +143,13 @@ impl Session {
         self.try_explain(sql).expect(sql)
     }
 
+    pub fn try_explain_analyze(&mut self, sql: &str) -> Result<Plan, SqlError> {
+        self.plan("ANALYZE, TIMING OFF", sql)
+    }
+
     #[track_caller]
     pub fn explain_analyze(&mut self, sql: &str) -> Plan {
-        Plan::parse(&self.value(&format!("EXPLAIN (FORMAT JSON, VERBOSE, ANALYZE, TIMING OFF) {sql}")))
+        self.try_explain_analyze(sql).expect(sql)
     }
 
     /// The positions of a query's floating-point columns. Empty if the query is not valid.

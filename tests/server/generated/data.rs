@@ -11,6 +11,8 @@ pub struct Column {
     ordinary: &'static str,
     /// Values at the edges, with `|` between them.
     nasty: &'static str,
+    /// A type of our own that the table holds it as, and that is cast to the declared one without a function.
+    disguise: Option<&'static str>,
 }
 
 const fn column(
@@ -20,7 +22,11 @@ const fn column(
     ordinary: &'static str,
     nasty: &'static str,
 ) -> Column {
-    Column { name, declaration, kind, ordinary, nasty }
+    Column { name, declaration, kind, ordinary, nasty, disguise: None }
+}
+
+const fn disguised(disguise: &'static str, column: Column) -> Column {
+    Column { disguise: Some(disguise), ..column }
 }
 
 const WORDS: &str =
@@ -61,23 +67,61 @@ pub const COLUMNS: &[Column] = &[
     column("list", "integer[]", Array, "ARRAY[# % 5, # % 3]", "{}|{NULL}|{{1},{2}}"),
     column("mood", "mood", Enum, "(ARRAY['sad', 'calm', 'glad'])[# % 3 + 1]", "glum"),
     column("o", "oid", Oid, "# * 40009::bigint % 4294967296", "0|2147483648|4294967295"),
+    disguised("celsius", column("heat", "float8", Float, "# / 4.0", FLOATS)),
+    disguised("ticket", column("turn", "int8", Int, "# * 3 - 7", "0|-1|9223372036854775807")),
+    disguised("price", column("cost", "numeric", Numeric, "# * 0.5", "0|NaN|1.00")),
+    disguised("label", column("tag", "text", Text, "'t' || # % 40", WORDS)),
     // These two are added to tables that have rows.
     column("late", "integer", Small, "# % 11", "7"),
-    column("later", "text", Text, "'w' || # % 11", "w3"),
+    column("later", "text", Text, "chr(87 + # % 2 * 32) || # / 2 % 11", "w3"),
 ];
 const ADDED_COLUMNS: usize = 2;
 
-pub const PREAMBLE: &str = "
-    CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-    CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
-    ALTER TYPE mood ADD VALUE 'glum' AFTER 'sad'";
+/// The rows, by their id, that row security shows of `secured` and a security barrier shows of `barred`.
+pub const SHOWN: &str = "# % 10 <> 3";
+/// Some hidden rows have the values that are made from this number, and no other row does.
+pub const SECRET: u32 = 900_001;
+
+/// What the twins share.
+pub fn preamble() -> String {
+    let shown = SHOWN.replace('#', "$1");
+    let mut sql = format!(
+        "CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+         CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
+         ALTER TYPE mood ADD VALUE 'glum' AFTER 'sad';
+         CREATE FUNCTION spy(bigint) RETURNS int LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE COST 0.001
+         AS 'BEGIN IF NOT {shown} THEN RAISE NOTICE ''saw a hidden value''; END IF; RETURN 1; END';
+         CREATE FUNCTION insist(boolean) RETURNS int LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 1
+         AS 'BEGIN RETURN 1 / $1::int; END'"
+    );
+    for (column, name) in COLUMNS.iter().filter_map(|column| Some((column, column.disguise?))) {
+        let base = column.declaration;
+        let (prefix, more) = if base == "numeric" { ("numeric_", ", oid, int") } else { (base, "") };
+        sql += &format!(
+            "; CREATE TYPE {name};
+             CREATE FUNCTION {name}_in(cstring{more}) RETURNS {name} LANGUAGE internal IMMUTABLE STRICT AS '{prefix}in';
+             CREATE FUNCTION {name}_out({name}) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT AS '{prefix}out';
+             CREATE TYPE {name} (INPUT = {name}_in, OUTPUT = {name}_out, LIKE = {base});
+             CREATE CAST ({name} AS {base}) WITHOUT FUNCTION;
+             CREATE CAST ({base} AS {name}) WITHOUT FUNCTION AS ASSIGNMENT"
+        );
+    }
+    sql
+}
 
 impl Column {
+    pub fn reference(&self, alias: &str) -> String {
+        match self.disguise {
+            Some(_) => format!("({alias}.{}::{})", self.name, self.declaration),
+            None => format!("{alias}.{}", self.name),
+        }
+    }
+
     pub fn sql_type(&self) -> &'static str {
         self.declaration.split(" COLLATE").next().unwrap()
     }
 
-    fn value(&self, from: &str) -> String {
+    pub fn value(&self, from: &str) -> String {
         format!("({})::{}", self.ordinary.replace('#', from), self.sql_type())
     }
 
@@ -92,12 +136,20 @@ impl Column {
     }
 
     /// The values of one load, from the row's number `i`. Each pattern leads to another encoding.
-    fn values(&self, choices: &mut Choices, is_nasty: bool) -> String {
+    fn values(&self, choices: &mut Choices, is_nasty: bool, table: &str) -> String {
         let mut hash = || format!("(hashint4(i + {}) & 1048575)", choices.below(1 << 20));
         let [number, nasty_row, nasty_pick, null_row] = [(); 4].map(|()| hash());
         let patterns = ["(H % 6)", "(H % 6)", "(H % 90)", "(H % 3000)", "(H % 100000)", "i", "i", "(i / 230)", "3"];
         let ordinary = self.value(&choices.pick(&patterns).replace('H', &number));
-        let mut cases = String::new();
+        let mut cases = match (table, self.name) {
+            ("secured", _) => format!("WHEN i % 200 = 3 THEN {} ", self.value(&SECRET.to_string())),
+            // Values that heap compresses, moves out of line, or both.
+            ("bulky", "t") => "WHEN i % 3 = 0 THEN repeat(i % 4 || 'é/', i * 200) ".into(),
+            ("bulky", "url") => {
+                "WHEN i % 4 = 0 THEN (SELECT string_agg(md5(j::text), '/') FROM generate_series(1, i * 10) j) ".into()
+            }
+            _ => String::new(),
+        };
         if let every @ 1.. = choices.pick(&[0, 0, 0, 0, 0, 0, 700, 9, 9, 9, 2, 2, 1]) {
             cases += &format!("WHEN {null_row} % {every} = 0 THEN NULL ");
         }
@@ -111,11 +163,14 @@ impl Column {
 }
 
 /// Each table's name, and the sizes of its loads. The last load comes after `VACUUM`, and so stays in the tail.
-const TABLES: [(&str, &[usize]); 6] = [
+const TABLES: [(&str, &[usize]); 9] = [
     ("small", &[25, 10, 5]),
     ("medium", &[500, 1, 300, 40]),
     ("large", &[5000, 2500, 60]),
     ("parted", &[700, 200, 30]),
+    ("hashed", &[600, 30]),
+    ("secured", &[600, 30]),
+    ("bulky", &[30, 10]),
     ("empty", &[0, 0]),
     ("on_heap", &[30, 10]),
 ];
@@ -135,13 +190,24 @@ pub fn build(choices: &mut Choices) -> Vec<(String, bool)> {
         statements.push((format!("SET ao.default_storage_options = '{options}'"), true));
         statements.extend(build_table(choices, table, loads).into_iter().map(|statement| (statement, false)));
     }
+    let shown = SHOWN.replace('#', "id");
+    let rest = format!(
+        "CREATE SEQUENCE calls;
+         ALTER TABLE secured ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY shown ON secured USING ({shown});
+         CREATE VIEW barred WITH (security_barrier) AS SELECT * FROM secured WHERE {shown};
+         CREATE VIEW risky AS SELECT *, id / ({shown})::int AS checked FROM medium"
+    );
+    statements.push((rest, false));
     statements
 }
 
 fn build_table(choices: &mut Choices, table: &str, loads: &[usize]) -> Vec<String> {
     let mut columns = &COLUMNS[..COLUMNS.len() - ADDED_COLUMNS];
-    let declarations: Vec<String> =
-        columns.iter().map(|column| format!("{} {}", column.name, column.declaration)).collect();
+    let declarations: Vec<String> = columns
+        .iter()
+        .map(|column| format!("{} {}", column.name, column.disguise.unwrap_or(column.declaration)))
+        .collect();
     let create = format!("CREATE TABLE {table} (id integer, dropped text DEFAULT 'x', {})", declarations.join(", "));
     let mut statements = vec![match table {
         "on_heap" => format!("{create} USING heap"),
@@ -152,6 +218,10 @@ fn build_table(choices: &mut Choices, table: &str, loads: &[usize]) -> Vec<Strin
              CREATE TABLE parted_heap PARTITION OF parted FOR VALUES IN (5) USING heap;
              CREATE TABLE parted_rest PARTITION OF parted DEFAULT"
         ),
+        "hashed" => (0..4).fold(format!("{create} PARTITION BY HASH (id)"), |sql, part| {
+            let method = choices.pick(&["", "", " USING heap"]);
+            format!("{sql}; CREATE TABLE hashed_{part} PARTITION OF hashed FOR VALUES WITH (MODULUS 4, REMAINDER {part}){method}")
+        }),
         _ => create,
     }];
 
@@ -160,7 +230,7 @@ fn build_table(choices: &mut Choices, table: &str, loads: &[usize]) -> Vec<Strin
     for (load, size) in loads.iter().enumerate() {
         let names: Vec<&str> = columns.iter().map(|column| column.name).collect();
         let values: Vec<String> =
-            columns.iter().zip(&is_nasty).map(|(column, &nasty)| column.values(choices, nasty)).collect();
+            columns.iter().zip(&is_nasty).map(|(column, &nasty)| column.values(choices, nasty, table)).collect();
         let (names, values) = (names.join(", "), values.join(", "));
         statements.push(format!(
             "INSERT INTO {table} (id, {names}) SELECT i, {values} FROM generate_series({rows} + 1, {rows} + {size}) i"

@@ -67,6 +67,8 @@ impl Type {
             Date => DATE,
             Timestamp => TIMESTAMP,
             Zoned => ZONED,
+            Padded => &["{Text}::bpchar", "{Text}::char(3)"],
+            Oid => &["{Small}::int::oid"],
             _ => &[],
         }
     }
@@ -133,6 +135,7 @@ const INT: &[&str] = &[
     "{Small} * {Small}::bigint",
     "{Int} / {2|7|1000|-3|5000000000}",
     "{Int} {&|#} {Int}",
+    "{Oid}::int",
     "!{Int} {+|-|*} {Int}",
     "!{Int} {+|-|*} {1|2|1000}",
     "!!{Int} {/|%} {Int}",
@@ -193,7 +196,7 @@ const TEXT: &[&str] = &[
     "regexp_replace({Text}, '^https://([^/]+)/.*$', '\\1')",
     "{Padded}::text",
     "substring({Padded} FROM 1 FOR {2|5})",
-    "{Text}::varchar({1|3})",
+    "{Text}::varchar{(1)|(3)|}",
     "{Int}::text",
     "{Numeric}::text",
     "{Json} ->> '{a|b}'",

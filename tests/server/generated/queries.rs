@@ -1,60 +1,9 @@
 //! Random queries, each with one right answer.
 
-use super::choices::Choices;
-use super::expressions::{Generator, Value};
+use super::case::Statement;
+use super::expressions::{Generator, Hazard, Value};
 use super::grammar::{INEXACT_AGGREGATES, Type};
 use super::sources::Source;
-
-/// Settings that change the answer, so heap gets them too.
-const TIME_ZONES: &[&str] = &["UTC", "UTC", "America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"];
-/// Settings that change only the plan, each with its chance in percent.
-const PLAN_SETTINGS: &[(usize, &str)] = &[
-    (15, "SET max_parallel_workers_per_gather = 2"),
-    (15, "SET parallel_leader_participation = off"),
-    (8, "SET max_parallel_workers = 0"),
-    (25, "SET work_mem = '64kB'; SET hash_mem_multiplier = 1"),
-    (40, "SET enable_nestloop = off; SET enable_mergejoin = off"),
-    (10, "SET enable_partitionwise_aggregate = on; SET enable_partitionwise_join = on"),
-    (10, "SET enable_material = off; SET enable_memoize = off"),
-    (85, "SET ao.small_input_rows = 0"),
-    (3, "SET ao.enable_vectorization = off"),
-];
-const RESET: &str = "SET max_parallel_workers_per_gather = 0; RESET parallel_leader_participation; \
-    RESET max_parallel_workers; RESET work_mem; RESET hash_mem_multiplier; RESET enable_nestloop; RESET enable_mergejoin; \
-    RESET enable_partitionwise_aggregate; RESET enable_partitionwise_join; RESET enable_material; RESET enable_memoize; \
-    RESET ao.small_input_rows; RESET ao.enable_vectorization";
-
-pub struct Query {
-    pub sql: String,
-    pub time_zone: &'static str,
-    pub plan_settings: Vec<&'static str>,
-    pub is_ordered: bool,
-    /// Whether its last column is a float whose last digits depend on the order of the rows.
-    pub has_inexact_output: bool,
-    pub ways_to_fail: usize,
-    pub may_avoid_failure: bool,
-}
-
-impl Query {
-    pub fn generate(choices: Choices) -> (Query, Choices) {
-        let mut generator = Generator::new(choices);
-        let time_zone = generator.choices.pick(TIME_ZONES);
-        let chosen = PLAN_SETTINGS.iter().filter(|(chance, _)| generator.choices.percent(*chance));
-        let plan_settings = chosen.map(|&(_, setting)| setting).collect();
-        let (sql, is_ordered, has_inexact_output) = generator.statement();
-        let Generator { choices, ways_to_fail, may_avoid_failure, .. } = generator;
-        (
-            Query { sql, time_zone, plan_settings, is_ordered, has_inexact_output, ways_to_fail, may_avoid_failure },
-            choices,
-        )
-    }
-
-    /// Heap keeps to its plain serial plans.
-    pub fn settings(&self, for_heap: bool) -> String {
-        let plan_settings = if for_heap { "".into() } else { self.plan_settings.join("; ") };
-        format!("{RESET}; SET timezone = '{}'; {plan_settings}", self.time_zone)
-    }
-}
 
 /// A `SELECT` without its `ORDER BY`.
 pub struct Select {
@@ -82,28 +31,48 @@ fn suit_grouping_sets(keys: &[Value], scope: &[Value], body: &str) -> bool {
 }
 
 impl Generator {
-    /// The text, whether it is ordered, and whether its last column is inexact.
-    fn statement(&mut self) -> (String, bool, bool) {
+    pub fn statement(&mut self, hazard: Hazard) -> Statement {
         let shape = self.choices.below(10);
-        let is_ordered = self.choices.percent(if shape < 4 { 60 } else { 30 });
-        let may_fail = self.choices.percent(30);
-        let source = self.source(2);
-        let filter = self.allowing_failure(may_fail && source.is_table, |this| this.filter(&source));
-        self.may_avoid_failure = self.ways_to_fail > 0 || is_ordered;
+        let is_ordered = self.must_be_ordered || self.choices.percent(if shape < 4 { 60 } else { 30 });
+        let mut source = match self.choices.below(20) {
+            12..18 if shape == 4 => self.projection(1),
+            0..18 => self.source(2),
+            18 => self.correlated_lateral(hazard),
+            _ => self.risky_view(),
+        };
+        // A filter's conditions may be tested in any order, and so any number of times.
+        let filter_hazard = if hazard == Hazard::Errors && source.is_table { hazard } else { Hazard::None };
+        let mut filter = self.with_hazard(filter_hazard, |this| this.filter(&source));
+        if let Some((test, guarded)) = self.choices.percent(12).then(|| self.guard(&source.scope)).flatten() {
+            filter += &format!(" {} {test}", if filter.is_empty() { "WHERE" } else { "AND" });
+            // A scan tests a subquery last, since it costs the most.
+            if let Some(value) =
+                (source.is_table && self.choices.percent(40)).then(|| self.scalar_subquery(&guarded)).flatten()
+            {
+                filter += &format!(" AND {}", self.simple_condition(&[value]));
+            }
+            source.scope = guarded;
+        }
+        self.case.may_avoid_failure = self.case.ways_to_fail > 0 || is_ordered;
+        self.case.may_stop_before_failure |= shape >= 4;
 
-        self.may_fail = may_fail;
+        self.hazard = hazard;
         let mut select = match shape {
             0..4 => self.rows(&source, &filter),
             4 => self.distinct(&source, &filter),
             _ => self.groups(&source, &filter),
         };
         let order = if is_ordered { self.order(&mut select) } else { String::new() };
-        let is_inexact = shape > 4 && !is_ordered && self.choices.percent(15);
-        if is_inexact {
+        let has_inexact_output = shape > 4 && !is_ordered && self.choices.percent(15);
+        if has_inexact_output {
             let template = self.choices.pick(INEXACT_AGGREGATES);
             select.outputs.push(Value::new(self.fill(template, &source.scope, Type::Float, 0), Type::Float));
         }
-        (format!("SELECT {} {}{order}", list(&select.outputs), select.body), is_ordered, is_inexact)
+        Statement {
+            sql: format!("SELECT {} {}{order}", list(&select.outputs), select.body),
+            is_ordered,
+            has_inexact_output,
+        }
     }
 
     pub fn several(&mut self, least: usize, most: usize, mut make: impl FnMut(&mut Self) -> Value) -> Vec<Value> {
@@ -117,25 +86,65 @@ impl Generator {
 
     pub fn rows(&mut self, source: &Source, filter: &str) -> Select {
         let outputs = self.several(1, 4, |this| this.any_value(&source.scope));
-        let sortable = self.allowing_failure(false, |this| this.several(1, 2, |this| this.any_value(&source.scope)));
+        let sortable = self.safely(|this| this.several(1, 2, |this| this.any_value(&source.scope)));
         Select { outputs, body: format!("FROM {}{filter}", source.sql), sortable, identity: source.identity.clone() }
     }
 
     fn distinct(&mut self, source: &Source, filter: &str) -> Select {
-        let values = self.several(1, 3, |this| this.any_value(&source.scope));
-        let inner = self.derived(&format!("SELECT DISTINCT {} FROM {}{filter}", list(&values), source.sql), &values);
+        let count = 1 + self.choices.below(3);
+        let values = self.keys(source, count);
+        let mut body = format!("FROM {}{filter}", source.sql);
+        // Before 18, PostgreSQL takes a key that reads no column to be the same in all sets.
+        if values.iter().all(|value| source.scope.iter().any(|column| value.sql.contains(&column.sql))) {
+            body += &self.grouping_sets(&values, &source.scope, &body, 50).unwrap_or_default();
+        }
+        let inner = self.derived(&format!("SELECT DISTINCT {} {body}", list(&values)), &values);
         let outputs = inner.scope.iter().map(Value::canonical).collect();
         Select { outputs, body: format!("FROM {}", inner.sql), sortable: inner.scope.clone(), identity: inner.scope }
     }
 
+    fn keys(&mut self, source: &Source, count: usize) -> Vec<Value> {
+        // The columns of a narrow subquery may turn out to be constants, or each other.
+        if count > 0 && source.scope.len() <= 4 && self.choices.percent(50) {
+            return source.scope.clone();
+        }
+        // A plan may compute a key again above the groups.
+        let hazard = if self.hazard == Hazard::Calls { Hazard::None } else { self.hazard };
+        let mut keys =
+            self.with_hazard(hazard, |this| this.several(count, count, |this| this.any_value(&source.scope)));
+        if let (Some(first), Some(key)) = (keys.first_mut(), &source.partition_key)
+            && self.choices.percent(50)
+        {
+            first.clone_from(key);
+        }
+        keys
+    }
+
+    /// A `GROUP BY` clause that has each key in some set.
+    fn grouping_sets(&mut self, keys: &[Value], scope: &[Value], body: &str, chance: usize) -> Option<String> {
+        // The plan decides how many passes the sets take, and each evaluates the aggregates' arguments again.
+        let counts_calls = self.hazard == Hazard::Calls;
+        if keys.is_empty() || counts_calls || !suit_grouping_sets(keys, scope, body) || !self.choices.percent(chance) {
+            return None;
+        }
+        let sets = self.choices.pick(&[
+            "ROLLUP (#)",
+            "CUBE (#)",
+            "GROUPING SETS (#)",
+            "GROUPING SETS ((#), (), ())",
+            "GROUPING SETS ((#), (?))",
+            "DISTINCT ROLLUP (#), ROLLUP (?)",
+        ]);
+        let (before, after) = sets.split_once('#')?;
+        Some(format!(" GROUP BY {before}{}{}", list(keys), after.replace('?', &self.choices.pick(keys).sql)))
+    }
+
     pub fn groups(&mut self, source: &Source, filter: &str) -> Select {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 1, 2, 2, 3]);
-        let mut keys = self.several(count, count, |this| this.any_value(&source.scope));
+        let mut keys = self.keys(source, count);
         let mut body = format!("FROM {}{filter}", source.sql);
-        if count > 0 && suit_grouping_sets(&keys, &source.scope, &body) && self.choices.percent(20) {
-            let sets =
-                self.choices.pick(&["ROLLUP (#)", "CUBE (#)", "GROUPING SETS (#)", "GROUPING SETS ((#), (), ())"]);
-            body += &format!(" GROUP BY {}", sets.replace('#', &list(&keys)));
+        if let Some(sets) = self.grouping_sets(&keys, &source.scope, &body, 20) {
+            body += &sets;
             keys.push(Value::new(format!("GROUPING({})", list(&keys)), Type::Small));
         } else if count > 0 {
             body += &format!(" GROUP BY {}", list(&keys));
@@ -143,25 +152,34 @@ impl Generator {
 
         let aggregates = self.several(1, 4, |this| this.aggregate(&source.scope));
         if self.choices.percent(20) {
-            body += &format!(" HAVING {}", self.allowing_failure(false, |this| this.condition(&aggregates)));
+            body += &format!(" HAVING {}", self.safely(|this| this.condition(&aggregates)));
         }
         let mut outputs: Vec<Value> = keys.iter().map(Value::canonical).chain(aggregates.iter().cloned()).collect();
         if self.choices.percent(15) {
             outputs.push(self.any_value(&aggregates));
         }
-        let sortable = self.several(1, 2, |this| this.choices.pick(&[&aggregates[..], &keys].concat()));
+        let results = [&keys[..], &aggregates].concat();
+        if self.hazard == Hazard::None && self.choices.percent(if source.partition_key.is_some() { 40 } else { 10 }) {
+            let key = self.choices.pick(&[&results[0], &results[0], &results[results.len() - 1]]).clone();
+            let function = self.choices.pick(&["rank()", "dense_rank()", "count(*)"]);
+            outputs.push(Value::new(format!("({function} OVER (ORDER BY {}))", self.directed(&[key])), Type::Int));
+        }
+        let sortable = self.several(1, 2, |this| this.choices.pick(&results));
         Select { outputs, body, sortable, identity: keys }
     }
 
     /// Ties are either broken, or made harmless by returning nothing but the sort keys.
     pub fn order(&mut self, select: &mut Select) -> String {
         let mut keys = select.sortable.clone();
-        if self.choices.percent(15) && !select.identity.is_empty() && self.ways_to_fail == 0 {
+        if self.choices.percent(15) && !select.identity.is_empty() && self.case.ways_to_fail == 0 {
             select.outputs = keys.iter().map(Value::canonical).collect();
         } else {
             keys.extend(select.identity.iter().cloned());
         }
-        let keys = self.directed(&keys);
+        format!(" ORDER BY {}{}", self.directed(&keys), self.limit())
+    }
+
+    pub fn limit(&mut self) -> &'static str {
         let limits = [
             " LIMIT 10",
             " LIMIT 1",
@@ -173,7 +191,8 @@ impl Generator {
             "",
             "",
         ];
-        format!(" ORDER BY {}{}", keys, self.choices.pick(&limits))
+        // Plans differ in how many rows they compute before they stop.
+        if self.hazard == Hazard::Calls { "" } else { self.choices.pick(&limits) }
     }
 
     pub fn directed(&mut self, keys: &[Value]) -> String {
@@ -185,43 +204,23 @@ impl Generator {
     pub fn filter(&mut self, source: &Source) -> String {
         let count = self.choices.pick(&[0, 0, 1, 1, 1, 2, 2, 3]);
         let mut conditions: Vec<String> = (0..count).map(|_| self.condition(&source.scope)).collect();
-        if self.aliases < 4 && self.ways_to_fail == 0 && self.choices.percent(15) {
-            conditions.push(self.allowing_failure(false, |this| this.subquery_condition(source)));
+        if self.aliases < 4 && self.case.ways_to_fail == 0 && self.choices.percent(15) {
+            conditions.push(self.safely(|this| this.subquery_condition(source)));
+        }
+        // These keep a scan from running on batches.
+        if let Some(alias) = source
+            .stored_alias
+            .as_ref()
+            .filter(|_| self.choices.percent(if source.partition_key.is_some() { 30 } else { 6 }))
+        {
+            let conditions_on_tuples =
+                ["#.xmin::text <> '0'", "num_nulls(#) = 0", "#.ctid IS NOT NULL", "#.tableoid <> 0"];
+            conditions.push(self.choices.pick(&conditions_on_tuples).replace('#', alias));
         }
         if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) }
     }
 
-    fn subquery_condition(&mut self, outer: &Source) -> String {
-        let inner = self.table(if outer.is_small {
-            &["small", "medium", "parted", "empty"]
-        } else {
-            &["small", "on_heap", "empty"]
-        });
-        let mut conditions = vec![self.equality(&outer.scope, &inner.scope)];
-        if self.choices.percent(40) {
-            conditions.push(self.condition(&inner.scope));
-        }
-        if self.choices.percent(25) {
-            conditions.push(self.condition(&[&outer.scope[..], &inner.scope].concat()));
-        }
-        let correlated = format!("FROM {} WHERE {}", inner.sql, conditions.join(" AND "));
-        let negation = self.choices.pick(&["", "NOT "]);
-        match self.choices.below(4) {
-            0 => format!("{negation}EXISTS (SELECT {correlated})"),
-            1 => {
-                let (left, right) = self.comparable_pair(&outer.scope, &inner.scope);
-                format!("{left} {negation}IN (SELECT {right} FROM {}{})", inner.sql, self.filter(&inner))
-            }
-            _ => {
-                let aggregate = self.aggregate(&inner.scope);
-                let left = self.expression(&outer.scope, aggregate.kind, 0);
-                let operator = self.choices.pick(&["<", "=", ">=", "IS DISTINCT FROM"]);
-                format!("{left} {operator} (SELECT {} {correlated})", aggregate.sql)
-            }
-        }
-    }
-
-    fn comparable_pair(&mut self, left: &[Value], right: &[Value]) -> (String, String) {
+    pub fn comparable_pair(&mut self, left: &[Value], right: &[Value]) -> (String, String) {
         let first = self.any_value(left);
         let second =
             self.column(right, first.kind).map_or_else(|| self.expression(right, first.kind, 0), |column| column.sql);

@@ -1,9 +1,11 @@
 //! Random `FROM` clauses.
 
-use super::data::COLUMNS;
+use super::data::{COLUMNS, SHOWN};
 use super::expressions::{Generator, Value};
 use super::grammar::Type;
 use super::queries::list;
+use super::subqueries::MOST_CORRELATED;
+use super::tripwires::Promise;
 
 /// Few rows of one table match a row of another on these, even between large tables.
 const SELECTIVE_KEYS: &[(&str, &str)] = &[
@@ -26,39 +28,72 @@ pub struct Source {
     /// Whether it is cheap to do something for each of its rows.
     pub is_small: bool,
     pub is_table: bool,
+    /// Its alias, if it has system columns.
+    pub stored_alias: Option<String>,
+    pub partition_key: Option<Value>,
+}
+
+impl Source {
+    pub fn new(sql: String, scope: Vec<Value>, identity: Vec<Value>) -> Self {
+        Self { sql, scope, identity, is_small: false, is_table: false, stored_alias: None, partition_key: None }
+    }
+
+    /// Something that has a table's columns. The id comes last.
+    pub fn like_table(sql: String, alias: &str) -> Self {
+        let id = Value::new(format!("{alias}.id"), Type::Int);
+        let columns = COLUMNS
+            .iter()
+            .map(|column| Value { column: Some(column), ..Value::new(column.reference(alias), column.kind) });
+        Self::new(sql, columns.chain([id.clone()]).collect(), vec![id])
+    }
 }
 
 impl Generator {
     pub fn source(&mut self, depth: usize) -> Source {
-        match self.choices.below(if depth == 0 { 1 } else { 25 }) {
-            0..11 => self.table(&[
+        match self.choices.below(if depth == 0 { 1 } else { 64 }) {
+            0..22 => self.table(&[
                 "medium", "medium", "medium", "medium", "large", "parted", "small", "medium", "large", "parted",
-                "small", "empty",
+                "small", "empty", "hashed", "hashed", "secured", "secured", "barred", "bulky",
             ]),
-            11..16 => self.join(depth),
-            16 => self.lateral(),
-            17 => self.union(),
-            18..20 => self.subquery(depth),
-            20..22 => self.windows(depth),
-            22 => self.distinct_on(depth),
-            23 => self.set_operation(),
-            _ => self.shared_cte(),
+            22..33 => self.join(depth),
+            33..35 => self.stepped_lateral(),
+            35..37 => self.union(),
+            37..41 => self.subquery(depth),
+            41..46 => self.windows(depth),
+            46..48 => self.distinct_on(depth),
+            48..53 => self.set_operation(),
+            53..56 => self.shared_cte(),
+            56..63 => self.projection(depth),
+            _ if self.choices.percent(20) => self.long_chain(),
+            _ => self.recodings(),
         }
     }
 
     pub fn table(&mut self, names: &[&str]) -> Source {
         let (name, alias) = (self.choices.pick(names), self.alias());
-        self.like_table(format!("{name} {alias}"), &alias, matches!(name, "small" | "on_heap" | "empty"))
+        let mut source = Source::like_table(format!("{name} {alias}"), &alias);
+        let id = source.scope.len() - 1;
+        match name {
+            "secured" | "barred" => source.scope[id].promise = Some(Promise { test: SHOWN.into(), is_secure: true }),
+            "parted" => source.partition_key = Some(source.scope[0].clone()),
+            "hashed" => source.partition_key = Some(source.scope[id].clone()),
+            _ => {}
+        }
+        self.reads_partitions |= source.partition_key.is_some();
+        // A subquery for each of so many rows takes as long as fifty other cases.
+        if name == "large" && !self.choices.percent(10) {
+            self.correlated = MOST_CORRELATED;
+        }
+        let is_small = matches!(name, "small" | "on_heap" | "empty");
+        Source { is_small, is_table: true, stored_alias: (name != "barred").then_some(alias), ..source }
     }
 
-    fn like_table(&mut self, sql: String, alias: &str, is_small: bool) -> Source {
-        let id = Value::new(format!("{alias}.id"), Type::Int);
-        let columns = COLUMNS.iter().map(|column| Value {
-            sql: format!("{alias}.{}", column.name),
-            kind: column.kind,
-            column: Some(column),
-        });
-        Source { sql, scope: columns.chain([id.clone()]).collect(), identity: vec![id], is_small, is_table: true }
+    /// A view with a column that fails for some rows, and so may be read only behind a guard.
+    pub fn risky_view(&mut self) -> Source {
+        let alias = self.alias();
+        let mut source = Source::like_table(format!("risky {alias}"), &alias);
+        source.scope.last_mut().expect("it has an id").stand_in = Some(format!("{alias}.checked"));
+        source
     }
 
     fn union(&mut self) -> Source {
@@ -68,12 +103,12 @@ impl Generator {
             "(SELECT 1 AS arm, * FROM {}{filter} UNION ALL SELECT 2, * FROM {}) {alias}",
             first.sql, second.sql
         );
-        let mut source = Source { is_table: false, ..self.like_table(sql, &alias, false) };
+        let mut source = Source::like_table(sql, &alias);
         source.identity.push(Value::new(format!("{alias}.arm"), Type::Small));
         source
     }
 
-    fn join(&mut self, depth: usize) -> Source {
+    pub fn join(&mut self, depth: usize) -> Source {
         let left = if self.choices.percent(30) { self.source(depth - 1) } else { self.source(0) };
         let kind = self.choices.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
         // A join on arbitrary columns may well be a cross product, so it is for a small table and a modest one.
@@ -81,7 +116,7 @@ impl Generator {
         let right = self.table(if is_arbitrary {
             &["small", "small", "small", "on_heap", "empty"]
         } else {
-            &["medium", "small", "large", "parted", "on_heap"]
+            &["medium", "small", "large", "parted", "on_heap", "hashed", "secured", "barred"]
         });
 
         let mut conditions = Vec::new();
@@ -93,13 +128,20 @@ impl Generator {
             let alias = |source: &Source| source.scope[0].sql.split('.').next().unwrap().to_owned();
             let (left_key, right_key) = self.choices.pick(SELECTIVE_KEYS);
             let left_key = match left.scope[0].column {
-                Some(_) if left.scope.len() > COLUMNS.len() => left_key.replace('#', &alias(&left)),
+                Some(_) if left.scope.get(COLUMNS.len()).is_some_and(Value::is_id) => {
+                    left_key.replace('#', &alias(&left))
+                }
                 _ => format!("(hashtext({}::text COLLATE \"C\") & 63)", left.scope[0].canonical().sql),
             };
             let right_key = if left_key.starts_with('(') { "#.id" } else { right_key };
             conditions.push(format!("{left_key} = {}", right_key.replace('#', &alias(&right))));
         }
-        let scope = [&left.scope[..], &right.scope].concat();
+        let mut scope = [&left.scope[..], &right.scope].concat();
+        // A heap table's values keep their stored form through a join.
+        if let Some(alias) = right.sql.strip_prefix("on_heap ") {
+            let sizes = ["t", "url", "n", "bytes"].map(|name| format!("pg_column_size({alias}.{name})"));
+            scope.extend(sizes.map(|sql| Value::new(sql, Type::Small)));
+        }
         if self.choices.percent(25) {
             conditions.push(self.equality(&left.scope, &right.scope));
         }
@@ -108,23 +150,7 @@ impl Generator {
         }
         let sql = format!("{} {kind} {} ON {}", left.sql, right.sql, conditions.join(" AND "));
         let identity = [left.identity, right.identity].concat();
-        Source { sql, scope, identity, is_small: false, is_table: false }
-    }
-
-    /// A subquery that runs again for each of a few rows.
-    fn lateral(&mut self) -> Source {
-        let alias = self.alias();
-        let step = Value::new(format!("{alias}.step"), Type::Small);
-        let source = if self.choices.percent(40) { self.join(1) } else { self.source(0) };
-        let operand = self.expression(&source.scope, Type::Small, 0);
-        let filter = format!(" WHERE {operand} {} {}", self.choices.pick(&["=", ">", "<>"]), step.sql);
-        let inner = self.nested(&source, &filter);
-        Source {
-            sql: format!("generate_series(0, 2) {alias} (step) CROSS JOIN LATERAL {}", inner.sql),
-            scope: [inner.scope, vec![step.clone()]].concat(),
-            identity: [inner.identity, vec![step]].concat(),
-            ..inner
-        }
+        Source { partition_key: left.partition_key, ..Source::new(sql, scope, identity) }
     }
 
     fn subquery(&mut self, depth: usize) -> Source {
@@ -134,7 +160,7 @@ impl Generator {
     }
 
     /// Groups or top rows, as a subquery in `FROM`.
-    fn nested(&mut self, source: &Source, filter: &str) -> Source {
+    pub fn nested(&mut self, source: &Source, filter: &str) -> Source {
         let is_grouped = self.choices.percent(70);
         let mut select = if is_grouped { self.groups(source, filter) } else { self.rows(source, filter) };
         let order = if !is_grouped || self.choices.percent(20) { self.order(&mut select) } else { String::new() };
@@ -143,28 +169,6 @@ impl Generator {
             sql = format!("WITH kept AS MATERIALIZED ({sql}) TABLE kept");
         }
         self.derived(&sql, &select.outputs)
-    }
-
-    fn windows(&mut self, depth: usize) -> Source {
-        let source = self.source(depth - 1);
-        let keys = self.several(0, 2, |this| this.any_value(&source.scope));
-        let mut outputs = self.several(1, 2, |this| this.any_value(&source.scope));
-        for _ in 0..=self.choices.below(2) {
-            let kept = keys.len().saturating_sub(self.choices.pick(&[0, 0, 0, 1]));
-            let partition = if kept == 0 { String::new() } else { format!("PARTITION BY {}", list(&keys[..kept])) };
-            let (key, value) = (self.any_value(&source.scope), self.any_value(&source.scope));
-            let tied = format!("{partition} ORDER BY {}", self.directed(std::slice::from_ref(&key)));
-            let untied = format!("{partition} ORDER BY {}", self.directed(&[&[key], &source.identity[..]].concat()));
-            outputs.push(match self.choices.below(5) {
-                0 => Value::new(format!("count({}) OVER ({partition})", value.sql), Type::Int),
-                1 => Value::new(format!("dense_rank() OVER ({tied})"), Type::Int),
-                2 => Value::new(format!("count(*) OVER ({tied})"), Type::Int),
-                3 => Value::new(format!("row_number() OVER ({untied})"), Type::Int),
-                _ => Value::new(format!("lag({}) OVER ({untied})", value.sql), value.kind),
-            });
-        }
-        let filter = self.filter(&source);
-        self.derived(&format!("SELECT {} FROM {}{filter}", list(&outputs), source.sql), &outputs)
     }
 
     fn distinct_on(&mut self, depth: usize) -> Source {
@@ -176,47 +180,93 @@ impl Generator {
         self.derived(&sql, &outputs)
     }
 
-    fn set_operation(&mut self) -> Source {
-        let alias = self.alias();
-        let template = self.like_table(String::new(), &alias, false);
-        let values = self.several(1, 2, |this| this.any_value(&template.scope));
-        let mut sql = String::new();
-        for operand in 0..self.choices.pick(&[2, 2, 3]) {
-            let operator = self.choices.pick(&["UNION", "UNION", "INTERSECT", "EXCEPT", "UNION ALL", "EXCEPT ALL"]);
-            let (table, filter) =
-                (self.choices.pick(&["medium", "large", "parted", "on_heap"]), self.filter(&template));
-            let operator = if operand == 0 { "" } else { operator };
-            sql += &format!(" {operator} SELECT {} FROM {table} {alias}{filter}", list(&values));
+    /// A subquery that the planner pulls up, so that its columns turn out to be expressions, constants or each other.
+    pub fn projection(&mut self, depth: usize) -> Source {
+        let source = if self.choices.percent(25) { self.table(&["secured", "barred"]) } else { self.source(depth - 1) };
+        let mut outputs = self.several(1, 3, |this| this.any_value(&source.scope));
+        let kind = outputs[0].kind;
+        match self.choices.below(4) {
+            _ if source.scope.iter().any(|value| value.promise.is_some()) => {
+                outputs.extend(self.scalar_subquery(&source.scope));
+            }
+            0 => {}
+            1 => outputs.push(Value::new(self.constant(Type::Small, None), Type::Small)),
+            2 => outputs.push(outputs[0].clone()),
+            _ => outputs.push(Value::new(self.expression(&source.scope, kind, 1), kind)),
         }
-        let rows = self.derived(&sql, &values);
-        let outputs: Vec<_> = rows.scope.iter().map(Value::canonical).collect();
-        self.derived(&format!("SELECT {} FROM {}", list(&outputs), rows.sql), &outputs)
+        let filter = self.filter(&source);
+        self.derived(&format!("SELECT {} FROM {}{filter}", list(&outputs), source.sql), &outputs)
+    }
+
+    /// A stack of views or subqueries, each of which maps a number to another.
+    fn recodings(&mut self) -> Source {
+        let mut source = self.table(&["medium", "small"]);
+        let (layers, arms) = (1 + self.choices.below(6), 2 + self.choices.below(7));
+        for _ in 0..layers {
+            let arms: String = (0..arms).map(|arm| format!(" WHEN {arm} THEN {}", self.choices.below(arms))).collect();
+            let outputs = [Value::new(format!("(CASE {}{arms} END)", source.scope[0].sql), Type::Small)];
+            source = self.derived(&format!("SELECT {} FROM {}", list(&outputs), source.sql), &outputs);
+        }
+        source
+    }
+
+    /// One operator between hundreds of terms.
+    fn long_chain(&mut self) -> Source {
+        let table = self.table(&["small"]);
+        let (operator, kind) = self.choices.pick(&[(" + ", Type::Small), (" OR ", Type::Bool), (" - ", Type::Tame)]);
+        let terms = self.several(2, 3, |this| this.column(&table.scope, kind).expect("a table has every type"));
+        let count = self.choices.pick(&[30, 300, 2000]);
+        let terms: Vec<&str> = terms.iter().cycle().take(count).map(|term| term.sql.as_str()).collect();
+        // The first term keeps a sum of smallints from overflowing.
+        let (first, kind) = if kind == Type::Small { ("0 + ", Type::Int) } else { ("", kind) };
+        let outputs = [Value::new(format!("({first}{})", terms.join(operator)), kind)];
+        self.derived(&format!("SELECT {} FROM {} OFFSET 0", list(&outputs), table.sql), &outputs)
     }
 
     fn shared_cte(&mut self) -> Source {
         let table = self.source(0);
         let (alias, filter) = (self.alias(), self.filter(&table));
-        let sql = format!(
-            "(WITH twice AS (SELECT * FROM {}{filter}) SELECT a.* FROM twice a JOIN twice b ON b.id = a.k) {alias}",
-            table.sql
-        );
-        Source { is_table: false, ..self.like_table(sql, &alias, false) }
+        let keeping = self.choices.pick(&["", "", "", "MATERIALIZED", "NOT MATERIALIZED"]);
+        let uses = self.choices.pick(&[
+            "SELECT a.* FROM shared a JOIN shared b ON b.id = a.k",
+            "SELECT a.* FROM shared a LEFT JOIN shared b ON b.id = a.s JOIN shared c ON c.id = a.id + 1 WHERE b.b IS NOT TRUE",
+            "SELECT * FROM shared WHERE id % 2 = 0 UNION ALL SELECT * FROM shared WHERE id % 2 = 1 AND b",
+            "SELECT * FROM shared WHERE k >= (SELECT avg(k) FROM shared)",
+            "SELECT * FROM shared WHERE id IN (SELECT max(id) FROM shared GROUP BY g)",
+            "SELECT * FROM shared a WHERE NOT EXISTS (SELECT FROM shared b WHERE b.id = a.k)",
+        ]);
+        let sql = format!("(WITH shared AS {keeping} (SELECT * FROM {}{filter}) {uses}) {alias}", table.sql);
+        Source::like_table(sql, &alias)
     }
 
+    /// For subqueries that refer to an outer query.
+    pub fn without_views<R>(&mut self, make: impl FnOnce(&mut Self) -> R) -> R {
+        let outer = std::mem::take(&mut self.may_create_views);
+        let result = make(self);
+        self.may_create_views = outer;
+        result
+    }
+
+    /// A query as a subquery in `FROM`, or as a view.
     pub fn derived(&mut self, sql: &str, outputs: &[Value]) -> Source {
         let alias = self.alias();
         let names: Vec<String> = (0..outputs.len()).map(|at| format!("c{at}")).collect();
-        let rename = |(name, output): (&String, &Value)| Value { sql: format!("{alias}.{name}"), ..output.clone() };
+        let rename = |(name, output): (&String, &Value)| Value {
+            column: output.column,
+            // A condition on this column may sink below the one that made any other promise.
+            promise: output.promise.clone().filter(|promise| promise.is_secure),
+            ..Value::new(format!("{alias}.{name}"), output.kind)
+        };
         let scope: Vec<Value> = names.iter().zip(outputs).map(rename).collect();
         // Its rows may be equal yet print differently, so their text settles their order.
         let identity =
             scope.iter().map(|value| Value::new(format!("({}::text COLLATE \"C\")", value.sql), Type::Text)).collect();
-        Source {
-            sql: format!("({sql}) {alias} ({})", names.join(", ")),
-            scope,
-            identity,
-            is_small: false,
-            is_table: false,
+        let names = names.join(", ");
+        if !(self.may_create_views && self.choices.percent(20)) {
+            return Source::new(format!("({sql}) {alias} ({names})"), scope, identity);
         }
+        let options = self.choices.pick(&["", "", " WITH (security_barrier)", " WITH (security_invoker)"]);
+        self.case.prelude.push(format!("CREATE TEMP VIEW {alias} ({names}){options} AS {sql}"));
+        Source::new(alias, scope, identity)
     }
 }
