@@ -5,13 +5,14 @@ use ao_vector::Scalar;
 use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleTableSlot};
 
 use super::callbacks;
-use crate::pg::owned::Extended;
+use crate::pg::owned::Deferred;
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, SystemColumns};
 use crate::pg::{Snapshot, datum, tid, xact};
-use crate::storage::{Fetcher, RowHeader, RowNumber, Table, Unseen};
+use crate::storage::{Fetcher, RowHeader, RowNumber, Table, Unseen, is_superseded};
 
-type Descriptor = Extended<IndexFetchTableData, Fetcher>;
+/// A unique check makes one for each old version, and most of those need no fetcher.
+type Descriptor = Deferred<IndexFetchTableData, Fetcher>;
 
 /// A B-tree that is about to split a page asks about all of it. Give up once this many rows in a row turn out alive.
 const BOTTOM_UP_PATIENCE: usize = 12;
@@ -37,7 +38,7 @@ pub fn copy_value(relation: Relation, row: RowNumber, column: usize, into: &mut 
 
 callbacks! {
     fn begin(relation: pg_sys::Relation) -> *mut IndexFetchTableData {
-        Descriptor::allocate(IndexFetchTableData { rel: relation }, Fetcher::new(Relation::new(relation)))
+        Descriptor::allocate(IndexFetchTableData { rel: relation })
     }
 
     fn reset(_: *mut IndexFetchTableData) {}
@@ -54,7 +55,11 @@ callbacks! {
         call_again: *mut bool,
         all_dead: *mut bool,
     ) -> bool {
-        let outcome = fetch(&mut Descriptor::of(descriptor).state, *tid, Snapshot::new(snapshot), Slot::new(slot));
+        let (relation, snapshot) = (Relation::new((*descriptor).rel), Snapshot::new(snapshot));
+        let outcome = match tid::row(*tid) {
+            Some(row) if is_superseded(relation, row, snapshot) => Err(Unseen::ByThisSnapshot),
+            _ => fetch(Descriptor::state(descriptor, || Fetcher::new(relation)), *tid, snapshot, Slot::new(slot)),
+        };
         *call_again = false;
         if let Some(all_dead) = all_dead.as_mut() {
             *all_dead = outcome == Err(Unseen::ByAnyone);

@@ -111,11 +111,16 @@ callbacks! {
         refuse_if_published(change.relation, "update", |actions| actions.pubupdate);
         let mode = change.update_mode(slot);
         let outcome = change.update(slot, mode);
-        (*lock_mode, *update_indexes) = (mode as LockTupleMode::Type, table_am::update_indexes(outcome.is_ok()));
-        match outcome {
-            Ok(new) => slot.identify(change.relation, new.number, new.system_columns()),
+        (*lock_mode, *update_indexes) = (mode as LockTupleMode::Type, table_am::update_indexes(false));
+        let new = match outcome {
+            Ok(new) => new,
             Err(refusal) => return explain_change(refusal, "update", change.row, &mut *failure),
-        }
+        };
+        slot.identify(change.relation, new.number, new.system_columns());
+        let is_indexed = storage::has_passed_many(change.relation)
+            && mode == LockMode::NoKeyExclusive
+            && change.relation.index_unchecked(change.row, new.number, slot);
+        *update_indexes = table_am::update_indexes(!is_indexed);
         change.relation.count_update();
         TM_Result::TM_Ok
     }

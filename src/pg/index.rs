@@ -163,10 +163,19 @@ impl KeyMaker {
 
     /// Inserts the slot's row into the index. False if it does not belong there.
     pub fn insert(&mut self, row: RowNumber) -> bool {
+        self.add_entry(row, false)
+    }
+
+    /// The same for a new version whose key needs no check.
+    pub(super) fn insert_version(&mut self, row: RowNumber) {
+        self.add_entry(row, true);
+    }
+
+    fn add_entry(&mut self, row: RowNumber, is_unchanged: bool) -> bool {
         self.compute() && {
             // SAFETY: the keys have just been computed.
             unsafe {
-                let check = if (*self.info).ii_Unique {
+                let check = if (*self.info).ii_Unique && !is_unchanged {
                     IndexUniqueCheck::UNIQUE_CHECK_YES
                 } else {
                     IndexUniqueCheck::UNIQUE_CHECK_NO
@@ -179,7 +188,7 @@ impl KeyMaker {
                     &mut tid::of(row),
                     self.table.raw(),
                     check,
-                    false,
+                    is_unchanged,
                     self.info,
                 );
             }

@@ -35,6 +35,7 @@ pub mod table_am;
 pub mod team;
 pub mod tid;
 mod toast;
+mod unchanged_keys;
 pub mod vacuum;
 pub mod wait;
 pub mod wal;

@@ -52,3 +52,51 @@ impl<Header, State> Extended<Header, State> {
         unsafe { pg_sys::MemoryContextDelete(Self::of(header).context) }
     }
 }
+
+/// The same, for a state that is made only when it is first needed.
+#[repr(C)]
+pub struct Deferred<Header, State> {
+    header: Header,
+    context: pg_sys::MemoryContext,
+    state: *mut Extended<(), State>,
+}
+
+impl<Header, State> Deferred<Header, State> {
+    pub fn allocate(header: Header) -> *mut Header {
+        // SAFETY: the allocation is new, aligned and large enough.
+        unsafe {
+            let this = pg_sys::palloc(size_of::<Self>()).cast::<Self>();
+            this.write(Self { header, context: pg_sys::CurrentMemoryContext, state: std::ptr::null_mut() });
+            this.cast()
+        }
+    }
+
+    /// # Safety
+    /// `header` came from [`Self::allocate`] and has not been freed.
+    #[inline]
+    pub unsafe fn state<'a>(header: *mut Header, make: impl FnOnce() -> State) -> &'a mut State {
+        // SAFETY: the header comes first, and the context that holds it is alive.
+        unsafe {
+            let this = &mut *header.cast::<Self>();
+            if this.state.is_null() {
+                let (state, previous) = (make(), pg_sys::MemoryContextSwitchTo(this.context));
+                this.state = Extended::allocate((), state).cast();
+                pg_sys::MemoryContextSwitchTo(previous);
+            }
+            &mut (*this.state).state
+        }
+    }
+
+    /// # Safety
+    /// As for [`Self::state`]. It is not used afterwards.
+    pub unsafe fn free(header: *mut Header) {
+        // SAFETY: both allocations are ours.
+        unsafe {
+            let state = (*header.cast::<Self>()).state;
+            if !state.is_null() {
+                Extended::<(), State>::free(state.cast());
+            }
+            pg_sys::pfree(header.cast());
+        }
+    }
+}

@@ -70,7 +70,7 @@ impl Snapshot {
     #[inline]
     pub fn sees(self, xid: Xid, command: u32) -> bool {
         if !self.is_after(xid) && xact::is_ours(xid) {
-            return command < self.data().curcid;
+            return self.is_after_command(command);
         }
         self.saw_finish(xid) && xact::did_commit(xid)
     }
@@ -81,8 +81,14 @@ impl Snapshot {
         xid.precedes(xact::from_raw(self.data().xmin))
     }
 
+    /// Whether an MVCC snapshot sees a command of our own transaction.
     #[inline]
-    fn saw_finish(self, xid: Xid) -> bool {
+    pub fn is_after_command(self, command: u32) -> bool {
+        command < self.data().curcid
+    }
+
+    #[inline]
+    pub fn saw_finish(self, xid: Xid) -> bool {
         // SAFETY: the snapshot is alive.
         self.is_after(xid) || !unsafe { pg_sys::XidInMVCCSnapshot(xact::raw(xid), self.0) }
     }

@@ -87,8 +87,23 @@ pub fn is_unfinished(xid: Xid) -> bool {
 
 /// Whether a crash can no longer undo a commit, as it may for a while under `synchronous_commit = off`.
 pub fn is_durable(committed: Xid) -> bool {
-    // SAFETY: a look at the commit log and at the flushed position.
-    unsafe { !pg_sys::XLogNeedsFlush(pg_sys::TransactionIdGetCommitLSN(raw(committed))) }
+    CommitPosition::of(committed).is_flushed()
+}
+
+/// How far WAL must be flushed for a commit to be durable. Unlike an id, it may be kept for any length of time.
+#[derive(Clone, Copy)]
+pub struct CommitPosition(pg_sys::XLogRecPtr);
+
+impl CommitPosition {
+    pub fn of(committed: Xid) -> Self {
+        // SAFETY: a look at the commit log.
+        Self(unsafe { pg_sys::TransactionIdGetCommitLSN(raw(committed)) })
+    }
+
+    pub fn is_flushed(self) -> bool {
+        // SAFETY: a look at the flushed position.
+        unsafe { !pg_sys::XLogNeedsFlush(self.0) }
+    }
 }
 
 /// The id of the running (sub)transaction, which gets one if it has none.

@@ -15,11 +15,15 @@ const NEAR_ROW_STEPS: f64 = 60.0;
 const NEAR_VALUE_STEPS: f64 = 10.0;
 /// A bitmap scan that takes one row in this many finds each near the last.
 const NEAR_ROWS: f64 = 16.0;
+const LOOKUP_ROWS: f64 = 10.0;
+/// What a scan may have to pass by the time that autovacuum comes.
+const OLD_VERSIONS: f64 = 2000.0;
 
 pub fn reprice(root: Root, rel: Rel) {
     if rel.indexlist.is_null() {
         return;
     }
+    charge_for_old_versions(root, rel);
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
     let columns = scans::columns_of(rel, rel.reltarget().exprs().iter().chain(conditions.iter())).len() as f64;
     paths::surcharge(rel, |path| {
@@ -29,6 +33,27 @@ pub fn reprice(root: Root, rel: Rel) {
         let later_rows = (share * rel.tuples - 1.0).max(0.0) / paths::parallel_divisor(path.parallel_workers);
         (far + later_rows * (nearness * near + (1.0 - nearness) * far)) * step()
     });
+}
+
+/// For one row of a tiny table, PostgreSQL drops the index paths in favour of Seq Scan, since heap prunes old versions.
+fn charge_for_old_versions(root: Root, rel: Rel) {
+    let is_scan = |path: Path| path.pathtype == NodeTag::T_SeqScan;
+    if rel.rows <= 1.0
+        && !rel.baserestrictinfo().is_empty()
+        && !scans::has_joins(root)
+        && rel.pathlist().iter().any(is_scan)
+    {
+        paths::surcharge(rel, |path| if is_scan(path) { OLD_VERSIONS * paths::prices().tuple } else { 0.0 });
+        scans::add_index_paths(root, rel);
+    }
+}
+
+/// Whether the query wants a few rows of this table alone, and PostgreSQL would find them by an index. That stays quick
+/// while old versions pile up under a cached plan, and a scan does not.
+pub fn is_lookup(root: Root, rel: Rel) -> bool {
+    let cheapest = rel.pathlist().iter().find(|path| path.param_info.is_null());
+    let pattern = cheapest.filter(|_| !scans::has_joins(root)).and_then(|path| access_pattern(root, path));
+    pattern.is_some_and(|(share, _)| share * rel.tuples <= LOOKUP_ROWS)
 }
 
 /// The share of the table's rows that the path fetches, and the share of those that lie near the one before.

@@ -4,6 +4,7 @@ use ao_vector::Kind;
 use pgrx::pg_sys::{self, NodeTag};
 
 use super::costs::{BATCH_DISCOUNT, step};
+use super::fetches;
 use crate::executor::expression;
 use crate::executor::node::CustomScan;
 use crate::executor::scan::TableScan;
@@ -62,6 +63,7 @@ pub fn add_paths(root: Root, rel: Rel, table: Relation) {
         || conditions.iter().any(|condition| condition.tag() == NodeTag::T_CurrentOfExpr)
         || !scans::are_full_scans_enabled()
         || may_scroll(root)
+        || fetches::is_lookup(root, rel)
     {
         return;
     }

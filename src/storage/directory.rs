@@ -10,6 +10,7 @@ use ao_format::table::{
     Content, Entry, EntryId, Extent, FreeSpace, LOG_BYTES_PER_PAGE, LogPage, Metapage, Page, PageKind, PageNumber,
     Record, RowNumber,
 };
+use foldhash::HashMap;
 
 use super::pages::{self, OrDamaged};
 use crate::pg::buffer::{SharedPage, Sighting};
@@ -84,6 +85,8 @@ pub struct Directory {
     /// Only writers need it, so it is worked out on demand.
     pub free: Option<FreeSpace>,
     pub metapage: Option<Sighting>,
+    /// For a tail page, the row before which this backend has found all to be dead to everyone.
+    pub dead_before: HashMap<EntryId, RowNumber>,
 }
 
 impl Directory {
@@ -201,6 +204,7 @@ impl Directory {
     fn remove(&mut self, id: EntryId) {
         if let Some(old) = self.entries.remove(&id) {
             self.unlist(&old);
+            self.dead_before.remove(&id);
             self.free.iter_mut().for_each(|free| old.extents.iter().for_each(|extent| free.give(*extent)));
         }
     }

@@ -11,7 +11,7 @@ use super::segments::SegmentCursor;
 use super::tail_reader::read_overflow;
 use super::visibility::{changer, is_change_final, later_version, sees_change};
 use super::visimap::Fate;
-use super::{RowHeader, Table, sees_insert, statements, tail};
+use super::{RowHeader, Table, sees_insert, statements, superseded, tail};
 use crate::pg::buffer::{SharedPage, holds_page_lock};
 use crate::pg::datum::ValueType;
 use crate::pg::relation::{Descriptor, FileKey, Relation};
@@ -178,7 +178,13 @@ impl Fetcher {
     fn how_unseen(&self, header: RowHeader) -> Unseen {
         let is_aborted = !header.origin.frozen && xact::status(header.origin.xid) == Status::Aborted;
         let is_gone = || header.mark.and_then(changer).is_some_and(|xid| is_change_final(self.table.relation, xid));
-        if is_aborted || is_gone() { Unseen::ByAnyone } else { Unseen::ByThisSnapshot }
+        if is_aborted || is_gone() {
+            return Unseen::ByAnyone;
+        }
+        if let Some((mark, xid)) = header.mark.and_then(|mark| Some((mark, changer(mark)?))) {
+            superseded::remember(self.table.relation, header.number, xid, mark.command);
+        }
+        Unseen::ByThisSnapshot
     }
 
     /// Each transaction's status is read once, so that none can finish between being judged and being reported.

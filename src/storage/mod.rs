@@ -14,6 +14,7 @@ mod rewrite;
 mod segments;
 mod statements;
 mod stream;
+mod superseded;
 mod table;
 mod tail;
 mod tail_reader;
@@ -32,6 +33,7 @@ pub use pages::tolerating_directory_damage;
 pub use part::{Part, PartReader};
 pub use rewrite::Rewrite;
 pub use statements::{Route, flush_all, flush_command, flush_table, flush_visible, insert};
+pub use superseded::{has_passed_many, is_superseded};
 pub use table::Table;
 pub use tail::{insert_speculatively, settle_speculation};
 pub use vacuum::{RowCensus, purge, vacuum};
@@ -83,4 +85,5 @@ pub fn end_transaction() {
 pub fn end_subtransaction(aborted: pg_sys::SubTransactionId) {
     statements::discard_from(aborted);
     fetch::forget_recent();
+    superseded::forget_ours();
 }

@@ -82,9 +82,10 @@ enum Body {
     Tail(TailReader),
 }
 
-/// The visimap of the range that is being read.
+/// The visimap of the range that is being read, as far as the part's rows reach.
 struct RangeView {
     range: RowRange,
+    rows: Range<RowNumber>,
     /// `None` when the snapshot sees no row of the range as gone.
     gone: Option<RowBits>,
     /// In order. They are read again if a row's header is asked for.
@@ -279,7 +280,8 @@ impl PartReader {
             for (position, run) in self.body.row_set().runs(rows.clone()) {
                 for (range, piece) in RowRange::split(run.clone()) {
                     let first = position + (piece.start.0 - run.start.0) as u32;
-                    if let Some(gone) = &RangeView::of(&mut self.view, &self.table, self.snapshot, range).gone {
+                    let view = RangeView::of(&mut self.view, &self.table, self.snapshot, &self.body, range);
+                    if let Some(gone) = &view.gone {
                         gone.for_each_in(piece, |distance| hide(first + distance));
                     }
                 }
@@ -318,8 +320,9 @@ impl PartReader {
     #[inline]
     pub fn header(&mut self, position: u32) -> RowHeader {
         let number = self.row_number(position);
-        let view =
-            self.is_touched.then(|| RangeView::of(&mut self.view, &self.table, self.snapshot, RowRange::of(number)));
+        let view = self
+            .is_touched
+            .then(|| RangeView::of(&mut self.view, &self.table, self.snapshot, &self.body, RowRange::of(number)));
         let mark = view.and_then(|view| view.mark(&self.table, number));
         RowHeader { number, origin: self.origin(position), mark }
     }
@@ -337,16 +340,23 @@ impl Body {
 
 impl RangeView {
     #[inline]
-    fn of<'a>(cached: &'a mut Option<Self>, table: &Table, snapshot: Snapshot, range: RowRange) -> &'a mut Self {
+    fn of<'a>(
+        cached: &'a mut Option<Self>,
+        table: &Table,
+        snapshot: Snapshot,
+        body: &Body,
+        range: RowRange,
+    ) -> &'a mut Self {
         cached.take_if(|view| view.range != range);
-        cached.get_or_insert_with(|| Self::load(table, snapshot, range))
+        cached.get_or_insert_with(|| Self::load(table, snapshot, body.row_set().span(), range))
     }
 
-    fn load(table: &Table, snapshot: Snapshot, range: RowRange) -> Self {
+    fn load(table: &Table, snapshot: Snapshot, span: Range<RowNumber>, range: RowRange) -> Self {
+        let rows = span.start.max(range.rows().start)..span.end.min(range.rows().end);
         let mut gone: Option<RowBits> = None;
         // Neighbouring marks are mostly the work of one command.
         let (mut last_author, mut is_seen) = (None, false);
-        table.for_each_mark(range.rows(), |row, mark| {
+        table.for_each_mark(rows.clone(), |row, mark| {
             if last_author != Some(mark.author()) {
                 (last_author, is_seen) = (Some(mark.author()), sees_change(table.relation, snapshot, mark));
             }
@@ -357,13 +367,13 @@ impl RangeView {
         if let Some(dead) = table.dead_rows(range) {
             gone.get_or_insert_default().combine(&dead, |marked, dead| marked | dead);
         }
-        Self { range, gone, marks: last_author.is_none().then(Vec::new), marks_passed: 0 }
+        Self { range, rows, gone, marks: last_author.is_none().then(Vec::new), marks_passed: 0 }
     }
 
     #[inline]
     fn mark(&mut self, table: &Table, row: RowNumber) -> Option<Mark> {
         let marks = self.marks.get_or_insert_with(|| {
-            let mut marks = table.marks(self.range);
+            let mut marks = table.marks(self.rows.clone());
             marks.sort_unstable_by_key(|(row, _)| *row);
             marks
         });

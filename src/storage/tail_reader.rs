@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::table::{Entry, EntryId, Origin, PageNumber, RowReader, RowSet, TailRecord};
+use ao_format::table::{Entry, EntryId, Origin, PageNumber, RowNumber, RowReader, RowSet, TailRecord};
 use ao_format::{BlockSummary, Damage, Source};
 use ao_vector::{BATCH_ROWS, Kind, Scalar, Vector, VectorBuilder};
 
 use super::pages::{self, OrDamaged};
 use super::part::BATCH_BYTES;
 use super::stream::Stream;
+use super::visibility::{changer, is_change_final};
+use super::visimap::Fate;
 use super::{Table, sees_insert, tail};
 use crate::pg::buffer::SharedPage;
 use crate::pg::relation::Descriptor;
-use crate::pg::{Snapshot, check_for_interrupts, datum};
+use crate::pg::{Snapshot, View, check_for_interrupts, datum};
 
 /// Appends the values of a row that did not fit in its tail page.
 pub fn read_overflow(table: &Table, tail_page: PageNumber, id: EntryId, len: u64, into: &mut Vec<u8>) {
@@ -28,6 +30,24 @@ pub fn read_overflow(table: &Table, tail_page: PageNumber, id: EntryId, len: u64
         )
     };
     Stream::new(table.relation, &entry, true).append(0, len as usize, into);
+}
+
+/// The page's first row that is not known to be dead to everyone. Heap prunes such rows as it reads, and without this
+/// each scan of a small, busy table would judge every version since the last `VACUUM`.
+fn skip_dead_rows(table: &Table, entry: &Entry) -> RowNumber {
+    let known = table.directory().dead_before.get(&entry.id).copied().unwrap_or(entry.span().start);
+    let is_dead = |row| match table.fate(row) {
+        Fate::Dead => true,
+        Fate::Marked(mark) => mark.and_then(changer).is_some_and(|xid| is_change_final(table.relation, xid)),
+    };
+    let mut first = known;
+    while first < entry.span().end && is_dead(first) {
+        first = first.plus(1u8);
+    }
+    if first > known {
+        table.directory.borrow_mut().dead_before.insert(entry.id, first);
+    }
+    first
 }
 
 struct Row {
@@ -64,10 +84,18 @@ impl TailReader {
         let (mut block_ends, mut block_rows, mut block_bytes) = (Vec::new(), 0, 0);
         for entry in entries {
             check_for_interrupts();
+            let first = if snapshot.view() == View::Mvcc { skip_dead_rows(table, entry) } else { entry.span().start };
+            if first >= entry.span().end {
+                continue;
+            }
             let locked = SharedPage::lock(relation, entry.page());
-            for row in tail::read(relation, &locked, entry).rows() {
+            let page = tail::read(relation, &locked, entry);
+            if first >= page.end_row() {
+                continue;
+            }
+            for row in page.rows() {
                 let row = row.or_damaged(relation, entry.page());
-                if !sees_insert(snapshot, row.origin) {
+                if row.number < first || !sees_insert(snapshot, row.origin) {
                     continue;
                 }
                 let (record, len) = match row.record {

@@ -11,7 +11,7 @@ use pgrx::PgSqlErrorCode;
 
 use super::directory::Directory;
 use super::table::read_metapage;
-use super::{Table, pages};
+use super::{Table, pages, superseded};
 use crate::pg::buffer::{ExclusivePage, Sighting};
 use crate::pg::relation::Relation;
 use crate::pg::{Error, wal};
@@ -74,6 +74,7 @@ fn lock_metapage(relation: Relation) -> (ExclusivePage, Metapage) {
     if let Some(meta) = read_metapage(relation, &locked) {
         return (locked, meta);
     }
+    superseded::forget_table(relation);
     let file_id = RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())) | 1;
     let meta = Metapage { version: FORMAT_VERSION, file_id, ..Metapage::default() };
     let mut changes = [(locked, meta.write_afresh(&[], Metapage::NUMBER))];

@@ -116,7 +116,7 @@ impl Table {
 
     pub(super) fn for_each_mark(&self, mut rows: Range<RowNumber>, mut each: impl FnMut(RowNumber, Mark)) {
         while let Some(end) = self.read_leaf(rows.clone(), |leaf| {
-            leaf.marks().for_each(|(row, mark)| each(row, mark));
+            leaf.marks().filter(|(row, _)| rows.contains(row)).for_each(|(row, mark)| each(row, mark));
             leaf.rows().end
         }) {
             check_for_interrupts();
@@ -124,9 +124,9 @@ impl Table {
         }
     }
 
-    pub(super) fn marks(&self, range: RowRange) -> Vec<(RowNumber, Mark)> {
+    pub(super) fn marks(&self, rows: Range<RowNumber>) -> Vec<(RowNumber, Mark)> {
         let mut marks = Vec::new();
-        self.for_each_mark(range.rows(), |row, mark| marks.push((row, mark)));
+        self.for_each_mark(rows, |row, mark| marks.push((row, mark)));
         marks
     }
 

@@ -20,6 +20,7 @@ links! {
 }
 
 functions! {
+    pub fn add_index_paths(root: Root, rel: Rel) = create_index_paths;
     fn is_movable(clause: Restriction, rel: Rel) -> bool = join_clause_is_movable_to;
     fn workers_for(rel: Rel, table_pages: f64, index_pages: f64, most: i32) -> i32 = compute_parallel_worker;
 }

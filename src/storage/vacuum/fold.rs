@@ -26,7 +26,7 @@ impl Vacuum<'_> {
     fn fold_range(&mut self, range: RowRange) {
         let mut dead = self.table.dead_rows(range).unwrap_or_default();
         let (mut verdicts, mut folded_rows, mut newest) = (Verdicts::default(), 0, Xid::NONE);
-        for (row, mark) in self.table.marks(range) {
+        for (row, mark) in self.table.marks(range.rows()) {
             let replacement = match standing_holders(Some(mark))[..] {
                 [] => None,
                 [(changer, Status::Committed)] if changer.xid.precedes(self.horizon) => {

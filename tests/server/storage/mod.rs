@@ -8,6 +8,7 @@ mod erasure;
 mod rights;
 mod vacuum;
 mod values;
+mod versions;
 mod writes;
 
 use ao_tests::{AO_METHODS, Database, Session};
