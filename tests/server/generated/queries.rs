@@ -35,7 +35,9 @@ impl Generator {
         let shape = self.choices.below(10);
         let is_ordered = self.must_be_ordered || self.choices.percent(if shape < 4 { 60 } else { 30 });
         let mut source = match self.choices.below(20) {
-            12..18 if shape == 4 => self.projection(1),
+            8..18 if shape == 4 => self.projection(1),
+            14..16 if shape > 4 => self.set_operation(),
+            16..18 if shape > 4 => self.table(&["hashed", "parted"]),
             0..18 => self.source(2),
             18 => self.correlated_lateral(hazard),
             _ => self.risky_view(),
@@ -96,7 +98,7 @@ impl Generator {
         let mut body = format!("FROM {}{filter}", source.sql);
         // Before 18, PostgreSQL takes a key that reads no column to be the same in all sets.
         if values.iter().all(|value| source.scope.iter().any(|column| value.sql.contains(&column.sql))) {
-            body += &self.grouping_sets(&values, &source.scope, &body, 50).unwrap_or_default();
+            body += &self.grouping_sets(&values, &source.scope, &body, 65).unwrap_or_default();
         }
         let inner = self.derived(&format!("SELECT DISTINCT {} {body}", list(&values)), &values);
         let outputs = inner.scope.iter().map(Value::canonical).collect();
@@ -105,7 +107,7 @@ impl Generator {
 
     fn keys(&mut self, source: &Source, count: usize) -> Vec<Value> {
         // The columns of a narrow subquery may turn out to be constants, or each other.
-        if count > 0 && source.scope.len() <= 4 && self.choices.percent(50) {
+        if count > 0 && source.scope.len() <= 4 && self.choices.percent(70) {
             return source.scope.clone();
         }
         // A plan may compute a key again above the groups.
@@ -130,6 +132,8 @@ impl Generator {
         let sets = self.choices.pick(&[
             "ROLLUP (#)",
             "CUBE (#)",
+            "CUBE (#)",
+            "GROUPING SETS (#)",
             "GROUPING SETS (#)",
             "GROUPING SETS ((#), (), ())",
             "GROUPING SETS ((#), (?))",

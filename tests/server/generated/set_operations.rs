@@ -29,7 +29,7 @@ struct Tree {
 
 impl Generator {
     pub fn set_operation(&mut self) -> Source {
-        let tree = self.tree(false);
+        let tree = if self.choices.percent(10) { self.pruned_union() } else { self.tree(false) };
         let columns: Vec<Value> = tree.kinds.iter().map(|&kind| Value::new(String::new(), kind)).collect();
         let rows = self.derived(&tree.sql, &columns);
         if !tree.picks_among_equals {
@@ -44,6 +44,15 @@ impl Generator {
         let mut positions: Vec<Value> = (1..=kinds.len()).map(|at| Value::new(at.to_string(), Small)).collect();
         positions.rotate_left(self.choices.below(kinds.len()));
         Statement::ordered(format!("{sql} ORDER BY {}{}", self.directed(&positions), self.limit()))
+    }
+
+    /// The planner drops the arm that gave the result its collation. The other's values differ in case.
+    fn pruned_union(&mut self) -> Tree {
+        let (kind, name) = self.choices.pick(&[(Folded, "folded"), (Folded, "folded"), (Icu, "icu")]);
+        let table = self.table(&["medium", "large", "parted"]);
+        let (from, filter) = (&table.sql, self.filter(&table));
+        let sql = format!("SELECT {name} FROM small WHERE false UNION ALL SELECT later FROM {from}{filter}");
+        Tree { sql, kinds: vec![kind], picks_among_equals: false }
     }
 
     fn tree(&mut self, is_canonical: bool) -> Tree {

@@ -185,13 +185,13 @@ impl Generator {
         let source = if self.choices.percent(25) { self.table(&["secured", "barred"]) } else { self.source(depth - 1) };
         let mut outputs = self.several(1, 3, |this| this.any_value(&source.scope));
         let kind = outputs[0].kind;
-        match self.choices.below(4) {
+        match self.choices.below(6) {
             _ if source.scope.iter().any(|value| value.promise.is_some()) => {
                 outputs.extend(self.scalar_subquery(&source.scope));
             }
             0 => {}
-            1 => outputs.push(Value::new(self.constant(Type::Small, None), Type::Small)),
-            2 => outputs.push(outputs[0].clone()),
+            1 | 2 => outputs.push(Value::new(self.constant(Type::Small, None), Type::Small)),
+            3 | 4 => outputs.push(outputs[0].clone()),
             _ => outputs.push(Value::new(self.expression(&source.scope, kind, 1), kind)),
         }
         let filter = self.filter(&source);
