@@ -1,5 +1,7 @@
 //! Append-optimized row and column tables for PostgreSQL.
 
+#![feature(alloc_error_hook)]
+
 #[cfg(target_os = "linux")]
 mod allocator;
 mod am;
@@ -20,6 +22,7 @@ pgrx::extension_sql_file!("../sql/pg_ao--0.1.0--0.2.0.sql", name = "update_to_0_
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {
     pg::guard(|| {
+        pg::out_of_memory::install();
         // Each module installs its own hooks and settings.
         storage::define_settings();
         parallel::define_settings();

@@ -1,11 +1,11 @@
 //! The rows of any child plan, as batches.
 
-use ao_vector::{BATCH_ROWS, Batch};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch};
 use pgrx::pg_sys;
 
-use super::BATCH_BYTES;
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::node::Driver;
+use super::portions::Portions;
 use super::request::{Deferral, Request};
 use crate::pg::plan::custom_state::with_node;
 use crate::pg::plan::tuples::TupleReader;
@@ -37,6 +37,7 @@ struct Relay {
     scope: Scope,
     filter: Filter,
     projection: Projection,
+    portions: Portions,
 }
 
 impl Input {
@@ -110,6 +111,7 @@ impl Input {
             Source::Append(_, children) => children.iter_mut().for_each(Self::restart),
             Source::Relay(relay) => {
                 relay.scope.forget_parameters();
+                relay.portions = Portions::default();
                 relay.child.restart();
             }
             Source::Tuples { rows, .. } => *rows = FIRST_TUPLES,
@@ -145,7 +147,7 @@ impl Source {
         let child = Some(Input::new(child)).filter(|child| !child.is_tuples())?;
         let scope = Scope::new(state);
         let (filter, projection) = (Filter::new(conditions, &scope), Projection::new(outputs, &scope));
-        Some(Self::Relay(Box::new(Relay { child, scope, filter, projection })))
+        Some(Self::Relay(Box::new(Relay { child, scope, filter, projection, portions: Portions::default() })))
     }
 
     fn next_batch(&mut self, state: PlanState) -> Option<Batch> {
@@ -164,13 +166,11 @@ impl Source {
                 if state.cast::<pg_sys::ResultState>().is_some_and(|result| !result.is_open()) {
                     return None;
                 }
-                loop {
-                    let batch = relay.filter.apply(relay.child.next_batch()?, Mode::Raise);
+                while relay.portions.is_empty() {
+                    relay.portions.start(relay.filter.apply(relay.child.next_batch()?, Mode::Raise));
                     state.count_filtered(relay.filter.take_removed());
-                    if batch.len > 0 {
-                        return Some(relay.projection.evaluate(batch));
-                    }
                 }
+                relay.portions.next(|rows| relay.projection.try_evaluate(rows, Mode::Raise))
             }
             Self::Tuples { .. } => unreachable!("PostgreSQL runs this node"),
         }

@@ -8,14 +8,12 @@ pub mod join;
 pub mod node;
 mod outlet;
 mod output;
+mod portions;
 mod replay;
 pub mod request;
 pub mod scan;
 pub mod sort;
 pub mod top_n;
-
-/// A node closes a batch early once its values take this much.
-pub const BATCH_BYTES: usize = 8 << 20;
 
 pub fn install() {
     <aggregate::Aggregate as node::CustomScan>::register();
@@ -30,5 +28,5 @@ pub fn install() {
 /// Vectors are allocated and freed for each batch, and glibc would hand their memory back to the system each time. Once
 /// it has seen a block of this size freed, it keeps twice as much.
 fn keep_batch_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(BATCH_BYTES)));
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(ao_vector::BATCH_BYTES)));
 }

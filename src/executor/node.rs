@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::expression::{Filter, Mode, Projection, Scope};
 use super::input::Input;
 use super::output::{Progress, TupleOutput};
+use super::portions::Portions;
 use super::replay::Replay;
 use super::request::{Deferral, Request};
 use crate::pg::plan::counters::Counters;
@@ -62,7 +63,7 @@ pub trait Operator: 'static {
     fn explain(&self, _explain: &Explain, _run: &Run) {}
 
     /// Takes up a parent's request, whose columns are positions in [`NodePlan::columns`], or declines it.
-    fn accept(&mut self, _request: Request) -> bool {
+    fn accept(&mut self, _request: Request, _run: &mut Run) -> bool {
         false
     }
 
@@ -71,7 +72,12 @@ pub trait Operator: 'static {
         None
     }
 
-    /// Whether `next_batch` has applied [`Run::filter`] already. Run-time filters are then added to that.
+    /// Adds a column with each row's `ctid`, if the rows are a table's, and returns its position.
+    fn add_row_ids(&mut self) -> Option<usize> {
+        None
+    }
+
+    /// Whether `next_batch` has applied [`Run::filter`] already.
     fn filters_itself(&self) -> bool {
         false
     }
@@ -104,6 +110,8 @@ pub struct Start<'a> {
     pub state: Node<pg_sys::CustomScanState>,
     /// Compiles the plan's expressions.
     pub scope: &'a Scope,
+    /// The plan's conditions.
+    pub filter: &'a mut Filter,
     /// One for each child path.
     pub inputs: Vec<Input>,
     /// [`NodePlan::columns`].
@@ -147,8 +155,10 @@ pub(super) struct Driver {
     scope: Scope,
     run: Run,
     projection: Projection,
-    /// Rows that have passed the filter.
-    unprojected: Option<Batch>,
+    portions: Portions,
+    /// The operator's column of row identities, once a cursor has asked for a row.
+    row_ids: Option<usize>,
+    starts_cursor: bool,
     is_done: bool,
     replay: Replay,
     output: TupleOutput,
@@ -161,10 +171,11 @@ impl Driver {
         let scope = Scope::new(state.base());
         let columns = expr::of_entries(plan.custom_scan_tlist());
         let projection = Projection::new(expr::of_entries(plan.base().targetlist()), &scope);
-        let filter = Filter::new(plan.base().qual(), &scope).with_outputs(projection.columns());
+        let mut filter = Filter::new(plan.base().qual(), &scope).with_outputs(projection.columns());
         let operator = begin(Start {
             state,
             scope: &scope,
+            filter: &mut filter,
             inputs: state.custom_ps().iter().map(Input::new).collect(),
             columns,
             expressions: plan.custom_exprs().iter().collect(),
@@ -180,7 +191,9 @@ impl Driver {
             scope,
             run,
             projection,
-            unprojected: None,
+            portions: Portions::default(),
+            row_ids: None,
+            starts_cursor: state.starts_cursor(),
             is_done: false,
             replay: Replay::Off,
             output: TupleOutput::new(plan, state),
@@ -213,9 +226,12 @@ impl Driver {
     }
 
     pub(super) fn next_batch(&mut self) -> Option<Batch> {
-        let filtered = self.unprojected.take().or_else(|| self.next_filtered(Mode::Raise));
-        let (batch, rest) = filtered.map(|batch| self.projection.evaluate_some(batch)).unzip();
-        self.unprojected = rest.flatten();
+        if self.portions.is_empty()
+            && let Some(filtered) = self.next_filtered(Mode::Raise)
+        {
+            self.portions.start(filtered);
+        }
+        let batch = self.portions.next(|rows| self.projection.try_evaluate(rows, Mode::Raise));
         self.count_evaluations(0);
         batch
     }
@@ -227,14 +243,10 @@ impl Driver {
     pub(super) fn accept(&mut self, request: Request) -> bool {
         let sees_filter = self.operator.filters_itself() || self.run.filter.is_empty();
         match request.through(&self.projection, sees_filter) {
-            Some(Request::Filter { column, filter }) if self.operator.filters_itself() => {
-                self.run.filter.add_runtime_filter(column, filter);
-                true
-            }
             Some(request) if !self.replay.has_started() => {
                 // What it then returns depends on the parent.
                 self.replay = Replay::Off;
-                self.operator.accept(request)
+                self.operator.accept(request, &mut self.run)
             }
             _ => false,
         }
@@ -257,9 +269,14 @@ impl Driver {
     #[inline(never)]
     fn refill_output(&mut self) -> Option<()> {
         self.output.clear();
+        if std::mem::take(&mut self.starts_cursor) {
+            self.row_ids = self.operator.add_row_ids();
+            self.row_ids.into_iter().for_each(|column| self.run.filter.add_output(column));
+        }
         let batch = self.next_filtered(Mode::Decline);
         self.count_evaluations(0);
         let mut batch = batch?;
+        self.output.identify_by(self.row_ids.map(|column| batch.columns[column].clone()));
         let (batch, progress) = if self.run.filter.is_unfinished() {
             (batch, Progress::Unfiltered)
         } else {
@@ -286,7 +303,7 @@ impl Executable for Driver {
     fn rescan(&mut self) {
         self.scope.forget_parameters();
         self.run.filter.forget_runtime_filters();
-        (self.unprojected, self.is_done) = (None, false);
+        (self.portions, self.is_done) = (Portions::default(), false);
         self.output.clear();
         let is_unchanged = !self.state().has_changed_parameters() && !self.state().plan().parallel_aware;
         if !self.replay.rewind(is_unchanged && self.operator.repays_replay()) {

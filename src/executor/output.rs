@@ -3,7 +3,7 @@
 //! A parent of PostgreSQL's may stop after any row, and heap would then not have evaluated the rest. So a batch is
 //! worked on only as far as no error is raised, and PostgreSQL does the remainder as each row is asked for.
 
-use ao_vector::Batch;
+use ao_vector::{Batch, Scalar, Vector};
 use pgrx::pg_sys;
 
 use super::expression::{Filter, Projection};
@@ -24,6 +24,8 @@ pub struct TupleOutput {
     plan: Node<pg_sys::CustomScan>,
     state: Node<pg_sys::CustomScanState>,
     batch: Batch,
+    /// For a cursor's scan, the `ctid` of each row.
+    row_ids: Option<Vector>,
     next_row: usize,
     progress: Progress,
     results: Option<TupleWriter>,
@@ -37,6 +39,7 @@ impl TupleOutput {
             plan,
             state,
             batch: Batch::default(),
+            row_ids: None,
             next_row: 0,
             progress: Progress::Projected,
             results: None,
@@ -46,6 +49,13 @@ impl TupleOutput {
 
     pub fn clear(&mut self) {
         self.batch = Batch::default();
+        if self.row_ids.take().is_some() {
+            self.state.set_current_row(None);
+        }
+    }
+
+    pub fn identify_by(&mut self, row_ids: Option<Vector>) {
+        self.row_ids = row_ids;
     }
 
     pub fn start(&mut self, batch: Batch, progress: Progress, filter: &Filter, projection: &Projection) {
@@ -70,6 +80,9 @@ impl TupleOutput {
         while self.next_row < self.batch.len {
             let (row, node) = (self.next_row, self.state.base());
             self.next_row += 1;
+            if let Some(Scalar::Bytes(row_id)) = self.row_ids.as_ref().map(|row_ids| row_ids.get(row)) {
+                self.state.set_current_row(Some(row_id));
+            }
             if self.progress == Progress::Projected {
                 return Some(self.results.as_mut()?.write(&self.batch.columns, row));
             }

@@ -60,6 +60,7 @@ pub fn check_for_interrupts() {
 /// names, and mangles unknown SQLSTATEs and text that is not UTF-8. The caller must own nothing that needs a drop.
 #[inline]
 pub fn guard<R>(body: impl FnOnce() -> R) -> R {
+    super::out_of_memory::keep_reserve();
     let mut last_report: *mut pg_sys::ErrorData = null_mut();
     // SAFETY: the backend has one thread, and the callback is unlinked before this frame ends.
     unsafe {

@@ -32,15 +32,26 @@ fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
 
 /// Whether one [`KeyKind`] serves both sides of a hashable operator.
 pub fn has_common_key(operator: Oid) -> bool {
+    let [left, right] = input_types(operator);
+    left == right || native_kind(operator, Oid::INVALID).is_some()
+}
+
+fn input_types(operator: Oid) -> [Oid; 2] {
     let (mut left, mut right) = (Oid::INVALID, Oid::INVALID);
     // SAFETY: a catalog lookup that fills two variables.
     unsafe { pg_sys::op_input_types(operator, &raw mut left, &raw mut right) };
-    left == right || native_kind(operator, Oid::INVALID).is_some()
+    [left, right]
+}
+
+/// Whether vectors hold the type as they hold the operator's own. A type may borrow the operators of another through a
+/// cast `WITHOUT FUNCTION`.
+pub fn is_held_alike(operator: Oid, value_type: Oid) -> bool {
+    ValueType::of(input_types(operator)[0]).kind() == ValueType::of(value_type).kind()
 }
 
 /// How values of `value_type` compare under a hashable operator. The result lasts as long as the current memory context.
 pub fn key_kind(operator: Oid, collation: Oid, value_type: Oid) -> KeyKind {
-    native_kind(operator, collation).unwrap_or_else(|| {
+    native_kind(operator, collation).filter(|_| is_held_alike(operator, value_type)).unwrap_or_else(|| {
         let (mut hash, mut right_hash) = (Oid::INVALID, Oid::INVALID);
         // SAFETY: a catalog lookup that fills two variables.
         let is_hashable = unsafe { pg_sys::get_op_hash_functions(operator, &raw mut hash, &raw mut right_hash) };

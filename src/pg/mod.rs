@@ -18,6 +18,7 @@ pub mod index;
 pub mod keys;
 pub mod lifecycle;
 pub mod options;
+pub mod out_of_memory;
 pub mod owned;
 mod plain_delete;
 pub mod plan;

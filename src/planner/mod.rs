@@ -11,9 +11,10 @@ mod top_n;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
+use crate::pg::plan::environment::builtin_name;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
-use crate::pg::plan::{List, Node, Path, Rel, Root, custom_path, expr, paths, scans};
+use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans};
 use crate::pg::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -41,6 +42,9 @@ fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Stateme
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
+    if hooks::is_statement_marked(root) && needs_tuples(root) {
+        hooks::unmark_statement(root);
+    }
     if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh {
         return;
     }
@@ -50,13 +54,25 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
         }
         scans::project_used_columns(rel);
         fetches::reprice(root, rel);
-        if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) {
+        if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) && !needs_tuples(root) {
             hooks::mark_statement(root);
             if entry.tablesample.is_null() && !paths::is_empty(rel) {
                 scan::add_paths(root, rel, table);
             }
         }
     });
+}
+
+/// Whether the statement could tell batches from tuples: by the order and number of a subquery's volatile calls, or by
+/// how a heap table's value is stored, which a batch does not keep.
+fn needs_tuples(root: Root) -> bool {
+    let shows_storage = |part: Expr| {
+        let name = part.cast::<pg_sys::FuncExpr>().and_then(|call| builtin_name(call.funcid));
+        matches!(name, Some("pg_column_size" | "pg_column_compression" | "pg_column_toast_chunk_id"))
+    };
+    let levels = root.levels().chain(root.glob().subroots().iter());
+    root.has_volatile_subplan()
+        || levels.flat_map(|level| level.parse().expressions()).any(|source| expr::any(source, shows_storage))
 }
 
 fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
@@ -66,7 +82,7 @@ fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
 }
 
 fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
-    if !hooks::is_statement_marked(root) {
+    if !has_named_columns(root, inputs) {
         return;
     }
     aggregate::add_paths(root, rel, inputs);
@@ -74,14 +90,26 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
     top_n::add_paths(root, rel, inputs);
 }
 
-/// The cheapest of some paths of `rel` that yields batches.
-fn cheapest_batches(rel: Rel, paths: List<Path>) -> Option<Path> {
-    paths.iter().find(|path| is_unsorted_input(rel, *path) && yields_batches(*path))
+/// Whether each of the input's columns can be told by its expression, which is how the finished plan finds them. A set
+/// operation's columns belong to no table. Grouping sets may make one of two equal expressions NULL, or a constant.
+fn has_named_columns(root: Root, inputs: &UpperInputs) -> bool {
+    let query = root.parse();
+    let keys = query.groupClause().iter().map(|clause| grouping::clause_expression(clause, root.processed_tlist()));
+    let is_ambiguous = |key: Expr| {
+        let outputs = expr::of_entries(root.processed_tlist());
+        key.tag() == pg_sys::NodeTag::T_Const || outputs.iter().filter(|&other| expr::equal(key, other)).count() > 1
+    };
+    let is_above_sets = !query.groupingSets().is_empty() && inputs.grouping.is_none();
+    query.set_operation().is_none() && !(is_above_sets && keys.into_iter().any(is_ambiguous))
 }
 
-/// PostgreSQL offers a path that is sorted already to the next relation too, which may have freed it.
-fn is_unsorted_input(rel: Rel, path: Path) -> bool {
-    path.parent == rel.raw() && path.pathkeys.is_null() && path.param_info.is_null()
+/// The cheapest of these paths that yields batches and needs no parameter.
+fn cheapest_batches(paths: List<Path>) -> Option<Path> {
+    paths.iter().find(|path| is_unsorted_input(*path) && yields_batches(*path))
+}
+
+fn is_unsorted_input(path: Path) -> bool {
+    path.pathkeys().is_empty() && path.param_info().is_none()
 }
 
 /// Whether a node of ours can return the path's rows as they are. The finished plan finds its columns by their
@@ -100,6 +128,6 @@ pub fn yields_batches(path: Path) -> bool {
     } else if let Some(append) = path.cast::<pg_sys::AppendPath>() {
         append.subpaths().iter().any(yields_batches)
     } else {
-        custom_path::name_of(path).is_some_and(|name| name.to_bytes().starts_with(b"Ao"))
+        custom_path::is_ours(path)
     }
 }

@@ -7,7 +7,7 @@ use super::costs::{BATCH_DISCOUNT, step};
 use super::fetches;
 use crate::executor::expression;
 use crate::executor::node::CustomScan;
-use crate::executor::scan::TableScan;
+use crate::executor::scan::{Settings, TableScan};
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::scans::{self, Parameters, Restriction};
 use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, expr, hooks, paths};
@@ -52,7 +52,7 @@ pub fn is_glimpse(root: Root, rel: Rel) -> bool {
 
 /// Puts the vectorized scan in the place of Seq Scan, where it can do all that is asked of that.
 pub fn add_paths(root: Root, rel: Rel, table: Relation) {
-    // That tells only if it is for each of many partitions.
+    // Setting up a scan for each of many tiny partitions costs more than Seq Scan takes for their rows.
     if rel.reloptkind != pg_sys::RelOptKind::RELOPT_BASEREL && rel.tuples < SETUP_ROWS {
         return;
     }
@@ -87,7 +87,7 @@ pub fn add_paths(root: Root, rel: Rel, table: Relation) {
     }
 }
 
-/// A cursor over nothing but a Seq Scan can move backwards, and serve `WHERE CURRENT OF`.
+/// A cursor over nothing but a Seq Scan can move backwards.
 fn may_scroll(root: Root) -> bool {
     let passes_rows_on = |level: Root| {
         let query = level.parse();
@@ -96,9 +96,7 @@ fn may_scroll(root: Root) -> bool {
             && query.distinctClause().is_empty()
             && level.sort_pathkeys().is_empty()
     };
-    hooks::may_be_cursor(root)
-        && !scans::has_joins(root)
-        && std::iter::successors(Some(root), |level| level.parent_root()).all(passes_rows_on)
+    hooks::may_be_cursor(root) && !scans::has_joins(root) && root.levels().all(passes_rows_on)
 }
 
 struct Offer {
@@ -135,7 +133,11 @@ impl Offer {
             parallel_workers: workers,
             children: Vec::new(),
             expressions: Vec::new(),
-            settings: (),
+            settings: Settings {
+                hides_rows: !rel.baserestrictinfo().is_empty() && self.root.qual_security_level > 0
+                    || self.root.may_be_behind_barrier(),
+                untrusted: Vec::new(),
+            },
         })
     }
 

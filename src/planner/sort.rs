@@ -3,7 +3,7 @@
 use pgrx::pg_sys::UpperRelationKind;
 
 use super::costs::{small_input_rows, step};
-use super::{cheapest_batches, is_unsorted_input, passes_rows_through};
+use super::{cheapest_batches, passes_rows_through};
 use crate::executor::node::CustomScan;
 use crate::executor::sort::Sort;
 use crate::executor::sort::order::SortKey;
@@ -23,7 +23,7 @@ const VALUE_STEPS: f64 = 15.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let (query, offer) = (root.parse(), Offer { root, rel });
-    let input = || serial_input(inputs.input).filter(|_| query.rowMarks.is_null() && sorting::is_enabled());
+    let input = || serial_input(root, inputs.input).filter(|_| query.rowMarks.is_null() && sorting::is_enabled());
     match inputs.stage {
         UpperRelationKind::UPPERREL_WINDOW => offer.add_windows(input()?, inputs.input),
         UpperRelationKind::UPPERREL_DISTINCT if query.hasDistinctOn => {
@@ -42,11 +42,13 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     }
 }
 
-fn serial_input(rel: Rel) -> Option<Path> {
+fn serial_input(root: Root, rel: Rel) -> Option<Path> {
     // A Gather of batches may have beaten their serial path.
-    let gathered = || cheapest_batches(rel, rel.partial_pathlist()).and(rel.cheapest_total_path());
-    let input =
-        cheapest_batches(rel, rel.pathlist()).or_else(gathered).filter(|input| is_unsorted_input(rel, *input))?;
+    let gathered = || {
+        let partial = cheapest_batches(rel.partial_pathlist())?;
+        Some(grouping::gather(root, rel, partial, partial.rows * paths::parallel_divisor(partial.parallel_workers)))
+    };
+    let input = cheapest_batches(rel.pathlist()).or_else(gathered)?;
     (input.rows >= small_input_rows() && input.pathtarget().width <= MOST_ROW_BYTES && passes_rows_through(input))
         .then_some(input)
 }
@@ -73,9 +75,9 @@ impl Offer {
                 && chain.iter().all(|window| window.is_divisible(root))
                 && grouping::estimate_groups(root, keys, serial_input.rows) > 1.0
         };
-        let partial_input = cheapest_batches(input_rel, input_rel.partial_pathlist()).filter(is_divisible);
+        let partial_input = cheapest_batches(input_rel.partial_pathlist()).filter(is_divisible);
 
-        // Adding a path may free any other, those of `chain` too. So all are made first, and none is shared.
+        // PostgreSQL may yet free the partial path, so the Gather gets its own.
         let [gathered, partial] = [(); 2].map(|()| self.windows(&chain, partial_input?, &spread, true));
         let gathered = gathered.map(|path| grouping::gather(root, rel, path, serial_input.rows));
         // Rows stay in the order that heap gives, unless that would take a collation.

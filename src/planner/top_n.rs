@@ -33,12 +33,11 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let wanted = counts.iter().map(|count| estimate(root, count)).sum::<f64>().max(1.0);
     let offer = |input| path(root, rel, input, counts, wanted);
 
-    if let Some(serial) = cheapest_batches(inputs.input, inputs.input.pathlist()).and_then(offer) {
+    if let Some(serial) = cheapest_batches(inputs.input.pathlist()).and_then(offer) {
         paths::add(rel, sorting::ordered(root, rel, serial));
     }
-    let partial = cheapest_batches(inputs.input, inputs.input.partial_pathlist())
-        .and_then(offer)
-        .filter(|path| path.parallel_safe)?;
+    let partial =
+        cheapest_batches(inputs.input.partial_pathlist()).and_then(offer).filter(|path| path.parallel_safe)?;
     let gathered = grouping::gather(root, rel, partial, partial.rows * f64::from(partial.parallel_workers + 1));
     paths::add(rel, sorting::ordered(root, rel, gathered));
     Some(())

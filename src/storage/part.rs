@@ -15,7 +15,7 @@ use crate::pg::relation::Descriptor;
 use crate::pg::{Snapshot, View, options, xact};
 
 /// A batch ends at the first block edge past this many bytes, which its columns of strings share equally.
-pub const BATCH_BYTES: u64 = 8 << 20;
+pub const BATCH_BYTES: u64 = ao_vector::BATCH_BYTES as u64;
 
 /// Rows that are read together.
 #[derive(Clone)]

@@ -100,3 +100,22 @@ fn an_index_serves_a_subquery_that_cannot_be_decorrelated() {
     let plan = twins.ao_column().explain(sql);
     assert!(plan.has("Index Scan") || plan.has("Bitmap Index Scan"), "{plan}");
 }
+
+#[test]
+fn what_surrounds_a_subquery_sees_only_the_groups_that_rows_ask_for() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for condition in [
+        "(SELECT 100 / sum(divisor) FROM child WHERE k = p.k) >= 0",
+        "1000 / (SELECT sum(divisor) FROM child WHERE k = p.k) >= 5",
+        "id = (SELECT 1000 / sum(divisor) FROM child WHERE k = p.k)",
+    ] {
+        let sql = format!("SELECT count(*) FROM parent p WHERE {condition}");
+        twins.run(&sql);
+        assert!(!has_subplan(&mut twins, &sql), "{sql}");
+    }
+    twins.run(
+        "SELECT CASE WHEN name ~ '^[0-9]+$' THEN (SELECT count(*) FROM child WHERE k = p.number) END
+         FROM (SELECT name, name::int AS number FROM parent) p ORDER BY 1",
+    );
+}

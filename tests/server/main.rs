@@ -2,16 +2,20 @@
 
 mod aggregate;
 mod clients;
+mod cursors;
 mod decorrelation;
 mod expressions;
 mod generated;
 mod harness;
+mod hidden_rows;
 mod joins;
 mod lifecycle;
 mod loader;
 mod manual;
+mod memory;
 mod options;
 mod packaging;
+mod planning;
 mod regress;
 mod rewrites;
 mod safety;

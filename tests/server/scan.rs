@@ -46,7 +46,7 @@ fn blocks_are_skipped_by_their_summaries() {
         ("extract(year FROM day) = 2023", 0),
         ("at::date = '2021-05-02'", 1),
         ("date_trunc('hour', at) = '2021-05-01 03:00Z'", 1),
-        ("at > now() + interval '100 years'", 1),
+        ("at > now() + interval '100 years'", 0),
         ("key = 'key 150000'", 1),
         ("key > 'key 198000'", 1),
         ("key LIKE 'key 1500%'", 1),
@@ -307,4 +307,39 @@ fn tiny_partitions_keep_seq_scan() {
     for node in ["Seq Scan", "AoScan", "AoAggregate"] {
         twins.run_with_node(node, "SELECT i % 3, sum(i) FROM t GROUP BY 1");
     }
+}
+
+#[test]
+fn a_recheck_returns_its_row_to_every_rescan() {
+    for method in ao_tests::METHODS {
+        let database = Database::create_using(method);
+        let (mut first, mut second) = (database.session(), database.session());
+        first.run(
+            "CREATE TABLE t AS SELECT i AS id, 0 AS mine, 0 AS theirs FROM generate_series(1, 20000) i;
+             CREATE TABLE r1 AS SELECT 1 AS lo, 1 AS hi; CREATE TABLE r2 AS SELECT 25 AS lo, 25 AS hi; ANALYZE",
+        );
+        let (ranges, waiter) = ("(TABLE r1 UNION ALL TABLE r2) r WHERE t.id BETWEEN lo AND hi", second.pid());
+        for statement in [
+            format!("UPDATE t SET mine = mine + 1 FROM {ranges} RETURNING id"),
+            format!("SELECT id FROM t, {ranges} FOR UPDATE OF t"),
+            format!("DELETE FROM t USING {ranges} RETURNING id"),
+        ] {
+            first.run("BEGIN; UPDATE t SET theirs = theirs + 1 WHERE id = 25");
+            std::thread::scope(|scope| {
+                let rows = scope.spawn(|| second.lines(&statement));
+                first.wait_until(&format!("SELECT pg_blocking_pids({waiter}) <> '{{}}'"));
+                first.run("COMMIT");
+                assert_eq!(rows.join().unwrap(), ["1", "25"], "{method}: {statement}");
+            });
+        }
+    }
+}
+
+#[test]
+fn the_last_hour_skips_blocks_before_any_row_passes() {
+    let database = Database::create_using("ao_column");
+    let mut session = database.session();
+    session.run("CREATE TABLE log AS SELECT now() - (100000 - i) * interval '1 s' AS ts, i::text AS msg FROM generate_series(1, 100000) i");
+    let plan = session.explain_analyze("SELECT count(*) FROM log WHERE ts > now() - interval '1 hour' AND msg = '5x'");
+    assert!(plan.total("Blocks Read") <= 2, "{plan}");
 }

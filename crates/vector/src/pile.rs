@@ -1,6 +1,6 @@
 //! Collects batches into one, and knows how much memory they take.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use crate::{Batch, Data, Dictionary, Span, Vector, interrupts};
@@ -8,8 +8,14 @@ use crate::{Batch, Data, Dictionary, Span, Vector, interrupts};
 /// What a vector costs besides its values.
 const VECTOR_OVERHEAD: usize = 128;
 
+/// Dictionaries may take this much more than the rows are counted for.
+const DICTIONARY_SLACK: usize = 1 << 20;
+
 #[derive(Default)]
 pub struct Pile {
+    /// The dictionaries that the batches keep alive, and their size.
+    dictionaries: HashSet<u64, foldhash::fast::FixedState>,
+    dictionary_bytes: usize,
     batches: Vec<Batch>,
     rows: usize,
     bytes: usize,
@@ -18,13 +24,31 @@ pub struct Pile {
 impl Pile {
     pub fn push(&mut self, mut batch: Batch) {
         for column in &mut batch.columns {
-            if pins_unused_bytes(column) {
+            self.bytes += VECTOR_OVERHEAD + memory(column);
+            if !self.can_keep(column) {
                 *column = Vector::concat(&[column.flatten()]);
             }
-            self.bytes += VECTOR_OVERHEAD + memory(column);
         }
         self.rows += batch.len;
         self.batches.push(batch);
+    }
+
+    /// False if the vector would keep far more alive than its rows are counted for.
+    fn can_keep(&mut self, vector: &Vector) -> bool {
+        match &vector.data {
+            Data::Bytes(strings) => strings.buffer.len() <= 2 * strings.total_len(),
+            Data::Dictionary { dictionary, .. } if !self.dictionaries.contains(&dictionary.id) => {
+                let buffer = if let Data::Bytes(entries) = &dictionary.values.data { entries.buffer.len() } else { 0 };
+                let total = self.dictionary_bytes + buffer + dictionary.values.len * size_of::<Span>();
+                let fits = total <= self.bytes + DICTIONARY_SLACK;
+                if fits {
+                    self.dictionaries.insert(dictionary.id);
+                    self.dictionary_bytes = total;
+                }
+                fits
+            }
+            _ => true,
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -64,35 +88,14 @@ impl Pile {
     }
 }
 
-fn string_bytes(spans: &[Span]) -> usize {
-    spans.iter().map(|span| span.len as usize).sum()
-}
-
-/// Whether keeping the vector keeps far more than its rows need. A dictionary that others use is there anyway.
-fn pins_unused_bytes(vector: &Vector) -> bool {
-    match &vector.data {
-        Data::Bytes(strings) => strings.buffer.len() > 2 * string_bytes(&strings.spans),
-        Data::Dictionary { dictionary, .. } => Rc::strong_count(dictionary) == 1 && dictionary.values.len > vector.len,
-        _ => false,
-    }
-}
-
 /// The bytes that the rows will take once joined to others.
 fn memory(vector: &Vector) -> usize {
-    let values = match &vector.data {
-        Data::Int(_) | Data::Float(_) | Data::Decimal(_) => vector.len * size_of::<i64>(),
-        Data::WideDecimal(_) => vector.len * size_of::<i128>(),
-        Data::Bytes(strings) => vector.len * size_of::<Span>() + string_bytes(&strings.spans),
-        Data::Dictionary { codes, dictionary } => match &dictionary.values.data {
-            Data::Bytes(entries) => {
-                codes.iter().map(|&code| size_of::<Span>() + entries.spans[code as usize].len as usize).sum()
-            }
-            _ => vector.len * size_of::<i64>(),
-        },
-        Data::Constant(value) => vector.len * memory(value),
+    let places = match &vector.data {
+        Data::WideDecimal(_) => size_of::<i128>(),
         Data::Null => 0,
+        _ => size_of::<i64>(),
     };
-    values + vector.nulls.as_ref().map_or(0, |nulls| nulls.len())
+    vector.len * places + vector.string_bytes() + vector.nulls.as_ref().map_or(0, |nulls| nulls.len())
 }
 
 /// Like [`Vector::concat`], but strings stay codes where their dictionaries together are small, and other values

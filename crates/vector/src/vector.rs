@@ -1,5 +1,6 @@
 //! The values of one column for a run of rows.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -49,12 +50,14 @@ pub struct Dictionary {
     pub id: u64,
     /// Neither a dictionary nor a constant. Entries may repeat, be NULL, or belong to no visible row.
     pub values: Vector,
+    /// The length of the longest string, once it has been asked for.
+    pub(crate) longest: OnceCell<usize>,
 }
 
 impl Dictionary {
     pub fn new(values: Vector) -> Rc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Rc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), values })
+        Rc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), values, longest: OnceCell::new() })
     }
 }
 

@@ -56,7 +56,7 @@ fn table(rows: Batch, shape: &mut Shape, writers: usize) -> Table {
     });
     let slabs = slabs.collect();
     let (len, store) = (rows.len, if writers == 0 { Store::private(rows) } else { Store::Shared(slabs) });
-    Table { rows: len, index, store, marks: zeros::<AtomicU8>(len) }
+    Table { rows: len, index, store, widest_row: 1 << 20, marks: zeros::<AtomicU8>(len) }
 }
 
 fn condition(probe: i64, build: i64) -> bool {

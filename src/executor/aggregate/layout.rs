@@ -2,7 +2,10 @@
 //!
 //! The node's own columns are the keys, then the aggregates, then the `GROUPING` calls.
 
+use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
+
+use crate::pg::plan::{Expr, expr};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
@@ -28,8 +31,17 @@ impl Layout {
 pub struct Key {
     /// Of the input.
     pub column: usize,
-    /// The OID of the equality operator. `None` for a column that the other keys determine.
-    pub operator: Option<u32>,
+    /// The equality operator. `None` for a column that the other keys determine.
+    pub operator: Option<Oid>,
+    /// Both are taken at planning: finishing the plan may remove a node below, and the labels that it gave its columns.
+    pub type_oid: Oid,
+    pub collation: Oid,
+}
+
+impl Key {
+    pub fn new(column: usize, value: Expr, operator: Option<Oid>) -> Self {
+        Self { column, operator, type_oid: expr::type_of(value), collation: expr::collation_of(value) }
+    }
 }
 
 /// The input columns of one transition state, which several aggregates may share.

@@ -22,10 +22,10 @@ use self::sets::Blueprint;
 use super::input::Input;
 use super::node::{Counter, CustomScan, Operator, Run, Start};
 use super::request::{Request, RuntimeFilter};
+use crate::pg::plan::Expr;
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::grouping::Aggref;
-use crate::pg::plan::{Expr, expr};
 use crate::pg::{self, team};
 
 /// The pairs of the team's slots that the two passes use.
@@ -71,9 +71,7 @@ impl CustomScan for Aggregate {
         let distinct_feeds = layout.distinct_feeds();
         let sorts = calls.iter().filter(|&&call| kernels::is_sorted(call)).count();
         let memory = team::hash_memory_limit() / (layout.sets.len() * (1 + distinct_feeds.len() + sorts));
-        let child = start.state.custom_ps().get(0).expect("an aggregate has an input");
-        let inputs = expr::of_entries(child.plan().targetlist());
-        let blueprint = Blueprint { layout: &layout, calls: &calls, inputs, node, memory };
+        let blueprint = Blueprint { layout: &layout, calls: &calls, node, memory };
 
         let main = layout.sets.iter().map(|set| blueprint.main_member(set)).collect();
         let distinct =
@@ -186,7 +184,7 @@ impl Operator for Aggregate {
         explain.expressions(c"Aggregates Row by Row", foreign.into_iter().map(Aggref::base));
     }
 
-    fn accept(&mut self, request: Request) -> bool {
+    fn accept(&mut self, request: Request, _run: &mut Run) -> bool {
         let Request::Filter { column: key, filter } = request else { return false };
         // The process that finishes a group must know whether another has dropped some of its rows.
         if !filter.is_of_join() {

@@ -17,16 +17,16 @@ use super::layout::{Feed, Key, Layout};
 use super::pass::Member;
 use super::sorted::SortedAggregate;
 use crate::pg::aggregate::ForeignAggregate;
+use crate::pg::datum::ValueType;
 use crate::pg::keys;
+use crate::pg::plan::PlanState;
 use crate::pg::plan::environment;
 use crate::pg::plan::grouping::Aggref;
-use crate::pg::plan::{Expr, List, PlanState, expr};
 
 /// What the groupings are built from.
 pub(super) struct Blueprint<'a> {
     pub(super) layout: &'a Layout,
     pub(super) calls: &'a [Aggref],
-    pub(super) inputs: List<Expr>,
     pub(super) node: PlanState,
     /// For each grouping.
     pub(super) memory: usize,
@@ -34,10 +34,8 @@ pub(super) struct Blueprint<'a> {
 
 impl Blueprint<'_> {
     fn key_column(&self, key: Key) -> KeyColumn {
-        let input = self.inputs.get(key.column).expect("a key is a column of the input");
-        let kind_under =
-            |operator: u32| keys::key_kind(operator.into(), expr::collation_of(input), expr::type_of(input));
-        KeyColumn { kind: expr::value_type(input).kind(), equality: key.operator.map(kind_under) }
+        let equality = key.operator.map(|operator| keys::key_kind(operator, key.collation, key.type_oid));
+        KeyColumn { kind: ValueType::of(key.type_oid).kind(), equality }
     }
 
     pub(super) fn key_columns(&self, set: &[usize]) -> Vec<KeyColumn> {

@@ -1,5 +1,6 @@
 //! Terms that choose among others: `CASE`, `COALESCE`, `GREATEST` and `LEAST`.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use ao_vector::functions::Function;
@@ -15,7 +16,14 @@ pub enum Results {
     Literals(Rc<Dictionary>),
 }
 
+/// What `CASE operand WHEN …` compares, and the column in which its conditions find that.
+pub struct Operand {
+    pub term: Term,
+    pub column: usize,
+}
+
 pub struct Case {
+    operand: Option<Operand>,
     conditions: Vec<Term>,
     results: Results,
     /// Whether every result is computed for all rows, which is faster than sorting the rows out.
@@ -27,10 +35,13 @@ fn marks(arms: &[u32], wanted: u32) -> Vec<bool> {
 }
 
 impl Case {
-    pub fn term(conditions: Vec<Term>, results: Results, kind: Kind) -> Term {
+    pub fn term(operand: Option<Operand>, conditions: Vec<Term>, results: Results, kind: Kind) -> Term {
         let terms = if let Results::Terms(terms) = &results { terms.as_slice() } else { &[] };
         let blends = matches!(kind, Kind::Int | Kind::Float) && terms.iter().all(Term::is_harmless);
-        Traits::of(conditions.iter().chain(terms)).adding(false, 2).term(Self { conditions, results, blends })
+        let mut traits = Traits::of(&conditions);
+        traits.columns.retain(|&column| operand.as_ref().is_none_or(|operand| column != operand.column));
+        let others = terms.iter().chain(operand.as_ref().map(|operand| &operand.term));
+        traits.with(others).adding(false, 2).term(Self { operand, conditions, results, blends })
     }
 }
 
@@ -39,9 +50,14 @@ impl Form for Case {
         let mut settled = vec![false; batch.len];
         // Each row's arm is the number of conditions that it got past.
         let mut arms = vec![0u32; batch.len];
+        let mut tested = Cow::Borrowed(batch);
+        if let Some(Operand { term, column }) = &mut self.operand {
+            tested.to_mut().columns.resize(*column, Vector::null(batch.len));
+            tested.to_mut().columns.push(term.values(batch, mode)?);
+        }
         for condition in &mut self.conditions {
             crate::pg::check_for_interrupts();
-            let truth = condition.truth_unless(&settled, batch, mode)?;
+            let truth = condition.truth_unless(&settled, &tested, mode)?;
             mask::or(&mut settled, &truth.is_true);
             arms.iter_mut().zip(&settled).for_each(|(arm, &is_settled)| *arm += u32::from(!is_settled));
         }

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, BoolExprType, BoolTestType, NodeTag};
 
 use super::Scope;
 use super::call::{Call, Distinct, NullIf, Test};
-use super::choice::{Case, Coalesce, Extreme, Results};
+use super::choice::{Case, Coalesce, Extreme, Operand, Results};
 use super::in_list::InList;
 use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
 use super::logic;
@@ -15,6 +15,9 @@ use super::per_entry::PerEntry;
 use super::term::{Term, Traits};
 use crate::pg::plan::environment::{Collation, builtin_name};
 use crate::pg::plan::{Expr, List, Node, expr, state};
+
+/// PostgreSQL evaluates a deeper expression whole. Compiling looks at each part once for every level above it.
+const MOST_LEVELS: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Compiler<'a> {
@@ -35,8 +38,8 @@ impl<'a> Compiler<'a> {
         if expr::as_column(source).is_some() {
             return self.term(source);
         }
-        // These must be evaluated exactly once for each row.
-        if expr::is_volatile(source) {
+        // A volatile expression must be evaluated exactly once for each row.
+        if expr::is_volatile(source) || expr::is_deeper_than(source, MOST_LEVELS) {
             return self.interpreted(source);
         }
         if expr::has_subplan(source) {
@@ -66,7 +69,9 @@ impl<'a> Compiler<'a> {
         }
         let mut columns = self.scope.columns(source);
         if columns.is_empty() {
-            return Fixed::term(source, self.scope, source.tag() != NodeTag::T_Const && can_fail(source));
+            let can_fail = source.tag() != NodeTag::T_Const && can_fail(source);
+            let kernels = if can_fail { self.unlisted(|| self.kernel(source)).0 } else { None };
+            return Fixed::term(source, kernels, self.scope, can_fail);
         }
         if let Some(&(_, column)) = self.computed.iter().find(|(known, _)| expr::equal(*known, source)) {
             // PostgreSQL starts from the plan's own columns if a kernel declines.
@@ -86,6 +91,13 @@ impl<'a> Compiler<'a> {
             self.scope.shared.interpreted.borrow_mut().truncate(listed);
             self.interpreted(source)
         })
+    }
+
+    /// Compiles without adding to what `EXPLAIN` lists as row by row, and says whether that would have grown.
+    fn unlisted<T>(&self, compile: impl FnOnce() -> T) -> (T, bool) {
+        let listed = self.scope.shared.interpreted.borrow().len();
+        let compiled = compile();
+        (compiled, self.scope.shared.interpreted.borrow_mut().drain(listed..).len() > 0)
     }
 
     fn terms(&self, sources: List<Expr>) -> Vec<Term> {
@@ -178,17 +190,25 @@ impl<'a> Compiler<'a> {
     }
 
     fn case(&self, source: Node<pg_sys::CaseExpr>) -> Option<Term> {
-        let condition = |arm: Node<pg_sys::CaseWhen>| match source.arg() {
-            Some(operand) => with_operand(arm.expr(), operand),
-            None => Some(arm.expr()),
+        let (operand, conditions) = match source.arg() {
+            None => (None, self.terms(source.args().iter().map(|arm| arm.expr()).collect())),
+            Some(operand) => {
+                // The operand is evaluated once, into a column after those that the `CASE` reads.
+                let column = self.scope.columns(source.base()).last().map_or(0, |last| last + 1);
+                let stand_in = expr::column_reference(self.scope.first_column + column, operand);
+                let sources = source.args().iter().map(|arm| with_operand(arm.expr(), stand_in));
+                let sources = sources.collect::<Option<List<_>>>()?;
+                let (conditions, is_interpreted) = self.unlisted(|| Self { computed: &[], ..*self }.terms(sources));
+                self.scope.shared.interpreted.borrow_mut().extend(is_interpreted.then(|| source.base()));
+                (Some(Operand { term: self.term(operand), column }), conditions)
+            }
         };
-        let conditions = source.args().iter().map(condition).collect::<Option<List<_>>>()?;
         let results: List<_> = source.args().iter().map(|arm| arm.result()).chain([source.defresult()]).collect();
         let results = match results.iter().map(literal).collect::<Option<Vec<_>>>() {
             Some(literals) => Results::Literals(Dictionary::new(Vector::concat(&literals))),
             None => Results::Terms(self.terms(results)),
         };
-        Some(Case::term(self.terms(conditions), results, expr::value_type(source.base()).kind()))
+        Some(Case::term(operand, conditions, results, expr::value_type(source.base()).kind()))
     }
 
     fn extreme(&self, source: Node<pg_sys::MinMaxExpr>) -> Option<Term> {
@@ -211,11 +231,12 @@ impl<'a> Compiler<'a> {
 
 /// Whether every function that the expression calls for each row has a kernel.
 pub fn has_kernels(source: Expr) -> bool {
-    !expr::any(source, |part| {
-        let Some((function, collation, _)) = expr::as_call(part) else { return false };
-        builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
-            && !expr::vars(part).is_empty()
-    })
+    !expr::is_deeper_than(source, MOST_LEVELS)
+        && !expr::any(source, |part| {
+            let Some((function, collation, _)) = expr::as_call(part) else { return false };
+            builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
+                && !expr::vars(part).is_empty()
+        })
 }
 
 fn literal(source: Expr) -> Option<Vector> {
@@ -256,7 +277,8 @@ fn can_fail(source: Expr) -> bool {
                     builtin_name(function),
                     Some("textregexeq" | "textregexne" | "texticregexeq" | "texticregexne")
                 );
-                !(is_search && has_literal_pattern || expr::is_leakproof(function))
+                let reads_clock = matches!(builtin_name(function), Some("now" | "statement_timestamp"));
+                !(is_search && has_literal_pattern || reads_clock || expr::is_leakproof(function))
             }
             (NodeTag::T_Param, _) => part
                 .cast::<pg_sys::Param>()

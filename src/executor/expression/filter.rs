@@ -49,6 +49,10 @@ pub struct Filter {
 
 struct Condition {
     test: Test,
+    /// Which of the plan's conditions it comes from.
+    source: Option<usize>,
+    /// Whether it may see no row, bound or dictionary entry that the conditions before it would hide.
+    is_untrusted: bool,
     /// Whether it is known to hold for all rows at hand.
     is_settled: bool,
     probing: Option<Probing>,
@@ -68,10 +72,12 @@ enum Test {
 }
 
 impl Condition {
-    fn new(test: Test) -> Self {
+    fn new(test: Test, source: Option<usize>) -> Self {
         let cost = if let Test::Planned(term) = &test { term.cost } else { RUNTIME_FILTER_COST };
         Self {
             test,
+            source,
+            is_untrusted: false,
             is_settled: false,
             probing: None,
             rests_until: 0,
@@ -197,14 +203,32 @@ impl Sieve<'_> {
 impl Filter {
     pub fn new(conditions: List<Expr>, scope: &Scope) -> Self {
         let compiler = Compiler::new(scope, &[]);
-        let sources = conditions.iter().flat_map(|source| like_before_regex(source).into_iter().chain([source]));
-        let conditions = sources.map(|source| Condition::new(Test::Planned(compiler.complete(source)))).collect();
+        let compile = |(position, source): (usize, Expr)| {
+            let tests = like_before_regex(source).into_iter().chain([source]);
+            tests.map(move |test| Condition::new(Test::Planned(compiler.complete(test)), Some(position)))
+        };
+        let conditions = conditions.iter().enumerate().flat_map(compile).collect();
         Self { conditions, outputs: None, batches: 0, removed: 0, removed_at_run_time: 0, is_unfinished: false }
     }
 
     /// Lets the rows that pass come with only these columns, which are in order.
     pub(in crate::executor) fn with_outputs(self, outputs: &[usize]) -> Self {
         Self { outputs: Some(outputs.to_vec()), ..self }
+    }
+
+    /// Adds a column that comes after the other outputs.
+    pub(in crate::executor) fn add_output(&mut self, column: usize) {
+        self.outputs.iter_mut().for_each(|outputs| outputs.push(column));
+    }
+
+    /// Keeps these of the plan's conditions in their places, and away from summaries and encoded values.
+    pub(in crate::executor) fn distrust(&mut self, positions: &[usize]) {
+        for condition in &mut self.conditions {
+            condition.is_untrusted = condition.source.is_some_and(|source| positions.contains(&source));
+            if let Test::Planned(term) = &mut condition.test {
+                term.can_fail |= condition.is_untrusted;
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -218,7 +242,7 @@ impl Filter {
 
     pub(in crate::executor) fn add_runtime_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) {
         let place = if filter.is_of_join() { 0 } else { self.conditions.len() };
-        self.conditions.insert(place, Condition::new(Test::Runtime([column], filter)));
+        self.conditions.insert(place, Condition::new(Test::Runtime([column], filter), None));
     }
 
     pub(in crate::executor) fn forget_runtime_filters(&mut self) {
@@ -229,6 +253,10 @@ impl Filter {
     pub(in crate::executor) fn judge(&mut self, blocks: &mut dyn Blocks) -> Verdict {
         let mut verdict = Verdict::AllRows;
         for condition in &mut self.conditions {
+            if condition.is_untrusted {
+                verdict = Verdict::Undecided;
+                continue;
+            }
             let outcomes = match &mut condition.test {
                 Test::Planned(term) => term.outcomes(blocks),
                 Test::Runtime([column], filter) => Outcomes {

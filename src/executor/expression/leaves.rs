@@ -59,22 +59,25 @@ impl Form for Interpreted {
             self.scope.shared.evaluations.update(|count| count + batch.len as u64);
         }
         let interpreter = self.interpreter.get_or_insert_with(|| Interpreter::new(self.source, self.scope.node));
-        Some(interpreter.evaluate(batch.len, |attribute| batch.columns[self.scope.column(attribute)].clone()))
+        interpreter.evaluate(batch.len, |attribute| batch.columns[self.scope.column(attribute)].clone())
     }
 }
 
-/// An expression that reads no column. It is evaluated once for each scan, and not before a row needs it.
+/// An expression that reads no column. It is evaluated once for each scan, and raises no error before a row needs it.
 pub struct Fixed {
     source: Interpreted,
+    /// They decline where PostgreSQL would raise an error, so they may run before any row needs the value.
+    kernels: Option<Term>,
     /// A constant of one row, and the epoch that it is of. A literal has none.
     known: Option<(Vector, Option<u64>)>,
 }
 
 impl Fixed {
-    pub fn term(source: Expr, scope: &Scope, can_fail: bool) -> Term {
+    pub fn term(source: Expr, kernels: Option<Term>, scope: &Scope, can_fail: bool) -> Term {
         let known =
             expr::without_relabeling(source).cast().map(|literal| (expr::constant_value(literal).repeat(1), None));
-        Traits::default().adding(can_fail, 0).term(Self { source: Interpreted::new(source, scope, can_fail), known })
+        let source = Interpreted::new(source, scope, can_fail);
+        Traits::default().adding(can_fail, 0).term(Self { source, kernels, known })
     }
 
     fn known(&self) -> Option<&Vector> {
@@ -87,7 +90,9 @@ impl Fixed {
             let parameter = expr::without_relabeling(self.source.source).cast::<pg_sys::Param>();
             let is_at_hand = parameter.is_some_and(|parameter| self.source.scope.node.has_value_of(parameter));
             let mode = if mode == Mode::Probe && !is_at_hand { Mode::Probe } else { Mode::Raise };
-            let value = self.source.values(&Batch { len: 1, columns: Vec::new() }, mode)?;
+            let row = Batch { len: 1, columns: Vec::new() };
+            let early = self.kernels.as_mut().filter(|_| mode == Mode::Probe).and_then(|term| term.values(&row, mode));
+            let value = early.or_else(|| self.source.values(&row, mode))?;
             self.known = Some((value.repeat(1), Some(self.source.scope.epoch())));
         }
         self.known()

@@ -91,7 +91,12 @@ impl Form for Membership {
         if self.values.is_empty() {
             return Some(Truth::new(vec![false; batch.len], None));
         }
-        let operand = self.operand.values(batch, mode)?;
+        let Some(operand) = self.operand.values(batch, mode) else {
+            // The operand's values are too large for one vector.
+            let halves = [0..batch.len / 2, batch.len / 2..batch.len];
+            let [first, second] = halves.map(|rows| self.values(&batch.slice(rows), mode));
+            return Some(Truth::of(&Vector::concat(&[first?, second?])));
+        };
         let nulls = operand.null_mask();
         let groups = self.values.find(&Batch { len: batch.len, columns: vec![operand] });
         let found: Vec<bool> = groups.iter().map(|&group| group != NO_GROUP).collect();

@@ -37,10 +37,17 @@ use term::Term;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Raise,
-    /// The rows may be ones that PostgreSQL would never evaluate: give up rather than risk an error.
+    /// The rows after the first may be ones that PostgreSQL would never evaluate: give up rather than risk an error.
     Decline,
     /// There may be no such rows at all, so even what is the same in every row must not fail.
     Probe,
+}
+
+impl Mode {
+    /// The mode for some of a batch's rows, which ascend.
+    fn narrowed_to(self, rows: &[u32]) -> Self {
+        if self == Self::Decline && rows.first() != Some(&0) { Self::Probe } else { self }
+    }
 }
 
 /// What the expressions of one plan node have in common.
@@ -133,7 +140,8 @@ impl Expression {
         self.column
     }
 
-    pub fn evaluate(&mut self, batch: &Batch) -> Vector {
-        self.term.values(batch, Mode::Raise).expect("PostgreSQL evaluates what kernels decline")
+    /// `None` if the results are too large for one vector, which a single row's never is.
+    pub fn evaluate(&mut self, batch: &Batch) -> Option<Vector> {
+        self.term.values(batch, Mode::Raise)
     }
 }

@@ -4,7 +4,7 @@ use std::cell::RefMut;
 use std::rc::Rc;
 
 use ao_vector::functions::extent;
-use ao_vector::{Batch, Data, Dictionary, Kind, Scalar, Truth, Vector, VectorBuilder, mask};
+use ao_vector::{Batch, Data, Dictionary, Kind, MOST_RESULT_BYTES, Scalar, Truth, Vector, VectorBuilder, mask};
 
 use super::blocks::{Blocks, Extent, Outcomes};
 use super::leaves::INTERPRETER_COST;
@@ -18,7 +18,7 @@ const ENTRIES_PER_ROW: usize = 8;
 const PLACES_PER_ROW: usize = 256;
 /// A dictionary up to this size is gone through to judge blocks, before any row is seen.
 const SMALL_DICTIONARY: usize = 4096;
-const MOST_REMEMBERED_BYTES: usize = 32 << 20;
+const MOST_REMEMBERED_BYTES: usize = 16 << 20;
 /// What PostgreSQL has computed is remembered for integers, such as dates, within a range of this size.
 const RANGE_ENTRIES: usize = 1 << 16;
 const UNKNOWN: u32 = u32::MAX;
@@ -138,8 +138,11 @@ impl Cache {
         let new_results = term.values_for(&new_rows, batch, mode)?;
         (0..new_results.len).for_each(|row| used.results.push(new_results.get(row)));
         let mut results = VectorBuilder::with_capacity(kind, batch.len);
-        codes.iter().for_each(|&code| results.push(used.results.get(used.places[code as usize] as usize)));
-        self.used = Some(used);
+        let used = self.used.insert(used);
+        for &code in codes.iter() {
+            (results.bytes() <= MOST_RESULT_BYTES).then_some(())?;
+            results.push(used.results.get(used.places[code as usize] as usize));
+        }
         Some(results.finish())
     }
 }

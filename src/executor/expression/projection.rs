@@ -1,11 +1,9 @@
 //! Several expressions over the same batch.
 
-use ao_vector::{BATCH_ROWS, Batch, Data, Kind, Vector};
+use ao_vector::{Batch, Data, MOST_RESULT_BYTES, Vector};
 
 use super::compile::Compiler;
-use super::leaves::INTERPRETER_COST;
 use super::{Expression, Mode, Scope};
-use crate::executor::BATCH_BYTES;
 use crate::pg::plan::{Expr, List, expr};
 
 /// Each part of each output is compared with this many earlier outputs at most.
@@ -16,9 +14,6 @@ pub struct Projection {
     outputs: Vec<(Expression, bool)>,
     /// The input columns that are read, in order. Reusable values are put after the last.
     columns: Vec<usize>,
-    /// The outputs that are strings made by PostgreSQL, which may be of any size.
-    unbounded: Vec<usize>,
-    rows_at_once: usize,
     /// In `SET (a, b) = (SELECT …)`, the subquery sets for each row the parameters that other outputs read.
     has_subplan: bool,
 }
@@ -29,23 +24,13 @@ impl Projection {
         columns.sort_unstable();
         columns.dedup();
         let has_subplan = sources.iter().any(|source| expr::as_column(source).is_none() && expr::has_subplan(source));
-        let mut projection = Self {
-            outputs: Vec::with_capacity(sources.len()),
-            columns,
-            unbounded: Vec::new(),
-            rows_at_once: usize::MAX,
-            has_subplan,
-        };
+        let mut projection = Self { outputs: Vec::with_capacity(sources.len()), columns, has_subplan };
         let mut computed = Vec::new();
         for source in sources.iter() {
             let output = Expression::compiled(source, &Compiler::new(scope, &computed));
             let is_reusable = output.column.is_none() && computed.len() < MOST_REUSED && !expr::is_volatile(source);
             if is_reusable {
                 computed.push((source, projection.width() + computed.len()));
-            }
-            if output.term.cost >= INTERPRETER_COST && expr::value_type(source).kind() == Kind::Bytes {
-                projection.unbounded.push(projection.outputs.len());
-                projection.rows_at_once = 1;
             }
             projection.outputs.push((output, is_reusable));
         }
@@ -56,34 +41,20 @@ impl Projection {
         self.columns.last().map_or(0, |last| last + 1)
     }
 
-    pub fn evaluate(&mut self, mut batch: Batch) -> Batch {
-        self.try_evaluate(&mut batch, Mode::Raise).expect("PostgreSQL evaluates what kernels decline")
-    }
-
-    /// Evaluates as many of the first rows as are likely to give a batch of a usual size, and returns the rest too.
-    pub(in crate::executor) fn evaluate_some(&mut self, batch: Batch) -> (Batch, Option<Batch>) {
-        if self.unbounded.is_empty() {
-            return (self.evaluate(batch), None);
-        }
-        let rows = batch.len.min(self.rows_at_once);
-        let results = self.evaluate(batch.slice(0..rows));
-        let size = |&output: &usize| {
-            if let Data::Bytes(strings) = &results.columns[output].data { strings.buffer.len() } else { 0 }
-        };
-        let bytes: usize = self.unbounded.iter().map(size).sum();
-        self.rows_at_once = (rows * BATCH_BYTES / bytes.max(1)).clamp(1, 4 * self.rows_at_once.min(BATCH_ROWS));
-        (results, (rows < batch.len).then(|| batch.slice(rows..batch.len)))
-    }
-
-    /// Leaves the columns of `batch` that it reads as they are.
+    /// Leaves `batch` as it is. In any mode, it declines several rows whose results are too large.
     pub(in crate::executor) fn try_evaluate(&mut self, batch: &mut Batch, mode: Mode) -> Option<Batch> {
         if self.has_subplan && mode != Mode::Raise {
             return None;
         }
         let (width, reused) = (self.width(), self.outputs.iter().any(|(_, is_reusable)| *is_reusable));
         let others = if reused { batch.columns.split_off(width) } else { Vec::new() };
+        let mut computed_bytes = 0;
         let evaluate = |(output, is_reusable): &mut (Expression, bool)| {
             let values = output.term.values(batch, mode)?;
+            if let (None, Data::Bytes(strings)) = (output.column, &values.data) {
+                computed_bytes += strings.total_len();
+                (computed_bytes <= MOST_RESULT_BYTES || batch.len == 1).then_some(())?;
+            }
             batch.columns.extend(is_reusable.then(|| values.clone()));
             Some(values)
         };

@@ -1,6 +1,6 @@
 //! A compiled expression, or a part of one.
 
-use ao_vector::{Batch, Truth, Vector, mask};
+use ao_vector::{Batch, MOST_RESULT_BYTES, Truth, Vector, mask, size};
 
 use super::Mode;
 use super::blocks::{Blocks, Extent, Outcomes};
@@ -57,7 +57,11 @@ pub struct Traits {
 
 impl Traits {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a Term>) -> Self {
-        let mut traits = Self::default();
+        Self::default().with(parts)
+    }
+
+    pub fn with<'a>(self, parts: impl IntoIterator<Item = &'a Term>) -> Self {
+        let mut traits = self;
         for part in parts {
             traits.columns.extend(&part.columns);
             traits = traits.adding(part.can_fail, part.cost);
@@ -91,6 +95,12 @@ impl std::ops::DerefMut for Term {
 }
 
 impl Term {
+    /// Declines results that are too large to be copied. Columns and constants, which cost nothing, are there already.
+    pub fn values(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        let values = self.form.values(batch, mode)?;
+        (self.cost == 0 || size::fit(std::slice::from_ref(&values), MOST_RESULT_BYTES)).then_some(values)
+    }
+
     /// Whether evaluating it for rows that do not need it does no harm.
     pub fn is_harmless(&self) -> bool {
         !self.can_fail && self.cost <= CHEAP
@@ -112,7 +122,7 @@ impl Term {
             return Some(Truth::new(vec![false; batch.len], None));
         }
         let narrowed = self.narrow(batch, &rows);
-        let truth = self.truth(&narrowed, mode)?;
+        let truth = self.truth(&narrowed, mode.narrowed_to(&rows))?;
         Some(if rows.len() == batch.len { truth } else { truth.spread(&rows, batch.len) })
     }
 
@@ -122,7 +132,7 @@ impl Term {
             return Some(Vector::null(0));
         }
         let narrowed = self.narrow(batch, rows);
-        self.values(&narrowed, mode)
+        self.values(&narrowed, mode.narrowed_to(rows))
     }
 }
 

@@ -65,6 +65,7 @@ struct State {
     indexing: Stage,
     rows: AtomicU64,
     bytes: AtomicU64,
+    widest_row: AtomicU64,
     overflowed: AtomicU32,
     numbered_rows: AtomicU32,
     /// A block with the address of the slab before, the number of the first row, and a written batch.
@@ -268,6 +269,7 @@ impl<'a> Builder<'a> {
         let is_sole_writer = own.len == rows;
         if team.is_shared() && own.len > 0 {
             self.share_sets(&mut sets);
+            state.widest_row.fetch_max(own.widest_row() as u64, Relaxed);
             self.publish(&own, first_row);
         }
         let private = is_sole_writer.then_some(own);
@@ -285,7 +287,7 @@ impl<'a> Builder<'a> {
         let store = private.map_or_else(|| Store::shared(self.slabs(), rows, width), Store::private);
         let marks = Box::new(state.marks.get(team, if self.context.shape.kind.marks_build_rows() { rows } else { 0 }));
         self.pass(&state.indexing, takes_part);
-        (Table { rows, index, store, marks }, sets)
+        (Table { rows, index, store, widest_row: state.widest_row.load(Relaxed) as usize, marks }, sets)
     }
 
     fn publish(&self, rows: &Batch, first_row: usize) {

@@ -113,7 +113,7 @@ impl CustomScan for HashJoin {
     }
 
     fn begin(start: Start<'_>, settings: Settings) -> Self {
-        let Start { state, scope, inputs, columns, expressions, is_projected } = start;
+        let Start { state, scope, inputs, columns, expressions, is_projected, .. } = start;
         let (equalities, conditions) = (expressions[0], expressions[1]);
         let operators: Vec<_> = equalities.iter().filter_map(|clause| clause.cast::<pg_sys::OpExpr>()).collect();
         let arguments = |flip: usize| -> Vec<Expr> {
@@ -284,7 +284,7 @@ impl Operator for HashJoin {
         }
     }
 
-    fn accept(&mut self, request: Request) -> bool {
+    fn accept(&mut self, request: Request, _run: &mut Run) -> bool {
         match request {
             Request::Filter { column, filter } => self.pass_filter(column, filter),
             Request::Order { column, is_descending } => match self.sources[column] {

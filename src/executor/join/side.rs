@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use ao_format::{BlockSummary, Bounds};
 use ao_vector::join::KeyFilter;
-use ao_vector::{BATCH_ROWS, Batch, Pile, Vector};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, Pile, Vector};
 
 use crate::executor::expression::{Expression, Scope};
 use crate::executor::input::Input;
+use crate::executor::portions::Portions;
 use crate::executor::request::{Request, RuntimeFilter};
 use crate::pg::datum::ValueType;
 use crate::pg::plan::{Expr, expr};
@@ -22,6 +23,7 @@ pub(super) struct Side {
     input: Input,
     keys: Vec<Expression>,
     carried: Vec<usize>,
+    portions: Portions,
     /// How many batches may be joined next. It starts at one, since the parent may want only the first rows.
     parts: usize,
     held_back: Option<Batch>,
@@ -30,7 +32,7 @@ pub(super) struct Side {
 impl Side {
     pub(super) fn new(input: Input, keys: &[Expr], scope: &Scope) -> Self {
         let keys = keys.iter().map(|&key| Expression::new(key, scope)).collect();
-        Self { input, keys, carried: Vec::new(), parts: 1, held_back: None }
+        Self { input, keys, carried: Vec::new(), portions: Portions::default(), parts: 1, held_back: None }
     }
 
     /// Makes the batches hold a column of the input, and returns its position in them.
@@ -64,15 +66,19 @@ impl Side {
     }
 
     pub(super) fn rescan(&mut self) {
-        (self.parts, self.held_back) = (1, None);
+        (self.portions, self.parts, self.held_back) = (Portions::default(), 1, None);
         self.input.rescan();
     }
 
     fn next_input(&mut self) -> Option<Batch> {
-        let batch = self.input.next_batch()?;
-        let keys = self.keys.iter_mut().map(|key| key.evaluate(&batch));
-        let carried = self.carried.iter().map(|&column| batch.columns[column].clone());
-        Some(Batch { len: batch.len, columns: keys.chain(carried).collect() })
+        if self.portions.is_empty() {
+            self.portions.start(self.input.next_batch()?);
+        }
+        self.portions.next(|batch| {
+            let keys = self.keys.iter_mut().map(|key| key.evaluate(batch));
+            let carried = self.carried.iter().map(|&column| Some(batch.columns[column].clone()));
+            Some(Batch { len: batch.len, columns: keys.chain(carried).collect::<Option<_>>()? })
+        })
     }
 }
 
@@ -88,7 +94,7 @@ impl Iterator for Side {
         }
         let mut pile = Pile::default();
         pile.push(first);
-        while pile.batches().len() < parts && pile.bytes() < crate::executor::BATCH_BYTES / 8 {
+        while pile.batches().len() < parts && pile.bytes() < BATCH_BYTES / 8 {
             match self.next_input() {
                 Some(batch) if pile.rows() + batch.len <= BATCH_ROWS => pile.push(batch),
                 other => {

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use ao_vector::{BATCH_ROWS, Batch, VectorBuilder};
 use pgrx::pg_sys;
+use serde::{Deserialize, Serialize};
 
 use self::columns::{Column, PartRows, Summaries};
 use super::expression::{Mode, Verdict};
@@ -19,7 +20,7 @@ use crate::parallel::{Scan, SharedScan};
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::custom_state::Sharing;
 use crate::pg::plan::explain::Explain;
-use crate::pg::plan::{Expr, List, Node, expr, scans};
+use crate::pg::plan::{Expr, List, Node, expr, grouping, scans};
 use crate::storage::{Fetcher, RowNumber};
 
 /// A parent that takes tuples may want only a few, so at first this many rows are read at once.
@@ -38,7 +39,16 @@ const COLUMN_BLOCKS: usize = 4;
 const REMOVED_AT_RUN_TIME: usize = 5;
 const ENCODED_TESTS: usize = 6;
 
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    /// Whether row security or a security barrier may keep rows of the table from the user.
+    pub hides_rows: bool,
+    /// The positions of the plan's conditions that must learn nothing of such rows.
+    pub untrusted: Vec<usize>,
+}
+
 pub struct TableScan {
+    hides_rows: bool,
     state: Node<pg_sys::CustomScanState>,
     vars: List<Expr>,
     columns: Vec<Column>,
@@ -82,19 +92,24 @@ impl CustomScan for TableScan {
         Counter::Rare(c"Rows Removed by Run-time Filter"),
         Counter::Rare(c"Tests on Encoded Values"),
     ];
-    type Settings = ();
+    type Settings = Settings;
 
-    fn plan(chosen: ChosenPath<()>) -> NodePlan<()> {
+    fn plan(chosen: ChosenPath<Settings>) -> NodePlan<Settings> {
         let (rel, filter) = (chosen.path.parent(), expr::bare_clauses(chosen.clauses, false));
         let columns = scans::columns_of(rel, filter.iter().chain(chosen.path.pathtarget().exprs().iter()));
         let columns = columns.into_iter().map(Node::base).collect();
-        NodePlan { table: rel.relid, columns, filter, expressions: Vec::new(), settings: () }
+        let clauses = chosen.clauses.iter().filter(|clause| !clause.pseudoconstant).enumerate();
+        let untrusted = clauses.filter(|&(_, clause)| !scans::is_trusted(clause, rel)).map(|(at, _)| at).collect();
+        let settings = Settings { untrusted, ..chosen.settings };
+        NodePlan { table: rel.relid, columns, filter, expressions: Vec::new(), settings }
     }
 
-    fn begin(start: Start<'_>, (): ()) -> Self {
+    fn begin(start: Start<'_>, settings: Settings) -> Self {
+        start.filter.distrust(&settings.untrusted);
         let columns: Vec<_> = start.columns.iter().map(|var| Column::of(var, start.state.table())).collect();
         let stored = columns.iter().filter_map(|column| column.stored()).collect();
         Self {
+            hides_rows: settings.hides_rows,
             state: start.state,
             vars: start.columns,
             columns,
@@ -120,6 +135,11 @@ impl TableScan {
             .order
             .is_some_and(|(column, is_descending)| columns::ascends(scan, column) == Some(is_descending));
         scan.set_reversed(is_reversed);
+    }
+
+    fn compares_without_leaks(&self, column: usize) -> bool {
+        let equality = self.vars.get(column).and_then(|var| grouping::default_equality(expr::type_of(var)));
+        equality.is_some_and(|operator| expr::is_leakproof(expr::operator_function(operator)))
     }
 
     /// Moves on to the next run of rows that must be read.
@@ -227,7 +247,7 @@ impl Operator for TableScan {
         explain.expressions(c"Fetched Late", deferred.map(|(var, _)| var));
     }
 
-    fn accept(&mut self, request: Request) -> bool {
+    fn accept(&mut self, request: Request, run: &mut Run) -> bool {
         match request {
             // A column that the sink knows under two names could be accounted for under one only.
             Request::Summaries { columns, .. } if (1..columns.len()).any(|n| columns[..n].contains(&columns[n])) => {
@@ -237,7 +257,9 @@ impl Operator for TableScan {
             Request::Order { column, is_descending } => {
                 self.pass.order = self.columns[column].stored().map(|column| (column, is_descending));
             }
-            Request::Filter { .. } => return false,
+            // The counters would tell whether a hidden row has a value that the user chose.
+            Request::Filter { column, .. } if self.hides_rows && !self.compares_without_leaks(column) => return false,
+            Request::Filter { column, filter } => run.filter.add_runtime_filter(column, filter),
         }
         true
     }
@@ -265,6 +287,11 @@ impl Operator for TableScan {
             values.into_iter().map(VectorBuilder::finish).collect()
         };
         Some(Deferral { columns, fetch: Box::new(fetch) })
+    }
+
+    fn add_row_ids(&mut self) -> Option<usize> {
+        self.columns.push(Column::RowId);
+        Some(self.columns.len() - 1)
     }
 
     fn filters_itself(&self) -> bool {

@@ -7,6 +7,7 @@ use ao_vector::{Batch, Data, Decimal, Scalar, Sorting, Vector, mask, without_pad
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
+use crate::pg::keys;
 use crate::pg::plan::environment::{Collation, builtin_name};
 use crate::pg::plan::grouping::{self, GroupClause};
 use crate::pg::plan::sorting::Comparator;
@@ -35,6 +36,7 @@ impl SortKey {
     /// Its relation is `Less` or `Greater`.
     pub fn kernel(self, column: Expr) -> Option<Comparison> {
         let find = |operator| {
+            keys::is_held_alike(operator, expr::type_of(column)).then_some(())?;
             Comparison::find(builtin_name(expr::operator_function(operator))?, &Collation(expr::collation_of(column)))
         };
         find(self.operator).or_else(|| Some(Comparison { relation: Relation::Less, ..find(self.equality?)? }))

@@ -81,12 +81,13 @@ impl CustomScan for TopN {
 impl TopN {
     fn start(&mut self) -> Pass {
         let row = Batch { len: 1, columns: Vec::new() };
-        let count = |(position, count): (usize, &mut Expression)| match count.evaluate(&row).get(0) {
-            Scalar::Int(count) => usize::try_from(count).unwrap_or(0),
-            // NULL is no limit, or no offset.
-            _ if position == 0 => usize::MAX,
-            _ => 0,
-        };
+        let count =
+            |(position, count): (usize, &mut Expression)| match count.evaluate(&row).as_ref().map(|one| one.get(0)) {
+                Some(Scalar::Int(count)) => usize::try_from(count).unwrap_or(0),
+                // NULL is no limit, or no offset.
+                _ if position == 0 => usize::MAX,
+                _ => 0,
+            };
         let wanted = self.counts.iter_mut().enumerate().map(count).fold(0, usize::saturating_add).max(1);
         let bound = Rc::new(Bound::new(self.order.clone()));
         for request in bound.requests() {

@@ -1,5 +1,6 @@
 //! Custom paths, and the plans that they become.
 
+use std::cell::RefCell;
 use std::ffi::{CStr, CString};
 use std::marker::PhantomData;
 
@@ -85,8 +86,11 @@ impl<P: Provider> Methods<P> {
         &pg_sys::CustomScanMethods { CustomName: P::NAME.as_ptr(), CreateCustomScanState: Some(create_state::<P>) };
 }
 
+thread_local!(static REGISTERED: RefCell<Vec<&'static CStr>> = const { RefCell::new(Vec::new()) });
+
 /// Lets parallel workers find the node by its name.
 pub fn register<P: Provider>() {
+    REGISTERED.with_borrow_mut(|names| names.push(P::NAME));
     // SAFETY: the table is static.
     unsafe { pg_sys::RegisterCustomScanMethods(Methods::<P>::PLAN) }
 }
@@ -95,6 +99,10 @@ pub fn register<P: Provider>() {
 pub fn name_of(path: Path) -> Option<&'static CStr> {
     // SAFETY: every custom path has a static table of methods, with a name.
     path.cast::<pg_sys::CustomPath>().map(|path| unsafe { CStr::from_ptr((*path.methods).CustomName) })
+}
+
+pub fn is_ours(path: Path) -> bool {
+    name_of(path).is_some_and(|name| REGISTERED.with_borrow(|names| names.contains(&name)))
 }
 
 pub fn create<P: Provider>(new: NewPath<P::Settings>) -> Path {

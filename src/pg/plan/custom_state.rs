@@ -149,6 +149,10 @@ unsafe extern "C-unwind" fn rescan(state: *mut pg_sys::CustomScanState) {
                     pg_sys::UpdateChangedParamSet(child.raw(), changed);
                 }
             }
+            if !(*state).ss.ss_currentRelation.is_null() {
+                // It forgets the cursor's current row, and lets a recheck's row be returned again.
+                pg_sys::ExecScanReScan(&raw mut (*state).ss);
+            }
             node(state).rescan();
         }
     })

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Raw, functions};
 use crate::pg::datum::ValueType;
-use crate::pg::guard;
+use crate::pg::{check_for_interrupts, guard};
 
 functions! {
     pub fn type_of(expr: Expr) -> Oid = exprType;
@@ -58,7 +58,10 @@ pub fn column_reference(column: usize, like: Expr) -> Expr {
 
 /// The expression without the casts that change no value.
 pub fn without_relabeling(mut expr: Expr) -> Expr {
-    while let Some(relabel) = expr.cast::<pg_sys::RelabelType>() {
+    while let Some(relabel) = expr.cast::<pg_sys::RelabelType>()
+        // A cast `WITHOUT FUNCTION` keeps the datum, but vectors may hold the two types differently.
+        && value_type(relabel.arg()) == value_type(expr)
+    {
         expr = relabel.arg();
     }
     expr
@@ -74,33 +77,52 @@ pub fn of_entries(entries: List<Node<pg_sys::TargetEntry>>) -> List<Expr> {
     entries.iter().map(|entry| entry.expr()).collect()
 }
 
-/// Whether `test` holds for the expression or any part of it. Parents come before their children.
-pub fn any(expr: Expr, mut test: impl FnMut(Expr) -> bool) -> bool {
-    type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+/// How a walk goes on from a part of an expression.
+#[derive(PartialEq)]
+pub enum Step {
+    Enter,
+    Skip,
+    Stop,
+}
 
-    unsafe extern "C-unwind" fn visit(node: *mut pg_sys::Node, test: *mut c_void) -> bool {
-        guard(|| {
-            // SAFETY: the walker passes nodes or null, and the `Test` that it was given.
-            unsafe {
-                !node.is_null()
-                    && ((*test.cast::<Test>())(Expr::wrap(node))
-                        || pg_sys::expression_tree_walker(node, Some(visit), test))
-            }
-        })
+/// Visits the parts of an expression with their depths, parents first, and says whether it was stopped. It does not
+/// recurse, so it takes any expression that PostgreSQL does.
+pub fn walk(expr: Expr, mut visit: impl FnMut(Expr, usize) -> Step) -> bool {
+    unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, children: *mut c_void) -> bool {
+        // SAFETY: the walker passes nodes or null, and the vector that it was given.
+        guard(|| unsafe { (*children.cast::<Vec<Expr>>()).extend(Option::<Expr>::wrap(node)) });
+        false
     }
 
-    let mut test: Test = &mut test;
-    // SAFETY: `test` outlives the walk.
-    unsafe { visit(expr.unwrap_raw(), (&raw mut test).cast()) }
+    let (mut pending, mut children) = (Vec::new(), Vec::<Expr>::new());
+    let mut next = Some((expr, 0));
+    while let Some((part, depth)) = next {
+        match visit(part, depth) {
+            Step::Stop => return true,
+            Step::Enter if !matches!(part.tag(), pg_sys::NodeTag::T_Var | pg_sys::NodeTag::T_Const) => {
+                check_for_interrupts();
+                // SAFETY: `children` outlives the call.
+                unsafe { pg_sys::expression_tree_walker(part.unwrap_raw(), Some(collect), (&raw mut children).cast()) };
+                pending.extend(children.drain(..).rev().map(|child| (child, depth + 1)));
+            }
+            _ => {}
+        }
+        next = pending.pop();
+    }
+    false
+}
+
+/// Whether `test` holds for the expression or any part of it. Parents come before their children.
+pub fn any(expr: Expr, mut test: impl FnMut(Expr) -> bool) -> bool {
+    walk(expr, |part, _| if test(part) { Step::Stop } else { Step::Enter })
+}
+
+pub fn is_deeper_than(expr: Expr, levels: usize) -> bool {
+    walk(expr, |_, depth| if depth > levels { Step::Stop } else { Step::Enter })
 }
 
 /// Every `Var` in the expression, repeats included.
 pub fn vars(expr: Expr) -> Vec<Node<pg_sys::Var>> {
-    if let Some(var) = expr.cast() {
-        return vec![var];
-    } else if expr.tag() == pg_sys::NodeTag::T_Const {
-        return Vec::new();
-    }
     let mut found = Vec::new();
     any(expr, |part| {
         found.extend(part.cast());

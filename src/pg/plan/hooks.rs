@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use pgrx::pg_sys::{self, Oid};
 
 use super::query::Query;
-use super::{List, Node, Raw, Rel, Root};
+use super::{List, Node, Raw, Rel, Root, order_inputs};
 use crate::pg::guard;
 
 pub type Statement = Node<pg_sys::PlannedStmt>;
@@ -34,6 +34,7 @@ pub struct Hooks {
     pub statement: fn(Query, &dyn Fn(Query) -> Statement) -> Statement,
     pub base_paths: fn(Root, Rel, Node<pg_sys::RangeTblEntry>),
     pub join_paths: fn(Root, Rel, &JoinInputs),
+    /// Only for a marked statement.
     pub upper_paths: fn(Root, Rel, &UpperInputs),
 }
 
@@ -81,6 +82,12 @@ pub fn mark_statement(root: Root) {
     root.glob().update(|glob| glob.relationOids = marked);
 }
 
+pub fn unmark_statement(root: Root) {
+    // SAFETY: the field is a list of OIDs.
+    let unmarked = unsafe { pg_sys::list_delete_oid(root.glob().relationOids, VECTORIZED_MARK) };
+    root.glob().update(|glob| glob.relationOids = unmarked);
+}
+
 pub fn is_statement_marked(root: Root) -> bool {
     has_mark(root.glob().relationOids)
 }
@@ -100,24 +107,22 @@ fn has_mark(relations: *mut pg_sys::List) -> bool {
     unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_MARK)
 }
 
-/// For the hook around the whole planning, which knows.
+/// Whether the planner was asked for a cursor's plan. False if its hook was missed.
 pub fn is_for_cursor() -> bool {
     CURSOR_OPTIONS
         .get()
         .is_some_and(|options| options & (pg_sys::CURSOR_OPT_FAST_PLAN | pg_sys::CURSOR_OPT_SCROLL) != 0)
 }
 
-/// Whether the statement being planned may be a cursor's, which can move backwards and have a current row.
+/// Whether the statement being planned may be a cursor's, which can move backwards.
 pub fn may_be_cursor(root: Root) -> bool {
     if CURSOR_OPTIONS.get().is_some() {
         return is_for_cursor();
     }
-    // Only a cursor or a LIMIT makes the planner expect part of the result to be fetched.
-    let top = std::iter::successors(Some(root), |root| root.parent_root()).last().unwrap_or(root);
-    // SAFETY: the portal is null or live.
-    let is_select = unsafe { pg_sys::ActivePortal.as_ref() }
-        .is_none_or(|portal| portal.commandTag == pg_sys::CommandTag::CMDTAG_SELECT);
-    top.tuple_fraction > 0.0 && !(is_select && top.parse().limitCount().is_some())
+    // A cursor is planned while another statement runs, and for part of its result unless the setting says all.
+    let top = root.levels().last().unwrap_or(root);
+    // SAFETY: it only reads two variables.
+    unsafe { !pg_sys::ActivePortal.is_null() && (top.tuple_fraction > 0.0 || pg_sys::cursor_tuple_fraction >= 1.0) }
 }
 
 /// Calls a hook that another library has set.
@@ -167,6 +172,9 @@ unsafe extern "C-unwind" fn add_base_paths(
         unsafe {
             call_previous!(chain().base_paths, root, rel, index, entry);
             (chain().ours.base_paths)(Node::wrap(root), Node::wrap(rel), Node::wrap(entry));
+            if (*rel).reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL {
+                order_inputs::set_aside(Node::wrap(root), Node::wrap(rel));
+            }
         }
     })
 }
@@ -186,6 +194,9 @@ unsafe extern "C-unwind" fn add_join_paths(
             let inputs =
                 JoinInputs { outer: Node::wrap(outer), inner: Node::wrap(inner), join_type, extra: Node::wrap(extra) };
             (chain().ours.join_paths)(Node::wrap(root), Node::wrap(rel), &inputs);
+            if (*rel).reloptkind == pg_sys::RelOptKind::RELOPT_JOINREL {
+                order_inputs::set_aside(Node::wrap(root), Node::wrap(rel));
+            }
         }
     })
 }
@@ -201,10 +212,16 @@ unsafe extern "C-unwind" fn add_upper_paths(
         // SAFETY: the arguments are the planner's own, and the stage tells what `extra` is.
         unsafe {
             call_previous!(chain().upper_paths, root, stage, input, rel, extra);
-            // A set operation has no single input.
-            let Some(input) = Raw::wrap(input) else { return };
+            let (root, rel) = (Root::wrap(root), Rel::wrap(rel));
+            // A set operation has no single input. The last stage has freed paths of its input, and needs none of ours.
+            let input = Option::<Rel>::wrap(input).filter(|_| stage != pg_sys::UpperRelationKind::UPPERREL_FINAL);
+            let Some(input) = input.filter(|_| is_statement_marked(root)) else { return };
+            if stage == pg_sys::UpperRelationKind::UPPERREL_ORDERED {
+                order_inputs::forget_freed(root, input, rel);
+            }
             let grouping = if stage == pg_sys::UpperRelationKind::UPPERREL_GROUP_AGG { Raw::wrap(extra) } else { None };
-            (chain().ours.upper_paths)(Node::wrap(root), Node::wrap(rel), &UpperInputs { stage, input, grouping });
+            (chain().ours.upper_paths)(root, rel, &UpperInputs { stage, input, grouping });
+            order_inputs::set_aside(root, rel);
         }
     })
 }

@@ -1,6 +1,6 @@
 //! Has PostgreSQL evaluate an expression for each row of a batch.
 
-use ao_vector::{Vector, VectorBuilder};
+use ao_vector::{MOST_RESULT_BYTES, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
 use super::tuple_writer::TupleWriter;
@@ -23,15 +23,16 @@ impl Interpreter {
         unsafe {
             pgrx::PgMemoryContexts::For((*estate).es_query_cxt).switch_to(|_| {
                 let mut inputs: Vec<super::Node<pg_sys::Var>> = Vec::new();
-                let rewritten = expr::replace(expression, |part| {
-                    let var = part.cast::<pg_sys::Var>()?;
-                    let position =
-                        inputs.iter().position(|input| input.varattno == var.varattno).unwrap_or_else(|| {
-                            inputs.push(var);
-                            inputs.len() - 1
-                        });
-                    Some(expr::column_reference(position, part))
-                });
+                let rewritten = expr::copy(expression);
+                let mut attributes = Vec::new();
+                for var in expr::vars(rewritten) {
+                    let position = attributes.iter().position(|&known| known == var.varattno).unwrap_or_else(|| {
+                        attributes.push(var.varattno);
+                        inputs.push(var);
+                        inputs.len() - 1
+                    });
+                    var.update(|var| (var.varno, var.varattno) = (pg_sys::INDEX_VAR, position as i16 + 1));
+                }
                 let columns: List<Expr> = inputs.iter().map(|var| var.base()).collect();
                 let descriptor = pg_sys::ExecTypeFromExprList(columns.raw());
                 let slot = pg_sys::MakeSingleTupleTableSlot(descriptor, &raw const pg_sys::TTSOpsVirtual);
@@ -45,7 +46,7 @@ impl Interpreter {
                 Self {
                     state,
                     context,
-                    attributes: inputs.iter().map(|var| var.varattno).collect(),
+                    attributes,
                     arguments: TupleWriter::new(slot, columns.iter().map(expr::value_type).enumerate()),
                     result: expr::value_type(expression),
                 }
@@ -53,13 +54,17 @@ impl Interpreter {
         }
     }
 
-    /// `column` gives the values of an attribute that the expression refers to.
-    pub fn evaluate(&mut self, rows: usize, column: impl Fn(i16) -> Vector) -> Vector {
+    /// `column` gives the values of an attribute that the expression refers to. `None` if the results are too large
+    /// for one vector, which a single row's never is.
+    pub fn evaluate(&mut self, rows: usize, column: impl Fn(i16) -> Vector) -> Option<Vector> {
         let inputs: Vec<_> = self.attributes.iter().map(|&attribute| column(attribute)).collect();
         let mut results = VectorBuilder::with_capacity(self.result.kind(), rows);
         self.arguments.start_batch();
         for row in 0..rows {
             crate::pg::check_for_interrupts();
+            if results.bytes() > MOST_RESULT_BYTES {
+                return None;
+            }
             self.arguments.write(&inputs, row);
             let mut is_null = false;
             // SAFETY: the context's scan slot holds the arguments, and the result has the expression's type.
@@ -69,7 +74,7 @@ impl Interpreter {
                 reset(self.context);
             }
         }
-        results.finish()
+        Some(results.finish())
     }
 }
 

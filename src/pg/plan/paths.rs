@@ -2,16 +2,43 @@
 
 use pgrx::pg_sys;
 
-use super::{Expr, List, Path, Rel, Root, Target, functions};
+use super::{Expr, List, Path, Raw, Rel, Root, Target, functions};
 
 functions! {
-    /// May free `path`, and others of the relation that it beats.
-    pub fn add(rel: Rel, path: Path) = add_path;
-    /// May free `path`, and others of the relation that it beats.
-    pub fn add_partial(rel: Rel, path: Path) = add_partial_path;
+    fn add_or_free(rel: Rel, path: Path) = add_path;
+    fn add_partial_or_free(rel: Rel, path: Path) = add_partial_path;
     /// Whether the planner has proved that the relation has no rows.
     pub fn is_empty(rel: Rel) -> bool = is_dummy_rel;
     pub fn project(root: Root, rel: Rel, input: Path, target: Target) -> Path = create_projection_path;
+}
+
+/// Enters a path in the relation's running, and takes out those that it beats.
+pub fn add(rel: Rel, path: Path) {
+    rank(rel, |rel| &mut rel.pathlist, add_or_free, path);
+}
+
+pub fn add_partial(rel: Rel, path: Path) {
+    rank(rel, |rel| &mut rel.partial_pathlist, add_partial_or_free, path);
+}
+
+/// PostgreSQL frees the paths that lose, whoever still points at them. So it ranks stand-ins, and no path is freed.
+fn rank(rel: Rel, list: fn(&mut pg_sys::RelOptInfo) -> &mut *mut pg_sys::List, add: fn(Rel, Path), new: Path) {
+    // SAFETY: the list holds paths. Ranking reads only the fields that every path has, and the stand-ins are only
+    // compared by address afterwards.
+    unsafe {
+        let stand_in = |path: Path| {
+            let copy = pg_sys::palloc(size_of::<pg_sys::Path>()).cast::<pg_sys::Path>();
+            copy.write(pg_sys::Path { type_: pg_sys::NodeTag::T_Path, ..*path });
+            (Path::wrap(copy), path)
+        };
+        let known = List::<Path>::wrap(*list(&mut *rel.raw()));
+        let pairs: Vec<_> = known.iter().chain([new]).map(stand_in).collect();
+        *list(&mut *rel.raw()) = List::from_iter(pairs[..known.len()].iter().map(|pair| pair.0)).raw();
+        add(rel, pairs[known.len()].0);
+        let original = |kept: Path| pairs.iter().find(|pair| pair.0 == kept).map(|pair| pair.1);
+        let kept: List<Path> = List::<Path>::wrap(*list(&mut *rel.raw())).iter().filter_map(original).collect();
+        *list(&mut *rel.raw()) = kept.raw();
+    }
 }
 
 /// Takes paths, partial ones too, out of the running.

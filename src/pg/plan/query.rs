@@ -25,7 +25,7 @@ links! {
 functions! {
     pub fn copy(query: Query) -> Query = copyObjectImpl;
     pub fn is_mutable(expr: Expr) -> bool = contain_mutable_functions;
-    fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
+    pub fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
     pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
     fn generation_of(table: Oid, attribute: i16) -> c_char = get_attgenerated;
@@ -169,8 +169,29 @@ impl Joined {
         var.base()
     }
 
-    pub fn set_conditions(&self, conditions: List<Expr>) {
-        self.join.update(|join| join.quals = conjunction(conditions).unwrap_raw());
+    pub fn set_condition(&self, condition: Expr) {
+        self.join.update(|join| join.quals = condition.unwrap_raw());
+    }
+
+    /// The column, if `expr` is a `CASE` that only guards one of the subquery's.
+    pub fn unfence(&self, expr: Expr) -> Option<Expr> {
+        let [arm] = expr.cast::<pg_sys::CaseExpr>()?.args().exactly()?;
+        arm.result().cast::<pg_sys::Var>().filter(|var| var.varno == self.index).map(Node::base)
+    }
+
+    /// `first column IS NOT NULL`, if `condition` cannot be true of a row that the join has filled with NULLs.
+    pub fn test_implied_by(&self, condition: Expr) -> Option<Expr> {
+        // SAFETY: the set is null or live.
+        let is_strict =
+            unsafe { pg_sys::bms_is_member(self.index, pg_sys::find_nonnullable_rels(condition.unwrap_raw())) };
+        is_strict.then(|| {
+            let test = Node::<pg_sys::NullTest>::zeroed();
+            test.update(|test| {
+                (test.arg, test.nulltesttype) = (self.result(0).raw(), pg_sys::NullTestType::IS_NOT_NULL);
+                test.location = -1;
+            });
+            test.base()
+        })
     }
 }
 

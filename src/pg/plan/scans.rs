@@ -22,6 +22,8 @@ links! {
 functions! {
     pub fn add_index_paths(root: Root, rel: Rel) = create_index_paths;
     fn is_movable(clause: Restriction, rel: Rel) -> bool = join_clause_is_movable_to;
+    /// Whether the condition may see rows that row security or a security barrier hides.
+    pub fn is_trusted(clause: Restriction, rel: Rel) -> bool = restriction_is_securely_promotable;
     fn workers_for(rel: Rel, table_pages: f64, index_pages: f64, most: i32) -> i32 = compute_parallel_worker;
 }
 
@@ -129,6 +131,28 @@ impl Node<pg_sys::CustomScanState> {
     pub fn snapshot(self) -> Snapshot {
         // SAFETY: the executor keeps its snapshot registered.
         unsafe { Snapshot::new((*self.ss.ps.state).es_snapshot) }
+    }
+
+    /// Whether the plan is being started for a named portal, whose current row `WHERE CURRENT OF` can ask for.
+    pub fn starts_cursor(self) -> bool {
+        // SAFETY: the portal is null or live, and has a name. It gets its query once the plan has started.
+        unsafe { pg_sys::ActivePortal.as_ref() }.is_some_and(|portal| {
+            // SAFETY: as above.
+            let is_named = unsafe { *portal.name } != 0;
+            is_named && portal.strategy == pg_sys::PortalStrategy::PORTAL_ONE_SELECT && portal.queryDesc.is_null()
+        })
+    }
+
+    /// Shows `WHERE CURRENT OF` the row that is being returned, by its `ctid`, or that there is none.
+    pub fn set_current_row(self, row_id: Option<&[u8]>) {
+        let table = self.table().oid();
+        // SAFETY: the scan slot is virtual, and only its flags and its row's identity are read from outside the node.
+        let slot = unsafe { &mut *self.ss.ss_ScanTupleSlot };
+        let Some(row_id) = row_id else { return slot.tts_flags |= pg_sys::TTS_FLAG_EMPTY as u16 };
+        let [bi_hi, bi_lo, ip_posid]: [u16; 3] = bytemuck::pod_read_unaligned(row_id);
+        slot.tts_tid = pg_sys::ItemPointerData { ip_blkid: pg_sys::BlockIdData { bi_hi, bi_lo }, ip_posid };
+        slot.tts_tableOid = table;
+        slot.tts_flags &= !(pg_sys::TTS_FLAG_EMPTY as u16);
     }
 
     /// While a concurrent update is rechecked, a scan may have to return one given row in place of the table's. This

@@ -61,7 +61,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
 
     let partial_input =
         inputs.input.partial_pathlist().get(0).filter(|_| rel.consider_parallel && shape.is_divisible(root))?;
-    // Two paths, since adding either may free it.
+    // PostgreSQL may yet free the partial path, so the Gather gets its own.
     add(rel, offer.gathered(partial_input), partial_input);
     paths::add_partial(rel, offer.path(partial_input));
     Some(())

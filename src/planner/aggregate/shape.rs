@@ -6,6 +6,7 @@ use pgrx::pg_sys;
 use crate::executor::aggregate::kernels::{argument_type, is_sorted, kernel_of};
 use crate::executor::aggregate::layout::{Feed, Key, Layout};
 use crate::pg::aggregate::has_combine_function;
+use crate::pg::plan::expr::Step;
 use crate::pg::plan::grouping::{self, Aggref, GroupClause};
 use crate::pg::plan::{Expr, List, Node, Rel, Root, Target, expr, paths};
 
@@ -132,12 +133,14 @@ impl Shape {
         use pg_sys::NodeTag::{T_Aggref, T_GroupingFunc, T_PlaceHolderVar, T_Var};
         let mut parts = Vec::new();
         for expression in expressions {
-            expr::replace(expression, |part| {
+            expr::walk(expression, |part, _| {
                 if position(&self.keys, part).is_none() {
-                    matches!(part.tag(), T_Aggref | T_GroupingFunc | T_PlaceHolderVar | T_Var).then_some(())?;
+                    if !matches!(part.tag(), T_Aggref | T_GroupingFunc | T_PlaceHolderVar | T_Var) {
+                        return Step::Enter;
+                    }
                     intern(&mut parts, part);
                 }
-                Some(part)
+                Step::Skip
             });
         }
         parts
@@ -154,7 +157,7 @@ impl Shape {
             None => None,
         };
         let column = self.input_column(input)?;
-        self.layout.keys.push(Key { column, operator });
+        self.layout.keys.push(Key::new(column, input, operator));
         self.keys.push(key);
         Some(())
     }
@@ -172,7 +175,7 @@ impl Shape {
         let fields = counted_fields(call).unwrap_or_default();
         for &(field, operator) in &fields {
             let column = self.input_column(guarded(field, call.aggfilter()))?;
-            feed.distinct.push(Key { column, operator: Some(operator.to_u32()) });
+            feed.distinct.push(Key::new(column, field, Some(operator)));
         }
         for entry in call.args().iter().filter(|_| fields.is_empty()) {
             let clause = call.aggdistinct().iter().find(|clause| clause.tleSortGroupRef == entry.ressortgroupref);
@@ -182,7 +185,8 @@ impl Shape {
             feed.arguments.push(column);
             if let Some(clause) = clause {
                 let is_constant = argument.cast::<pg_sys::Const>().is_some();
-                feed.distinct.push(Key { column, operator: if is_constant { None } else { Some(hashed_by(clause)?) } });
+                let operator = if is_constant { None } else { Some(hashed_by(clause)?) };
+                feed.distinct.push(Key::new(column, argument, operator));
             }
         }
 
@@ -211,8 +215,8 @@ fn counted_fields(call: Aggref) -> Option<Vec<(Expr, pg_sys::Oid)>> {
     row.args().iter().map(|field| Some((field, grouping::default_equality(expr::type_of(field))?))).collect()
 }
 
-fn hashed_by(clause: GroupClause) -> Option<u32> {
-    clause.hashable.then(|| clause.eqop.to_u32())
+fn hashed_by(clause: GroupClause) -> Option<pg_sys::Oid> {
+    clause.hashable.then_some(clause.eqop)
 }
 
 /// An argument must not be evaluated for the rows that its `FILTER` rejects.

@@ -3,16 +3,17 @@
 //! `(SELECT f(avg(x)) FROM t WHERE t.k = outer.k AND p)` becomes `f(g.avg)`, with
 //! `LEFT JOIN (SELECT k, avg(x) FROM t WHERE p GROUP BY k) g ON g.k = outer.k`. A row finds at most one group, and
 //! none gives the NULL that the aggregate would. The join computes groups that no row asks for, so nothing in them may
-//! be able to fail; `f` stays where it was and may be anything.
+//! be able to fail. `f` may be anything, so it must see no such group: it reads `CASE WHEN g.k = outer.k THEN g.avg END`,
+//! which the planner cannot move below the join.
 
 use pgrx::pg_sys;
 
 use super::infallible;
-use crate::pg::plan::query::{self, Grouping, Query};
-use crate::pg::plan::{Expr, Node, expr};
+use crate::pg::plan::query::{self, Grouping, Joined, Query};
+use crate::pg::plan::{Expr, Node, expr, grouping};
 
 pub fn applies(query: Query) -> bool {
-    replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part).is_some()))
+    replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part, query).is_some()))
 }
 
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
@@ -42,10 +43,22 @@ pub fn apply(query: Query) {
     if !accepts_joins(query) {
         return;
     }
-    let replace = |expr| expr::replace(expr, |part| Some(Correlated::of(part)?.join_to(query)));
-    query.set_conditions(query.jointree().quals().into_iter().map(replace).collect());
+    let mut conditions = Vec::new();
+    for condition in query.jointree().quals().into_iter().flat_map(query::conjuncts) {
+        let mut joined = Vec::new();
+        let replaced = expr::replace(condition, |part| {
+            let (value, groups) = Correlated::of(part, query)?.join_to(query);
+            joined.push(groups);
+            Some(value)
+        });
+        // The fence also hides from the planner that a row without a group fails, which makes the join an inner one.
+        let unfenced = expr::replace(replaced, |part| joined.iter().find_map(|groups| groups.unfence(part)));
+        conditions.extend(joined.iter().filter_map(|groups| groups.test_implied_by(unfenced)));
+        conditions.push(replaced);
+    }
+    query.set_conditions(conditions.into_iter().collect());
     if has_plain_outputs(query) {
-        query.map_outputs(replace);
+        query.map_outputs(|output| expr::replace(output, |part| Some(Correlated::of(part, query)?.join_to(query).0)));
     }
 }
 
@@ -58,7 +71,7 @@ struct Correlation {
 }
 
 impl Correlation {
-    fn of(condition: Expr) -> Option<Self> {
+    fn of(condition: Expr, parent: Query) -> Option<Self> {
         let equality = condition.cast::<pg_sys::OpExpr>().filter(|_| condition.tag() == pg_sys::NodeTag::T_OpExpr)?;
         let level = |argument| Some(expr::without_relabeling(argument).cast::<pg_sys::Var>()?.varlevelsup);
         let inner = match equality.args().exactly()?.map(level) {
@@ -66,7 +79,12 @@ impl Correlation {
             [Some(1), Some(0)] => 1,
             _ => return None,
         };
-        infallible::operator(equality).then_some(Self { equality, inner, grouping: Grouping::of(equality, inner)? })
+        let outer = expr::without_relabeling(equality.args().get(1 - inner)?).cast()?;
+        (infallible::operator(equality) && infallible::is_stored_column(outer, parent)).then_some(Self {
+            equality,
+            inner,
+            grouping: Grouping::of(equality, inner)?,
+        })
     }
 
     fn argument(&self, position: usize) -> Expr {
@@ -85,7 +103,7 @@ struct Correlated {
 }
 
 impl Correlated {
-    fn of(expr: Expr) -> Option<Self> {
+    fn of(expr: Expr, parent: Query) -> Option<Self> {
         let link =
             expr.cast::<pg_sys::SubLink>().filter(|link| link.subLinkType == pg_sys::SubLinkType::EXPR_SUBLINK)?;
         let subquery = link.subselect();
@@ -94,7 +112,7 @@ impl Correlated {
         }
         let (mut correlations, mut conditions) = (Vec::new(), Vec::new());
         for condition in query::conjuncts(subquery.jointree().quals()?) {
-            match Correlation::of(condition) {
+            match Correlation::of(condition, parent) {
                 Some(correlation) => correlations.push(correlation),
                 None if infallible::expression(condition) => conditions.push(condition),
                 None => return None,
@@ -116,7 +134,7 @@ impl Correlated {
     }
 
     /// Joins the groups to `parent`, and returns what takes the subquery's place.
-    fn join_to(self, parent: Query) -> Expr {
+    fn join_to(self, parent: Query) -> (Expr, Joined) {
         let Self { subquery, correlations, conditions, output, aggregates } = self;
         let keys: Vec<_> = correlations.iter().map(|each| (each.argument(each.inner), each.grouping)).collect();
         let groups = query::copy(subquery);
@@ -124,17 +142,22 @@ impl Correlated {
         groups.regroup(&keys, &aggregates);
 
         let joined = parent.left_join(groups, c"correlated");
-        let condition = |(position, each): (usize, &Correlation)| {
-            let mut arguments = [joined.column(position).base(), query::lifted(each.argument(1 - each.inner))];
-            arguments.rotate_left(each.inner);
-            query::with_arguments(each.equality, arguments)
+        let conditions = |key: &dyn Fn(usize) -> Expr| {
+            let condition = |(position, each): (usize, &Correlation)| {
+                let mut arguments = [key(position), query::lifted(each.argument(1 - each.inner))];
+                arguments.rotate_left(each.inner);
+                query::with_arguments(each.equality, arguments)
+            };
+            query::conjunction(correlations.iter().enumerate().map(condition).collect())
         };
-        joined.set_conditions(correlations.iter().enumerate().map(condition).collect());
-        expr::replace(output, |part| {
+        joined.set_condition(conditions(&|position| joined.column(position).base()));
+        let value = expr::replace(output, |part| {
             let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
+            let value = grouping::only_when(conditions(&|position| joined.result(position)), value);
             let is_count = expr::builtin_sql_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
             Some(if is_count { query::or_zero(value) } else { value })
-        })
+        });
+        (value, joined)
     }
 }
 

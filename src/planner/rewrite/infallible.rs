@@ -27,6 +27,22 @@ pub(super) fn tables(query: Query) -> bool {
     query.rtable().iter().all(is_plain) && query.jointree().fromlist().iter().all(join_conditions)
 }
 
+/// Whether a column of one of the query's tables will still be a plain column when subqueries have been pulled up.
+pub(super) fn is_stored_column(var: Node<pg_sys::Var>, query: Query) -> bool {
+    state::check_stack_depth();
+    let Some(entry) = query.rtable().get(var.varno as usize - 1) else { return false };
+    match entry.rtekind {
+        pg_sys::RTEKind::RTE_RELATION => !query::has_virtual_columns(entry),
+        pg_sys::RTEKind::RTE_SUBQUERY => {
+            let inner = entry.subquery().filter(|inner| inner.set_operation().is_none());
+            let output = inner.and_then(|inner| inner.targetList().get(usize::try_from(var.varattno - 1).ok()?));
+            let column = output.and_then(|output| expr::without_relabeling(output.expr()).cast::<pg_sys::Var>());
+            column.zip(inner).is_some_and(|(column, inner)| column.varlevelsup == 0 && is_stored_column(column, inner))
+        }
+        _ => false,
+    }
+}
+
 fn join_conditions(item: Expr) -> bool {
     state::check_stack_depth();
     item.cast::<pg_sys::JoinExpr>().is_none_or(|join| {

@@ -17,10 +17,13 @@ const REQUIRED_GAIN: f64 = 1.2;
 
 /// Plans both forms, since either may be the better one, and returns the cheaper.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
+    // Rewrites change which cursors can move backwards, and which have a current row.
+    if hooks::is_for_cursor() {
+        return planner(statement);
+    }
     let is_correlated = any_query(statement, &mut decorrelate::applies);
-    // The other rewrites change which cursors can move backwards, and which have a current row.
-    let has_other_rewrite = !hooks::is_for_cursor()
-        && any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
+    let has_other_rewrite =
+        any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
     if !is_correlated && !has_other_rewrite {
         return planner(statement);
     }

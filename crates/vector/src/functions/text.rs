@@ -9,10 +9,7 @@ use super::byte_marks::{self, ByteMarks};
 use super::characters::{CONTINUATION, CONTINUATION_BITS, Characters};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
 use super::{Case, CaseRules, Encoding, Environment, Function, Output};
-use crate::{Bytes, BytesBuilder, Data, Span, Vector, without_padding};
-
-/// A kernel makes no more bytes than this for a batch.
-const LARGEST_RESULT: usize = 64 << 20;
+use crate::{Bytes, BytesBuilder, Data, MOST_RESULT_BYTES, Span, Vector, size, without_padding};
 
 pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
     let characters = || match environment.encoding() {
@@ -169,7 +166,7 @@ fn starts_with(arguments: &[Vector]) -> Option<Output> {
 
 /// New strings, each of which takes at most `size(row)` bytes.
 fn build(rows: usize, size: impl Fn(usize) -> usize, write: impl Fn(usize, &mut Vec<u8>)) -> Option<Output> {
-    let bytes = Some((0..rows).map(size).sum()).filter(|&bytes| bytes <= LARGEST_RESULT)?;
+    let bytes = Some((0..rows).map(size).sum()).filter(|&bytes| bytes <= MOST_RESULT_BYTES)?;
     let mut results = BytesBuilder::with_capacity(rows, bytes);
     (0..rows).for_each(|row| results.push_with(|out| write(row, out)));
     Some(Output::Values(Data::Bytes(results.finish())))
@@ -209,6 +206,7 @@ fn replace(arguments: &[Vector]) -> Option<Output> {
 fn change_case(case: Case, environment: &dyn Environment) -> Function {
     let changer = CaseChanger::new(case, environment.case_rules());
     Function::total(move |arguments| Some(Output::Values(Data::Bytes(changer.all(each_string(&arguments[0])?)))))
+        .only_if(|arguments| size::fit(arguments, MOST_RESULT_BYTES))
 }
 
 pub struct CaseChanger {

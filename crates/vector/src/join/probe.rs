@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::{Array, Encoder, Index, JoinKind, Store};
-use crate::{BATCH_ROWS, Batch, Vector, mask};
+use crate::{BATCH_BYTES, BATCH_ROWS, Batch, Vector, mask};
 
 /// Where a column of joined rows comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,8 @@ pub struct Table {
     pub rows: usize,
     pub index: Index,
     pub store: Store,
+    /// No build row has more bytes of strings.
+    pub widest_row: usize,
     /// Nonzero for each row that has matched. Empty unless the kind of join marks build rows.
     pub marks: Array<AtomicU8>,
 }
@@ -142,6 +144,8 @@ pub struct Probe {
     batch: Batch,
     /// The rows that have candidates left, each with its next.
     cursors: Pairs,
+    /// Candidates that an earlier step had no room for.
+    waiting: Pairs,
     /// The most candidates that a row tries in the next step.
     quota: usize,
     /// Empty where the kind of join does not care.
@@ -166,15 +170,22 @@ impl Probe {
             let marks = &**table.marks;
             cursors.retain(|_, first| claim(&marks[first as usize]));
         }
-        Self { batch, cursors, quota: if shape.kind.stops_at_first_match() { 1 } else { BATCH_ROWS }, matched }
+        let quota = if shape.kind.stops_at_first_match() { 1 } else { BATCH_ROWS };
+        Self { batch, cursors, waiting: Pairs::default(), quota, matched }
     }
 
     /// Does a bounded amount of work, and returns its rows, which may be none. `None` once no candidate is left.
     pub fn step(&mut self, shape: &mut Shape, table: &Table, condition: Condition<'_>) -> Option<Batch> {
-        if self.cursors.probe.is_empty() {
-            return None;
+        let mut pairs = match (self.waiting.probe.is_empty(), self.cursors.probe.is_empty()) {
+            (true, true) => return None,
+            (true, false) => self.advance(table, shape.unlinks_rows()),
+            (false, _) => std::mem::take(&mut self.waiting),
+        };
+        // The strings of a shared table are copied for each pair.
+        let room = (BATCH_BYTES / table.widest_row.max(1)).max(1);
+        if matches!(table.store, Store::Shared(_)) && pairs.probe.len() > room {
+            self.waiting = Pairs { probe: pairs.probe.split_off(room), build: pairs.build.split_off(room) };
         }
-        let mut pairs = self.advance(table, shape.unlinks_rows());
         let marks = &**table.marks;
         let unmarked = |build: u32| marks[build as usize].load(Relaxed) == 0;
         if shape.unlinks_rows() {

@@ -1,0 +1,46 @@
+//! The query levels of the statement being planned.
+
+use super::query::Query;
+use super::{Expr, List, Node, Raw, Root, expr, links};
+use pgrx::pg_sys;
+
+links! {
+    PlannerGlobal { subroots: List<Root> }
+    PlannerInfo { init_plans: List<Node<pg_sys::SubPlan>> }
+    Query { havingQual: Option<Expr>, returningList: List<Node<pg_sys::TargetEntry>> }
+}
+
+impl Root {
+    /// This level, and then those around it.
+    pub fn levels(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |level| level.parent_root())
+    }
+
+    /// Whether the level is planned as a SubPlan, which runs for each row of its parent.
+    fn runs_for_each_row(self) -> bool {
+        let plan_id = self.glob().subroots().iter().position(|root| root == self).map(|index| index as i32 + 1);
+        let parent = self.parent_root();
+        plan_id.zip(parent).is_some_and(|(id, parent)| parent.init_plans().iter().all(|plan| plan.plan_id != id))
+    }
+
+    /// Whether a SubPlan that has been planned so far calls a volatile function. `expr::is_volatile` cannot see that.
+    pub fn has_volatile_subplan(self) -> bool {
+        let is_volatile = |root: Root| expr::is_volatile(root.parse().base());
+        self.glob().subroots().iter().any(|root| is_volatile(root) && root.levels().any(Self::runs_for_each_row))
+    }
+
+    /// Whether a security barrier around this level may hide some of its rows from the user.
+    pub fn may_be_behind_barrier(self) -> bool {
+        self.levels().skip(1).any(|level| level.parse().rtable().iter().any(|entry| entry.security_barrier))
+    }
+}
+
+impl Query {
+    /// What the level computes from its rows. Subqueries are not entered.
+    pub fn expressions(self) -> impl Iterator<Item = Expr> {
+        let entries = self.targetList().iter().chain(self.returningList().iter()).map(|entry| entry.expr());
+        // SAFETY: the field is null or a node.
+        let from = unsafe { Option::<Expr>::wrap(self.jointree) };
+        entries.chain(from).chain(self.havingQual())
+    }
+}
