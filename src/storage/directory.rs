@@ -87,6 +87,8 @@ pub struct Directory {
     pub metapage: Option<Sighting>,
     /// For a tail page, the row before which this backend has found all to be dead to everyone.
     pub dead_before: HashMap<EntryId, RowNumber>,
+    /// An error has emptied this copy, which must be read again before it is used.
+    pub is_lost: bool,
 }
 
 impl Directory {
@@ -147,7 +149,7 @@ impl Directory {
         let log_of = |meta: &Metapage| (meta.file_id, meta.generation, meta.log_bytes);
         if log_of(&self.meta) != log_of(&meta) {
             // An error below leaves this copy empty, and not half-way.
-            let mut directory = std::mem::take(self);
+            let mut directory = std::mem::replace(self, Self { is_lost: true, ..Self::default() });
             if (directory.meta.file_id, directory.meta.generation) != (meta.file_id, meta.generation) {
                 directory = Self { log_pages: vec![Metapage::NUMBER], ..Self::default() };
             }
@@ -179,6 +181,7 @@ impl Directory {
                 self.log_pages.push(page.next());
             }
         }
+        crate::failure::point("replay");
         for record in Record::read_all(&log) {
             match record.or_damaged(relation, Metapage::NUMBER) {
                 Record::Put(entry) => self.put(Rc::new(entry)),

@@ -73,6 +73,10 @@ impl Table {
     /// Release it before anything that may refresh the directory.
     #[inline]
     pub(super) fn directory(&self) -> Ref<'_, Directory> {
+        // The error may have been a subtransaction's, and a scan outside it would find no row deleted.
+        if self.directory.borrow().is_lost {
+            self.reread();
+        }
         self.directory.borrow()
     }
 

@@ -5,12 +5,13 @@ use std::ops::Range;
 use ao_format::SegmentBuilder;
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet};
 use ao_vector::Scalar;
+use pgrx::PgSqlErrorCode;
 
 use super::segments::Finished;
 use super::{SEGMENT_ROWS, Table, estimate, tail};
-use crate::pg::options;
 use crate::pg::relation::{FileKey, Relation};
 use crate::pg::slot::Slot;
+use crate::pg::{Error, options};
 
 const FIRST_RESERVATION: u32 = 1024;
 
@@ -18,6 +19,7 @@ enum Contents {
     Building(Box<SegmentBuilder>),
     /// Writing it failed. The rows must survive that, since the error may belong to a subtransaction only.
     Finished(Finished),
+    /// Encoding it failed, for lack of memory. The command that inserted the rows must fail too.
     Lost,
 }
 
@@ -114,7 +116,9 @@ impl WriteBuffer {
     /// Seals the segment file. After an error it can be called again.
     pub fn flush(&mut self, relation: Relation) {
         assert!(self.file == relation.file_key(), "buffered rows outlived their table's file");
-        if self.rows() == 0 {
+        let table = Table::open(relation);
+        // An error can come after the update that sealed the file and removed the reservations.
+        if self.rows() == 0 || table.directory().get(self.reservations[0]).is_none() {
             return;
         }
         self.contents = match std::mem::replace(&mut self.contents, Contents::Lost) {
@@ -122,9 +126,11 @@ impl WriteBuffer {
             other => other,
         };
         let Contents::Finished(finished) = &self.contents else {
-            panic!("buffered rows were lost to an earlier error")
+            let message = format!("could not finish writing rows to table \"{}\"", relation.name());
+            Error::new(PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY, message)
+                .detail("Encoding them failed in a subtransaction, whose error was caught.")
+                .raise()
         };
-        let table = Table::open_stale(relation);
         let entry = finished.write(&table, self.origin.xid, &self.rows, Inserters::One(self.origin));
         crate::failure::point("seal");
         table.update(|update| {
@@ -133,6 +139,7 @@ impl WriteBuffer {
             let born = update.tick();
             update.put(&Entry { born, ..entry });
         });
+        crate::failure::point("sealed");
         let rows = std::mem::take(&mut self.rows).rows();
         estimate::report_new_segment(relation, rows);
     }

@@ -162,13 +162,30 @@ fn a_statement_keeps_its_rows_when_a_subtransaction_fails_to_seal_them() {
              RETURN id;
          END $$",
     );
-    for step in SEALING {
+    for step in SEALING.into_iter().chain(["replay", "sealed"]) {
         twins.run(&format!(
             "INSERT INTO t SELECT CASE i WHEN 1000 THEN look(i, '{step}') ELSE i END FROM generate_series(1, 2000) i"
         ));
         twins.ao().iter_mut().for_each(|session| assert_eq!(session.notices(), ["NOTICE: failed"]));
         twins.run("TABLE t");
     }
+}
+
+#[test]
+fn a_scan_keeps_its_directory_when_a_subtransaction_fails_to_update_it() {
+    let mut twins = Database::create().twins();
+    twins.run(
+        "CREATE TABLE t (id int);
+         CREATE FUNCTION fail(id int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+             PERFORM set_config('ao.failure_point', 'replay:error', true);
+             INSERT INTO t SELECT generate_series(1, 300);
+             RAISE io_error;
+         EXCEPTION WHEN io_error THEN
+             RETURN id;
+         END $$",
+    );
+    twins.run("INSERT INTO t SELECT generate_series(1, 2000); DELETE FROM t WHERE id % 2 = 0");
+    twins.run("SELECT CASE id WHEN 1 THEN fail(id) ELSE id END FROM t");
 }
 
 #[test]
