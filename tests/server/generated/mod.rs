@@ -64,7 +64,7 @@ fn generated_queries_answer_as_heap_does() {
     let Tally { cases, errors, unanswered, failures, needed_other_plan, plans, vectorized, nodes } = tally;
     println!("{cases} cases: {errors} raised an error on heap, {needed_other_plan} needed another of heap's plans");
     println!("{unanswered} met a bug in PostgreSQL");
-    let share = |count: u64| 100.0 * count as f64 / plans as f64;
+    let share = |count: u64| 100.0 * count as f64 / plans.max(1) as f64;
     nodes.iter().for_each(|(node, &count)| println!("{:5.1}% used {node}", share(count)));
     println!("{:5.1}% ran vectorized", share(vectorized));
     assert_eq!(failures, 0, "some answers differ from heap's");
@@ -144,6 +144,9 @@ fn run_cases(database: &Database, numbers: Range<u64>, tally: &mut Tally) {
 
         let (case, fault) = shrink(&mut connections, case, fault, choices);
         println!("SEED={number} QUERIES=1\n{}\n{}", case.script(), fault.description);
+        if !connections.iter_mut().all(Connections::is_connected) {
+            print_last_crash(database.server());
+        }
         save_script(number, &case);
         tally.failures += 1;
         if tally.has_failed_enough() {
@@ -151,6 +154,12 @@ fn run_cases(database: &Database, numbers: Range<u64>, tally: &mut Tally) {
         }
         connections = connect();
     }
+}
+
+fn print_last_crash(server: &Server) {
+    let log = server.log();
+    let last = |text: &str| log.lines().rfind(|line| line.contains(text)).unwrap_or_default();
+    println!("{}\n{}", last("TRAP:"), last("terminated by"));
 }
 
 /// Leaves a script for psql that builds the tables on `ao_column` and runs the case.
