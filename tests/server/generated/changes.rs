@@ -57,9 +57,14 @@ impl Generator {
 
     pub fn change(&mut self) -> Vec<Step> {
         let target = self.target();
-        self.case.fixtures.extend(self.choices.percent(20).then(|| "CREATE INDEX ON target (id)".into()));
+        let wants_index = self.choices.percent(20);
         let statement = Statement::unordered(self.changing_statement(&target));
-        let step = if self.choices.percent(60) {
+        let is_contended = self.choices.percent(60);
+        // PostgreSQL itself loses a row that it checks again by an index scan for each arm of a union.
+        if wants_index && !(is_contended && statement.sql.contains("UNION ALL")) {
+            self.case.fixtures.push("CREATE INDEX ON target (id)".into());
+        }
+        let step = if is_contended {
             // A row is checked again with the source row that it first met, which the plan chooses. So the rival
             // leaves alone what the join reads.
             let rival = self.choices.pick(&[
