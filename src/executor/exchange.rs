@@ -58,10 +58,10 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// Members give the same arguments. `slot` is for [`Team::state`]; `budget` is the memory of all together.
-    pub fn new(team: &Team, slot: usize, partitions: usize, budget: usize) -> Self {
+    /// Members give the same arguments. `name` is for [`Team::state`]; `budget` is the memory of all together.
+    pub fn new(team: &Team, name: &str, partitions: usize, budget: usize) -> Self {
         let lists = vec![List::zeroed(); partitions];
-        Self { team: team.clone(), state: team.state(slot), budget, lists, block: None, scratch: Vec::new() }
+        Self { team: team.clone(), state: team.state(name), budget, lists, block: None, scratch: Vec::new() }
     }
 
     pub fn partitions(&self) -> usize {

@@ -1,26 +1,32 @@
 //! Custom scan nodes that pass batches to each other.
 
 pub mod aggregate;
+mod child;
+mod counters;
+mod driver;
 mod exchange;
 pub mod expression;
-pub mod input;
+mod input;
 pub mod join;
-pub mod node;
-mod outlet;
+pub mod operator;
 mod output;
+mod partitioner;
 mod portions;
+mod provider;
 mod replay;
-pub mod request;
+mod request;
 pub mod scan;
 pub mod sort;
 pub mod top_n;
 
+pub use provider::path;
+
 pub fn install() {
-    <aggregate::Aggregate as node::CustomScan>::register();
-    <join::HashJoin as node::CustomScan>::register();
-    <scan::TableScan as node::CustomScan>::register();
-    <sort::Sort as node::CustomScan>::register();
-    <top_n::TopN as node::CustomScan>::register();
+    provider::register::<aggregate::Aggregate>();
+    provider::register::<join::HashJoin>();
+    provider::register::<scan::TableScan>();
+    provider::register::<sort::Sort>();
+    provider::register::<top_n::TopN>();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();
 }

@@ -1,7 +1,7 @@
 //! Keeps what a node has returned, for rescans that change nothing. PostgreSQL's Sort and hash aggregate do so too, and
 //! a nested loop that was planned for one outer row counts on it.
 
-use ao_vector::{Batch, Pile};
+use ao_vector::{Batch, BatchBuffer};
 
 use crate::pg::plan::sorting::work_memory;
 
@@ -10,7 +10,7 @@ pub enum Replay {
     Off,
     On {
         /// The node goes on from the end of these, unless it has finished.
-        kept: Pile,
+        kept: BatchBuffer,
         returned: usize,
         has_finished: bool,
     },
@@ -21,7 +21,7 @@ impl Replay {
     pub fn rewind(&mut self, is_unchanged: bool) -> bool {
         match self {
             Self::On { returned, .. } if is_unchanged => *returned = 0,
-            _ if is_unchanged => *self = Self::On { kept: Pile::default(), returned: 0, has_finished: false },
+            _ if is_unchanged => *self = Self::On { kept: BatchBuffer::default(), returned: 0, has_finished: false },
             _ => *self = Self::Off,
         }
         self.has_started()

@@ -5,26 +5,7 @@ use std::rc::Rc;
 use ao_format::BlockSummary;
 use ao_vector::Vector;
 
-use super::expression::Projection;
-
-/// A test of one column that is known only at run time, and may tighten as rows pass. It is a hint: rows that fail it
-/// may still arrive.
-pub trait RuntimeFilter {
-    /// Whether any row of the block may be wanted.
-    fn may_match(&self, block: &BlockSummary) -> bool;
-
-    /// Whether [`Self::select`] is worth reading the column for.
-    fn is_active(&self) -> bool;
-
-    /// For each row, whether it may be wanted. `None` keeps all.
-    fn select(&self, values: &Vector) -> Option<Vec<bool>>;
-
-    /// Whether it holds the keys of a join. Those are the same in every process, and may drop a row before conditions
-    /// that can fail see it, as an index lookup by the parent would.
-    fn is_of_join(&self) -> bool {
-        false
-    }
-}
+use super::expression::{Projection, RuntimeFilter};
 
 /// Is given a count of rows, and a summary of exactly those rows for each column asked for.
 pub type SummarySink = Rc<dyn Fn(u32, &[BlockSummary]) -> Accounted>;

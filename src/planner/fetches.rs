@@ -49,7 +49,7 @@ fn charge_for_old_versions(root: Root, rel: Rel) {
 }
 
 /// Whether the query wants a few rows of this table alone, and PostgreSQL would find them by an index. That stays quick
-/// while old versions pile up under a cached plan, and a scan does not.
+/// while old versions buffered up under a cached plan, and a scan does not.
 pub fn is_lookup(root: Root, rel: Rel) -> bool {
     let cheapest = rel.pathlist().iter().find(|path| path.param_info.is_null());
     let pattern = cheapest.filter(|_| !scans::has_joins(root)).and_then(|path| access_pattern(root, path));

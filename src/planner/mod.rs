@@ -42,8 +42,8 @@ fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Stateme
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
-    if hooks::is_statement_marked(root) && needs_tuples(root) {
-        hooks::unmark_statement(root);
+    if hooks::is_vectorized(root) && needs_tuples(root) {
+        hooks::stop_vectorizing(root);
     }
     if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh {
         return;
@@ -55,7 +55,7 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
         scans::project_used_columns(rel);
         fetches::reprice(root, rel);
         if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) && !needs_tuples(root) {
-            hooks::mark_statement(root);
+            hooks::start_vectorizing(root);
             if entry.tablesample.is_null() && !paths::is_empty(rel) {
                 scan::add_paths(root, rel, table);
             }
@@ -76,7 +76,7 @@ fn needs_tuples(root: Root) -> bool {
 }
 
 fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
-    if hooks::is_statement_marked(root) {
+    if hooks::is_vectorized(root) {
         join::add_paths(root, rel, inputs);
     }
 }
@@ -128,6 +128,6 @@ pub fn yields_batches(path: Path) -> bool {
     } else if let Some(append) = path.cast::<pg_sys::AppendPath>() {
         append.subpaths().iter().any(yields_batches)
     } else {
-        custom_path::is_ours(path)
+        custom_path::capabilities(path).is_some_and(|can| can.yields_batches)
     }
 }

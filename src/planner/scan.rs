@@ -5,8 +5,8 @@ use pgrx::pg_sys::{self, NodeTag};
 
 use super::costs::{BATCH_DISCOUNT, step};
 use super::fetches;
+use crate::executor;
 use crate::executor::expression;
-use crate::executor::node::CustomScan;
 use crate::executor::scan::{Settings, TableScan};
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::scans::{self, Parameters, Restriction};
@@ -120,7 +120,7 @@ impl Offer {
         // The partitions of a table share one start, which none of them can be charged for.
         let is_whole_table = rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL;
         let alone = if is_whole_table { run_cost.min(HEAD_START * paths::prices().parallel_setup) } else { 0.0 };
-        TableScan::path(NewPath {
+        executor::path::<TableScan>(NewPath {
             rel,
             target: rel.reltarget(),
             param_info: parameters,

@@ -4,7 +4,7 @@ use pgrx::pg_sys::UpperRelationKind;
 
 use super::costs::{small_input_rows, step};
 use super::{cheapest_batches, passes_rows_through};
-use crate::executor::node::CustomScan;
+use crate::executor;
 use crate::executor::sort::Sort;
 use crate::executor::sort::order::SortKey;
 use crate::pg::plan::custom_path::NewPath;
@@ -117,7 +117,7 @@ impl Offer {
         }
         let key_steps: f64 = keys.iter().map(|key| if has_kernel(key) { KEY_STEPS } else { FOREIGN_KEY_STEPS }).sum();
         let startup_cost = input.total_cost + input.rows * key_steps * step();
-        Some(Sort::path(NewPath {
+        Some(executor::path::<Sort>(NewPath {
             rel: self.rel,
             target,
             param_info: None,

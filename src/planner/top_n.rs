@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, UpperRelationKind};
 
 use super::costs::step;
 use super::{cheapest_batches, passes_rows_through};
-use crate::executor::node::CustomScan;
+use crate::executor;
 use crate::executor::sort::order::SortKey;
 use crate::executor::top_n::{Settings, TopN};
 use crate::pg::plan::custom_path::NewPath;
@@ -62,7 +62,7 @@ fn path(root: Root, rel: Rel, input: Path, counts: List<Expr>, wanted: f64) -> O
     // Of rows in no particular order, about this many are among the best so far when they come.
     let candidates = wanted * (1.0 + (input.rows / wanted).ln());
     let cost = input.total_cost + (STARTUP_STEPS + input.rows * ROW_STEPS + candidates * CANDIDATE_STEPS) * step();
-    Some(TopN::path(NewPath {
+    Some(executor::path::<TopN>(NewPath {
         rel,
         target,
         param_info: None,

@@ -1,7 +1,7 @@
 //! Groups with the states of their aggregates.
 //!
 //! Batches here start with the key columns. Rows to aggregate go on, for each aggregate, with a Boolean column that
-//! marks the rows it takes, and its arguments. Partial groups go on with each aggregate's state.
+//! selects the rows it takes, and its arguments. Partial groups go on with each aggregate's state.
 
 use std::rc::Rc;
 
@@ -89,7 +89,7 @@ impl Grouping {
                 continue;
             }
             let required = if accumulator.skips_nulls() { arguments } else { &[] };
-            match rows_marked(filter, required) {
+            match rows_where(filter, required) {
                 Some(taken) if taken.is_empty() => {}
                 Some(taken) => {
                     let arguments: Vec<_> = arguments.iter().map(|argument| argument.take(&taken)).collect();
@@ -158,7 +158,7 @@ impl Grouping {
 }
 
 /// The rows in which `condition` is true and none of `required` is NULL. `None` if that is all of them.
-pub fn rows_marked(condition: &Vector, required: &[Vector]) -> Option<Vec<u32>> {
+pub fn rows_where(condition: &Vector, required: &[Vector]) -> Option<Vec<u32>> {
     let left_out = required.iter().map(Vector::null_mask).fold(not_true(condition), mask::union)?;
     Some(mask::selection(&mask::not(&left_out))).filter(|rows| rows.len() < condition.len)
 }

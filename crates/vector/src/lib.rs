@@ -1,6 +1,7 @@
 //! Batches of values and the kernels that work on them. No PostgreSQL.
 
 pub mod accumulate;
+mod batch_buffer;
 mod builder;
 mod bytes;
 mod cpu;
@@ -12,7 +13,6 @@ pub mod join;
 pub mod key;
 pub mod mask;
 pub mod numeric;
-mod pile;
 mod reshape;
 pub mod size;
 mod sorting;
@@ -20,9 +20,9 @@ mod truth;
 mod vector;
 pub mod wire;
 
+pub use batch_buffer::BatchBuffer;
 pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span, without_padding};
-pub use pile::Pile;
 pub use size::{BATCH_BYTES, MOST_RESULT_BYTES};
 pub use sorting::Sorting;
 pub use truth::Truth;

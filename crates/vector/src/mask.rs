@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use crate::kernel;
 
-/// Below one marked row in this many, searching for each is faster than looking at every group of rows.
+/// Below one set row in this many, searching for each is faster than looking at every group of rows.
 const SPARSE: usize = 64;
 
-/// The rows that either mask marks. An absent mask marks none.
+/// The rows that are set in either mask. An absent mask has none.
 pub fn union(left: Option<Rc<Vec<bool>>>, right: Option<Rc<Vec<bool>>>) -> Option<Rc<Vec<bool>>> {
     match (left, right) {
         (Some(mut left), Some(right)) => {
@@ -100,20 +100,20 @@ kernel! {
         chosen
     }
 
-    /// How many rows a mask marks.
+    /// How many rows are set in a mask.
     pub fn count(mask: &[bool]) -> usize {
         // Sums of bytes, which vectorize best, cannot overflow in runs this short.
         mask.chunks(128).map(|run| usize::from(run.iter().fold(0u8, |sum, &flag| sum.wrapping_add(flag.into())))).sum()
     }
 
-    /// The rows that a mask marks, in order.
+    /// The rows that are set in a mask, in order.
     pub fn selection(mask: &[bool]) -> Vec<u32> {
-        let marked = count(mask);
-        if marked * SPARSE < mask.len() {
+        let set = count(mask);
+        if set * SPARSE < mask.len() {
             return memchr::memchr_iter(1, bytemuck::cast_slice(mask)).map(|row| row as u32).collect();
         }
         let (groups, rest) = bytemuck::cast_slice::<bool, u8>(mask).as_chunks::<8>();
-        let mut rows = vec![0u32; marked + 8];
+        let mut rows = vec![0u32; set + 8];
         let (mut found, mut first) = (0, 0u32);
         for group in groups {
             let bits = pack(*group);

@@ -129,7 +129,7 @@ impl Vector {
         }
     }
 
-    /// The values of `other` in the rows that `is_other` marks, and these elsewhere.
+    /// The values of `other` in the rows where `is_other` is set, and these elsewhere.
     pub fn blend(&self, other: &Self, is_other: &[bool]) -> Self {
         let own = self.flatten();
         if let (Data::Decimal(_), Data::Constant(value), None) = (&own.data, &other.data, &other.nulls) {
@@ -158,7 +158,7 @@ impl Vector {
         Self { len: self.len, data, nulls }
     }
 
-    /// Also makes NULL the rows that `nulls` marks.
+    /// Also makes NULL the rows where `nulls` is set.
     pub fn with_nulls(mut self, nulls: Option<Rc<Vec<bool>>>) -> Self {
         self.nulls = mask::union(self.nulls, nulls);
         self
@@ -238,7 +238,7 @@ fn concat_alike(parts: &[Vector], len: usize) -> Option<Vector> {
         let mut nulls = Vec::with_capacity(len);
         for part in parts {
             match &part.nulls {
-                Some(marks) => nulls.extend_from_slice(marks),
+                Some(own) => nulls.extend_from_slice(own),
                 None => nulls.resize(nulls.len() + part.len, false),
             }
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use ao_vector::accumulate::{End, Kernel, Output, Overflow};
 use ao_vector::group::{GroupIndex, KeyColumn};
 use ao_vector::grouping::{Aggregate, Grouping, Partitions};
-use ao_vector::key::{ForeignKey, Key, KeyKind};
+use ao_vector::key::{ForeignKey, KeyHasher, KeyKind};
 use ao_vector::{Batch, BytesBuilder, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, numeric};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -28,7 +28,7 @@ fn reversed_dictionary(flat: &Vector) -> Vector {
 }
 
 fn hashes(kind: KeyKind, values: &Vector) -> Vec<u64> {
-    let (mut key, mut hashes) = (Key::new(kind), vec![0; values.len]);
+    let (mut key, mut hashes) = (KeyHasher::new(kind), vec![0; values.len]);
     let normalized = key.normalize(values);
     key.hash(&normalized, &mut hashes);
     hashes

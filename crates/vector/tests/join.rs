@@ -4,11 +4,11 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use ao_vector::join::{
-    Array, Codes, Encoder, Index, IndexShape, JoinKind, KeyFilter, KeyRange, KeySet, Probe, Shape, Slab, Source, Store,
-    Table,
+    Array, Codes, Encoder, Index, IndexLayout, JoinKind, JoinSpec, KeyFilter, KeyRange, KeySet, Probe, Slab, Source,
+    Store, Table,
 };
 use ao_vector::key::KeyKind;
-use ao_vector::{BATCH_ROWS, Batch, Data, Dictionary, Kind, Pile, Scalar, Vector, VectorBuilder, wire};
+use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, wire};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -41,22 +41,22 @@ fn key_set(keys: &Codes, max_bytes: usize) -> Rc<KeySet> {
 }
 
 /// A table that `writers` processes filled, or a private one if there are none.
-fn table(rows: Batch, shape: &mut Shape, writers: usize) -> Table {
-    let codes = shape.build_keys.encode(&rows);
-    let index = IndexShape::new(rows.len, Some(&key_set(&codes, 1 << 12)));
+fn table(rows: Batch, spec: &mut JoinSpec, writers: usize) -> Table {
+    let codes = spec.build_keys.encode(&rows);
+    let index = IndexLayout::new(rows.len, Some(&key_set(&codes, 1 << 12)));
     let (narrow, wide) = index.lengths();
     let index = Index::new(index, zeros::<AtomicU32>(narrow), zeros::<AtomicU64>(wide));
     let share = rows.len.div_ceil(writers.max(1)).max(1);
     let slabs = (0..rows.len).step_by(share).map(|first| {
         let part = rows.slice(first..rows.len.min(first + share));
-        index.insert(&shape.build_keys.encode(&part), first, writers == 0);
+        index.insert(&spec.build_keys.encode(&part), first, writers == 0);
         let mut bytes = Vec::new();
         wire::write(&part, &mut bytes);
         Slab::new(first as u32, Box::new(bytes))
     });
     let slabs = slabs.collect();
     let (len, store) = (rows.len, if writers == 0 { Store::private(rows) } else { Store::Shared(slabs) });
-    Table { rows: len, index, store, widest_row: 1 << 20, marks: zeros::<AtomicU8>(len) }
+    Table { rows: len, index, store, widest_row: 1 << 20, matches: zeros::<AtomicU8>(len) }
 }
 
 fn condition(probe: i64, build: i64) -> bool {
@@ -83,7 +83,7 @@ fn nested_loops(kind: JoinKind, sizes: [i64; 2], matches: impl Fn(i64, i64) -> b
     rows
 }
 
-fn hash_join(shape: &mut Shape, table: &Table, probe: &[Keys]) -> Vec<Keys> {
+fn hash_join(spec: &mut JoinSpec, table: &Table, probe: &[Keys]) -> Vec<Keys> {
     let numbers = |batch: &Batch, row| [0, 1].map(|column| integer(batch.columns[column].get(row)));
     let mut test = |pairs: &Batch| {
         let holds = |&row: &u32| matches!(numbers(pairs, row as usize), [Some(a), Some(b)] if condition(a, b));
@@ -92,12 +92,12 @@ fn hash_join(shape: &mut Shape, table: &Table, probe: &[Keys]) -> Vec<Keys> {
     let mut batches = Vec::new();
     let probe = side(probe);
     for rows in [0..probe.len / 3, probe.len / 3..probe.len] {
-        let mut probe = Probe::new(probe.slice(rows), shape, table);
-        batches.extend(std::iter::from_fn(|| probe.step(shape, table, &mut test)));
-        batches.push(probe.finish(shape));
+        let mut probe = Probe::new(probe.slice(rows), spec, table);
+        batches.extend(std::iter::from_fn(|| probe.step(spec, table, &mut test)));
+        batches.push(probe.finish(spec));
     }
-    if shape.kind.keeps_unmatched_build_rows() {
-        batches.push(table.unmatched(shape, 0..table.rows));
+    if spec.kind.keeps_unmatched_build_rows() {
+        batches.push(table.unmatched(spec, 0..table.rows));
     }
     assert!(batches.iter().all(|batch| batch.len <= BATCH_ROWS));
     batches.iter().flat_map(|batch| (0..batch.len).map(move |row| numbers(batch, row))).collect()
@@ -140,10 +140,10 @@ proptest! {
             returned[1] = None;
         }
         let tested = conditional.then_some(numbers);
-        let mut shape = Shape { kind, probe_keys: encoder.clone(), build_keys: encoder, tested, returned };
-        let table = table(side(&build), &mut shape, writers);
+        let mut spec = JoinSpec { kind, probe_keys: encoder.clone(), build_keys: encoder, tested, returned };
+        let table = table(side(&build), &mut spec, writers);
 
-        let mut found = hash_join(&mut shape, &table, &probe);
+        let mut found = hash_join(&mut spec, &table, &probe);
         let matches = |left: i64, right: i64| {
             let equal = |key: usize| probe[left as usize][key].is_some_and(|k| build[right as usize][key] == Some(k));
             (0..keys).all(equal) && (!conditional || condition(left, right))
@@ -192,13 +192,13 @@ fn a_filter_rests_only_while_it_removes_little() {
 
 #[test]
 fn a_pile_keeps_strings_of_several_dictionaries_as_codes() {
-    let mut pile = Pile::default();
+    let mut buffered = BatchBuffer::default();
     for word in [b"north", b"south"] {
         let dictionary = Dictionary::new(Vector::constant(Scalar::Bytes(word), 1).flatten());
         let data = Data::Dictionary { codes: Rc::new(vec![0; 4]), dictionary };
-        pile.push(Batch { len: 4, columns: vec![Vector { len: 4, data, nulls: None }] });
+        buffered.push(Batch { len: 4, columns: vec![Vector { len: 4, data, nulls: None }] });
     }
-    let words = &pile.take(1, |_| true).columns[0];
+    let words = &buffered.take(1, |_| true).columns[0];
     assert!(matches!(words.data, Data::Dictionary { .. }));
     assert_eq!([words.get(3), words.get(4)], [Scalar::Bytes(b"north"), Scalar::Bytes(b"south")]);
 }

@@ -9,7 +9,7 @@ use crate::pg::plan::{Expr, expr};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
-    pub keys: Vec<Key>,
+    pub keys: Vec<GroupKey>,
     /// The keys of each grouping set. A plain `GROUP BY` has one set, of all keys.
     pub sets: Vec<Vec<usize>>,
     pub feeds: Vec<Feed>,
@@ -28,7 +28,7 @@ impl Layout {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Key {
+pub struct GroupKey {
     /// Of the input.
     pub column: usize,
     /// The equality operator. `None` for a column that the other keys determine.
@@ -38,7 +38,7 @@ pub struct Key {
     pub collation: Oid,
 }
 
-impl Key {
+impl GroupKey {
     pub fn new(column: usize, value: Expr, operator: Option<Oid>) -> Self {
         Self { column, operator, type_oid: expr::type_of(value), collation: expr::collation_of(value) }
     }
@@ -50,5 +50,5 @@ pub struct Feed {
     pub arguments: Vec<usize>,
     pub filter: Option<usize>,
     /// For `DISTINCT`, the arguments as keys; or the fields of a counted row, which is then no argument.
-    pub distinct: Vec<Key>,
+    pub distinct: Vec<GroupKey>,
 }

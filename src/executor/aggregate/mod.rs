@@ -19,23 +19,21 @@ use ao_vector::{Batch, mask};
 use self::layout::{Feed, Layout};
 use self::pass::Pass;
 use self::sets::Blueprint;
+use super::counters::Counter;
+use super::expression::RuntimeFilter;
 use super::input::Input;
-use super::node::{Counter, CustomScan, Operator, Run, Start};
-use super::request::{Request, RuntimeFilter};
+use super::operator::{CustomScan, NodeContext, Operator, Start};
+use super::request::Request;
 use crate::pg::plan::Expr;
-use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
+use crate::pg::plan::custom_path::{Capabilities, ChosenPath, Filters, NodePlan};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::grouping::Aggref;
 use crate::pg::{self, team};
 
-/// The pairs of the team's slots that the two passes use.
-const MAIN_SLOTS: usize = 0;
-const DISTINCT_SLOTS: usize = 1;
-
-const GROUPS: usize = 0;
+static GROUPS: Counter = Counter::ByProcess(c"Groups", c"Groups by Process");
 
 pub struct Aggregate {
-    input: Input,
+    input: Box<dyn Input>,
     layout: Layout,
     keys: Vec<Expr>,
     calls: Vec<Aggref>,
@@ -55,8 +53,13 @@ pub struct Aggregate {
 
 impl CustomScan for Aggregate {
     const NAME: &'static CStr = c"AoAggregate";
-    const COUNTERS: &'static [Counter] = &[Counter::ByProcess(c"Groups", c"Groups by Process")];
+    const COUNTERS: &'static [&'static Counter] = &[&GROUPS];
     type Settings = Layout;
+
+    /// It passes on filters of its keys. As in PostgreSQL, an aggregate without keys runs again for each rescan.
+    fn capabilities(layout: &Layout) -> Capabilities {
+        Capabilities { filters: Filters::PassesOn, replays: !layout.keys.is_empty(), ..Capabilities::BATCHES }
+    }
 
     /// The path's expressions are the node's columns, and the `HAVING` conditions.
     fn plan(path: ChosenPath<Layout>) -> NodePlan<Layout> {
@@ -95,15 +98,15 @@ impl CustomScan for Aggregate {
 
 impl Aggregate {
     /// This process's part of the work that comes before the first result.
-    fn aggregate(&mut self, run: &Run) {
-        if !self.main.borrow_mut().begin(&run.team, MAIN_SLOTS, self.memory) {
+    fn aggregate(&mut self, node: &NodeContext) {
+        if !self.main.borrow_mut().begin(&node.team, "main", self.memory) {
             return;
         }
         for set in (0..self.layout.sets.len()).filter(|&set| self.layout.sets[set].is_empty()) {
             // A set with no keys has its one group even if there are no rows.
             self.main.borrow_mut().add(set, &self.layout.main_rows(1, Vec::new(), |_, _| None));
         }
-        if self.distinct.begin(&run.team, DISTINCT_SLOTS, self.memory) {
+        if self.distinct.begin(&node.team, "distinct", self.memory) {
             self.read_input();
             self.distinct.finish();
         }
@@ -141,12 +144,12 @@ impl Aggregate {
 }
 
 impl Operator for Aggregate {
-    fn next_batch(&mut self, run: &mut Run) -> Option<Batch> {
+    fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
         if !std::mem::replace(&mut self.has_read_input, true) {
-            self.aggregate(run);
+            self.aggregate(node);
         }
         let (set, groups) = self.main.borrow_mut().next()?;
-        run.counters.add(GROUPS, groups.len as u64);
+        node.counters.add(&GROUPS, groups.len as u64);
         let mut rows = self.layout.result_rows(set, groups);
         // A group that fails a filter may have lost only some of its rows, and nothing may be computed from it.
         for (key, filter) in &self.key_filters {
@@ -162,11 +165,7 @@ impl Operator for Aggregate {
         self.input.rescan();
     }
 
-    fn repays_replay(&self) -> bool {
-        !self.layout.keys.is_empty()
-    }
-
-    fn explain(&self, explain: &Explain, _run: &Run) {
+    fn explain(&self, explain: &Explain, _node: &NodeContext) {
         let is_compared = |key: &usize| self.layout.keys[*key].operator.is_some();
         let names = |set: &[usize]| {
             set.iter().copied().filter(is_compared).map(|key| explain.sql(self.keys[key])).collect::<Vec<_>>()
@@ -184,7 +183,7 @@ impl Operator for Aggregate {
         explain.expressions(c"Aggregates Row by Row", foreign.into_iter().map(Aggref::base));
     }
 
-    fn accept(&mut self, request: Request, _run: &mut Run) -> bool {
+    fn accept(&mut self, request: Request, _node: &mut NodeContext) -> bool {
         let Request::Filter { column: key, filter } = request else { return false };
         // The process that finishes a group must know whether another has dropped some of its rows.
         if !filter.is_of_join() {

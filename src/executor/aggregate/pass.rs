@@ -1,18 +1,18 @@
 //! Takes groupings from their first row to their last result, within a memory limit and across processes.
 //!
-//! A grouping that outgrows its memory hands its partial groups to an outlet, split by hash, and starts afresh. In a
+//! A grouping that outgrows its memory hands its partial groups to a partitioner, split by hash, and starts afresh. In a
 //! parallel plan every grouping does so at the end too. Each partition is then finished by whichever process claims
 //! it, and is split again if it is still too large. Where states cannot be merged, the groups in memory stay there,
-//! and it is the rows of other groups that go to the outlet.
+//! and it is the rows of other groups that go to the partitioner.
 
 use std::ops::Range;
 
 use ao_vector::accumulate::{Output, Overflow};
 use ao_vector::grouping::{Exported, Grouping};
-use ao_vector::{BATCH_ROWS, Batch, Pile};
+use ao_vector::{BATCH_ROWS, Batch, BatchBuffer};
 use pgrx::PgSqlErrorCode;
 
-use crate::executor::outlet::Outlet;
+use crate::executor::partitioner::HashPartitioner;
 use crate::pg::team::Team;
 use crate::pg::{self, Error};
 
@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 1 << 30;
 /// Below this, a table would not hold the groups of one batch.
 const LEAST_BYTES: usize = 256 << 10;
 
-/// Groups go to the outlet as soon as they no longer fit the CPU's cache, unless this share has been there before.
+/// Groups go to the partitioner as soon as they no longer fit the CPU's cache, unless this share has been there before.
 const CACHED_BYTES: usize = 4 << 20;
 const RETURNING_SHARE: f64 = 0.5;
 /// They also stay if a batch brings new ones at less than this share of the rate so far, since few more will come.
@@ -43,15 +43,15 @@ pub(super) struct Member {
 /// What starts anew with each partition.
 #[derive(Default)]
 struct Progress {
-    /// Whether some of the input has gone to the present outlet.
+    /// Whether some of the input has gone to the present partitioner.
     has_overflowed: bool,
     exported: Exported,
     /// The rows that the groups in memory stand for.
     rows: usize,
     /// How often the groups have been given twice the room that they had.
     doublings: u32,
-    /// Rows on their way to the outlet. They wait until each partition gets a good number.
-    rows_left: Pile,
+    /// Rows on their way to the partitioner. They wait until each partition gets a good number.
+    rows_left: BatchBuffer,
 }
 
 impl Member {
@@ -65,12 +65,19 @@ impl Member {
     }
 
     /// Takes in rows, or partial groups. `index` is its own among the members.
-    fn absorb(&mut self, batch: &Batch, is_partial: bool, limit: usize, outlet: &mut Outlet, index: usize) {
+    fn absorb(
+        &mut self,
+        batch: &Batch,
+        is_partial: bool,
+        limit: usize,
+        partitioner: &mut HashPartitioner,
+        index: usize,
+    ) {
         let is_mergeable = self.grouping.is_mergeable();
         if self.progress.has_overflowed && !is_mergeable {
             self.progress.rows_left.push(or_raise(self.grouping.add_to_existing(batch)));
             if self.progress.rows_left.bytes() > CACHED_BYTES.min(limit / 4) {
-                self.flush(outlet, index);
+                self.flush(partitioner, index);
             }
             return;
         }
@@ -78,7 +85,7 @@ impl Member {
         self.progress.rows += batch.len;
         or_raise(if is_partial { self.grouping.merge(batch) } else { self.grouping.add(batch) });
         let is_full = self.grouping.memory() > limit || self.grouping.len() > MOST_GROUPS;
-        let can_split = self.grouping.len() > 1 && outlet.has_bits_left();
+        let can_split = self.grouping.len() > 1 && partitioner.has_bits_left();
         if can_split
             && (is_full || (is_mergeable && !is_partial && self.is_cold(self.grouping.len() - known, batch.len)))
         {
@@ -86,7 +93,7 @@ impl Member {
             if !is_partial {
                 self.progress.exported.record(self.grouping.group_hashes());
             }
-            self.flush(outlet, index);
+            self.flush(partitioner, index);
         }
     }
 
@@ -104,17 +111,17 @@ impl Member {
     }
 
     /// Sends what it holds after what has gone before, if anything has.
-    fn flush(&mut self, outlet: &mut Outlet, index: usize) {
+    fn flush(&mut self, partitioner: &mut HashPartitioner, index: usize) {
         if self.progress.rows_left.rows() > 0 {
             let rows = self.progress.rows_left.take_all();
-            let lists = outlet.split(&self.grouping.row_hashes(&rows), 0);
-            outlet.write(index, &lists, |positions| rows.take(positions));
+            let lists = partitioner.split(&self.grouping.row_hashes(&rows), 0);
+            partitioner.write(index, &lists, |positions| rows.take(positions));
         }
         if self.progress.has_overflowed && self.grouping.is_mergeable() {
             for first in (0..self.grouping.len()).step_by(GROUPS_PER_ROUND) {
                 let end = self.grouping.len().min(first + GROUPS_PER_ROUND);
-                let lists = outlet.split(&self.grouping.group_hashes()[first..end], first);
-                outlet.write(index, &lists, |groups| self.grouping.export(groups));
+                let lists = partitioner.split(&self.grouping.group_hashes()[first..end], first);
+                partitioner.write(index, &lists, |groups| self.grouping.export(groups));
             }
             self.grouping.clear();
             self.progress.rows = 0;
@@ -126,8 +133,8 @@ pub(super) struct Pass {
     pub(super) members: Vec<Member>,
     /// The memory for each member's groups.
     limit: usize,
-    /// The team's outlet, then those of the partitions that are being split again.
-    outlets: Vec<Outlet>,
+    /// The team's partitioner, then those of the partitions that are being split again.
+    partitioners: Vec<HashPartitioner>,
     /// The members whose groups are complete, and the first group of the first one that is yet to be returned.
     complete: Range<usize>,
     next_group: usize,
@@ -135,30 +142,30 @@ pub(super) struct Pass {
 
 impl Pass {
     pub(super) fn new(members: Vec<Member>) -> Self {
-        Self { members, limit: 0, outlets: Vec::new(), complete: 0..0, next_group: 0 }
+        Self { members, limit: 0, partitioners: Vec::new(), complete: 0..0, next_group: 0 }
     }
 
     /// Each member may use `memory` in each process. False if the other processes have been through the input: then
     /// this one goes straight to `next`.
-    pub(super) fn begin(&mut self, team: &Team, pair: usize, memory: usize) -> bool {
-        // Half is for the groups, an eighth for their index's shortcuts, and the rest for the outlet.
+    pub(super) fn begin(&mut self, team: &Team, name: &str, memory: usize) -> bool {
+        // Half is for the groups, an eighth for their index's shortcuts, and the rest for the partitioner.
         self.limit = (memory / 2).clamp(LEAST_BYTES, MOST_BYTES);
-        let outlet = Outlet::new(team, pair, self.members.len(), memory / 8 * 3 * self.members.len());
-        self.members.iter_mut().for_each(|member| member.progress.has_overflowed = outlet.is_shared());
-        self.outlets.push(outlet);
-        self.outlets[0].takes_input()
+        let partitioner = HashPartitioner::new(team, name, self.members.len(), memory / 8 * 3 * self.members.len());
+        self.members.iter_mut().for_each(|member| member.progress.has_overflowed = partitioner.is_shared());
+        self.partitioners.push(partitioner);
+        self.partitioners[0].takes_input()
     }
 
     pub(super) fn add(&mut self, member: usize, rows: &Batch) {
-        self.members[member].absorb(rows, false, self.limit, &mut self.outlets[0], member);
+        self.members[member].absorb(rows, false, self.limit, &mut self.partitioners[0], member);
     }
 
     /// Follows this process's last row.
     pub(super) fn finish(&mut self) {
         for (index, member) in self.members.iter_mut().enumerate() {
-            member.flush(&mut self.outlets[0], index);
+            member.flush(&mut self.partitioners[0], index);
         }
-        self.outlets[0].finish();
+        self.partitioners[0].finish();
         self.complete = 0..self.members.len();
     }
 
@@ -186,11 +193,11 @@ impl Pass {
 
     /// Aggregates one partition. `None` when there is none left.
     fn load_partition(&mut self) -> Option<()> {
-        let outlet = self.outlets.last_mut()?;
-        let Some((index, sources)) = outlet.claim() else {
-            return self.outlets.pop().map(Outlet::close);
+        let partitioner = self.partitioners.last_mut()?;
+        let Some((index, sources)) = partitioner.claim() else {
+            return self.partitioners.pop().map(HashPartitioner::close);
         };
-        let (member, mut nested) = (&mut self.members[index], outlet.nested(index));
+        let (member, mut nested) = (&mut self.members[index], partitioner.nested(index));
         member.progress = Progress::default();
         let is_partial = member.grouping.is_mergeable();
         for batch in sources.into_iter().flat_map(|source| source.oldest_first(!is_partial)) {
@@ -199,7 +206,7 @@ impl Pass {
         if member.progress.has_overflowed {
             member.flush(&mut nested, index);
             nested.finish();
-            self.outlets.push(nested);
+            self.partitioners.push(nested);
         }
         self.complete = index..index + 1;
         Some(())
@@ -207,7 +214,7 @@ impl Pass {
 
     /// Closes this pass's own files and forgets its groups.
     pub(super) fn reset(&mut self) {
-        self.outlets.drain(..).for_each(Outlet::close);
+        self.partitioners.drain(..).for_each(HashPartitioner::close);
         self.members.iter_mut().for_each(Member::clear);
         (self.complete, self.next_group) = (0..0, 0);
     }

@@ -8,12 +8,12 @@ use std::rc::Rc;
 use ao_vector::accumulate::{Collation, Kernel, Output};
 use ao_vector::functions::{Environment, interval_rank};
 use ao_vector::group::KeyColumn;
-use ao_vector::grouping::{Aggregate, Grouping, rows_marked};
+use ao_vector::grouping::{Aggregate, Grouping, rows_where};
 use ao_vector::{Batch, Scalar, Vector, without_padding};
 use pgrx::pg_sys;
 
 use super::kernels::{argument_type, kernel_of};
-use super::layout::{Feed, Key, Layout};
+use super::layout::{Feed, GroupKey, Layout};
 use super::pass::Member;
 use super::sorted::SortedAggregate;
 use crate::pg::aggregate::ForeignAggregate;
@@ -33,7 +33,7 @@ pub(super) struct Blueprint<'a> {
 }
 
 impl Blueprint<'_> {
-    fn key_column(&self, key: Key) -> KeyColumn {
+    fn key_column(&self, key: GroupKey) -> KeyColumn {
         let equality = key.operator.map(|operator| keys::key_kind(operator, key.collation, key.type_oid));
         KeyColumn { kind: ValueType::of(key.type_oid).kind(), equality }
     }
@@ -130,7 +130,7 @@ impl Layout {
         let mut rows = Batch { len: input.len, columns: self.keys_in(set, input) };
         rows.columns.extend(feed.distinct.iter().map(|key| input.columns[key.column].clone()));
         feed.filter
-            .and_then(|filter| rows_marked(&input.columns[filter], &[]))
+            .and_then(|filter| rows_where(&input.columns[filter], &[]))
             .map(|kept| rows.take(&kept))
             .unwrap_or(rows)
     }

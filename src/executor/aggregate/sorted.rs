@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use ao_vector::accumulate::{Accumulator, Output, Overflow};
 use ao_vector::group::Groups;
-use ao_vector::grouping::rows_marked;
+use ao_vector::grouping::rows_where;
 use ao_vector::{Batch, Data, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
@@ -72,7 +72,7 @@ impl SortedAggregate {
                 Batch { len: count, columns: columns.map(|column| column.slice(*taken..*taken + count)).collect() };
             *taken += count;
             if self.inner.skips_nulls()
-                && let Some(present) = rows_marked(&Vector::constant(Scalar::Int(1), count), &own.columns)
+                && let Some(present) = rows_where(&Vector::constant(Scalar::Int(1), count), &own.columns)
             {
                 own = own.take(&present);
             }

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use ao_vector::functions::{self, Comparison, Function};
+use ao_vector::functions::{self, Comparison, Function, Order, Relation};
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::Mode;
-use super::blocks::{Blocks, Extent, Outcomes};
 use super::probing::{Leaf, Probing};
+use super::statistics::{Blocks, Outcomes, Question, ValueRange};
 use super::term::{Form, Term, Traits};
 
 /// What a call tests, where block bounds can tell something of it.
@@ -34,8 +34,8 @@ impl Call {
         self.arguments.iter_mut().map(|argument| argument.values(batch, mode)).collect()
     }
 
-    fn extents(&mut self, blocks: &mut dyn Blocks) -> Option<Vec<Extent>> {
-        self.arguments.iter_mut().map(|argument| argument.extent(blocks)).collect()
+    fn ranges(&mut self, blocks: &mut dyn Blocks) -> Option<Vec<ValueRange>> {
+        self.arguments.iter_mut().map(|argument| argument.value_range(blocks)).collect()
     }
 }
 
@@ -50,37 +50,39 @@ impl Form for Call {
         self.function.truth(&arguments)
     }
 
-    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
-        let extents = self.function.is_monotone().then(|| self.extents(blocks))??;
-        let has_nulls = extents.iter().any(|extent| extent.has_nulls);
-        let ends: Vec<_> = extents.into_iter().map(|extent| extent.ends).collect::<Option<_>>()?;
+    fn value_range(&mut self, blocks: &mut dyn Blocks) -> Option<ValueRange> {
+        let ranges = self.function.is_monotone().then(|| self.ranges(blocks))??;
+        let has_nulls = ranges.iter().any(|range| range.has_nulls);
+        let ends: Vec<_> = ranges.into_iter().map(|range| range.ends).collect::<Option<_>>()?;
         let varying = ends.iter().filter(|ends| !matches!(ends.data, Data::Constant(_))).count();
         // Both ends must show that nothing between them fails, or rows would be let through unevaluated.
-        Some(Extent { ends: Some((varying <= 1).then(|| self.function.bounds(&ends))??), has_nulls })
+        Some(ValueRange { ends: Some((varying <= 1).then(|| self.function.bounds(&ends))??), has_nulls })
     }
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
-        let judged = self.test.and_then(|test| {
-            let [left, right] = <[Extent; 2]>::try_from(self.extents(blocks)?).ok()?;
-            let fixed =
-                right.ends.as_ref().filter(|ends| matches!(ends.data, Data::Constant(_))).map(|ends| ends.get(0));
-            match (test, fixed) {
-                (
-                    Test::Comparison(Comparison {
-                        relation: functions::Relation::Equal,
-                        order: functions::Order::Padded,
-                    }),
-                    Some(Scalar::Bytes(wanted)),
-                ) => Some(left.outcomes_of_prefix(wanted.trim_ascii_end())),
-                (Test::Comparison(comparison), _) => Some(Outcomes::of_comparison(comparison, &left, &right)),
-                (Test::Like, Some(Scalar::Bytes(pattern))) => {
-                    Some(left.outcomes_of_prefix(functions::literal_prefix(pattern)))
+        let mut judge = || {
+            let (test, [left, right]) = (self.test?, &mut self.arguments[..]) else { return None };
+            let (test, asked, other) = match test {
+                Test::Comparison(comparison) if left.columns.is_empty() => {
+                    (Test::Comparison(comparison.mirrored()), right, left)
                 }
-                (Test::StartsWith, Some(Scalar::Bytes(prefix))) => Some(left.outcomes_of_prefix(prefix)),
-                _ => None,
-            }
-        });
-        judged.unwrap_or(Outcomes::ANY)
+                test => (test, left, right),
+            };
+            let other = other.value_range(blocks)?;
+            let fixed = other.ends.as_ref().filter(|ends| matches!(ends.data, Data::Constant(_)));
+            let question = match (test, fixed.map(|ends| ends.get(0))) {
+                (
+                    Test::Comparison(Comparison { relation: Relation::Equal, order: Order::Padded }),
+                    Some(Scalar::Bytes(wanted)),
+                ) => Question::StartsWith(wanted.trim_ascii_end()),
+                (Test::Comparison(comparison), _) => Question::Compares(comparison, &other),
+                (Test::Like, Some(Scalar::Bytes(pattern))) => Question::StartsWith(functions::literal_prefix(pattern)),
+                (Test::StartsWith, Some(Scalar::Bytes(prefix))) => Question::StartsWith(prefix),
+                _ => return None,
+            };
+            asked.ask(blocks, &question)
+        };
+        judge().unwrap_or(Outcomes::ANY)
     }
 
     fn probing(&mut self) -> Option<Probing> {

@@ -30,7 +30,7 @@ pub struct Case {
     blends: bool,
 }
 
-fn marks(arms: &[u32], wanted: u32) -> Vec<bool> {
+fn takes_arm(arms: &[u32], wanted: u32) -> Vec<bool> {
     arms.iter().map(|&arm| arm == wanted).collect()
 }
 
@@ -71,12 +71,12 @@ impl Form for Case {
             Results::Terms(terms) if self.blends => {
                 let (first, others) = terms.split_first_mut()?;
                 let blend = |known: Vector, (arm, term): (u32, &mut Term)| {
-                    Some(known.blend(&term.values(batch, mode)?, &marks(&arms, arm)))
+                    Some(known.blend(&term.values(batch, mode)?, &takes_arm(&arms, arm)))
                 };
                 (1..).zip(others).try_fold(first.values(batch, mode)?, blend)
             }
             Results::Terms(terms) => {
-                let rows_of = |arm| mask::selection(&marks(&arms, arm));
+                let rows_of = |arm| mask::selection(&takes_arm(&arms, arm));
                 let rows: Vec<_> = (0..terms.len() as u32).map(rows_of).collect();
                 let parts = terms
                     .iter_mut()

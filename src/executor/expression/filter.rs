@@ -9,13 +9,12 @@ use std::rc::Rc;
 use ao_format::Probe;
 use ao_vector::{Batch, Data, Vector, mask};
 
-use super::blocks::{Blocks, Outcomes};
 use super::compile::Compiler;
 use super::implied::like_before_regex;
 use super::probing::{Probing, Rows};
+use super::statistics::{self, Blocks, Outcomes};
 use super::term::{Term, sparse_batch};
-use super::{Mode, Scope};
-use crate::executor::request::RuntimeFilter;
+use super::{Mode, RuntimeFilter, Scope};
 use crate::pg::plan::{Expr, List};
 
 /// While at least one row in this many is left, a cheap condition runs on all rows rather than on a selection.
@@ -260,7 +259,7 @@ impl Filter {
             let outcomes = match &mut condition.test {
                 Test::Planned(term) => term.outcomes(blocks),
                 Test::Runtime([column], filter) => Outcomes {
-                    can_be_true: blocks.summary(*column).is_none_or(|block| filter.may_match(&block)),
+                    can_be_true: filter.may_match(&mut |question| statistics::ask(blocks, *column, question)),
                     ..Outcomes::ANY
                 },
             };

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use ao_vector::functions::{Comparison, Function, Relation, ValueSet};
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
-use super::blocks::{Blocks, Extent, Outcomes};
 use super::logic::{self, Boolean, Condition};
+use super::statistics::{Blocks, Members, Outcomes, Question, ValueRange};
 use super::term::{Term, Traits};
 use super::{Mode, Scope};
 use crate::pg::check_for_interrupts;
@@ -102,31 +102,44 @@ impl Condition for InList {
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         let mut judge = || {
-            let (comparison, array) = (self.comparison?, self.array.extent(blocks)?.ends?);
+            let (comparison, array) = (self.comparison?, self.array.value_range(blocks)?.ends?);
             self.learn(&array);
             let Some(elements) = &self.known.as_ref()?.1 else { return Some(Outcomes::NULL) };
-            let operand = self.operand.extent(blocks)?;
-            let against = |element: Scalar<'_>| {
-                let outcomes =
-                    Outcomes::of_comparison(comparison, &operand, &Extent::of_value(&Vector::constant(element, 1)));
-                if self.is_any { outcomes } else { outcomes.negated() }
-            };
-            match (&elements.set, &operand.ends) {
-                // Of all members, only the first from the least value on can tell.
-                (Some(set), Some(ends))
-                    if !operand.is_all_null() && elements.values.len > 0 && comparison.order.follows_bounds() =>
-                {
-                    let missing = Outcomes { can_be_null: operand.has_nulls, ..Outcomes::FALSE };
-                    let outcomes = set.first_from(ends.get(0))?.map_or(missing, against);
-                    Some(if elements.has_nulls { outcomes.or(Outcomes::NULL) } else { outcomes })
-                }
-                _ if elements.values.len > MOST_JUDGED => None,
-                _ => Some(
-                    (0..elements.values.len)
-                        .fold(Outcomes::FALSE, |known, row| known.or(against(elements.values.get(row)))),
-                ),
-            }
+            self.operand.ask(blocks, &Question::IsAmong(&Judged { elements, comparison, is_any: self.is_any }))
         };
         judge().unwrap_or(Outcomes::ANY)
+    }
+}
+
+/// The list as statistics see it.
+struct Judged<'a> {
+    elements: &'a Elements,
+    comparison: Comparison,
+    is_any: bool,
+}
+
+impl Members for Judged<'_> {
+    fn outcomes_within(&self, operand: &ValueRange) -> Outcomes {
+        let Self { elements, comparison, is_any } = *self;
+        let against = |element: Scalar<'_>| {
+            let element = ValueRange::of_value(&Vector::constant(element, 1));
+            let outcomes = operand.answer(&Question::Compares(comparison, &element));
+            if is_any { outcomes } else { outcomes.negated() }
+        };
+        match (&elements.set, &operand.ends) {
+            // Of all members, only the first from the least value on can tell.
+            (Some(set), Some(ends))
+                if !operand.is_all_null() && elements.values.len > 0 && comparison.order.follows_bounds() =>
+            {
+                let missing = Outcomes { can_be_null: operand.has_nulls, ..Outcomes::FALSE };
+                let outcomes =
+                    set.first_from(ends.get(0)).map_or(Outcomes::ANY, |first| first.map_or(missing, against));
+                if elements.has_nulls { outcomes.or(Outcomes::NULL) } else { outcomes }
+            }
+            _ if elements.values.len > MOST_JUDGED => Outcomes::ANY,
+            _ => {
+                (0..elements.values.len).fold(Outcomes::FALSE, |known, row| known.or(against(elements.values.get(row))))
+            }
+        }
     }
 }

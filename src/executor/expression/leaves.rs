@@ -4,8 +4,8 @@ use ao_format::Probe;
 use ao_vector::{Batch, Truth, Vector};
 use pgrx::pg_sys;
 
-use super::blocks::{Blocks, Extent, Outcomes};
 use super::probing::{Leaf, Probing};
+use super::statistics::{self, Blocks, Outcomes, Question, ValueRange};
 use super::term::{Form, Term, Traits};
 use super::{Mode, Scope};
 use crate::pg::plan::interpreter::Interpreter;
@@ -20,8 +20,12 @@ impl Form for Column {
         Some(batch.columns[self.0].clone())
     }
 
-    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
-        blocks.summary(self.0).map(|block| Extent::of_block(&block))
+    fn value_range(&mut self, blocks: &mut dyn Blocks) -> Option<ValueRange> {
+        blocks.summary(self.0).map(|block| ValueRange::of_block(&block))
+    }
+
+    fn ask(&mut self, blocks: &mut dyn Blocks, question: &Question<'_>) -> Option<Outcomes> {
+        Some(statistics::ask(blocks, self.0, question))
     }
 
     fn leaf(&mut self) -> Option<Leaf<'_>> {
@@ -104,8 +108,8 @@ impl Form for Fixed {
         if batch.len == 0 { Some(Vector::null(0)) } else { Some(self.value(mode)?.repeat(batch.len)) }
     }
 
-    fn extent(&mut self, _blocks: &mut dyn Blocks) -> Option<Extent> {
-        self.value(Mode::Probe).map(Extent::of_value)
+    fn value_range(&mut self, _blocks: &mut dyn Blocks) -> Option<ValueRange> {
+        self.value(Mode::Probe).map(ValueRange::of_value)
     }
 
     fn leaf(&mut self) -> Option<Leaf<'_>> {
@@ -136,8 +140,8 @@ impl Form for Backed {
         self.kernels.truth(batch, mode).or_else(|| self.fallback.truth(batch, mode))
     }
 
-    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
-        self.kernels.extent(blocks)
+    fn value_range(&mut self, blocks: &mut dyn Blocks) -> Option<ValueRange> {
+        self.kernels.value_range(blocks)
     }
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {

@@ -6,8 +6,8 @@ use ao_format::Probe;
 use ao_vector::{Batch, Truth, Vector};
 
 use super::Mode;
-use super::blocks::{Blocks, Outcomes};
 use super::probing::{Leaf, Probing};
+use super::statistics::{Blocks, Outcomes, Question};
 use super::term::{Form, Term, Traits};
 
 /// A term whose natural result is a [`Truth`].
@@ -103,9 +103,7 @@ impl Condition for IsNull {
     }
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
-        let (can_be_true, can_be_false) =
-            self.0.extent(blocks).map_or((true, true), |extent| (extent.has_nulls, !extent.is_all_null()));
-        Outcomes { can_be_true, can_be_false, can_be_null: false }
+        Outcomes { can_be_null: false, ..self.0.ask(blocks, &Question::IsNull).unwrap_or(Outcomes::ANY) }
     }
 
     fn probing(&mut self) -> Option<Probing> {

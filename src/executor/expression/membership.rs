@@ -5,8 +5,7 @@ use ao_vector::{Batch, Truth, Vector, mask};
 use pgrx::pg_sys;
 
 use super::term::{Form, Term, Traits};
-use super::{Mode, Scope};
-use crate::executor::input::Input;
+use super::{BatchSource, Mode, Scope};
 use crate::pg::plan::interpreter::Interpreter;
 use crate::pg::plan::{Expr, Node, PlanState, expr, joins};
 use crate::pg::{keys, team};
@@ -45,7 +44,7 @@ impl HashedSubquery {
         let traits = Traits::of([&operand]).adding(true, LOOKUP_COST);
         traits.term(Membership {
             operand,
-            unread: Some(Input::new(self.plan)),
+            unread: Some((scope.open_subquery)(self.plan)),
             values,
             has_null: false,
             is_two_valued: self.is_two_valued,
@@ -56,7 +55,7 @@ impl HashedSubquery {
 struct Membership {
     operand: Term,
     /// The subquery, until the first row needs it.
-    unread: Option<Input>,
+    unread: Option<Box<dyn BatchSource>>,
     values: GroupIndex,
     has_null: bool,
     /// Whether an unknown answer counts as false, as it must where the planner made this out of an `EXISTS`.
@@ -64,7 +63,7 @@ struct Membership {
 }
 
 impl Membership {
-    fn read(&mut self, mut subquery: Input) {
+    fn read(&mut self, mut subquery: Box<dyn BatchSource>) {
         // The same plan serves the scan of each partition.
         subquery.rescan();
         while let Some(mut batch) = subquery.next_batch() {

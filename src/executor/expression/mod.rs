@@ -3,7 +3,6 @@
 //! An expression becomes a tree of terms. A term without a kernel has PostgreSQL evaluate it row by row. When a kernel
 //! declines a batch, PostgreSQL evaluates the whole expression for that batch, and raises whatever error is due.
 
-mod blocks;
 mod call;
 mod choice;
 mod compile;
@@ -16,6 +15,8 @@ mod membership;
 mod per_entry;
 mod probing;
 mod projection;
+mod runtime_filter;
+mod statistics;
 mod term;
 
 use std::cell::{Cell, RefCell};
@@ -23,11 +24,12 @@ use std::rc::Rc;
 
 use ao_vector::{Batch, Vector};
 
-pub use blocks::{Blocks, Extent, Outcomes};
 pub use compile::has_kernels;
 pub use filter::{Filter, Verdict};
 pub use probing::Rows;
 pub use projection::Projection;
+pub use runtime_filter::RuntimeFilter;
+pub use statistics::{Blocks, Members, Outcomes, Question, ValueRange};
 
 use crate::pg::plan::{Expr, PlanState, expr};
 use compile::Compiler;
@@ -50,10 +52,19 @@ impl Mode {
     }
 }
 
+/// The rows of a plan. Its batches are never empty.
+pub trait BatchSource {
+    fn next_batch(&mut self) -> Option<Batch>;
+    fn rescan(&mut self);
+}
+
+type OpenSubquery = fn(PlanState) -> Box<dyn BatchSource>;
+
 /// What the expressions of one plan node have in common.
 #[derive(Clone)]
 pub struct Scope {
     node: PlanState,
+    open_subquery: OpenSubquery,
     first_column: usize,
     shared: Rc<Shared>,
 }
@@ -70,8 +81,8 @@ struct Shared {
 }
 
 impl Scope {
-    pub(super) fn new(node: PlanState) -> Self {
-        Self { node, first_column: 0, shared: Rc::default() }
+    pub(super) fn new(node: PlanState, open_subquery: OpenSubquery) -> Self {
+        Self { node, open_subquery, first_column: 0, shared: Rc::default() }
     }
 
     /// For batches that hold only the node's columns from `first_column` on.

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use ao_vector::functions::extent;
 use ao_vector::{Batch, Data, Dictionary, Kind, MOST_RESULT_BYTES, Scalar, Truth, Vector, VectorBuilder, mask};
 
-use super::blocks::{Blocks, Extent, Outcomes};
 use super::leaves::INTERPRETER_COST;
 use super::probing::Probing;
+use super::statistics::{Blocks, Outcomes, ValueRange};
 use super::term::{Form, Term, Traits, sparse_batch};
 use super::{Mode, Scope};
 
@@ -237,8 +237,8 @@ impl Form for PerEntry {
         Some(Truth::new(mask::look_up(&entries.is_true, &codes), nulls))
     }
 
-    fn extent(&mut self, blocks: &mut dyn Blocks) -> Option<Extent> {
-        self.inner.extent(blocks)
+    fn value_range(&mut self, blocks: &mut dyn Blocks) -> Option<ValueRange> {
+        self.inner.value_range(blocks)
     }
 
     fn probing(&mut self) -> Option<Probing> {

@@ -3,8 +3,8 @@
 use ao_vector::{Batch, MOST_RESULT_BYTES, Truth, Vector, mask, size};
 
 use super::Mode;
-use super::blocks::{Blocks, Extent, Outcomes};
 use super::probing::{Leaf, Probing};
+use super::statistics::{Blocks, Outcomes, Question, ValueRange};
 
 /// Up to this cost, a term is evaluated for all rows sooner than for a selection of them.
 const CHEAP: u32 = 6;
@@ -19,13 +19,18 @@ pub trait Form {
     }
 
     /// Where the term's values lie, by what the blocks' summaries say.
-    fn extent(&mut self, _blocks: &mut dyn Blocks) -> Option<Extent> {
+    fn value_range(&mut self, _blocks: &mut dyn Blocks) -> Option<ValueRange> {
         None
+    }
+
+    /// What a test of the term's values may give, by what the blocks' statistics say.
+    fn ask(&mut self, blocks: &mut dyn Blocks, question: &Question<'_>) -> Option<Outcomes> {
+        self.value_range(blocks).map(|range| range.answer(question))
     }
 
     /// For a boolean term: what it may be, by what the blocks' summaries say.
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
-        self.extent(blocks).map_or(Outcomes::ANY, |extent| extent.outcomes())
+        self.value_range(blocks).map_or(Outcomes::ANY, |range| range.outcomes())
     }
 
     fn leaf(&mut self) -> Option<Leaf<'_>> {

@@ -8,11 +8,11 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use ao_vector::join::{Codes, Encoder, Index, IndexShape, KeyFilter, KeyRange, KeySet, Shape, Slab, Store, Table};
-use ao_vector::{Batch, Pile, wire};
+use ao_vector::join::{Codes, Encoder, Index, IndexLayout, JoinSpec, KeyFilter, KeyRange, KeySet, Slab, Store, Table};
+use ao_vector::{Batch, BatchBuffer, wire};
 
+use super::JoinContext;
 use super::spill::{self, Partitions, Scatter};
-use super::{Context, slot};
 use crate::executor::exchange::Exchange;
 use crate::pg::team::{Block, Shareable, Stage, Tasks, Team};
 
@@ -73,7 +73,7 @@ struct State {
     keys: [KeyState; FILTERED_KEYS],
     narrow: Common,
     wide: Common,
-    marks: Common,
+    matches: Common,
 }
 
 // SAFETY: it consists of atomic integers.
@@ -105,19 +105,19 @@ pub(super) struct Built {
     pub filters: Vec<(usize, Rc<KeyFilter>)>,
 }
 
-/// The memory that piled rows take as a table.
-pub(super) fn table_bytes(pile: &Pile) -> usize {
-    pile.bytes() + pile.rows() * Index::BYTES_PER_ROW
+/// The memory that buffered rows take as a table.
+pub(super) fn table_bytes(buffered: &BatchBuffer) -> usize {
+    buffered.bytes() + buffered.rows() * Index::BYTES_PER_ROW
 }
 
 /// The most bytes that one process puts in a table.
-pub(super) fn table_limit(context: &Context) -> usize {
+pub(super) fn table_limit(context: &JoinContext) -> usize {
     context.memory_limit.min(MAX_TABLE_BYTES)
 }
 
 /// Builds with the rest of the team, and returns when all is built. A process that comes late never reads `input`.
-pub(super) fn build(team: &Team, context: &mut Context, input: &mut dyn Iterator<Item = Batch>) -> Built {
-    let state = team.state::<State>(slot::BUILD);
+pub(super) fn build(team: &Team, context: &mut JoinContext, input: &mut dyn Iterator<Item = Batch>) -> Built {
+    let state = team.state::<State>("table");
     let mut builder = Builder::new(team, &state[0], context);
     // The later stages cannot end before the first does, so whoever enters that is in time for them.
     let takes_part = state[0].draining.enter() && state[0].publishing.enter() && state[0].indexing.enter();
@@ -130,13 +130,13 @@ pub(super) fn build(team: &Team, context: &mut Context, input: &mut dyn Iterator
 }
 
 /// A private table of rows that are known to fit.
-pub(super) fn build_private(context: &mut Context, pile: Pile) -> Table {
+pub(super) fn build_private(context: &mut JoinContext, buffered: BatchBuffer) -> Table {
     let team = Team::alone();
-    let state = team.state::<State>(slot::BUILD);
+    let state = team.state::<State>("table");
     let mut builder = Builder::new(&team, &state[0], context);
-    pile.batches().iter().for_each(|batch| builder.note_keys(batch));
-    state[0].rows.store(pile.rows() as u64, Relaxed);
-    builder.pile = pile;
+    buffered.batches().iter().for_each(|batch| builder.note_keys(batch));
+    state[0].rows.store(buffered.rows() as u64, Relaxed);
+    builder.buffered = buffered;
     state[0].publishing.enter();
     state[0].indexing.enter();
     builder.make_table(true).0
@@ -145,21 +145,21 @@ pub(super) fn build_private(context: &mut Context, pile: Pile) -> Table {
 struct Builder<'a> {
     team: &'a Team,
     state: &'a State,
-    context: &'a mut Context,
+    context: &'a mut JoinContext,
     /// The keys whose values are collected in sets.
     set_keys: Vec<(usize, Encoder)>,
-    pile: Pile,
+    buffered: BatchBuffer,
     scatter: Option<Scatter>,
 }
 
 impl<'a> Builder<'a> {
-    fn new(team: &'a Team, state: &'a State, context: &'a mut Context) -> Self {
-        let Shape { build_keys, kind, .. } = &context.shape;
+    fn new(team: &'a Team, state: &'a State, context: &'a mut JoinContext) -> Self {
+        let JoinSpec { build_keys, kind, .. } = &context.spec;
         let filters = !kind.keeps_unmatched_probe_rows();
         let useful = |&key: &usize| filters || (build_keys.key_count() == 1 && build_keys.is_integer(key));
         let keys = (0..build_keys.key_count().min(FILTERED_KEYS)).filter(useful);
         let set_keys = keys.filter_map(|key| Some((key, build_keys.of_key(key)?)));
-        Self { team, state, set_keys: set_keys.collect(), context, pile: Pile::default(), scatter: None }
+        Self { team, state, set_keys: set_keys.collect(), context, buffered: BatchBuffer::default(), scatter: None }
     }
 
     fn note_keys(&self, batch: &Batch) {
@@ -174,15 +174,15 @@ impl<'a> Builder<'a> {
         for batch in input {
             self.note_keys(&batch);
             let rows = self.state.rows.fetch_add(batch.len as u64, Relaxed) + batch.len as u64;
-            let before = table_bytes(&self.pile);
-            self.pile.push(batch);
-            let added = (table_bytes(&self.pile) - before) as u64;
+            let before = table_bytes(&self.buffered);
+            self.buffered.push(batch);
+            let added = (table_bytes(&self.buffered) - before) as u64;
             let bytes = self.state.bytes.fetch_add(added, Relaxed) + added;
-            if bytes > team_limit || table_bytes(&self.pile) > MAX_TABLE_BYTES || rows > i32::MAX as u64 {
+            if bytes > team_limit || table_bytes(&self.buffered) > MAX_TABLE_BYTES || rows > i32::MAX as u64 {
                 self.state.overflowed.store(1, Relaxed);
             }
-            if self.has_overflowed() && self.pile.bytes() >= spill::buffer_bytes(self.context) {
-                self.spill_pile();
+            if self.has_overflowed() && self.buffered.bytes() >= spill::buffer_bytes(self.context) {
+                self.spill_buffered();
             }
         }
     }
@@ -192,15 +192,15 @@ impl<'a> Builder<'a> {
     }
 
     fn exchange(&self) -> Exchange {
-        Exchange::new(self.team, slot::BUILD_PARTITIONS, self.context.partitions, 0)
+        Exchange::new(self.team, "build", self.context.partitions, 0)
     }
 
-    fn spill_pile(&mut self) {
+    fn spill_buffered(&mut self) {
         let mut scatter = self.scatter.take().unwrap_or_else(|| Scatter::new(self.exchange(), 0, self.context));
-        for batch in std::mem::take(&mut self.pile).into_batches() {
-            scatter.push(batch, &mut self.context.shape.build_keys);
+        for batch in std::mem::take(&mut self.buffered).into_batches() {
+            scatter.push(batch, &mut self.context.spec.build_keys);
         }
-        scatter.flush(&mut self.context.shape.build_keys);
+        scatter.flush(&mut self.context.spec.build_keys);
         self.scatter = Some(scatter);
     }
 
@@ -213,8 +213,7 @@ impl<'a> Builder<'a> {
             let (table, sets) = self.make_table(takes_part);
             (Contents::Table(table), sets)
         };
-        let keys =
-            self.set_keys.into_iter().zip(sets).filter(|_| !self.context.shape.kind.keeps_unmatched_probe_rows());
+        let keys = self.set_keys.into_iter().zip(sets).filter(|_| !self.context.spec.kind.keeps_unmatched_probe_rows());
         let filters = keys.map(|((key, encoder), set)| (key, Rc::new(KeyFilter::new(set, encoder)))).collect();
         Built { contents, rows, bytes, filters }
     }
@@ -229,17 +228,17 @@ impl<'a> Builder<'a> {
 
     fn make_partitions(&mut self, takes_part: bool) -> (Exchange, Vec<Rc<KeySet>>) {
         if takes_part {
-            self.spill_pile();
+            self.spill_buffered();
         }
         if let Some(scatter) = self.scatter.take() {
-            scatter.finish(&mut self.context.shape.build_keys).publish();
+            scatter.finish(&mut self.context.spec.build_keys).publish();
         }
         self.pass(&self.state.publishing, takes_part);
 
         // Reading the rows once more is cheap beside the probe rows that the filters keep off the disk.
         let exchange = self.exchange();
         let mut sets = self.empty_sets();
-        if takes_part && !sets.is_empty() && !self.context.shape.kind.keeps_unmatched_probe_rows() {
+        if takes_part && !sets.is_empty() && !self.context.spec.kind.keeps_unmatched_probe_rows() {
             while let Some(partition) = exchange.claim() {
                 exchange.read(partition).for_each(|batch| add_keys(&mut sets, &mut self.set_keys, &batch));
             }
@@ -254,17 +253,17 @@ impl<'a> Builder<'a> {
         let rows = state.rows.load(Relaxed) as usize;
         let mut sets = self.empty_sets();
         let mut codes = Vec::new();
-        for batch in self.pile.batches() {
+        for batch in self.buffered.batches() {
             crate::pg::check_for_interrupts();
-            let encoded = self.context.shape.build_keys.encode(batch);
+            let encoded = self.context.spec.build_keys.encode(batch);
             match &mut sets[..] {
-                [only] if self.context.shape.build_keys.key_count() == 1 => only.insert(&encoded),
+                [only] if self.context.spec.build_keys.key_count() == 1 => only.insert(&encoded),
                 sets => add_keys(sets, &mut self.set_keys, batch),
             }
             codes.push(encoded);
         }
         let width = self.context.build_width;
-        let own = self.pile.take(width, |column| self.context.shape.stores(column));
+        let own = self.buffered.take(width, |column| self.context.spec.stores(column));
         let first_row = state.numbered_rows.fetch_add(own.len as u32, Relaxed) as usize;
         let is_sole_writer = own.len == rows;
         if team.is_shared() && own.len > 0 {
@@ -276,18 +275,19 @@ impl<'a> Builder<'a> {
         self.pass(&state.publishing, takes_part);
 
         let sets = self.complete_sets(sets);
-        let shape = IndexShape::new(rows, sets.first().filter(|_| self.context.shape.build_keys.key_count() == 1));
-        let (narrow, wide) = shape.lengths();
-        let index = Index::new(shape, Box::new(state.narrow.get(team, narrow)), Box::new(state.wide.get(team, wide)));
+        let layout = IndexLayout::new(rows, sets.first().filter(|_| self.context.spec.build_keys.key_count() == 1));
+        let (narrow, wide) = layout.lengths();
+        let index = Index::new(layout, Box::new(state.narrow.get(team, narrow)), Box::new(state.wide.get(team, wide)));
         codes.into_iter().fold(first_row, |first_row, codes| {
             crate::pg::check_for_interrupts();
             index.insert(&codes, first_row, is_sole_writer);
             first_row + codes.values.len()
         });
         let store = private.map_or_else(|| Store::shared(self.slabs(), rows, width), Store::private);
-        let marks = Box::new(state.marks.get(team, if self.context.shape.kind.marks_build_rows() { rows } else { 0 }));
+        let matches =
+            Box::new(state.matches.get(team, if self.context.spec.kind.tracks_build_matches() { rows } else { 0 }));
         self.pass(&state.indexing, takes_part);
-        (Table { rows, index, store, widest_row: state.widest_row.load(Relaxed) as usize, marks }, sets)
+        (Table { rows, index, store, widest_row: state.widest_row.load(Relaxed) as usize, matches }, sets)
     }
 
     fn publish(&self, rows: &Batch, first_row: usize) {

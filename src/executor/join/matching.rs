@@ -1,9 +1,8 @@
 //! Runs a probe side through a table, then returns the build rows that nothing matched.
 
-use ao_vector::join::{Condition, Probe, Shape, Table};
+use ao_vector::join::{Condition, JoinSpec, Probe, Table};
 use ao_vector::{BATCH_ROWS, Batch};
 
-use super::slot;
 use crate::pg::team::{Block, Stage, Team};
 
 /// Which probe rows have matched, when the same rows go through several tables in the same order.
@@ -49,7 +48,7 @@ pub(super) struct Matching {
 impl Matching {
     /// `sharers` are the processes that probe the same table, if others do.
     pub(super) fn new(sharers: Option<&Team>) -> Self {
-        let probers = sharers.map(|team| (team.clone(), team.state::<Stage>(slot::PROBERS)));
+        let probers = sharers.map(|team| (team.clone(), team.state::<Stage>("probers")));
         let in_time = probers.as_ref().is_none_or(|(_, stage)| stage[0].enter());
         Self { phase: if in_time { Phase::NextBatch } else { Phase::Done }, probers }
     }
@@ -57,7 +56,7 @@ impl Matching {
     /// Does a bounded amount of joining and returns its rows, which may be none. `None` at the end.
     pub(super) fn step(
         &mut self,
-        shape: &mut Shape,
+        spec: &mut JoinSpec,
         table: &Table,
         input: &mut dyn Iterator<Item = Batch>,
         condition: Condition<'_>,
@@ -66,13 +65,13 @@ impl Matching {
         let (phase, rows) = match std::mem::replace(&mut self.phase, Phase::Done) {
             Phase::NextBatch => match input.next() {
                 Some(batch) => {
-                    let mut probe = Probe::new(batch, shape, table);
+                    let mut probe = Probe::new(batch, spec, table);
                     passes.into_iter().for_each(|passes| passes.merge(probe.matched_mut()));
                     (Phase::Probing(probe), None)
                 }
-                None => (self.after_probing(shape), None),
+                None => (self.after_probing(spec), None),
             },
-            Phase::Probing(mut probe) => match probe.step(shape, table, condition) {
+            Phase::Probing(mut probe) => match probe.step(spec, table, condition) {
                 Some(rows) => (Phase::Probing(probe), Some(rows)),
                 None => {
                     let settled = passes.is_none_or(|passes| {
@@ -80,12 +79,12 @@ impl Matching {
                         passes.next_row += probe.matched_mut().len();
                         passes.is_last
                     });
-                    (Phase::NextBatch, settled.then(|| probe.finish(shape)))
+                    (Phase::NextBatch, settled.then(|| probe.finish(spec)))
                 }
             },
             Phase::Unmatched(first) if first < table.rows => {
                 let end = table.rows.min(first + BATCH_ROWS);
-                (Phase::Unmatched(end), Some(table.unmatched(shape, first..end)))
+                (Phase::Unmatched(end), Some(table.unmatched(spec, first..end)))
             }
             Phase::Unmatched(_) | Phase::Done => return None,
         };
@@ -93,8 +92,8 @@ impl Matching {
         Some(rows.unwrap_or_default())
     }
 
-    fn after_probing(&self, shape: &Shape) -> Phase {
+    fn after_probing(&self, spec: &JoinSpec) -> Phase {
         let is_last = self.probers.as_ref().is_none_or(|(team, stage)| stage[0].leave(team));
-        if is_last && shape.kind.keeps_unmatched_build_rows() { Phase::Unmatched(0) } else { Phase::Done }
+        if is_last && spec.kind.keeps_unmatched_build_rows() { Phase::Unmatched(0) } else { Phase::Done }
     }
 }

@@ -10,15 +10,17 @@ use std::ffi::CStr;
 use std::rc::Rc;
 
 use ao_vector::Batch;
-use ao_vector::join::{Encoder, JoinKind, KeyFilter, Shape, Source, Table};
+use ao_vector::join::{Encoder, JoinKind, JoinSpec, KeyFilter, Source, Table};
 use ao_vector::key::KeyKind;
 use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
 
+use super::counters::Counter;
 use super::expression::Filter;
-use super::node::{Counter, CustomScan, Operator, Run, Start};
-use super::request::{Request, RuntimeFilter};
-use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
+use super::expression::RuntimeFilter;
+use super::operator::{CustomScan, NodeContext, Operator, Start};
+use super::request::Request;
+use crate::pg::plan::custom_path::{Capabilities, ChosenPath, Filters, NodePlan};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::{Expr, List, expr};
 use crate::pg::{keys, team};
@@ -27,21 +29,10 @@ use matching::Matching;
 use side::Side;
 use spill::Partitioned;
 
-/// The join's slots of [`team::Team::state`].
-mod slot {
-    pub const BUILD: usize = 0;
-    pub const BUILD_PARTITIONS: usize = 1;
-    pub const PROBE_PARTITIONS: usize = 2;
-    pub const PROBERS: usize = 3;
-}
-
-/// Positions in [`HashJoin::COUNTERS`].
-mod counter {
-    pub const REBUILDS: usize = 0;
-    pub const PARTITIONS: usize = 1;
-    pub const EXTRA_PASSES: usize = 2;
-    pub const FILTERED: usize = 3;
-}
+static REBUILDS: Counter = Counter::Rare(c"Rebuilds");
+static PARTITIONS: Counter = Counter::Rare(c"Partitions");
+static EXTRA_PASSES: Counter = Counter::Rare(c"Extra Passes");
+static FILTERED: Counter = Counter::Rare(c"Rows Removed by Key Filters");
 
 /// The expressions beside it are the equalities, then the other join conditions.
 #[derive(Serialize, Deserialize)]
@@ -55,8 +46,8 @@ pub struct Settings {
 }
 
 /// What building, probing and spilling have in common.
-struct Context {
-    shape: Shape,
+struct JoinContext {
+    spec: JoinSpec,
     build_width: usize,
     memory_limit: usize,
     /// How many partitions the team makes if the table does not fit.
@@ -79,7 +70,7 @@ struct TableReport {
 }
 
 pub struct HashJoin {
-    context: Context,
+    context: JoinContext,
     probe: Side,
     build: Side,
     condition: Filter,
@@ -100,13 +91,12 @@ pub struct HashJoin {
 
 impl CustomScan for HashJoin {
     const NAME: &'static CStr = c"AoHashJoin";
-    const COUNTERS: &'static [Counter] = &[
-        Counter::Rare(c"Rebuilds"),
-        Counter::Rare(c"Partitions"),
-        Counter::Rare(c"Extra Passes"),
-        Counter::Rare(c"Rows Removed by Key Filters"),
-    ];
+    const COUNTERS: &'static [&'static Counter] = &[&REBUILDS, &PARTITIONS, &EXTRA_PASSES, &FILTERED];
     type Settings = Settings;
+
+    fn capabilities(_: &Settings) -> Capabilities {
+        Capabilities { filters: Filters::PassesOn, ..Capabilities::BATCHES }
+    }
 
     fn plan(path: ChosenPath<Settings>) -> NodePlan<Settings> {
         plan::of(path)
@@ -147,7 +137,7 @@ impl CustomScan for HashJoin {
         };
         let sources: Vec<_> = (0..columns.len()).map(source).collect();
         let only = |used: &[bool]| sources.iter().zip(used).map(|(source, &used)| source.filter(|_| used)).collect();
-        let shape = Shape {
+        let spec = JoinSpec {
             kind: settings.kind,
             probe_keys: encoder.clone(),
             build_keys: encoder,
@@ -160,9 +150,9 @@ impl CustomScan for HashJoin {
         let varies =
             |key: Expr| expr::has_subplan(key) || expr::any(key, |part| part.cast::<pg_sys::Param>().is_some());
         let can_keep_table =
-            !state.base().plan().parallel_aware && !shape.unlinks_rows() && !build_keys.into_iter().any(varies);
+            !state.base().plan().parallel_aware && !spec.unlinks_rows() && !build_keys.into_iter().any(varies);
         Self {
-            context: Context { shape, build_width: build.width(), memory_limit, partitions },
+            context: JoinContext { spec, build_width: build.width(), memory_limit, partitions },
             probe,
             build,
             condition,
@@ -180,20 +170,20 @@ impl CustomScan for HashJoin {
 }
 
 impl HashJoin {
-    fn start(&mut self, run: &Run) {
+    fn start(&mut self, node: &NodeContext) {
         self.is_started = true;
-        let kind = self.context.shape.kind;
+        let kind = self.context.spec.kind;
         if !matches!(self.phase, Phase::Unbuilt) {
             return self.send_filters();
         }
-        let Built { contents, rows, bytes, filters } = build::build(&run.team, &mut self.context, &mut self.build);
+        let Built { contents, rows, bytes, filters } = build::build(&node.team, &mut self.context, &mut self.build);
         let method = match &contents {
             Contents::Table(table) if table.index.is_hashed() => "hashed",
             Contents::Table(_) => "direct",
             Contents::Partitions(_) => "partitioned",
         };
         if self.report.replace(TableReport { method, rows, bytes }).is_some() {
-            run.counters.add(counter::REBUILDS, 1);
+            node.counters.add(&REBUILDS, 1);
         }
         if rows == 0 && !kind.keeps_unmatched_probe_rows() {
             self.phase = Phase::Empty;
@@ -201,15 +191,15 @@ impl HashJoin {
         }
         self.filters = filters;
         // The last one sent is tested first, and integers are by far the cheapest to test.
-        self.filters.sort_by_key(|&(key, _)| self.context.shape.build_keys.is_integer(key));
+        self.filters.sort_by_key(|&(key, _)| self.context.spec.build_keys.is_integer(key));
         self.send_filters();
         self.phase = match contents {
             Contents::Table(table) => {
-                let sharers = Some(&run.team).filter(|team| team.is_shared() && kind.keeps_unmatched_build_rows());
+                let sharers = Some(&node.team).filter(|team| team.is_shared() && kind.keeps_unmatched_build_rows());
                 Phase::InMemory(Box::new(table), Matching::new(sharers))
             }
             Contents::Partitions(build) => {
-                Phase::Partitioned(Box::new(Partitioned::new(&run.team, &mut self.context, build, &mut self.probe)))
+                Phase::Partitioned(Box::new(Partitioned::new(&node.team, &mut self.context, build, &mut self.probe)))
             }
         };
     }
@@ -222,7 +212,7 @@ impl HashJoin {
 
     /// A filter goes only to a side whose rows are never replaced by NULLs: losing one then changes no other row.
     fn pass_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) -> bool {
-        let Shape { kind, build_keys, .. } = &self.context.shape;
+        let JoinSpec { kind, build_keys, .. } = &self.context.spec;
         let (mut probe, mut build) = match self.sources[column] {
             Some(Source::Probe(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
             Some(Source::Build(column)) if !kind.keeps_unmatched_probe_rows() => (None, Some(column)),
@@ -250,19 +240,19 @@ impl HashJoin {
 }
 
 impl Operator for HashJoin {
-    fn next_batch(&mut self, run: &mut Run) -> Option<Batch> {
+    fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
         if !self.is_started {
-            self.start(run);
+            self.start(node);
         }
         let condition = &mut |pairs: &Batch| self.condition.select(pairs);
         let rows = match &mut self.phase {
             Phase::InMemory(table, matching) => {
-                matching.step(&mut self.context.shape, table, &mut self.probe, condition, None)
+                matching.step(&mut self.context.spec, table, &mut self.probe, condition, None)
             }
-            Phase::Partitioned(partitioned) => partitioned.step(&mut self.context, condition, &run.counters),
+            Phase::Partitioned(partitioned) => partitioned.step(&mut self.context, condition, &node.counters),
             Phase::Unbuilt | Phase::Empty => None,
         };
-        run.counters.add(counter::FILTERED, self.filters.iter().map(|(_, filter)| filter.take_removed()).sum());
+        node.counters.add(&FILTERED, self.filters.iter().map(|(_, filter)| filter.take_removed()).sum());
         rows
     }
 
@@ -273,7 +263,7 @@ impl Operator for HashJoin {
         let is_valid = self.can_keep_table && !was_filtered && !self.build.has_changed_parameters();
         match &mut self.phase {
             Phase::InMemory(table, matching) if is_valid => {
-                table.clear_marks();
+                table.forget_matches();
                 *matching = Matching::new(None);
             }
             Phase::Empty if is_valid => {}
@@ -284,7 +274,7 @@ impl Operator for HashJoin {
         }
     }
 
-    fn accept(&mut self, request: Request, _run: &mut Run) -> bool {
+    fn accept(&mut self, request: Request, _node: &mut NodeContext) -> bool {
         match request {
             Request::Filter { column, filter } => self.pass_filter(column, filter),
             Request::Order { column, is_descending } => match self.sources[column] {
@@ -297,8 +287,8 @@ impl Operator for HashJoin {
         }
     }
 
-    fn explain(&self, explain: &Explain, _run: &Run) {
-        explain.text(c"Join Type", self.context.shape.kind.name());
+    fn explain(&self, explain: &Explain, _node: &NodeContext) {
+        explain.text(c"Join Type", self.context.spec.kind.name());
         explain.expressions(c"Hash Cond", self.equalities.iter());
         explain.expressions(c"Join Filter", self.conditions.iter());
         if let Some(report) = &self.report {

@@ -2,14 +2,13 @@
 
 use std::rc::Rc;
 
-use ao_format::{BlockSummary, Bounds};
 use ao_vector::join::KeyFilter;
-use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, Pile, Vector};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, BatchBuffer, Scalar, Vector};
 
-use crate::executor::expression::{Expression, Scope};
+use crate::executor::expression::{Expression, Members, Outcomes, Question, RuntimeFilter, Scope, ValueRange};
 use crate::executor::input::Input;
 use crate::executor::portions::Portions;
-use crate::executor::request::{Request, RuntimeFilter};
+use crate::executor::request::Request;
 use crate::pg::datum::ValueType;
 use crate::pg::plan::{Expr, expr};
 
@@ -20,7 +19,7 @@ const MAX_PARTS: usize = 64;
 
 /// Yields batches of the keys, then the other columns that the join carries along.
 pub(super) struct Side {
-    input: Input,
+    input: Box<dyn Input>,
     keys: Vec<Expression>,
     carried: Vec<usize>,
     portions: Portions,
@@ -30,7 +29,7 @@ pub(super) struct Side {
 }
 
 impl Side {
-    pub(super) fn new(input: Input, keys: &[Expr], scope: &Scope) -> Self {
+    pub(super) fn new(input: Box<dyn Input>, keys: &[Expr], scope: &Scope) -> Self {
         let keys = keys.iter().map(|&key| Expression::new(key, scope)).collect();
         Self { input, keys, carried: Vec::new(), portions: Portions::default(), parts: 1, held_back: None }
     }
@@ -92,18 +91,18 @@ impl Iterator for Side {
         if first.len >= SMALL_BATCH_ROWS || parts == 1 {
             return Some(first);
         }
-        let mut pile = Pile::default();
-        pile.push(first);
-        while pile.batches().len() < parts && pile.bytes() < BATCH_BYTES / 8 {
+        let mut buffered = BatchBuffer::default();
+        buffered.push(first);
+        while buffered.batches().len() < parts && buffered.bytes() < BATCH_BYTES / 8 {
             match self.next_input() {
-                Some(batch) if pile.rows() + batch.len <= BATCH_ROWS => pile.push(batch),
+                Some(batch) if buffered.rows() + batch.len <= BATCH_ROWS => buffered.push(batch),
                 other => {
                     self.held_back = other;
                     break;
                 }
             }
         }
-        Some(pile.take(self.width(), |_| true))
+        Some(buffered.take(self.width(), |_| true))
     }
 }
 
@@ -112,12 +111,19 @@ pub(super) fn is_narrow(key: Expr) -> bool {
     matches!(expr::value_type(key), ValueType::ByValue { bytes: ..=4 })
 }
 
+impl Members for KeyFilter {
+    fn outcomes_within(&self, range: &ValueRange) -> Outcomes {
+        let can_be_true = match range.ends.as_ref().map(|ends| (ends.get(0), ends.get(1))) {
+            Some((Scalar::Int(least), Scalar::Int(greatest))) => self.may_match_range(least, greatest),
+            _ => !range.is_all_null(),
+        };
+        Outcomes { can_be_true, ..Outcomes::ANY }
+    }
+}
+
 impl RuntimeFilter for KeyFilter {
-    fn may_match(&self, block: &BlockSummary) -> bool {
-        match block.bounds {
-            Some(Bounds::Int(min, max)) => self.may_match_range(min, max),
-            _ => (block.nulls as usize) < block.rows.len(),
-        }
+    fn may_match(&self, ask: &mut dyn FnMut(&Question<'_>) -> Outcomes) -> bool {
+        ask(&Question::IsAmong(self)).can_be_true
     }
 
     fn is_active(&self) -> bool {

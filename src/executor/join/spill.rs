@@ -6,13 +6,13 @@
 use std::iter::Peekable;
 
 use ao_vector::join::{Condition, Encoder, Table};
-use ao_vector::{BATCH_ROWS, Batch, Pile};
+use ao_vector::{BATCH_ROWS, Batch, BatchBuffer};
 
 use super::build::{build_private, table_bytes, table_limit};
 use super::matching::{Matching, Passes};
-use super::{Context, counter, slot};
+use super::{EXTRA_PASSES, JoinContext, PARTITIONS};
+use crate::executor::counters::NodeCounters;
 use crate::executor::exchange::{Exchange, Partition};
-use crate::pg::plan::counters::Counters;
 use crate::pg::team::Team;
 
 /// Smaller writes cost more in calls than in bytes.
@@ -22,7 +22,7 @@ const MIN_PARTITIONS: usize = 8;
 const MAX_PARTITIONS: usize = 512;
 
 /// How much a process collects before it writes to the partitions.
-pub(super) fn buffer_bytes(context: &Context) -> usize {
+pub(super) fn buffer_bytes(context: &JoinContext) -> usize {
     (context.memory_limit / 4).min(MAX_BUFFER_BYTES)
 }
 
@@ -37,24 +37,24 @@ pub(super) struct Scatter {
     exchange: Exchange,
     level: u32,
     buffer_bytes: usize,
-    pile: Pile,
+    buffered: BatchBuffer,
 }
 
 impl Scatter {
-    pub(super) fn new(exchange: Exchange, level: u32, context: &Context) -> Self {
-        Self { exchange, level, buffer_bytes: buffer_bytes(context), pile: Pile::default() }
+    pub(super) fn new(exchange: Exchange, level: u32, context: &JoinContext) -> Self {
+        Self { exchange, level, buffer_bytes: buffer_bytes(context), buffered: BatchBuffer::default() }
     }
 
     pub(super) fn push(&mut self, batch: Batch, keys: &mut Encoder) {
-        self.pile.push(batch);
-        if self.pile.bytes() >= self.buffer_bytes {
+        self.buffered.push(batch);
+        if self.buffered.bytes() >= self.buffer_bytes {
             self.flush(keys);
         }
     }
 
     pub(super) fn flush(&mut self, keys: &mut Encoder) {
-        let Some(width) = self.pile.batches().first().map(|batch| batch.columns.len()) else { return };
-        let batch = self.pile.take(width, |_| true);
+        let Some(width) = self.buffered.batches().first().map(|batch| batch.columns.len()) else { return };
+        let batch = self.buffered.take(width, |_| true);
         for (partition, rows) in
             keys.encode(&batch).partition(self.exchange.partitions(), self.level).iter().enumerate()
         {
@@ -114,60 +114,60 @@ impl Partitioned {
     /// Partitions the probe side, together with the rest of the team.
     pub(super) fn new(
         team: &Team,
-        context: &mut Context,
+        context: &mut JoinContext,
         build: Partitions,
         probe: &mut dyn Iterator<Item = Batch>,
     ) -> Self {
         let Partitions { exchange: build, rows: build_rows, bytes } = build;
         let bytes_per_row = bytes / build_rows.max(1);
-        let scatter = Scatter::new(Exchange::new(team, slot::PROBE_PARTITIONS, build.partitions(), 0), 0, context);
-        let probe = scatter.drain(probe, &mut context.shape.probe_keys);
+        let scatter = Scatter::new(Exchange::new(team, "probe", build.partitions(), 0), 0, context);
+        let probe = scatter.drain(probe, &mut context.spec.probe_keys);
         Self { levels: vec![Level { team: team.clone(), build, probe, build_rows }], bytes_per_row, current: None }
     }
 
     /// Does a bounded amount of joining and returns its rows, which may be none. `None` at the end.
     pub(super) fn step(
         &mut self,
-        context: &mut Context,
+        context: &mut JoinContext,
         condition: Condition<'_>,
-        counters: &Counters,
+        counters: &NodeCounters,
     ) -> Option<Batch> {
         let Some(current) = &mut self.current else {
             return self.open_partition(context, counters).then(Batch::default);
         };
         let Some((table, probe, matching)) = &mut current.pass else {
-            let mut pile = Pile::default();
-            while let Some(batch) = current.build.next_if(|_| table_bytes(&pile) < table_limit(context)) {
-                pile.push(batch);
+            let mut buffered = BatchBuffer::default();
+            while let Some(batch) = current.build.next_if(|_| table_bytes(&buffered) < table_limit(context)) {
+                buffered.push(batch);
             }
             current.passes.start(current.build.peek().is_none());
             let probe = self.levels.last()?.probe.read(current.partition);
-            current.pass = Some((build_private(context, pile), probe, Matching::new(None)));
+            current.pass = Some((build_private(context, buffered), probe, Matching::new(None)));
             return Some(Batch::default());
         };
-        let rows = matching.step(&mut context.shape, table, probe, condition, Some(&mut current.passes));
+        let rows = matching.step(&mut context.spec, table, probe, condition, Some(&mut current.passes));
         if rows.is_none() {
             current.pass = None;
             if current.build.peek().is_none() {
                 self.current = None;
             } else {
-                counters.add(counter::EXTRA_PASSES, 1);
+                counters.add(&EXTRA_PASSES, 1);
             }
         }
         Some(rows.unwrap_or_default())
     }
 
     /// Takes up the next partition, or divides it. False if none is left.
-    fn open_partition(&mut self, context: &mut Context, counters: &Counters) -> bool {
+    fn open_partition(&mut self, context: &mut JoinContext, counters: &NodeCounters) -> bool {
         let depth = self.levels.len();
         let level = &self.levels[depth - 1];
         let Some(partition) = level.probe.claim() else {
             self.close_level();
             return depth > 1;
         };
-        counters.add(counter::PARTITIONS, 1);
+        counters.add(&PARTITIONS, 1);
         let (mut build, mut probe) = (level.build.read(partition), level.probe.read(partition));
-        let kind = context.shape.kind;
+        let kind = context.spec.kind;
         if (build.rows() == 0 && !kind.keeps_unmatched_probe_rows())
             || (probe.rows() == 0 && !kind.keeps_unmatched_build_rows())
         {
@@ -181,9 +181,9 @@ impl Partitioned {
         }
         let (team, count) = (Team::alone(), partition_count(bytes as f64, table_limit(context)));
         let scatter =
-            |slot, context: &Context| Scatter::new(Exchange::new(&team, slot, count, 0), depth as u32, context);
-        let build = scatter(slot::BUILD_PARTITIONS, context).drain(&mut build, &mut context.shape.build_keys);
-        let probe = scatter(slot::PROBE_PARTITIONS, context).drain(&mut probe, &mut context.shape.probe_keys);
+            |name, context: &JoinContext| Scatter::new(Exchange::new(&team, name, count, 0), depth as u32, context);
+        let build = scatter("build", context).drain(&mut build, &mut context.spec.build_keys);
+        let probe = scatter("probe", context).drain(&mut probe, &mut context.spec.probe_keys);
         self.levels[0].team.count_spill(team.spilled_bytes());
         self.levels.push(Level { team, build, probe, build_rows });
         true

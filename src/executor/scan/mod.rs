@@ -13,11 +13,12 @@ use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
 
 use self::columns::{Column, PartRows, Summaries};
+use super::counters::Counter;
 use super::expression::{Mode, Verdict};
-use super::node::{Counter, CustomScan, Operator, Run, Start};
+use super::operator::{CustomScan, NodeContext, Operator, Start};
 use super::request::{Accounted, Deferral, Request, SummarySink};
 use crate::parallel::{Scan, SharedScan};
-use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
+use crate::pg::plan::custom_path::{Capabilities, ChosenPath, Filters, NodePlan};
 use crate::pg::plan::custom_state::Sharing;
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::{Expr, List, Node, expr, grouping, scans};
@@ -31,13 +32,13 @@ const MOST_ROWS: u32 = ao_format::ROW_ALIGNMENT;
 /// A batch that becomes tuples has about this many values, so that it stays in the cache while they are worked on.
 const TUPLE_VALUES: usize = 8192;
 
-const CHUNKS: usize = 0;
-const BLOCKS_READ: usize = 1;
-const BLOCKS_SKIPPED: usize = 2;
-const BLOCKS_SUMMARIZED: usize = 3;
-const COLUMN_BLOCKS: usize = 4;
-const REMOVED_AT_RUN_TIME: usize = 5;
-const ENCODED_TESTS: usize = 6;
+static CHUNKS: Counter = Counter::ByProcess(c"Chunks Claimed", c"Chunks by Process");
+static BLOCKS_READ: Counter = Counter::Total(c"Blocks Read");
+static BLOCKS_SKIPPED: Counter = Counter::Total(c"Blocks Skipped");
+static BLOCKS_SUMMARIZED: Counter = Counter::Rare(c"Blocks Answered from Footers");
+static COLUMN_BLOCKS: Counter = Counter::Total(c"Column Blocks Decoded");
+static REMOVED_AT_RUN_TIME: Counter = Counter::Rare(c"Rows Removed by Run-time Filter");
+static ENCODED_TESTS: Counter = Counter::Rare(c"Tests on Encoded Values");
 
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
@@ -83,16 +84,20 @@ struct Pass {
 
 impl CustomScan for TableScan {
     const NAME: &'static CStr = c"AoScan";
-    const COUNTERS: &'static [Counter] = &[
-        Counter::ByProcess(c"Chunks Claimed", c"Chunks by Process"),
-        Counter::Total(c"Blocks Read"),
-        Counter::Total(c"Blocks Skipped"),
-        Counter::Rare(c"Blocks Answered from Footers"),
-        Counter::Total(c"Column Blocks Decoded"),
-        Counter::Rare(c"Rows Removed by Run-time Filter"),
-        Counter::Rare(c"Tests on Encoded Values"),
+    const COUNTERS: &'static [&'static Counter] = &[
+        &CHUNKS,
+        &BLOCKS_READ,
+        &BLOCKS_SKIPPED,
+        &BLOCKS_SUMMARIZED,
+        &COLUMN_BLOCKS,
+        &REMOVED_AT_RUN_TIME,
+        &ENCODED_TESTS,
     ];
     type Settings = Settings;
+
+    fn capabilities(_: &Settings) -> Capabilities {
+        Capabilities { filters: Filters::Applies, ..Capabilities::BATCHES }
+    }
 
     fn plan(chosen: ChosenPath<Settings>) -> NodePlan<Settings> {
         let (rel, filter) = (chosen.path.parent(), expr::bare_clauses(chosen.clauses, false));
@@ -143,13 +148,13 @@ impl TableScan {
     }
 
     /// Moves on to the next run of rows that must be read.
-    fn find_rows(&mut self, run: &mut Run) -> Option<()> {
+    fn find_rows(&mut self, node: &mut NodeContext) -> Option<()> {
         let (scan, pass) = (self.scan.as_mut()?, &mut self.pass);
         while pass.judged.is_empty() {
             crate::pg::check_for_interrupts();
             if pass.chunk.is_empty() {
                 pass.chunk = scan.next_blocks()?;
-                run.counters.add(CHUNKS, 1);
+                node.counters.add(&CHUNKS, 1);
                 continue;
             }
             let index = scan.part_index();
@@ -157,7 +162,7 @@ impl TableScan {
             if pass.part.is_none_or(|(known, _)| known != index) {
                 let is_large = part.rows() > ao_format::ROW_ALIGNMENT;
                 let is_out =
-                    is_large && run.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NoRows;
+                    is_large && node.filter.judge(&mut Summaries::of_part(part, &self.columns)) == Verdict::NoRows;
                 pass.part = Some((index, is_out));
             }
             let is_out = pass.part.is_some_and(|(_, is_out)| is_out);
@@ -168,9 +173,9 @@ impl TableScan {
             }
 
             let mut blocks = Summaries::of_blocks(part, &self.columns, chunk.clone());
-            let verdict = if is_out { Verdict::NoRows } else { run.filter.judge(&mut blocks) };
+            let verdict = if is_out { Verdict::NoRows } else { node.filter.judge(&mut blocks) };
             let rows = blocks.common_rows(
-                run.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())),
+                node.filter.columns().chain(pass.summaries.iter().flat_map(|(columns, _)| columns.clone())),
             );
             pass.chunk.start = rows.end;
             let accounted =
@@ -179,25 +184,25 @@ impl TableScan {
                 });
             pass.accounted.clear();
             let outcome = match accounted {
-                _ if verdict == Verdict::NoRows => BLOCKS_SKIPPED,
-                Some((_, Accounted::Rows)) => BLOCKS_SUMMARIZED,
+                _ if verdict == Verdict::NoRows => &BLOCKS_SKIPPED,
+                Some((_, Accounted::Rows)) => &BLOCKS_SUMMARIZED,
                 accounted => {
                     if let Some((columns, Accounted::Columns(positions))) = accounted {
                         pass.accounted.extend(positions.into_iter().map(|position| columns[position]));
                     }
                     pass.judged = rows;
-                    BLOCKS_READ
+                    &BLOCKS_READ
                 }
             };
-            run.counters.add(outcome, 1);
+            node.counters.add(outcome, 1);
         }
         Some(())
     }
 
-    fn read(&mut self, run: &mut Run) -> Option<Batch> {
-        self.find_rows(run)?;
+    fn read(&mut self, node: &mut NodeContext) -> Option<Batch> {
+        self.find_rows(node)?;
         let (part, pass) = (self.scan.as_mut()?.part(), &mut self.pass);
-        let stride = pass.stride.unwrap_or(if run.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS });
+        let stride = pass.stride.unwrap_or(if node.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS });
         let start = pass.judged.start;
         let rows = start
             ..part.end_within_memory(&self.stored, start..pass.judged.end.min((start + 1).next_multiple_of(stride)));
@@ -206,12 +211,12 @@ impl TableScan {
         let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
         let mut source =
             PartRows { part, columns: &self.columns, omitted: &pass.accounted, rows: rows.clone(), tests: 0 };
-        let batch = run.filter.read(rows.len(), self.columns.len(), visible, &mut source, run.mode);
-        run.counters.add(ENCODED_TESTS, source.tests);
-        run.counters.add(COLUMN_BLOCKS, part.blocks_read() - decoded);
-        run.counters.add(REMOVED_AT_RUN_TIME, run.filter.take_removed_at_run_time() as u64);
+        let batch = node.filter.read(rows.len(), self.columns.len(), visible, &mut source, node.mode);
+        node.counters.add(&ENCODED_TESTS, source.tests);
+        node.counters.add(&COLUMN_BLOCKS, part.blocks_read() - decoded);
+        node.counters.add(&REMOVED_AT_RUN_TIME, node.filter.take_removed_at_run_time() as u64);
 
-        let wanted = if run.mode == Mode::Raise {
+        let wanted = if node.mode == Mode::Raise {
             BATCH_ROWS
         } else {
             (TUPLE_VALUES / self.columns.len().max(1)).clamp(64, BATCH_ROWS)
@@ -223,14 +228,14 @@ impl TableScan {
 }
 
 impl Operator for TableScan {
-    fn next_batch(&mut self, run: &mut Run) -> Option<Batch> {
+    fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
         if let Some(row) = self.state.row_to_recheck(self.vars) {
-            return (row.len > 0).then(|| run.filter.apply(row, run.mode));
+            return (row.len > 0).then(|| node.filter.apply(row, node.mode));
         }
         if !std::mem::replace(&mut self.pass.is_started, true) {
             self.start();
         }
-        let Some(batch) = self.pass.surplus.take().or_else(|| self.read(run)) else {
+        let Some(batch) = self.pass.surplus.take().or_else(|| self.read(node)) else {
             self.scan.as_mut()?.rest();
             return None;
         };
@@ -242,12 +247,12 @@ impl Operator for TableScan {
         self.pass = Pass::default();
     }
 
-    fn explain(&self, explain: &Explain, _run: &Run) {
+    fn explain(&self, explain: &Explain, _node: &NodeContext) {
         let deferred = self.vars.iter().zip(&self.columns).filter(|(_, column)| column.is_deferred());
         explain.expressions(c"Fetched Late", deferred.map(|(var, _)| var));
     }
 
-    fn accept(&mut self, request: Request, run: &mut Run) -> bool {
+    fn accept(&mut self, request: Request, node: &mut NodeContext) -> bool {
         match request {
             // A column that the sink knows under two names could be accounted for under one only.
             Request::Summaries { columns, .. } if (1..columns.len()).any(|n| columns[..n].contains(&columns[n])) => {
@@ -259,7 +264,7 @@ impl Operator for TableScan {
             }
             // The counters would tell whether a hidden row has a value that the user chose.
             Request::Filter { column, .. } if self.hides_rows && !self.compares_without_leaks(column) => return false,
-            Request::Filter { column, filter } => run.filter.add_runtime_filter(column, filter),
+            Request::Filter { column, filter } => node.filter.add_runtime_filter(column, filter),
         }
         true
     }
@@ -292,10 +297,6 @@ impl Operator for TableScan {
     fn add_row_ids(&mut self) -> Option<usize> {
         self.columns.push(Column::RowId);
         Some(self.columns.len() - 1)
-    }
-
-    fn filters_itself(&self) -> bool {
-        true
     }
 
     fn shared_bytes(&self) -> usize {

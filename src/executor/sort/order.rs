@@ -43,14 +43,14 @@ impl SortKey {
     }
 }
 
-pub struct Key {
+pub struct OrderKey {
     pub column: usize,
     pub nulls_first: bool,
     pub kernel: Option<Comparison>,
     comparator: Comparator,
 }
 
-impl Key {
+impl OrderKey {
     /// An integer for each value, such that a lesser one comes first, and whether equal ones mean equal values.
     pub fn ranks(&self, values: &Vector) -> (Vec<i64>, bool) {
         let values = values.flatten();
@@ -109,7 +109,7 @@ fn string_ranks<'a, I: Iterator<Item = &'a [u8]>>(column: &Vector, strings: impl
 }
 
 pub struct RowOrder {
-    pub keys: Vec<Key>,
+    pub keys: Vec<OrderKey>,
 }
 
 impl RowOrder {
@@ -117,7 +117,7 @@ impl RowOrder {
     pub fn new(keys: &[SortKey], columns: &[Expr]) -> Self {
         let key = |key: &SortKey| {
             let column = columns[key.column];
-            Key {
+            OrderKey {
                 column: key.column,
                 nulls_first: key.nulls_first,
                 kernel: key.kernel(column),
@@ -129,7 +129,7 @@ impl RowOrder {
 
     #[inline]
     pub fn compare(&self, (left, left_row): (&Batch, u32), (right, right_row): (&Batch, u32)) -> Ordering {
-        let by = |key: &Key| {
+        let by = |key: &OrderKey| {
             key.compare(
                 left.columns[key.column].get(left_row as usize),
                 right.columns[key.column].get(right_row as usize),

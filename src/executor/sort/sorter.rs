@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ao_vector::{BATCH_ROWS, Batch, Pile, wire};
+use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, wire};
 
 use super::order::RowOrder;
 use crate::pg::team::{FilePlace, Team};
@@ -19,14 +19,14 @@ const WORKING_BYTES: usize = 32;
 const MERGE_WIDTH: usize = 32;
 
 /// Rows in order.
-enum Run {
+enum SortedRun {
     Held { rows: Batch, order: Vec<u32>, taken: usize },
     Filed(VecDeque<(FilePlace, usize)>),
 }
 
-impl Run {
-    fn sort(mut pile: Pile, order: &RowOrder) -> Self {
-        let rows = pile.take_all();
+impl SortedRun {
+    fn sort(mut buffered: BatchBuffer, order: &RowOrder) -> Self {
+        let rows = buffered.take_all();
         Self::Held { order: order.sorted(&rows), rows, taken: 0 }
     }
 
@@ -62,7 +62,7 @@ impl Run {
 
 /// A run, and the rows of it that are in memory, of which the first `merged` have gone.
 struct Head {
-    run: Run,
+    run: SortedRun,
     rows: Batch,
     merged: usize,
 }
@@ -70,11 +70,11 @@ struct Head {
 struct Merge {
     heads: Vec<Head>,
     /// The rows of the last round.
-    ready: Option<Run>,
+    ready: Option<SortedRun>,
 }
 
 impl Merge {
-    fn new(mut runs: Vec<Run>) -> Self {
+    fn new(mut runs: Vec<SortedRun>) -> Self {
         let ready = if runs.len() == 1 { runs.pop() } else { None };
         Self { heads: runs.into_iter().map(|run| Head { run, rows: Batch::default(), merged: 0 }).collect(), ready }
     }
@@ -89,12 +89,12 @@ impl Merge {
                     || head.run.next(team, most).map(|rows| (head.rows, head.merged) = (rows, 0)).is_some()
             });
             self.ready = None;
-            self.ready = Some(Run::sort(self.take_round(order)?, order));
+            self.ready = Some(SortedRun::sort(self.take_round(order)?, order));
         }
     }
 
     /// The rows that come before any that is not in memory yet.
-    fn take_round(&mut self, order: &RowOrder) -> Option<Pile> {
+    fn take_round(&mut self, order: &RowOrder) -> Option<BatchBuffer> {
         let last_of = |run: usize| (&self.heads[run].rows, self.heads[run].rows.len as u32 - 1);
         let limiting = (0..self.heads.len()).min_by(|&left, &right| order.compare(last_of(left), last_of(right)))?;
         let end_of = |(run, head): (usize, &Head)| {
@@ -107,7 +107,8 @@ impl Merge {
             }
             if run == limiting { head.rows.len } else { low }
         };
-        let (ends, mut round): (Vec<_>, _) = (self.heads.iter().enumerate().map(end_of).collect(), Pile::default());
+        let (ends, mut round): (Vec<_>, _) =
+            (self.heads.iter().enumerate().map(end_of).collect(), BatchBuffer::default());
         for (head, end) in self.heads.iter_mut().zip(ends).filter(|(head, end)| head.merged < *end) {
             round.push(head.rows.slice(std::mem::replace(&mut head.merged, end)..end));
         }
@@ -121,8 +122,8 @@ pub struct Sorter {
     memory: usize,
     /// For its temporary file.
     team: Team,
-    unsorted: Pile,
-    runs: Vec<Run>,
+    unsorted: BatchBuffer,
+    runs: Vec<SortedRun>,
     held_bytes: usize,
     /// So many rows of each run fit in memory during a merge.
     piece_rows: usize,
@@ -135,7 +136,7 @@ impl Sorter {
             order,
             memory: memory.max(LEAST_BYTES),
             team: Team::alone(),
-            unsorted: Pile::default(),
+            unsorted: BatchBuffer::default(),
             runs: Vec::new(),
             held_bytes: 0,
             piece_rows: BATCH_ROWS,
@@ -155,12 +156,12 @@ impl Sorter {
         }
         let fitting = self.memory / 2 / MERGE_WIDTH / self.unsorted.bytes().div_ceil(self.unsorted.rows());
         self.piece_rows = self.piece_rows.min(fitting.max(1));
-        let mut run = Run::sort(std::mem::take(&mut self.unsorted), &self.order);
+        let mut run = SortedRun::sort(std::mem::take(&mut self.unsorted), &self.order);
         if self.held_bytes + bytes < self.memory / 2 {
             self.held_bytes += bytes;
             self.runs.push(run);
         } else {
-            self.runs.push(Run::file(&self.team, std::iter::from_fn(|| run.next(&self.team, self.piece_rows))));
+            self.runs.push(SortedRun::file(&self.team, std::iter::from_fn(|| run.next(&self.team, self.piece_rows))));
         }
     }
 
@@ -173,7 +174,7 @@ impl Sorter {
 
     fn last_merge(&mut self) -> Merge {
         let (mut runs, rest) = (std::mem::take(&mut self.runs), std::mem::take(&mut self.unsorted));
-        runs.extend((rest.rows() > 0).then(|| Run::sort(rest, &self.order)));
+        runs.extend((rest.rows() > 0).then(|| SortedRun::sort(rest, &self.order)));
         // Only neighbours are merged, which keeps ties in order, and no more of them than it takes.
         let mut first = 0;
         while runs.len() > MERGE_WIDTH {
@@ -181,7 +182,7 @@ impl Sorter {
             first = if first + count > runs.len() { 0 } else { first };
             let mut merge = Merge::new(runs.drain(first..first + count).collect());
             let rows = std::iter::from_fn(|| merge.next(&self.order, &self.team, self.piece_rows));
-            runs.insert(first, Run::file(&self.team, rows));
+            runs.insert(first, SortedRun::file(&self.team, rows));
             first += 1;
         }
         Merge::new(runs)

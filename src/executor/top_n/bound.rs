@@ -4,12 +4,11 @@ use std::cell::RefCell;
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use ao_format::BlockSummary;
 use ao_vector::functions::{Comparison, Relation};
 use ao_vector::{Batch, Scalar, Vector, mask};
 
-use crate::executor::expression::{Extent, Outcomes};
-use crate::executor::request::{Request, RuntimeFilter};
+use crate::executor::expression::{Outcomes, Question, RuntimeFilter, ValueRange};
+use crate::executor::request::Request;
 use crate::executor::sort::order::RowOrder;
 
 pub struct Ranking {
@@ -100,11 +99,10 @@ struct FirstKeyTest {
 }
 
 impl RuntimeFilter for Bound {
-    fn may_match(&self, block: &BlockSummary) -> bool {
+    fn may_match(&self, ask: &mut dyn FnMut(&Question<'_>) -> Outcomes) -> bool {
         self.test().is_none_or(|test| {
-            let outcomes =
-                Outcomes::of_comparison(test.comparison, &Extent::of_block(block), &Extent::of_value(&test.limit));
-            outcomes.can_be_true || (test.nulls_pass && block.nulls > 0)
+            let outcomes = ask(&Question::Compares(test.comparison, &ValueRange::of_value(&test.limit)));
+            outcomes.can_be_true || (test.nulls_pass && ask(&Question::IsNull).can_be_true)
         })
     }
 

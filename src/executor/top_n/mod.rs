@@ -8,13 +8,13 @@ mod bound;
 use std::ffi::CStr;
 use std::rc::Rc;
 
-use ao_vector::{Batch, Data, Pile, Scalar};
+use ao_vector::{Batch, BatchBuffer, Data, Scalar};
 use serde::{Deserialize, Serialize};
 
 use self::bound::{Bound, Ranking};
 use super::expression::Expression;
 use super::input::Input;
-use super::node::{CustomScan, Operator, Run, Start};
+use super::operator::{CustomScan, NodeContext, Operator, Start};
 use super::request::Deferral;
 use super::sort::order::{RowOrder, SortKey};
 use crate::pg::check_for_interrupts;
@@ -37,7 +37,7 @@ pub struct Settings {
 }
 
 pub struct TopN {
-    input: Input,
+    input: Box<dyn Input>,
     order: Rc<Ranking>,
     /// The limit, and then the offset if there is one.
     counts: Vec<Expression>,
@@ -48,7 +48,7 @@ pub struct TopN {
 struct Pass {
     wanted: usize,
     bound: Rc<Bound>,
-    candidates: Pile,
+    candidates: BatchBuffer,
     /// The rows that the last thinning left, which with ties may be more than are wanted.
     kept: usize,
     /// Rows on their way to the parent, and how many of them it has had.
@@ -93,7 +93,7 @@ impl TopN {
         for request in bound.requests() {
             self.input.request(request);
         }
-        Pass { wanted, bound, candidates: Pile::default(), kept: wanted, leaving: Default::default() }
+        Pass { wanted, bound, candidates: BatchBuffer::default(), kept: wanted, leaving: Default::default() }
     }
 }
 
@@ -110,7 +110,7 @@ impl Pass {
     }
 
     /// Reads the input until it ends, or the candidates outgrow their memory.
-    fn gather(&mut self, input: &mut Input, order: &Ranking) -> Batch {
+    fn gather(&mut self, input: &mut dyn Input, order: &Ranking) -> Batch {
         let memory = sorting::work_memory() / 2;
         while let Some(batch) = input.next_batch() {
             check_for_interrupts();
@@ -124,7 +124,8 @@ impl Pass {
                 self.bound.tighten(batch.slice(last..last + 1));
             }
             self.candidates.push(batch.take(&rows));
-            let is_full = |held: &Pile, share: usize| held.bytes() > memory / share || held.rows() > MOST_HELD / share;
+            let is_full =
+                |held: &BatchBuffer, share: usize| held.bytes() > memory / share || held.rows() > MOST_HELD / share;
             if self.candidates.rows() >= self.kept.saturating_add(self.kept.max(LEAST_SURPLUS))
                 || is_full(&self.candidates, 1)
             {
@@ -132,7 +133,7 @@ impl Pass {
                 self.kept = best.len.max(self.wanted);
                 self.candidates.push(best.clone());
                 if is_full(&self.candidates, 2) {
-                    self.candidates = Pile::default();
+                    self.candidates = BatchBuffer::default();
                     return best;
                 }
             }
@@ -142,13 +143,13 @@ impl Pass {
 }
 
 impl Operator for TopN {
-    fn next_batch(&mut self, _run: &mut Run) -> Option<Batch> {
+    fn next_batch(&mut self, _node: &mut NodeContext) -> Option<Batch> {
         if self.pass.is_none() {
             self.pass = Some(self.start());
         }
         let pass = self.pass.as_mut()?;
         if pass.leaving.1 == pass.leaving.0.len {
-            pass.leaving = (Some(pass.gather(&mut self.input, &self.order)).filter(|best| best.len > 0)?, 0);
+            pass.leaving = (Some(pass.gather(&mut *self.input, &self.order)).filter(|best| best.len > 0)?, 0);
         }
         let (rows, sent) = &mut pass.leaving;
         let most = if self.deferral.is_some() { FETCHED_ROWS } else { ao_vector::BATCH_ROWS };

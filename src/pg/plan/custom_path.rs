@@ -24,6 +24,42 @@ pub trait Provider: 'static {
     fn launch(launch: Launch, settings: Self::Settings) -> Box<dyn Executable>;
 }
 
+/// What a node can do for its parent. The planner and the executor both go by it.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    pub yields_batches: bool,
+    pub filters: Filters,
+    /// Whether it does most of its work before its first row, so that its rows are worth keeping for a rescan.
+    pub replays: bool,
+}
+
+/// What a node does with a parent's run-time filter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Filters {
+    Declines,
+    /// It passes the filter to the child that the column comes from.
+    PassesOn,
+    /// It tests the filter while it reads, together with the plan's own conditions.
+    Applies,
+}
+
+impl Capabilities {
+    pub const BATCHES: Self = Self { yields_batches: true, filters: Filters::Declines, replays: false };
+
+    /// They travel in the bits of a path's flags that PostgreSQL does not use, so that its copies keep them.
+    const FIRST_BIT: u32 = 24;
+
+    fn to_flags(self) -> u32 {
+        (u32::from(self.yields_batches) | u32::from(self.replays) << 1 | (self.filters as u32) << 2) << Self::FIRST_BIT
+    }
+
+    fn of_flags(flags: u32) -> Self {
+        let bits = flags >> Self::FIRST_BIT;
+        let filters = [Filters::Declines, Filters::PassesOn, Filters::Applies][bits as usize >> 2];
+        Self { yields_batches: bits & 1 != 0, replays: bits & 2 != 0, filters }
+    }
+}
+
 /// A path to offer to the planner. It can always project.
 pub struct NewPath<S> {
     pub rel: Rel,
@@ -101,11 +137,13 @@ pub fn name_of(path: Path) -> Option<&'static CStr> {
     path.cast::<pg_sys::CustomPath>().map(|path| unsafe { CStr::from_ptr((*path.methods).CustomName) })
 }
 
-pub fn is_ours(path: Path) -> bool {
-    name_of(path).is_some_and(|name| REGISTERED.with_borrow(|names| names.contains(&name)))
+/// `None` for a path that is not ours.
+pub fn capabilities(path: Path) -> Option<Capabilities> {
+    name_of(path).filter(|name| REGISTERED.with_borrow(|names| names.contains(name)))?;
+    Some(Capabilities::of_flags(path.cast::<pg_sys::CustomPath>()?.flags))
 }
 
-pub fn create<P: Provider>(new: NewPath<P::Settings>) -> Path {
+pub fn create<P: Provider>(capabilities: Capabilities, new: NewPath<P::Settings>) -> Path {
     let node = Node::<pg_sys::CustomPath>::zeroed();
     node.update(|custom| {
         let path = &mut custom.path;
@@ -122,7 +160,7 @@ pub fn create<P: Provider>(new: NewPath<P::Settings>) -> Path {
         {
             path.disabled_nodes = new.children.iter().map(|child| child.disabled_nodes).sum();
         }
-        custom.flags = pg_sys::CUSTOMPATH_SUPPORT_PROJECTION;
+        custom.flags = pg_sys::CUSTOMPATH_SUPPORT_PROJECTION | capabilities.to_flags();
         custom.custom_paths = List::from_iter(new.children).raw();
         custom.custom_private = pack(&new.settings, new.expressions);
         custom.methods = Methods::<P>::PATH;

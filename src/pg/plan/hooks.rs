@@ -34,7 +34,7 @@ pub struct Hooks {
     pub statement: fn(Query, &dyn Fn(Query) -> Statement) -> Statement,
     pub base_paths: fn(Root, Rel, Node<pg_sys::RangeTblEntry>),
     pub join_paths: fn(Root, Rel, &JoinInputs),
-    /// Only for a marked statement.
+    /// Only for a statement that is vectorized.
     pub upper_paths: fn(Root, Rel, &UpperInputs),
 }
 
@@ -72,28 +72,28 @@ fn chain() -> &'static Chain {
     CHAIN.get().expect("hooks run only once installed")
 }
 
-/// No relation has this OID, so among those that a plan depends on it is a mark and nothing else.
-const VECTORIZED_MARK: Oid = Oid::INVALID;
+/// No relation has this OID, so among those that a plan depends on it is a flag and nothing else.
+const VECTORIZED_FLAG: Oid = Oid::INVALID;
 
 /// Notes that the statement being planned reads an AO table.
-pub fn mark_statement(root: Root) {
+pub fn start_vectorizing(root: Root) {
     // SAFETY: the field is a list of OIDs.
-    let marked = unsafe { pg_sys::list_append_unique_oid(root.glob().relationOids, VECTORIZED_MARK) };
-    root.glob().update(|glob| glob.relationOids = marked);
+    let flagged = unsafe { pg_sys::list_append_unique_oid(root.glob().relationOids, VECTORIZED_FLAG) };
+    root.glob().update(|glob| glob.relationOids = flagged);
 }
 
-pub fn unmark_statement(root: Root) {
+pub fn stop_vectorizing(root: Root) {
     // SAFETY: the field is a list of OIDs.
-    let unmarked = unsafe { pg_sys::list_delete_oid(root.glob().relationOids, VECTORIZED_MARK) };
-    root.glob().update(|glob| glob.relationOids = unmarked);
+    let unflagged = unsafe { pg_sys::list_delete_oid(root.glob().relationOids, VECTORIZED_FLAG) };
+    root.glob().update(|glob| glob.relationOids = unflagged);
 }
 
-pub fn is_statement_marked(root: Root) -> bool {
-    has_mark(root.glob().relationOids)
+pub fn is_vectorized(root: Root) -> bool {
+    has_flag(root.glob().relationOids)
 }
 
-pub fn is_plan_marked(statement: Statement) -> bool {
-    has_mark(statement.relationOids)
+pub fn is_plan_vectorized(statement: Statement) -> bool {
+    has_flag(statement.relationOids)
 }
 
 /// Whether a plan depends on every table that another does.
@@ -102,9 +102,9 @@ pub fn has_tables_of(statement: Statement, other: Statement) -> bool {
     unsafe { pg_sys::list_difference_oid(other.relationOids, statement.relationOids).is_null() }
 }
 
-fn has_mark(relations: *mut pg_sys::List) -> bool {
+fn has_flag(relations: *mut pg_sys::List) -> bool {
     // SAFETY: every caller passes a list of OIDs.
-    unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_MARK)
+    unsafe { List::<Oid>::wrap(relations) }.iter().any(|relation| relation == VECTORIZED_FLAG)
 }
 
 /// Whether the planner was asked for a cursor's plan. False if its hook was missed.
@@ -215,7 +215,7 @@ unsafe extern "C-unwind" fn add_upper_paths(
             let (root, rel) = (Root::wrap(root), Rel::wrap(rel));
             // A set operation has no single input. The last stage has freed paths of its input, and needs none of ours.
             let input = Option::<Rel>::wrap(input).filter(|_| stage != pg_sys::UpperRelationKind::UPPERREL_FINAL);
-            let Some(input) = input.filter(|_| is_statement_marked(root)) else { return };
+            let Some(input) = input.filter(|_| is_vectorized(root)) else { return };
             if stage == pg_sys::UpperRelationKind::UPPERREL_ORDERED {
                 order_inputs::forget_freed(root, input, rel);
             }
@@ -232,7 +232,7 @@ unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags:
         unsafe {
             // Compiling expressions takes longer than most vectorized queries, which would hardly run them.
             let statement = (*query).plannedstmt;
-            if (*statement).jitFlags != 0 && has_mark((*statement).relationOids) {
+            if (*statement).jitFlags != 0 && has_flag((*statement).relationOids) {
                 (*statement).jitFlags = 0;
             }
             call_previous!(chain().executor_start, query, flags)

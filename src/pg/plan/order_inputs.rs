@@ -24,7 +24,7 @@ fn private_copy(path: Path) -> Option<Path> {
         _ => return None,
     };
     // Another extension's path may be longer than its tag tells.
-    let is_whole = path.tag() != NodeTag::T_CustomPath || super::custom_path::is_ours(path);
+    let is_whole = path.tag() != NodeTag::T_CustomPath || super::custom_path::capabilities(path).is_some();
     // SAFETY: the path has that size.
     is_whole.then(|| unsafe {
         let copy = pg_sys::palloc(size).cast::<u8>();

@@ -1,10 +1,12 @@
 //! Memory that every member of a team can reach. It is freed all at once: when the run ends, or for a team of one
 //! when its last block is dropped.
 
+use std::hash::BuildHasher;
 use std::ops::{Deref, Range};
 use std::slice;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
+use foldhash::fast::FixedState;
 use pgrx::pg_sys;
 
 use super::{Shared, Team};
@@ -115,9 +117,13 @@ impl Team {
         Block { team: self.clone(), address, start, len: bytes as usize / size_of::<T>() }
     }
 
-    /// One value that is the same for all members who ask with this `slot`, which is below eight.
-    pub fn state<T: Shareable>(&self, slot: usize) -> Block<T> {
-        let slot = &self.run().slots[slot];
+    /// One value that is the same for all members who ask for this type under this name.
+    pub fn state<T: Shareable>(&self, name: &str) -> Block<T> {
+        let key = FixedState::default().hash_one((std::any::type_name::<T>(), name)) | 1;
+        let is_ours = |[owner, _]: &&[AtomicU64; 2]| {
+            owner.compare_exchange(0, key, Ordering::AcqRel, Ordering::Acquire).unwrap_or_else(|other| other ^ key) == 0
+        };
+        let [_, slot] = self.run().slots.iter().find(is_ours).expect("a node has few shared values");
         if slot.load(Ordering::Acquire) == 0 {
             // Whoever loses the race uses the winner's.
             _ = slot.compare_exchange(0, self.allocate::<T>(1).address, Ordering::AcqRel, Ordering::Acquire);

@@ -30,8 +30,9 @@ pub fn hash_memory_limit() -> usize {
 /// What starts from zero in every run of the node.
 #[derive(Default)]
 #[repr(C)]
-struct Run {
-    slots: [AtomicU64; SLOTS],
+struct RunState {
+    /// The hash of each value's type and name, and its address.
+    slots: [[AtomicU64; 2]; SLOTS],
     last_allocation: AtomicU64,
     files: AtomicU32,
 }
@@ -39,7 +40,7 @@ struct Run {
 /// The node's part of the query's shared memory segment.
 #[repr(C)]
 struct Header {
-    run: Run,
+    run: RunState,
     spilled_bytes: AtomicU64,
     processes: usize,
     segment: pg_sys::dsm_handle,
@@ -59,7 +60,7 @@ struct Member {
     shared: Option<Shared>,
     /// Shared memory may be gone once this is set.
     ended: Cell<bool>,
-    private_run: Run,
+    private_run: RunState,
     private_memory: RefCell<Vec<Vec<u64>>>,
     files: RefCell<files::Files>,
     spilled_bytes: Cell<u64>,
@@ -141,7 +142,7 @@ impl Team {
         unsafe {
             memory::free_all(shared);
             pg_sys::SharedFileSetDeleteAll(&raw mut (*shared.header).files);
-            (*shared.header).run = Run::default();
+            (*shared.header).run = RunState::default();
         }
     }
 
@@ -196,8 +197,8 @@ impl Team {
         self.0.shared
     }
 
-    fn run(&self) -> &Run {
-        // SAFETY: the header is mapped, and `Run` is all atomics.
+    fn run(&self) -> &RunState {
+        // SAFETY: the header is mapped, and `RunState` is all atomics.
         self.shared().map_or(&self.0.private_run, |shared| unsafe { &(*shared.header).run })
     }
 }

@@ -1,14 +1,15 @@
 //! Paths for the aggregate node.
 
-mod shape;
+mod spec;
 
 use pgrx::pg_sys::{self, UpperRelationKind};
 
-use self::shape::Shape;
+use self::spec::AggregateSpec;
 use super::costs::BATCH_DISCOUNT;
 use super::yields_batches;
+use crate::executor;
 use crate::executor::aggregate::Aggregate;
-use crate::executor::node::CustomScan;
+use crate::executor::operator::CustomScan;
 use crate::executor::scan::TableScan;
 use crate::pg::plan::custom_path::{self, NewPath};
 use crate::pg::plan::hooks::UpperInputs;
@@ -33,34 +34,34 @@ const DISTINCT_OPERATORS: f64 = 4.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let serial_input = inputs.input.cheapest_total_path()?;
-    let (shape, target) = match inputs.stage {
+    let (spec, target) = match inputs.stage {
         UpperRelationKind::UPPERREL_GROUP_AGG => {
-            (Shape::of_grouping(root, rel, inputs.input, inputs.grouping?)?, rel.reltarget())
+            (AggregateSpec::of_grouping(root, rel, inputs.input, inputs.grouping?)?, rel.reltarget())
         }
         UpperRelationKind::UPPERREL_DISTINCT => {
-            (Shape::of_distinct(root, serial_input.pathtarget())?, serial_input.pathtarget())
+            (AggregateSpec::of_distinct(root, serial_input.pathtarget())?, serial_input.pathtarget())
         }
         _ => return None,
     };
-    if (!shape.layout.keys.is_empty() && !grouping::is_hashing_enabled()) || !expr::can_be_explained(shape.columns()) {
+    if (!spec.layout.keys.is_empty() && !grouping::is_hashing_enabled()) || !expr::can_be_explained(spec.columns()) {
         return None;
     }
-    let keys_of = |set: &Vec<usize>| set.iter().map(|&key| shape.inputs[shape.layout.keys[key].column]).collect();
+    let keys_of = |set: &Vec<usize>| set.iter().map(|&key| spec.inputs[spec.layout.keys[key].column]).collect();
     let estimates: Vec<_> =
-        shape.layout.sets.iter().map(|set| likely_groups(root, keys_of(set), serial_input.rows)).collect();
+        spec.layout.sets.iter().map(|set| likely_groups(root, keys_of(set), serial_input.rows)).collect();
     let offer = Offer {
         root,
         rel,
         target,
-        input_target: grouping::target_of(root, &shape.inputs),
+        input_target: grouping::target_of(root, &spec.inputs),
         groups: estimates.iter().sum(),
         rows: rel.pathlist().get(0)?.rows,
-        shape: &shape,
+        spec: &spec,
     };
     add(rel, offer.path(serial_input), serial_input);
 
     let partial_input =
-        inputs.input.partial_pathlist().get(0).filter(|_| rel.consider_parallel && shape.is_divisible(root))?;
+        inputs.input.partial_pathlist().get(0).filter(|_| rel.consider_parallel && spec.is_divisible(root))?;
     // PostgreSQL may yet free the partial path, so the Gather gets its own.
     add(rel, offer.gathered(partial_input), partial_input);
     paths::add_partial(rel, offer.path(partial_input));
@@ -93,7 +94,7 @@ struct Offer<'a> {
     rel: Rel,
     target: Target,
     input_target: Target,
-    shape: &'a Shape,
+    spec: &'a AggregateSpec,
     groups: f64,
     /// The groups that pass `HAVING`.
     rows: f64,
@@ -111,11 +112,11 @@ impl Offer<'_> {
         let is_whole_table = |path: Path| {
             custom_path::name_of(path) == Some(TableScan::NAME) && path.parent().baserestrictinfo().is_empty()
         };
-        is_whole_table(source) && self.shape.has_summaries()
+        is_whole_table(source) && self.spec.has_summaries()
     }
 
     fn path(&self, input: Path) -> Path {
-        let (layout, prices) = (&self.shape.layout, paths::prices());
+        let (layout, prices) = (&self.spec.layout, paths::prices());
         let child = paths::project(self.root, input.parent(), input, self.input_target);
         let source = child.cast::<pg_sys::ProjectionPath>().map_or(child, |projection| projection.subpath());
         let is_partial = input.parent().partial_pathlist().iter().any(|partial| partial == input);
@@ -127,25 +128,25 @@ impl Offer<'_> {
         let reading = if yields_batches(source) {
             arguments.per_tuple * BATCH_DISCOUNT * source.rows
         } else {
-            let per_row = arguments.per_tuple + self.shape.inputs.len() as f64 * ROW_BY_ROW * prices.operator;
+            let per_row = arguments.per_tuple + self.spec.inputs.len() as f64 * ROW_BY_ROW * prices.operator;
             per_row * source.rows + SETUP_TUPLES * prices.tuple
         };
         let distinct = layout.feeds.iter().filter(|feed| !feed.distinct.is_empty()).count() as f64;
-        let foreign = self.shape.foreign_calls() as f64 * ROW_BY_ROW / BATCH_DISCOUNT;
-        let sorting = self.shape.sorted_calls() as f64 * SORT_OPERATORS;
+        let foreign = self.spec.foreign_calls() as f64 * ROW_BY_ROW / BATCH_DISCOUNT;
+        let sorting = self.spec.sorted_calls() as f64 * SORT_OPERATORS;
         let per_set = layout.feeds.len() as f64 + foreign + sorting + distinct * DISTINCT_OPERATORS;
         let per_row: f64 = layout.sets.iter().map(|set| set.len() as f64 + per_set).sum();
         let per_group = GROUP_OPERATORS + if is_partial { EXCHANGE_OPERATORS } else { 0.0 };
         let grouping = operator * (per_row * source.rows + per_group * self.groups.min(source.rows));
         let read_share = if self.needs_footers_only(source) { FOOTER_SHARE } else { 1.0 };
-        let having = paths::evaluation_cost(self.root, self.shape.having);
+        let having = paths::evaluation_cost(self.root, self.spec.having);
         let results = having.per_tuple * self.groups + (self.target.cost.per_tuple + prices.tuple) * self.rows;
         let startup_cost = (source.total_cost + reading + grouping) * read_share
             + arguments.startup
             + having.startup
             + self.target.cost.startup;
 
-        Aggregate::path(NewPath {
+        executor::path::<Aggregate>(NewPath {
             rel: self.rel,
             target: self.target,
             param_info: None,
@@ -157,7 +158,7 @@ impl Offer<'_> {
             parallel_safe: self.rel.consider_parallel && child.parallel_safe,
             parallel_workers: workers,
             children: vec![child],
-            expressions: Vec::<List<Expr>>::from([self.shape.columns(), self.shape.having]),
+            expressions: Vec::<List<Expr>>::from([self.spec.columns(), self.spec.having]),
             settings: layout.clone(),
         })
     }

@@ -7,8 +7,7 @@ use ao_vector::join::{Index, JoinKind};
 use pgrx::pg_sys;
 
 use super::Join;
-use crate::executor::join::HashJoin;
-use crate::executor::node::CustomScan;
+use crate::pg::plan::custom_path::Filters;
 use crate::pg::plan::{Expr, Path, custom_path, expr, joins, paths};
 use crate::pg::team;
 use crate::planner::costs::{BATCH_DISCOUNT, step};
@@ -147,18 +146,18 @@ fn cost_if_all_filtered(path: Path, column: Expr) -> f64 {
     } else {
         let children: Vec<Path> =
             path.cast::<pg_sys::CustomPath>().iter().flat_map(|path| path.custom_paths().iter()).collect();
-        match children[..] {
-            [] => {
+        match (custom_path::capabilities(path).map(|can| can.filters), &children[..]) {
+            (Some(Filters::Applies), _) => {
                 let tested = path.parent().tuples / paths::parallel_divisor(path.parallel_workers);
                 path.startup_cost
                     + tested * (FILTER_STEPS + if is_integer(column) { 0.0 } else { 2.0 * HASH_STEPS }) * step()
             }
-            [probe, build] if custom_path::name_of(path) == Some(HashJoin::NAME) => match saving(probe, column) {
+            (Some(Filters::PassesOn), &[probe, build]) => match saving(probe, column) {
                 0.0 => path.total_cost - saving(build, column),
                 saved => probe.total_cost - saved + as_batches(build) + build.rows * storing(build) * step(),
             },
             // An aggregate passes on a filter of a grouping column, and then has nothing left to do.
-            [child] if saving(child, column) > 0.0 => cost_if_all_filtered(child, column),
+            (Some(Filters::PassesOn), &[child]) if saving(child, column) > 0.0 => cost_if_all_filtered(child, column),
             _ => path.total_cost,
         }
     };

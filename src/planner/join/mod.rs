@@ -7,8 +7,8 @@ use ao_vector::join::JoinKind;
 use pgrx::pg_sys::{self, JoinType};
 
 use super::yields_batches;
+use crate::executor;
 use crate::executor::join::{HashJoin, Settings};
-use crate::executor::node::CustomScan;
 use crate::pg::keys;
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::hooks::JoinInputs;
@@ -171,7 +171,7 @@ impl Join {
         if let Some(build) = build.partial.filter(|_| joins::shared_tables_enabled()) {
             paths::add_partial(self.rel, self.path(probe, build, true));
         }
-        if let Some(build) = build.repeatable.filter(|_| !self.kind.marks_build_rows()) {
+        if let Some(build) = build.repeatable.filter(|_| !self.kind.tracks_build_matches()) {
             paths::add_partial(self.rel, self.path(probe, build, false));
         }
     }
@@ -179,7 +179,7 @@ impl Join {
     fn path(&self, probe: Path, build: Path, shares_table: bool) -> Path {
         let cost = costs::of(self, probe, build, shares_table);
         let target = self.rel.reltarget();
-        HashJoin::path(NewPath {
+        executor::path::<HashJoin>(NewPath {
             rel: self.rel,
             target,
             param_info: None,

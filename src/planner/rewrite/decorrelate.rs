@@ -8,18 +8,20 @@
 
 use pgrx::pg_sys;
 
-use super::infallible;
+use super::{Rewrite, infallible};
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
 use crate::pg::plan::{Expr, Node, expr, grouping};
 
-pub fn applies(query: Query) -> bool {
+pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
+
+fn applies(query: Query) -> bool {
     replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part, query).is_some()))
 }
 
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
 /// the outer table, which SQL allows, but which is not worth it for a few outer rows.
-pub fn required_gain(statement: Query) -> f64 {
-    if statement.sortClause.is_null() && has_plain_outputs(statement) { 10.0 } else { 1.0 }
+fn required_gain(statement: Query, _cost: f64) -> Option<f64> {
+    Some(if statement.sortClause.is_null() && has_plain_outputs(statement) { 10.0 } else { 1.0 })
 }
 
 fn accepts_joins(query: Query) -> bool {
@@ -39,7 +41,7 @@ fn replaceable_exprs(query: Query) -> impl Iterator<Item = Expr> {
     outputs.chain(query.jointree().quals()).filter(move |_| accepts_joins(query))
 }
 
-pub fn apply(query: Query) {
+fn apply(query: Query) {
     if !accepts_joins(query) {
         return;
     }

@@ -12,48 +12,48 @@ use crate::pg::plan::hooks::{self, Statement};
 use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{Expr, expr, paths, state};
 
-/// A smaller one is within the error of the estimates.
+/// A smaller gain is within the error of the estimates.
 const REQUIRED_GAIN: f64 = 1.2;
 
-/// Plans both forms, since either may be the better one, and returns the cheaper.
-pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
-    // Rewrites change which cursors can move backwards, and which have a current row.
-    if hooks::is_for_cursor() {
-        return planner(statement);
-    }
-    let is_correlated = any_query(statement, &mut decorrelate::applies);
-    let has_other_rewrite =
-        any_query(statement, &mut |query| set_operations::applies(query) || shared_ctes::applies(query));
-    if !is_correlated && !has_other_rewrite {
-        return planner(statement);
-    }
-    let required_gain = if is_correlated { decorrelate::required_gain(statement) } else { REQUIRED_GAIN };
-    let (copy, plain) = (query::copy(statement), planner(statement));
-    let cost = |plan: Statement| plan.planTree().total_cost;
-    let uses_others = has_other_rewrite && cost(plain) >= small_input_rows() * paths::prices().tuple;
-    if !hooks::is_plan_marked(plain) || !(is_correlated || uses_others) {
-        return plain;
-    }
-    any_query(copy, &mut |query| {
-        decorrelate::apply(query);
-        if uses_others {
-            if !any_query(query, &mut reads_outer_columns) {
-                shared_ctes::apply(query);
-            }
-            set_operations::apply(query);
-        }
-        false
-    });
-    let other = planner(copy);
-    // A table that drops out of the plan would have its privileges unchecked.
-    if cost(other) * required_gain < cost(plain) && hooks::has_tables_of(other, plain) { other } else { plain }
+/// One way to change a query level.
+struct Rewrite {
+    applies: fn(Query) -> bool,
+    apply: fn(Query),
+    /// Given the statement and its cost so far, how many times cheaper it must become. `None` if it is not worth a try.
+    required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-/// Such a query may run for each of more rows than the planner expects.
-fn reads_outer_columns(query: Query) -> bool {
-    let conditions = query.jointree().base();
-    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain([conditions]);
-    exprs.any(|expr| expr::vars(expr).iter().any(|var| var.varlevelsup > 0))
+const REWRITES: [Rewrite; 3] = [decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
+
+/// Tries each rewrite on top of those that have paid, and returns the cheapest plan.
+pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
+    let applies = |rewrite: &Rewrite, form| any_query(form, &mut |query| (rewrite.applies)(query));
+    // Rewrites change which cursors can move backwards, and which have a current row.
+    if hooks::is_for_cursor() || !REWRITES.iter().any(|rewrite| applies(rewrite, statement)) {
+        return planner(statement);
+    }
+    let (mut form, mut best) = (query::copy(statement), planner(statement));
+    let cost = |plan: Statement| plan.planTree().total_cost;
+    for rewrite in &REWRITES {
+        let is_possible = hooks::is_plan_vectorized(best) && applies(rewrite, form);
+        let Some(gain) = (rewrite.required_gain)(form, cost(best)).filter(|_| is_possible) else { continue };
+        let rewritten = query::copy(form);
+        any_query(rewritten, &mut |query| {
+            (rewrite.apply)(query);
+            false
+        });
+        let other = planner(query::copy(rewritten));
+        // A table that drops out of the plan would have its privileges unchecked.
+        if cost(other) * gain < cost(best) && hooks::has_tables_of(other, best) {
+            (form, best) = (rewritten, other);
+        }
+    }
+    best
+}
+
+/// For a rewrite that pays only on many rows.
+fn gain_if_large(_statement: Query, cost: f64) -> Option<f64> {
+    (cost >= small_input_rows() * paths::prices().tuple).then_some(REQUIRED_GAIN)
 }
 
 /// Whether `test` holds for the query or one inside it. Inner ones come first.

@@ -2,15 +2,18 @@
 //!
 //! `a UNION b` becomes `SELECT DISTINCT * FROM (a UNION ALL b)`. `INTERSECT` and `EXCEPT` stay, over distinct inputs.
 
+use super::{Rewrite, gain_if_large};
 use crate::pg::plan::query::Query;
 use crate::pg::plan::set_operations::SetOperation;
 use crate::pg::plan::{expr, state};
 
-pub fn applies(query: Query) -> bool {
+pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain: gain_if_large };
+
+fn applies(query: Query) -> bool {
     query.set_operation().is_some_and(|top| is_plain_union(query, top) || !needless_duplicates(query, top).is_empty())
 }
 
-pub fn apply(query: Query) {
+fn apply(query: Query) {
     let Some(top) = query.set_operation() else { return };
     for (operation, input) in needless_duplicates(query, top) {
         query.make_input_distinct(input, operation);

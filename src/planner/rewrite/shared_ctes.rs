@@ -5,16 +5,25 @@
 
 use pgrx::pg_sys;
 
-use super::infallible;
+use super::{Rewrite, any_query, gain_if_large, infallible};
 use crate::pg::plan::query::{Cte, Query};
 use crate::pg::plan::{Expr, expr};
 
-pub fn applies(query: Query) -> bool {
-    query.cteList().iter().any(is_repeatable)
+pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain: gain_if_large };
+
+fn applies(query: Query) -> bool {
+    query.cteList().iter().any(is_repeatable) && !any_query(query, &mut reads_outer_columns)
 }
 
-pub fn apply(query: Query) {
-    query.cteList().iter().filter(|cte| is_repeatable(*cte)).for_each(Cte::inline_behind_fence);
+fn apply(query: Query) {
+    if applies(query) {
+        query.cteList().iter().filter(|cte| is_repeatable(*cte)).for_each(Cte::inline_behind_fence);
+    }
+}
+
+/// Such a query may run for each of more rows than the planner expects.
+fn reads_outer_columns(query: Query) -> bool {
+    query.expressions().any(|expr| expr::vars(expr).iter().any(|var| var.varlevelsup > 0))
 }
 
 /// Whether every run gives the same rows, and leaving a column out hides no error.

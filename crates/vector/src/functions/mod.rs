@@ -3,7 +3,7 @@
 //! A kernel gives exactly the function's results, or declines the whole batch. It declines wherever the function would
 //! raise an error, and is free to for anything unusual, so PostgreSQL alone decides errors.
 
-mod byte_marks;
+mod byte_positions;
 mod calendar;
 mod characters;
 mod compare;

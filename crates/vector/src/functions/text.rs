@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use memchr::memmem::Finder;
 
-use super::byte_marks::{self, ByteMarks};
+use super::byte_positions::{self, BytePositions};
 use super::characters::{CONTINUATION, CONTINUATION_BITS, Characters};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
 use super::{Case, CaseRules, Encoding, Environment, Function, Output};
@@ -51,8 +51,8 @@ fn measure(values: &Bytes, length: impl Fn(&[u8]) -> usize) -> Output {
 fn length(characters: Characters) -> Function {
     Function::total(move |arguments| {
         let values = each_string(&arguments[0])?;
-        Some(match characters.is_utf8.then(|| ByteMarks::new(values, CONTINUATION_BITS, CONTINUATION)).flatten() {
-            Some(continuations) => byte_marks::count_others(&continuations, values).into(),
+        Some(match characters.is_utf8.then(|| BytePositions::new(values, CONTINUATION_BITS, CONTINUATION)).flatten() {
+            Some(continuations) => byte_positions::count_others(&continuations, values).into(),
             None => measure(values, |value| characters.count(value)),
         })
     })
@@ -118,9 +118,9 @@ fn split_part(arguments: &[Vector]) -> Option<Output> {
     let separator = fixed_bytes(&arguments[1]).filter(|separator| !separator.is_empty())?;
     let number = fixed_int(&arguments[2]).filter(|&number| number != 0)?;
     let values = each_string(&arguments[0])?;
-    let marks = if let [byte] = separator { ByteMarks::new(values, u8::MAX, *byte) } else { None };
-    let spans = match marks {
-        Some(marks) => fields(values, number, 1, |within| marks.find(within)),
+    let positions = if let [byte] = separator { BytePositions::new(values, u8::MAX, *byte) } else { None };
+    let spans = match positions {
+        Some(positions) => fields(values, number, 1, |within| positions.find(within)),
         None => {
             let finder = Finder::new(separator);
             fields(values, number, separator.len(), |within| Some(within.start + finder.find(&values.buffer[within])?))

@@ -23,7 +23,7 @@ impl RunFinder {
         self.starts.clear();
         self.starts.resize(keys.first()?.len, false);
         self.starts[0] = true;
-        if keys.iter().all(|key| mark_key(key, &mut self.starts[1..]) && mask::count(&self.starts) <= most) {
+        if keys.iter().all(|key| flag_key(key, &mut self.starts[1..]) && mask::count(&self.starts) <= most) {
             return Some(mask::selection(&self.starts));
         }
         self.paused = PAUSE;
@@ -42,28 +42,28 @@ impl RunFinder {
 }
 
 /// Marks the rows, from the second on, that may differ from the one before. False if the form does not tell.
-fn mark_key(key: &Vector, changes: &mut [bool]) -> bool {
+fn flag_key(key: &Vector, changes: &mut [bool]) -> bool {
     match &key.data {
-        Data::Int(values) => mark_changes(values, changes),
-        Data::Dictionary { codes, .. } => mark_changes(codes, changes),
+        Data::Int(values) => flag_changes(values, changes),
+        Data::Dictionary { codes, .. } => flag_changes(codes, changes),
         Data::Bytes(values) => {
             for (changed, (before, value)) in changes.iter_mut().zip(values.iter().zip(values.iter().skip(1))) {
                 *changed |= !same_bytes(before, value);
             }
         }
         Data::Constant(_) | Data::Null => {}
-        Data::Decimal(Decimal { units, shown: None, .. }) => mark_changes(units, changes),
-        Data::Float(values) => mark_changes(bytemuck::cast_slice::<f64, u64>(values), changes),
+        Data::Decimal(Decimal { units, shown: None, .. }) => flag_changes(units, changes),
+        Data::Float(values) => flag_changes(bytemuck::cast_slice::<f64, u64>(values), changes),
         Data::Decimal(_) | Data::WideDecimal(_) => return false,
     }
     if let Some(nulls) = &key.nulls {
-        mark_changes(nulls, changes);
+        flag_changes(nulls, changes);
     }
     true
 }
 
 kernel! {
-    fn mark_changes<T: PartialEq>(values: &[T], changes: &mut [bool]) {
+    fn flag_changes<T: PartialEq>(values: &[T], changes: &mut [bool]) {
         for (changed, (before, value)) in changes.iter_mut().zip(values.iter().zip(&values[1..])) {
             *changed |= before != value;
         }

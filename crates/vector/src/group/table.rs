@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 use super::column::Column;
 use super::{KeyColumn, NO_GROUP};
 use crate::cpu::prefetch;
-use crate::key::{Key, KeyKind};
+use crate::key::{KeyHasher, KeyKind};
 use crate::{Batch, Kind, Vector};
 
 /// How many rows ahead a slot is fetched into the cache.
@@ -40,7 +40,7 @@ pub(super) struct Table {
     /// A power of two of them, at most half in use. A slot's top bits say where its search starts.
     slots: Vec<Slot>,
     /// The columns that are compared, each with its position among the caller's.
-    keys: Vec<(Key, usize)>,
+    keys: Vec<(KeyHasher, usize)>,
     /// The positions of the caller's columns that are kept as they came: those with no equality, or whose normal form
     /// is not the value.
     carried: Vec<usize>,
@@ -72,7 +72,7 @@ impl Table {
                 Some(KeyKind::Int | KeyKind::Bytes | KeyKind::Foreign(_)) => (Some(spec.kind), true),
             };
             shown[position] = columns.len();
-            keys.extend(spec.equality.clone().map(|equality| (Key::new(equality), position)));
+            keys.extend(spec.equality.clone().map(|equality| (KeyHasher::new(equality), position)));
             columns.extend(normal_form.map(Column::new));
             carried.extend((!is_the_value).then_some(position));
         }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::key::{Key, KeyKind, hash_int};
+use crate::key::{KeyHasher, KeyKind, hash_int};
 use crate::{Batch, Data, Vector, mask};
 
 /// One code for each row. Equal keys have equal codes.
@@ -68,7 +68,7 @@ struct KnownEqual {
 /// Makes the codes of one side of a join.
 #[derive(Clone)]
 pub struct Encoder {
-    keys: Vec<Key>,
+    keys: Vec<KeyHasher>,
     method: Method,
     /// For each key.
     known_equal: Vec<KnownEqual>,
@@ -83,7 +83,7 @@ impl Encoder {
             _ => Method::Hash,
         };
         Self {
-            keys: kinds.iter().cloned().map(Key::new).collect(),
+            keys: kinds.iter().cloned().map(KeyHasher::new).collect(),
             method,
             known_equal: vec![KnownEqual::default(); kinds.len()],
         }

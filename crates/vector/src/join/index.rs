@@ -26,12 +26,12 @@ struct Ranks {
 }
 
 /// The kind and size of an index, which each process works out alike.
-pub struct IndexShape {
+pub struct IndexLayout {
     ranks: Option<Ranks>,
     rows: usize,
 }
 
-impl IndexShape {
+impl IndexLayout {
     /// `codes`, where known, is the set of the codes of all `rows`.
     pub fn new(rows: usize, codes: Option<&Rc<KeySet>>) -> Self {
         Self { ranks: codes.filter(|codes| codes.is_exact()).map(count_ranks), rows }
@@ -53,7 +53,7 @@ impl IndexShape {
 }
 
 pub struct Index {
-    shape: IndexShape,
+    layout: IndexLayout,
     /// Whether any code repeats; then each row's successor, unless none can have one; then each rank's first row.
     narrow: Array<AtomicU32>,
     /// Without ranks: the slots of a hash table.
@@ -64,13 +64,13 @@ impl Index {
     /// The most memory that an index takes for each row, but for small tables.
     pub const BYTES_PER_ROW: usize = 32;
 
-    /// The arrays are zeroed, and have the shape's lengths.
-    pub fn new(shape: IndexShape, narrow: Array<AtomicU32>, wide: Array<AtomicU64>) -> Self {
-        Self { shape, narrow, wide }
+    /// The arrays are zeroed, and have the layout's lengths.
+    pub fn new(layout: IndexLayout, narrow: Array<AtomicU32>, wide: Array<AtomicU64>) -> Self {
+        Self { layout, narrow, wide }
     }
 
     pub fn is_hashed(&self) -> bool {
-        self.shape.ranks.is_none()
+        self.layout.ranks.is_none()
     }
 
     pub(super) fn has_repeats(&self) -> bool {
@@ -79,7 +79,7 @@ impl Index {
 
     /// For each row, the next with the same code, plus one. Only for an index with repeats.
     pub(super) fn successors(&self) -> &[AtomicU32] {
-        &self.narrow[1..=self.shape.rows]
+        &self.narrow[1..=self.layout.rows]
     }
 
     fn heads(&self, ranks: &Ranks) -> &[AtomicU32] {
@@ -88,8 +88,8 @@ impl Index {
 
     /// Adds rows that are numbered from `first_row`. `alone` says that no other process is adding any.
     pub fn insert(&self, codes: &Codes, first_row: usize, alone: bool) {
-        let repeats = match &self.shape.ranks {
-            Some(ranks) if ranks.count == self.shape.rows => {
+        let repeats = match &self.layout.ranks {
+            Some(ranks) if ranks.count == self.layout.rows => {
                 insert_distinct(ranks, self.heads(ranks), codes, first_row);
                 false
             }
@@ -103,7 +103,7 @@ impl Index {
 
     /// The rows of `codes` that are in the index, and the first build row of each.
     pub(super) fn find(&self, codes: &Codes) -> (Vec<u32>, Vec<u32>) {
-        let Some(ranks) = &self.shape.ranks else { return self.hash_table().find(codes) };
+        let Some(ranks) = &self.layout.ranks else { return self.hash_table().find(codes) };
         let rows = ranks.keys.select(codes);
         let firsts = find_ranked(ranks, self.heads(ranks), &codes.values, &rows);
         (rows, firsts)
@@ -111,7 +111,7 @@ impl Index {
 
     /// The rows of `codes` that are in the index.
     pub(super) fn contains(&self, codes: &Codes) -> Vec<u32> {
-        self.shape.ranks.as_ref().map_or_else(|| self.find(codes).0, |ranks| ranks.keys.select(codes))
+        self.layout.ranks.as_ref().map_or_else(|| self.find(codes).0, |ranks| ranks.keys.select(codes))
     }
 
     fn hash_table(&self) -> HashTable<'_> {

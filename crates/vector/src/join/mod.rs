@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 pub use codes::{Codes, Encoder};
 pub use filter::KeyFilter;
-pub use index::{Index, IndexShape};
+pub use index::{Index, IndexLayout};
 pub use key_set::{KeyRange, KeySet};
-pub use probe::{Condition, Probe, Shape, Source, Table};
+pub use probe::{Condition, JoinSpec, Probe, Source, Table};
 pub use store::{Slab, Store};
 
 /// An array that may be in memory shared with other processes.
@@ -53,7 +53,7 @@ impl JoinKind {
     }
 
     /// Whether the table records which of its rows have matched. All who probe must then share one table.
-    pub fn marks_build_rows(self) -> bool {
+    pub fn tracks_build_matches(self) -> bool {
         self.keeps_unmatched_build_rows() || self == Self::RightSemi
     }
 

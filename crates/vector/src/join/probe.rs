@@ -19,7 +19,7 @@ pub enum Source {
 pub type Condition<'a> = &'a mut dyn FnMut(&Batch) -> Option<Vec<u32>>;
 
 /// What a join does.
-pub struct Shape {
+pub struct JoinSpec {
     pub kind: JoinKind,
     pub probe_keys: Encoder,
     pub build_keys: Encoder,
@@ -29,7 +29,7 @@ pub struct Shape {
     pub returned: Vec<Option<Source>>,
 }
 
-impl Shape {
+impl JoinSpec {
     /// Whether a build column is ever read from the table.
     pub fn stores(&self, column: usize) -> bool {
         let compared = !self.build_keys.is_exact() && column < self.build_keys.key_count();
@@ -59,34 +59,34 @@ pub struct Table {
     pub store: Store,
     /// No build row has more bytes of strings.
     pub widest_row: usize,
-    /// Nonzero for each row that has matched. Empty unless the kind of join marks build rows.
-    pub marks: Array<AtomicU8>,
+    /// Nonzero for each row that has matched. Empty unless the kind of join tracks build matches.
+    pub matches: Array<AtomicU8>,
 }
 
 impl Table {
     /// Those of `rows` that never matched, as the join returns them.
-    pub fn unmatched(&self, shape: &Shape, rows: Range<usize>) -> Batch {
-        let marks = &**self.marks;
-        let rows: Vec<u32> = rows.filter(|&row| marks[row].load(Relaxed) == 0).map(|row| row as u32).collect();
-        assemble(&shape.returned, None, Some((&self.store, &rows)))
+    pub fn unmatched(&self, spec: &JoinSpec, rows: Range<usize>) -> Batch {
+        let matches = &**self.matches;
+        let rows: Vec<u32> = rows.filter(|&row| matches[row].load(Relaxed) == 0).map(|row| row as u32).collect();
+        assemble(&spec.returned, None, Some((&self.store, &rows)))
     }
 
     /// Prepares the table for another probe side.
-    pub fn clear_marks(&self) {
-        self.marks.iter().for_each(|mark| mark.store(0, Relaxed));
+    pub fn forget_matches(&self) {
+        self.matches.iter().for_each(|flag| flag.store(0, Relaxed));
     }
 }
 
-/// Sets a mark. True for the one caller, in any process, who was first.
-fn claim(mark: &AtomicU8) -> bool {
-    mark.load(Relaxed) == 0 && mark.swap(1, Relaxed) == 0
+/// Sets a flag. True for the one caller, in any process, who was first.
+fn claim(flag: &AtomicU8) -> bool {
+    flag.load(Relaxed) == 0 && flag.swap(1, Relaxed) == 0
 }
 
-/// Takes the marked rows that follow each of `rows` out of their chain. Racing processes skip only marked rows too.
-fn unlink_marked(successors: &[AtomicU32], marks: &[AtomicU8], rows: &[u32]) {
+/// Takes the matched rows that follow each of `rows` out of their chain. Racing processes skip only matched rows too.
+fn unlink_matched(successors: &[AtomicU32], matches: &[AtomicU8], rows: &[u32]) {
     for link in rows.iter().map(|&row| &successors[row as usize]) {
         while let Some(next) =
-            (link.load(Relaxed) as usize).checked_sub(1).filter(|&next| marks[next].load(Relaxed) != 0)
+            (link.load(Relaxed) as usize).checked_sub(1).filter(|&next| matches[next].load(Relaxed) != 0)
         {
             link.store(successors[next].load(Relaxed), Relaxed);
         }
@@ -153,32 +153,32 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(batch: Batch, shape: &mut Shape, table: &Table) -> Self {
-        let codes = shape.probe_keys.encode(&batch);
-        let cares = shape.kind.keeps_unmatched_probe_rows() || shape.kind.stops_at_first_match();
+    pub fn new(batch: Batch, spec: &mut JoinSpec, table: &Table) -> Self {
+        let codes = spec.probe_keys.encode(&batch);
+        let cares = spec.kind.keeps_unmatched_probe_rows() || spec.kind.stops_at_first_match();
         let mut matched = vec![false; if cares { batch.len } else { 0 }];
         let mut cursors = Pairs::default();
         if table.rows == 0 {
             // Nothing can match.
-        } else if shape.kind.stops_at_first_match() && shape.trusts_codes() && !shape.returns_first_match() {
+        } else if spec.kind.stops_at_first_match() && spec.trusts_codes() && !spec.returns_first_match() {
             table.index.contains(&codes).into_iter().for_each(|row| matched[row as usize] = true);
         } else {
             (cursors.probe, cursors.build) = table.index.find(&codes);
         }
-        if shape.kind.returns_only_build_rows() && shape.trusts_codes() {
+        if spec.kind.returns_only_build_rows() && spec.trusts_codes() {
             // A chain matches as a whole, so only the first to reach it walks it.
-            let marks = &**table.marks;
-            cursors.retain(|_, first| claim(&marks[first as usize]));
+            let matches = &**table.matches;
+            cursors.retain(|_, first| claim(&matches[first as usize]));
         }
-        let quota = if shape.kind.stops_at_first_match() { 1 } else { BATCH_ROWS };
+        let quota = if spec.kind.stops_at_first_match() { 1 } else { BATCH_ROWS };
         Self { batch, cursors, waiting: Pairs::default(), quota, matched }
     }
 
     /// Does a bounded amount of work, and returns its rows, which may be none. `None` once no candidate is left.
-    pub fn step(&mut self, shape: &mut Shape, table: &Table, condition: Condition<'_>) -> Option<Batch> {
+    pub fn step(&mut self, spec: &mut JoinSpec, table: &Table, condition: Condition<'_>) -> Option<Batch> {
         let mut pairs = match (self.waiting.probe.is_empty(), self.cursors.probe.is_empty()) {
             (true, true) => return None,
-            (true, false) => self.advance(table, shape.unlinks_rows()),
+            (true, false) => self.advance(table, spec.unlinks_rows()),
             (false, _) => std::mem::take(&mut self.waiting),
         };
         // The strings of a shared table are copied for each pair.
@@ -186,32 +186,36 @@ impl Probe {
         if matches!(table.store, Store::Shared(_)) && pairs.probe.len() > room {
             self.waiting = Pairs { probe: pairs.probe.split_off(room), build: pairs.build.split_off(room) };
         }
-        let marks = &**table.marks;
-        let unmarked = |build: u32| marks[build as usize].load(Relaxed) == 0;
-        if shape.unlinks_rows() {
-            pairs.retain(|_, build| unmarked(build));
+        let matches = &**table.matches;
+        let is_unmatched = |build: u32| matches[build as usize].load(Relaxed) == 0;
+        if spec.unlinks_rows() {
+            pairs.retain(|_, build| is_unmatched(build));
         }
         table.store.arrange(&mut pairs.probe, &mut pairs.build);
-        self.verify(&mut pairs, shape, &table.store, condition);
+        self.verify(&mut pairs, spec, &table.store, condition);
 
-        if shape.returns_first_match() {
+        if spec.returns_first_match() {
             pairs.retain(|probe, _| !std::mem::replace(&mut self.matched[probe as usize], true));
         } else if !self.matched.is_empty() {
             pairs.probe.iter().for_each(|&row| self.matched[row as usize] = true);
         }
-        if shape.kind == JoinKind::RightSemi && !shape.trusts_codes() {
-            pairs.retain(|_, build| claim(&marks[build as usize]));
-        } else if shape.kind.marks_build_rows() {
-            // Writing a mark again would take its cache line from the other processes.
-            pairs.build.iter().filter(|&&row| unmarked(row)).for_each(|&row| marks[row as usize].store(1, Relaxed));
+        if spec.kind == JoinKind::RightSemi && !spec.trusts_codes() {
+            pairs.retain(|_, build| claim(&matches[build as usize]));
+        } else if spec.kind.tracks_build_matches() {
+            // Writing a flag again would take its cache line from the other processes.
+            pairs
+                .build
+                .iter()
+                .filter(|&&row| is_unmatched(row))
+                .for_each(|&row| matches[row as usize].store(1, Relaxed));
         }
-        if shape.kind.stops_at_first_match() {
+        if spec.kind.stops_at_first_match() {
             self.cursors.retain(|probe, _| !self.matched[probe as usize]);
         }
-        Some(match shape.kind {
-            JoinKind::Semi if !shape.returns_first_match() => Batch::default(),
+        Some(match spec.kind {
+            JoinKind::Semi if !spec.returns_first_match() => Batch::default(),
             JoinKind::Anti | JoinKind::RightAnti => Batch::default(),
-            _ => assemble(&shape.returned, Some((&self.batch, &pairs.probe)), Some((&table.store, &pairs.build))),
+            _ => assemble(&spec.returned, Some((&self.batch, &pairs.probe)), Some((&table.store, &pairs.build))),
         })
     }
 
@@ -229,7 +233,7 @@ impl Probe {
             pairs.probe.extend_from_slice(&self.cursors.probe);
             pairs.build.extend_from_slice(&self.cursors.build);
             if unlinks {
-                unlink_marked(successors, &table.marks, &self.cursors.build);
+                unlink_matched(successors, &table.matches, &self.cursors.build);
             }
             self.cursors
                 .build
@@ -244,16 +248,16 @@ impl Probe {
     }
 
     /// Keeps the pairs whose keys are equal and that satisfy the condition.
-    fn verify(&self, pairs: &mut Pairs, shape: &mut Shape, store: &Store, condition: Condition<'_>) {
-        if !shape.build_keys.is_exact() && !pairs.probe.is_empty() {
+    fn verify(&self, pairs: &mut Pairs, spec: &mut JoinSpec, store: &Store, condition: Condition<'_>) {
+        if !spec.build_keys.is_exact() && !pairs.probe.is_empty() {
             let mut equal = vec![true; pairs.probe.len()];
-            for key in 0..shape.build_keys.key_count() {
+            for key in 0..spec.build_keys.key_count() {
                 let values = [&self.batch.columns[key].take(&pairs.probe), &store.take(key, &pairs.build)];
-                shape.probe_keys.compare(&mut shape.build_keys, key, values, &mut equal);
+                spec.probe_keys.compare(&mut spec.build_keys, key, values, &mut equal);
             }
             pairs.select(&mask::selection(&equal));
         }
-        if let Some(tested) = shape.tested.as_ref().filter(|_| !pairs.probe.is_empty()) {
+        if let Some(tested) = spec.tested.as_ref().filter(|_| !pairs.probe.is_empty()) {
             let candidates = assemble(tested, Some((&self.batch, &pairs.probe)), Some((store, &pairs.build)));
             condition(&candidates).inspect(|passing| pairs.select(passing));
         }
@@ -265,13 +269,13 @@ impl Probe {
     }
 
     /// After the last step: the probe rows that the join returns without a build row.
-    pub fn finish(mut self, shape: &Shape) -> Batch {
-        if shape.returns_first_match() {
+    pub fn finish(mut self, spec: &JoinSpec) -> Batch {
+        if spec.returns_first_match() {
             return Batch::default();
         }
-        if shape.kind.keeps_unmatched_probe_rows() {
+        if spec.kind.keeps_unmatched_probe_rows() {
             self.matched.iter_mut().for_each(|matched| *matched = !*matched);
         }
-        assemble(&shape.returned, Some((&self.batch, &mask::selection(&self.matched))), None)
+        assemble(&spec.returned, Some((&self.batch, &mask::selection(&self.matched))), None)
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Array;
 use crate::wire::Layout;
-use crate::{Batch, Data, Dictionary, Vector, pile};
+use crate::{Batch, Data, Dictionary, Vector, batch_buffer};
 
 /// Up to this many rows, strings come out as codes, so that the nodes above work once for each build row.
 const DICTIONARY_ROWS: usize = 1 << 14;
@@ -89,6 +89,6 @@ impl Store {
             }
         }
         parts.reverse();
-        pile::concat(&parts, len)
+        batch_buffer::concat(&parts, len)
     }
 }

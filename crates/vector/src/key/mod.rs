@@ -56,7 +56,7 @@ impl KeyKind {
 
 /// One key column. It keeps the work done for the last dictionary that it met.
 #[derive(Clone)]
-pub struct Key {
+pub struct KeyHasher {
     kind: KeyKind,
     normalized: Option<(u64, Rc<Dictionary>)>,
     hashed_dictionary: u64,
@@ -64,7 +64,7 @@ pub struct Key {
     entry_hashes: Vec<u64>,
 }
 
-impl Key {
+impl KeyHasher {
     pub fn new(kind: KeyKind) -> Self {
         Self { kind, normalized: None, hashed_dictionary: 0, entry_hashes: Vec::new() }
     }

@@ -19,7 +19,7 @@ const FIRST_BITS: u32 = 7;
 const LATER_BITS: u32 = 4;
 
 /// It has one lane of partitions for each of `members`.
-pub(super) struct Outlet {
+pub(super) struct HashPartitioner {
     /// The node's team, which counts what is spilled.
     team: Team,
     members: Range<usize>,
@@ -53,14 +53,14 @@ impl Own {
     }
 }
 
-impl Outlet {
-    /// It uses the team's slots `2 * pair` and the next, and `budget` bytes for each process.
-    pub(super) fn new(team: &Team, pair: usize, members: usize, budget: usize) -> Self {
+impl HashPartitioner {
+    /// `name` tells it from the node's other partitioners. It uses `budget` bytes for each process.
+    pub(super) fn new(team: &Team, name: &str, members: usize, budget: usize) -> Self {
         let mut own = Own::new(budget / team.processes());
         let shared = (team.is_shared() && members > 0).then(|| {
             let shared_budget = budget.saturating_mul(team.processes() - 1);
-            let exchange = Exchange::new(team, 2 * pair, members << FIRST_BITS, shared_budget);
-            let places_taken = team.state::<AtomicU32>(2 * pair + 1);
+            let exchange = Exchange::new(team, name, members << FIRST_BITS, shared_budget);
+            let places_taken = team.state::<AtomicU32>(name);
             own.processes = team.processes();
             own.place = exchange.begin().then(|| places_taken[0].fetch_add(1, Ordering::Relaxed) as usize);
             Shared { exchange, places_taken }
@@ -100,7 +100,7 @@ impl Outlet {
                 let exchange = match &mut self.shared {
                     Some(shared) if own.place != Some(partition % own.processes) => &mut shared.exchange,
                     _ => own.exchange.get_or_insert_with(|| {
-                        let exchange = Exchange::new(&own.team, 0, partitions, own.budget);
+                        let exchange = Exchange::new(&own.team, "own", partitions, own.budget);
                         exchange.begin();
                         exchange
                     }),

@@ -4,7 +4,7 @@ use ao_vector::accumulate::Kernel;
 use pgrx::pg_sys;
 
 use crate::executor::aggregate::kernels::{argument_type, is_sorted, kernel_of};
-use crate::executor::aggregate::layout::{Feed, Key, Layout};
+use crate::executor::aggregate::layout::{Feed, GroupKey, Layout};
 use crate::pg::aggregate::has_combine_function;
 use crate::pg::plan::expr::Step;
 use crate::pg::plan::grouping::{self, Aggref, GroupClause};
@@ -14,7 +14,7 @@ use crate::pg::plan::{Expr, List, Node, Rel, Root, Target, expr, paths};
 const MOST_SETS: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Shape {
+pub(super) struct AggregateSpec {
     pub(super) layout: Layout,
     /// What the input must compute.
     pub(super) inputs: Vec<Expr>,
@@ -24,7 +24,7 @@ pub(super) struct Shape {
     pub(super) having: List<Expr>,
 }
 
-impl Shape {
+impl AggregateSpec {
     pub(super) fn of_grouping(
         root: Root,
         rel: Rel,
@@ -32,22 +32,22 @@ impl Shape {
         extra: Node<pg_sys::GroupPathExtraData>,
     ) -> Option<Self> {
         let (clauses, sets) = (root.parse().groupClause(), root.parse().groupingSets());
-        let mut shape = Self { having: cheapest_first(root, extra.havingQual()), ..Self::default() };
+        let mut spec = Self { having: cheapest_first(root, extra.havingQual()), ..Self::default() };
         for clause in clauses.iter() {
             let key = grouping::clause_expression(clause, extra.targetList());
             // The finished plan finds a key by its value, which must then tell it from what the sets leave as it is.
-            let is_ambiguous = key.cast::<pg_sys::Const>().is_some() || position(&shape.keys, key).is_some();
+            let is_ambiguous = key.cast::<pg_sys::Const>().is_some() || position(&spec.keys, key).is_some();
             if is_ambiguous && !sets.is_empty() {
                 return None;
             }
             match grouping::target_column(input.reltarget(), clause) {
-                Some(column) => shape.add_key(key, column, Some(clause))?,
+                Some(column) => spec.add_key(key, column, Some(clause))?,
                 // From 16 on, the clause keeps the keys that are needless. One that reads no column is computed only
                 // for the groups that are returned, but still means that no rows make no group.
                 None if sets.is_empty() && expr::vars(key).is_empty() => {
-                    shape.add_key(expr::null_like(key), expr::null_like(key), None)?;
+                    spec.add_key(expr::null_like(key), expr::null_like(key), None)?;
                 }
-                None if sets.is_empty() => shape.add_key(key, key, None)?,
+                None if sets.is_empty() => spec.add_key(key, key, None)?,
                 None => return None,
             }
         }
@@ -55,33 +55,33 @@ impl Shape {
             let key = |reference| clauses.iter().position(|clause| clause.tleSortGroupRef == reference as u32);
             references.iter().map(key).collect()
         };
-        for part in shape.parts_of(rel.reltarget().exprs().iter().chain(shape.having.iter())) {
+        for part in spec.parts_of(rel.reltarget().exprs().iter().chain(spec.having.iter())) {
             if let Some(call) = part.cast() {
-                shape.add_call(call)?;
+                spec.add_call(call)?;
             } else if let Some(call) = part.cast::<pg_sys::GroupingFunc>() {
-                shape.layout.groupings.push(keys_of(call.refs())?);
-                shape.groupings.push(part);
+                spec.layout.groupings.push(keys_of(call.refs())?);
+                spec.groupings.push(part);
             } else if sets.is_empty() && !clauses.is_empty() {
-                shape.add_key(part, part, None)?;
+                spec.add_key(part, part, None)?;
             } else {
                 return None;
             }
         }
-        shape.layout.sets =
-            if sets.is_empty() { shape.one_set() } else { sets.iter().map(keys_of).collect::<Option<_>>()? };
-        (sets.len() <= MOST_SETS).then_some(shape)
+        spec.layout.sets =
+            if sets.is_empty() { spec.one_set() } else { sets.iter().map(keys_of).collect::<Option<_>>()? };
+        (sets.len() <= MOST_SETS).then_some(spec)
     }
 
     /// For `SELECT DISTINCT`, whose input has the columns of `target`.
     pub(super) fn of_distinct(root: Root, target: Target) -> Option<Self> {
-        let mut shape = Self::default();
+        let mut spec = Self::default();
         for clause in root.parse().distinctClause().iter() {
             let key = grouping::clause_expression(clause, root.parse().targetList());
-            shape.add_key(key, key, Some(clause))?;
+            spec.add_key(key, key, Some(clause))?;
         }
-        shape.layout.sets = shape.one_set();
-        let is_covered = target.exprs().iter().all(|column| position(&shape.keys, column).is_some());
-        (is_covered && !root.parse().hasDistinctOn).then_some(shape)
+        spec.layout.sets = spec.one_set();
+        let is_covered = target.exprs().iter().all(|column| position(&spec.keys, column).is_some());
+        (is_covered && !root.parse().hasDistinctOn).then_some(spec)
     }
 
     fn one_set(&self) -> Vec<Vec<usize>> {
@@ -157,7 +157,7 @@ impl Shape {
             None => None,
         };
         let column = self.input_column(input)?;
-        self.layout.keys.push(Key::new(column, input, operator));
+        self.layout.keys.push(GroupKey::new(column, input, operator));
         self.keys.push(key);
         Some(())
     }
@@ -175,7 +175,7 @@ impl Shape {
         let fields = counted_fields(call).unwrap_or_default();
         for &(field, operator) in &fields {
             let column = self.input_column(guarded(field, call.aggfilter()))?;
-            feed.distinct.push(Key::new(column, field, Some(operator)));
+            feed.distinct.push(GroupKey::new(column, field, Some(operator)));
         }
         for entry in call.args().iter().filter(|_| fields.is_empty()) {
             let clause = call.aggdistinct().iter().find(|clause| clause.tleSortGroupRef == entry.ressortgroupref);
@@ -186,7 +186,7 @@ impl Shape {
             if let Some(clause) = clause {
                 let is_constant = argument.cast::<pg_sys::Const>().is_some();
                 let operator = if is_constant { None } else { Some(hashed_by(clause)?) };
-                feed.distinct.push(Key::new(column, argument, operator));
+                feed.distinct.push(GroupKey::new(column, argument, operator));
             }
         }
 

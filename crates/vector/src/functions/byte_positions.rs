@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{Bytes, kernel};
 
-pub struct ByteMarks {
+pub struct BytePositions {
     /// The position in the buffer of the first bit.
     first: usize,
     /// With a word of zeros at the end.
@@ -13,7 +13,7 @@ pub struct ByteMarks {
 
 /// A bit for each byte whose `significant` bits are `wanted`.
 #[inline(always)]
-fn mark(run: &[u8], significant: u8, wanted: u8) -> u64 {
+fn bits_of(run: &[u8], significant: u8, wanted: u8) -> u64 {
     #[cfg(target_arch = "x86_64")]
     if let Ok(run) = <[u8; 64]>::try_from(run) {
         use std::arch::x86_64::{__m128i, _mm_and_si128, _mm_cmpeq_epi8, _mm_movemask_epi8};
@@ -29,37 +29,37 @@ fn mark(run: &[u8], significant: u8, wanted: u8) -> u64 {
 }
 
 kernel! {
-    /// How many of each string's bytes are not marked.
-    pub fn count_others(marks: &ByteMarks, values: &Bytes) -> Vec<i64> {
-        let mut before = vec![0; marks.words.len()];
+    /// How many of each string's bytes are not the wanted one.
+    pub fn count_others(positions: &BytePositions, values: &Bytes) -> Vec<i64> {
+        let mut before = vec![0; positions.words.len()];
         let mut total = 0;
-        for (before, word) in before.iter_mut().zip(&marks.words) {
+        for (before, word) in before.iter_mut().zip(&positions.words) {
             *before = total;
             total += word.count_ones();
         }
         let mut counts = vec![0; values.spans.len()];
         for (count, span) in counts.iter_mut().zip(values.spans.iter()) {
             if span.len > 0 {
-                let rank = |at: usize| before[at / 64] + (marks.words[at / 64] & ((1 << (at % 64)) - 1)).count_ones();
-                *count = i64::from(span.len - (rank(span.end() - marks.first) - rank(span.start as usize - marks.first)));
+                let rank = |at: usize| before[at / 64] + (positions.words[at / 64] & ((1 << (at % 64)) - 1)).count_ones();
+                *count = i64::from(span.len - (rank(span.end() - positions.first) - rank(span.start as usize - positions.first)));
             }
         }
         counts
     }
 }
 
-impl ByteMarks {
+impl BytePositions {
     /// Marks the bytes whose `significant` bits are `wanted`. `None` for strings that are scattered in their buffer.
     pub fn new(values: &Bytes, significant: u8, wanted: u8) -> Option<Self> {
         let range = values.packed_range()?;
         let (runs, rest) = values.buffer[range.clone()].as_chunks::<64>();
         let mut words = Vec::with_capacity(runs.len() + 2);
-        words.extend(runs.iter().map(|run| mark(run, significant, wanted)));
-        words.extend([mark(rest, significant, wanted), 0]);
+        words.extend(runs.iter().map(|run| bits_of(run, significant, wanted)));
+        words.extend([bits_of(rest, significant, wanted), 0]);
         Some(Self { first: range.start, words })
     }
 
-    /// The position of the first marked byte in a part of one string.
+    /// The position of the first wanted byte in a part of one string.
     #[inline(always)]
     pub fn find(&self, within: Range<usize>) -> Option<usize> {
         let mut from = within.start;
@@ -88,11 +88,11 @@ mod tests {
             let mut values = BytesBuilder::default();
             texts.iter().for_each(|text| values.push(text.as_bytes()));
             let values = values.finish();
-            let Some(marks) = ByteMarks::new(&values, u8::MAX, b'/') else { return Ok(()) };
-            for ((text, span), others) in texts.iter().zip(values.spans.iter()).zip(count_others(&marks, &values)) {
+            let Some(positions) = BytePositions::new(&values, u8::MAX, b'/') else { return Ok(()) };
+            for ((text, span), others) in texts.iter().zip(values.spans.iter()).zip(count_others(&positions, &values)) {
                 prop_assert_eq!(others as usize, text.matches('a').count());
                 let start = span.start as usize;
-                prop_assert_eq!(marks.find(start..span.end()), text.find('/').map(|found| start + found));
+                prop_assert_eq!(positions.find(start..span.end()), text.find('/').map(|found| start + found));
             }
         }
     }

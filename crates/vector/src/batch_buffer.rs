@@ -12,7 +12,7 @@ const VECTOR_OVERHEAD: usize = 128;
 const DICTIONARY_SLACK: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Pile {
+pub struct BatchBuffer {
     /// The dictionaries that the batches keep alive, and their size.
     dictionaries: HashSet<u64, foldhash::fast::FixedState>,
     dictionary_bytes: usize,
@@ -21,7 +21,7 @@ pub struct Pile {
     bytes: usize,
 }
 
-impl Pile {
+impl BatchBuffer {
     pub fn push(&mut self, mut batch: Batch) {
         for column in &mut batch.columns {
             self.bytes += VECTOR_OVERHEAD + memory(column);
@@ -67,12 +67,12 @@ impl Pile {
         self.batches
     }
 
-    /// All rows in order. Empties the pile.
+    /// All rows in order. Empties the buffer.
     pub fn take_all(&mut self) -> Batch {
         self.take(self.batches.first().map_or(0, |batch| batch.columns.len()), |_| true)
     }
 
-    /// All rows in order, in `width` columns, of which those that are not `wanted` are NULL. Empties the pile.
+    /// All rows in order, in `width` columns, of which those that are not `wanted` are NULL. Empties the buffer.
     pub fn take(&mut self, width: usize, wanted: impl Fn(usize) -> bool) -> Batch {
         let Self { mut batches, rows, .. } = std::mem::take(self);
         // Column by column, so that only one is ever held twice.
