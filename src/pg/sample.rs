@@ -37,14 +37,16 @@ impl ToastPointer {
     }
 }
 
-/// An expanded object. There may be millions, so of the usual header it has only the field that detoasting reads.
+/// An expanded object. There may be millions, so of the usual header it has only the fields that detoasting reads.
 #[repr(C)]
 struct WideValue {
-    table: Oid,
+    /// `EOH_HEADER_MAGIC`, which a server with assertions checks.
+    magic: i32,
     /// With its header.
     bytes: u32,
     methods: &'static ExpandedObjectMethods,
     row: RowNumber,
+    table: Oid,
     column: u16,
     itself: ToastPointer,
 }
@@ -116,7 +118,15 @@ pub(super) unsafe fn form_tuple(slot: Slot) -> pg_sys::HeapTuple {
             let object = objects.add(index);
             let itself = ToastPointer::new(vartag_external::VARTAG_EXPANDED_RO, object);
             let (table, bytes, column) = (base.tts_tableOid, bytes as u32, column as u16);
-            object.write(WideValue { table, bytes, methods: &METHODS, row, column, itself });
+            object.write(WideValue {
+                magic: pg_sys::EOH_HEADER_MAGIC,
+                bytes,
+                methods: &METHODS,
+                row,
+                table,
+                column,
+                itself,
+            });
             ToastPointer::new(vartag_external::VARTAG_INDIRECT, &raw const (*object).itself)
         };
         let pointers: Vec<_> = wide.iter().enumerate().map(point_at).collect();
