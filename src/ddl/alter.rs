@@ -1,8 +1,8 @@
 //! `ALTER TABLE`: changes of options, and of the access method that they depend on.
 
-use std::collections::BTreeMap;
 use std::ffi::CString;
 
+use ao_format::SortedMap;
 use pgrx::PgSqlErrorCode::{ERRCODE_INVALID_PARAMETER_VALUE, ERRCODE_SYNTAX_ERROR, ERRCODE_UNDEFINED_COLUMN};
 
 use super::defaults::Defaults;
@@ -13,7 +13,7 @@ use crate::pg::options::catalog::{self, Holder, PARTITIONED_TABLES_TAKE_METHODS,
 use crate::pg::options::{Name, Options};
 
 /// Options by column name, and the table's own under `None`.
-type Layout = BTreeMap<Option<CString>, Options>;
+type Layout = SortedMap<Option<CString>, Options>;
 
 pub fn prepare(mut statement: AlterTable) -> Option<Pending> {
     if !statement.changes().iter().any(|change| matches!(change, Change::Options { .. } | Change::Method(_))) {

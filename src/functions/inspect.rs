@@ -1,7 +1,5 @@
 //! Functions that describe a table's storage.
 
-use std::collections::BTreeSet;
-
 use ao_format::table::PAGE_BYTES;
 use pgrx::pg_sys::Oid;
 use pgrx::prelude::{TableIterator, name, pg_extern};
@@ -18,6 +16,13 @@ fn open_readable(relation: Relation) -> Table {
     relation.require_readable();
     storage::flush_table(relation);
     Table::open(relation)
+}
+
+fn distinct<T: Ord>(values: impl Iterator<Item = T>) -> Vec<T> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable();
+    values.dedup();
+    values
 }
 
 fn ratio(uncompressed_bytes: u64, stored_bytes: u64) -> Option<f64> {
@@ -139,14 +144,12 @@ fn columns(
         let table = Table::open(relation);
         let describe = |column: usize| {
             let reports = table.column_reports(column);
-            let encodings: BTreeSet<_> = reports.iter().flat_map(|report| report.encodings.clone()).collect();
-            let codecs: BTreeSet<_> = reports.iter().map(|report| report.codec).collect();
             let stored_bytes = reports.iter().map(|report| report.stored_bytes).sum();
             let raw_bytes = reports.iter().map(|report| report.raw_bytes).sum();
             (
                 descriptor.name(column),
-                Vec::from_iter(encodings),
-                Vec::from_iter(codecs),
+                distinct(reports.iter().flat_map(|report| report.encodings.clone())),
+                distinct(reports.iter().map(|report| report.codec)),
                 reports.iter().map(|report| i64::from(report.blocks)).sum(),
                 stored_bytes as i64,
                 raw_bytes as i64,

@@ -1,15 +1,14 @@
 //! A backend's copy of a table's directory, kept up by replaying the log.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::Damage;
 use ao_format::table::{
     Content, Entry, EntryId, Extent, FreeSpace, LOG_BYTES_PER_PAGE, LogPage, Metapage, Page, PageKind, PageNumber,
     Record, RowNumber,
 };
+use ao_format::{Damage, SortedMap};
 use foldhash::HashMap;
 
 use super::pages::{self, OrDamaged};
@@ -22,13 +21,13 @@ type Answer = (Range<RowNumber>, Option<Rc<Entry>>);
 /// Entries whose spans do not overlap, by their first row.
 #[derive(Default)]
 pub struct SpanIndex {
-    entries: BTreeMap<RowNumber, Rc<Entry>>,
+    entries: SortedMap<RowNumber, Rc<Entry>>,
     /// Rows mostly come in order, so the last answer is often the next.
     last: Cell<Option<Answer>>,
 }
 
 impl SpanIndex {
-    fn changing(&mut self) -> &mut BTreeMap<RowNumber, Rc<Entry>> {
+    fn changing(&mut self) -> &mut SortedMap<RowNumber, Rc<Entry>> {
         self.last.take();
         &mut self.entries
     }
@@ -74,7 +73,7 @@ pub struct Directory {
     pub meta: Metapage,
     /// The pages of the log, ending with the one that takes its next byte.
     pub log_pages: Vec<PageNumber>,
-    entries: BTreeMap<EntryId, Rc<Entry>>,
+    entries: SortedMap<EntryId, Rc<Entry>>,
     // These hold no retired entries.
     pub reservations: SpanIndex,
     pub tail: SpanIndex,

@@ -1,11 +1,10 @@
 //! Locks pages, makes sure that they are what the directory says, and reports damage.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use ao_format::Damage;
 use ao_format::table::{EntryId, Page, PageKind, PageNumber, Patch};
+use ao_format::{Damage, SortedMap};
 
 use crate::pg::buffer::{ExclusivePage, SharedPage};
 use crate::pg::relation::Relation;
@@ -51,15 +50,15 @@ fn with_memo<R>(page: &SharedPage, body: impl FnOnce(&Cell<(u64, i32, u32)>, (u6
     VERIFIED.with(|verified| body(&verified[page.buffer() as usize % REMEMBERED_PAGES], state))
 }
 
-thread_local!(static TOLERATED: RefCell<Option<BTreeSet<PageNumber>>> = const { RefCell::new(None) });
+thread_local!(static TOLERATED: RefCell<Option<SortedMap<PageNumber, ()>>> = const { RefCell::new(None) });
 
 /// No row can be found without the directory, and most of its bits are unused. So a salvage reads on, with a warning.
 pub fn tolerating_directory_damage(body: impl FnOnce()) {
-    TOLERATED.set(Some(BTreeSet::new()));
+    TOLERATED.set(Some(SortedMap::new()));
     let outcome = catch_unwind(AssertUnwindSafe(body));
     let tolerated = TOLERATED.take().unwrap_or_default();
     outcome.unwrap_or_else(|error| resume_unwind(error));
-    for page in tolerated {
+    for page in tolerated.keys() {
         pgrx::warning!(
             "page {} of the directory is damaged, so rows may be missing, or present though deleted",
             page.0
@@ -68,7 +67,7 @@ pub fn tolerating_directory_damage(body: impl FnOnce()) {
 }
 
 fn is_tolerated(page: PageNumber) -> bool {
-    TOLERATED.with_borrow_mut(|tolerated| tolerated.as_mut().map(|pages| pages.insert(page)).is_some())
+    TOLERATED.with_borrow_mut(|tolerated| tolerated.as_mut().map(|pages| pages.insert(page, ())).is_some())
 }
 
 /// The page, if it has this kind and owner. One that is damaged raises an error.

@@ -1,9 +1,9 @@
 //! Sends each command's rows to the tail or to a write buffer, and keeps all buffers within one budget.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use ao_format::SortedMap;
 use ao_format::table::{Origin, RowNumber};
 use ao_vector::Scalar;
 use pgrx::pg_sys::{Oid, SubTransactionId};
@@ -50,7 +50,7 @@ type Key = (u32, u32, u32);
 type Shared = Rc<RefCell<Statement>>;
 
 thread_local! {
-    static STATEMENTS: RefCell<BTreeMap<Key, Shared>> = const { RefCell::new(BTreeMap::new()) };
+    static STATEMENTS: RefCell<SortedMap<Key, Shared>> = const { RefCell::new(SortedMap::new()) };
     static BUFFERED_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 

@@ -1,19 +1,18 @@
 //! The pages that no entry owns. It is derived from the directory, and never stored.
 
-use std::collections::BTreeMap;
-
 use super::{Extent, PageNumber};
+use crate::SortedMap;
 
 /// A large allocation skips gaps below this share of its size, which keeps its extents few.
 const MOST_EXTENTS: u32 = 64;
 
 /// Gaps by their first page, each with its end. The last one runs past the end of the file.
 #[derive(Clone, Debug)]
-pub struct FreeSpace(BTreeMap<u32, u32>);
+pub struct FreeSpace(SortedMap<u32, u32>);
 
 impl Default for FreeSpace {
     fn default() -> Self {
-        Self(BTreeMap::from([(1, u32::MAX)]))
+        Self(SortedMap::from_iter([(1, u32::MAX)]))
     }
 }
 
@@ -27,7 +26,7 @@ impl FreeSpace {
 
     fn propose(&self, pages: u32) -> Option<Vec<Extent>> {
         let (mut extents, mut missing) = (Vec::new(), pages);
-        for (&start, &end) in &self.0 {
+        for (&start, &end) in self.0.iter() {
             if end - start >= missing.min(pages.div_ceil(MOST_EXTENTS)) {
                 extents.push(Extent { first: PageNumber(start), pages: missing.min(end - start) });
                 missing -= missing.min(end - start);
