@@ -1,7 +1,7 @@
 //! Raising errors, and carrying PostgreSQL's own through Rust unchanged.
 
 use std::any::Any;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind, panic_any, resume_unwind};
 use std::ptr::null_mut;
 
@@ -84,6 +84,7 @@ pub fn guard<R>(body: impl FnOnce() -> R) -> R {
 
 // Declared without pgrx's wrappers: these run inside PostgreSQL's error handling, or leave by its long jump.
 unsafe extern "C-unwind" {
+    fn geterrcode() -> c_int;
     fn CopyErrorData() -> *mut pg_sys::ErrorData;
     fn ThrowErrorData(report: *mut pg_sys::ErrorData);
 }
@@ -95,6 +96,10 @@ unsafe extern "C-unwind" fn remember_report(slot: *mut c_void) {
     unsafe {
         if pg_sys::CritSectionCount > 0 {
             return;
+        }
+        // Without room for the copies, each would raise an error in turn, until PostgreSQL gave up and restarted.
+        if geterrcode() == PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY as c_int {
+            super::out_of_memory::release_reserve();
         }
         forget_report(slot.replace(null_mut()));
         let memory =

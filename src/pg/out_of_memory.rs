@@ -9,27 +9,46 @@ use pgrx::PgSqlErrorCode;
 
 use super::Error;
 
-/// Raising the error and unwinding allocate too. The reserve is never written, so it takes only address space.
-const RESERVE_BYTES: usize = 2 << 20;
+/// Raising an error, copying its report and unwinding allocate too, so memory is set aside for them. It comes in pieces,
+/// since all of it may not be had again after an error. It is never written, so it takes only address space.
+const PIECES: usize = 8;
+const PIECE_BYTES: usize = 256 << 10;
 
-thread_local!(static RESERVE: Cell<*mut c_void> = const { Cell::new(null_mut()) });
+// It fills from the start.
+thread_local!(static RESERVE: [Cell<*mut c_void>; PIECES] = const { [const { Cell::new(null_mut()) }; PIECES] });
 
 pub fn install() {
     std::alloc::set_alloc_error_hook(raise);
 }
 
-/// Takes the reserve again after an error has used it, if memory allows.
+/// Takes the reserve again after an error has used it, as far as memory allows.
 #[inline]
 pub(super) fn keep_reserve() {
-    if RESERVE.get().is_null() {
-        // SAFETY: a plain allocation, which may fail.
-        RESERVE.set(unsafe { libc::malloc(RESERVE_BYTES) });
+    if RESERVE.with(|pieces| pieces[PIECES - 1].get().is_null()) {
+        refill_reserve();
     }
 }
 
+#[cold]
+fn refill_reserve() {
+    RESERVE.with(|pieces| {
+        for piece in pieces.iter().filter(|piece| piece.get().is_null()) {
+            // SAFETY: a plain allocation, which may fail.
+            piece.set(unsafe { libc::malloc(PIECE_BYTES) });
+            if piece.get().is_null() {
+                break;
+            }
+        }
+    });
+}
+
+pub(super) fn release_reserve() {
+    // SAFETY: each piece is null or came from `malloc`, and is forgotten here.
+    RESERVE.with(|pieces| pieces.iter().for_each(|piece| unsafe { libc::free(piece.replace(null_mut())) }));
+}
+
 fn raise(request: Layout) {
-    // SAFETY: the reserve is null or came from `malloc`, and is forgotten here.
-    unsafe { libc::free(RESERVE.replace(null_mut())) };
+    release_reserve();
     Error::new(PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY, "out of memory")
         .detail(format!("pg_ao could not get {} bytes.", request.size()))
         .raise()
