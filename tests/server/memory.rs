@@ -1,20 +1,26 @@
 //! Wide values keep within memory, and a lack of memory fails only the statement.
 
-use ao_tests::{Database, FORCE_PARALLEL, process_kilobytes};
+use ao_tests::{Database, FORCE_PARALLEL, Session, process_kilobytes};
 
 #[test]
 fn wide_values_keep_within_memory() {
     let database = Database::create_using("ao_column");
     database.session().run(
         "CREATE TABLE template AS SELECT i AS id, repeat(md5(i::text), 4096) AS body FROM generate_series(0, 3) i;
-         CREATE TABLE mail AS SELECT i AS id, i % 4 AS k, 's' || i AS name FROM generate_series(1, 2000) i; ANALYZE",
+         CREATE TABLE mail AS SELECT i AS id, i % 4 AS k, 's' || i AS name FROM generate_series(1, 2000) i;
+         CREATE TABLE many AS SELECT i % 100 AS k FROM generate_series(1, 200000) i; ANALYZE",
     );
     let joined = "mail JOIN template ON template.id = k";
+    let in_64_groups = format!("FROM {joined} GROUP BY mail.id % 64");
     for (query, expected) in [
         (format!("SELECT sum(octet_length(m)) FROM (SELECT max(body) m FROM {joined} GROUP BY mail.id) x"), 2000 << 17),
         (format!("SELECT count(*) FROM (SELECT DISTINCT name, body FROM {joined}) x"), 2000),
         (format!("SELECT count(*) FROM {joined} AND upper(body) > name || body"), 0),
         (format!("SELECT count(*) FROM {joined} WHERE body || name NOT IN (SELECT body FROM template)"), 2000),
+        (format!("SELECT count(CASE WHEN mail.id > 3 THEN body ELSE name END) FROM {joined}"), 2000),
+        (format!("SELECT count(coalesce(CASE WHEN mail.id > 3 THEN body END, name)) FROM {joined}"), 2000),
+        (format!("SELECT count(s) FROM (SELECT string_agg(body, '' ORDER BY name) s {in_64_groups}) x"), 64),
+        ("SELECT count(s) FROM (SELECT repeat('x', (k / 99) << 17) s FROM many ORDER BY k) x".into(), 200_000),
         ("SELECT count(*) FROM mail WHERE octet_length(repeat(name, 25000 + k)) > 5".into(), 2000),
         ("SELECT count(*) FROM mail WHERE octet_length(repeat(k::text, 130000)) > id".into(), 2000),
         ("SELECT count(*) FROM mail JOIN template ON repeat(name, 25000 + k) = body".into(), 0),
@@ -46,6 +52,12 @@ fn a_shared_join_table_repeats_a_wide_value_a_few_rows_at_a_time() {
     assert!(process_kilobytes(session.pid(), "VmHWM").unwrap() < 128 << 10);
 }
 
+fn limit_growth(session: &mut Session, bytes: u64) {
+    let pid = session.pid();
+    let limit = (process_kilobytes(pid, "VmSize").unwrap() << 10) + bytes;
+    session.run(&format!("COPY (SELECT) TO PROGRAM 'cat >/dev/null; prlimit --pid {pid} --as={limit}'"));
+}
+
 #[test]
 fn running_out_of_memory_fails_only_the_statement() {
     let database = Database::create_using("ao_column");
@@ -54,10 +66,7 @@ fn running_out_of_memory_fails_only_the_statement() {
         "CREATE TABLE t AS SELECT i AS id, i::text AS s FROM generate_series(1, 3000) i; ANALYZE t;
          SET work_mem = '4GB'; SET max_parallel_workers_per_gather = 0; SET ao.small_input_rows = 0",
     );
-    let pid = session.pid();
-    let limit = (process_kilobytes(pid, "VmSize").unwrap() << 10) + (100 << 20);
-    let prlimit = format!("prlimit --pid {pid} --as={limit}");
-    session.run(&format!("COPY (SELECT) TO PROGRAM 'cat >/dev/null; {prlimit}'"));
+    limit_growth(&mut session, 100 << 20);
     let wide = "SELECT a.s || '-' || b.s || repeat('x', 100) AS s FROM t a JOIN t b ON a.id % 2 = b.id % 2";
     for query in [
         format!("SELECT count(*) FROM ({wide} GROUP BY 1) x"),
@@ -68,4 +77,21 @@ fn running_out_of_memory_fails_only_the_statement() {
         assert_eq!((error.code.as_str(), error.message.as_str()), ("53200", "out of memory"), "{query}");
         assert_eq!(session.number("SELECT count(DISTINCT s) FROM t"), 3000);
     }
+}
+
+#[test]
+fn postgres_may_run_out_of_memory_below_our_nodes_again_and_again() {
+    let database = Database::create_using("ao_column");
+    let mut session = database.session();
+    session.run("CREATE TABLE t AS SELECT generate_series(1, 3000) AS id; ANALYZE t");
+    // Each cursor keeps a few small blocks, so that no room is left at all.
+    session.run(
+        "CREATE FUNCTION hoard(n int) RETURNS int LANGUAGE plpgsql AS $$
+         BEGIN LOOP EXECUTE format('DECLARE c%s CURSOR FOR SELECT 1', n); n := n + 1; END LOOP; END $$",
+    );
+    limit_growth(&mut session, 4 << 20);
+    for _ in 0..3 {
+        assert_eq!(session.error("SELECT sum(hoard(id)) FROM t").code, "53200");
+    }
+    assert_eq!(session.number("SELECT count(*) FROM t"), 3000);
 }

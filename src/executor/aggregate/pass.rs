@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use ao_vector::accumulate::{Output, Overflow};
 use ao_vector::grouping::{Exported, Grouping};
-use ao_vector::{BATCH_ROWS, Batch, BatchBuffer};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, BatchBuffer};
 use pgrx::PgSqlErrorCode;
 
 use crate::executor::partitioner::HashPartitioner;
@@ -52,6 +52,8 @@ struct Progress {
     doublings: u32,
     /// Rows on their way to the partitioner. They wait until each partition gets a good number.
     rows_left: BatchBuffer,
+    /// How many unmergeable groups are finished next, going by the size of the last results. Zero before the first.
+    result_rows: usize,
 }
 
 impl Member {
@@ -178,11 +180,16 @@ impl Pass {
                 continue;
             }
             let member = &mut self.members[self.complete.start];
-            let most = if member.grouping.is_mergeable() { BATCH_ROWS } else { UNMERGEABLE_BATCH_ROWS };
+            let most = if member.grouping.is_mergeable() { BATCH_ROWS } else { member.progress.result_rows.max(1) };
             let end = member.grouping.len().min(self.next_group + most);
             let groups: Vec<u32> = (std::mem::replace(&mut self.next_group, end) as u32..end as u32).collect();
             if !groups.is_empty() {
-                return Some((self.complete.start, or_raise(member.grouping.finish(&groups, &member.outputs))));
+                let results = or_raise(member.grouping.finish(&groups, &member.outputs));
+                if !member.grouping.is_mergeable() {
+                    let fitting = BATCH_BYTES / results.widest_row().max(1);
+                    member.progress.result_rows = fitting.min(most * 4).min(UNMERGEABLE_BATCH_ROWS);
+                }
+                return Some((self.complete.start, results));
             }
             if self.next_group > 0 {
                 member.clear();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use ao_vector::functions::Function;
-use ao_vector::{Batch, Data, Dictionary, Kind, Vector, mask};
+use ao_vector::{Batch, Data, Dictionary, Kind, MOST_RESULT_BYTES, Vector, mask, size};
 
 use super::Mode;
 use super::term::{Form, Term, Traits};
@@ -32,6 +32,12 @@ pub struct Case {
 
 fn takes_arm(arms: &[u32], wanted: u32) -> Vec<bool> {
     arms.iter().map(|&arm| arm == wanted).collect()
+}
+
+/// Declines parts that are too large to be copied, as a column that a join repeats may be.
+fn interleave(parts: &[(&[u32], Vector)], len: usize) -> Option<Vector> {
+    let values: Vec<_> = parts.iter().map(|(_, values)| values.clone()).collect();
+    size::fit(&values, MOST_RESULT_BYTES).then(|| Vector::interleave(parts, len))
 }
 
 impl Case {
@@ -82,7 +88,7 @@ impl Form for Case {
                     .iter_mut()
                     .zip(&rows)
                     .map(|(term, rows)| Some((&rows[..], term.values_for(rows, batch, mode)?)));
-                Some(Vector::interleave(&parts.collect::<Option<Vec<_>>>()?, batch.len))
+                interleave(&parts.collect::<Option<Vec<_>>>()?, batch.len)
             }
         }
     }
@@ -102,8 +108,7 @@ impl Form for Coalesce {
             }
             let (missing, present) = (mask::selection(&nulls), mask::selection(&mask::not(&nulls)));
             let kept = Vector { nulls: None, ..known.take(&present).flatten() };
-            known =
-                Vector::interleave(&[(&present, kept), (&missing, term.values_for(&missing, batch, mode)?)], batch.len);
+            known = interleave(&[(&present, kept), (&missing, term.values_for(&missing, batch, mode)?)], batch.len)?;
         }
         Some(known)
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, wire};
+use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, size, wire};
 
 use super::order::RowOrder;
 use crate::pg::team::{FilePlace, Team};
@@ -30,15 +30,23 @@ impl SortedRun {
         Self::Held { order: order.sorted(&rows), rows, taken: 0 }
     }
 
-    /// Writes each batch as one piece.
-    fn file(team: &Team, batches: impl Iterator<Item = Batch>) -> Self {
-        let mut bytes = Vec::new();
-        let write = |batch| {
-            bytes.clear();
-            wire::write(&batch, &mut bytes);
-            (team.append(&bytes), bytes.len())
-        };
-        Self::Filed(batches.map(write).collect())
+    /// Writes each batch as one piece, or as several where a merge within `memory` would have no room for it: sorting
+    /// can bring the few wide rows together.
+    fn file(team: &Team, memory: usize, batches: impl Iterator<Item = Batch>) -> Self {
+        let (mut pieces, mut bytes) = (VecDeque::new(), Vec::new());
+        for batch in batches {
+            let mut waiting = vec![batch];
+            while let Some(rows) = waiting.pop() {
+                if size::fit(&rows.columns, memory / MERGE_WIDTH) {
+                    bytes.clear();
+                    wire::write(&rows, &mut bytes);
+                    pieces.push_back((team.append(&bytes), bytes.len()));
+                } else {
+                    waiting.extend([rows.slice(rows.len / 2..rows.len), rows.slice(0..rows.len / 2)]);
+                }
+            }
+        }
+        Self::Filed(pieces)
     }
 
     /// At most `most` rows, unless they were filed together.
@@ -161,7 +169,11 @@ impl Sorter {
             self.held_bytes += bytes;
             self.runs.push(run);
         } else {
-            self.runs.push(SortedRun::file(&self.team, std::iter::from_fn(|| run.next(&self.team, self.piece_rows))));
+            self.runs.push(SortedRun::file(
+                &self.team,
+                self.memory,
+                std::iter::from_fn(|| run.next(&self.team, self.piece_rows)),
+            ));
         }
     }
 
@@ -182,7 +194,7 @@ impl Sorter {
             first = if first + count > runs.len() { 0 } else { first };
             let mut merge = Merge::new(runs.drain(first..first + count).collect());
             let rows = std::iter::from_fn(|| merge.next(&self.order, &self.team, self.piece_rows));
-            runs.insert(first, SortedRun::file(&self.team, rows));
+            runs.insert(first, SortedRun::file(&self.team, self.memory, rows));
             first += 1;
         }
         Merge::new(runs)
