@@ -119,3 +119,20 @@ fn what_surrounds_a_subquery_sees_only_the_groups_that_rows_ask_for() {
          FROM (SELECT name, name::int AS number FROM parent) p ORDER BY 1",
     );
 }
+
+#[test]
+fn one_subquery_still_guards_another() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let [count, least] = ["count(*)", "min(divisor)"].map(|call| format!("(SELECT {call} FROM child WHERE k = p.k)"));
+    twins.run("UPDATE child SET divisor = 0 WHERE k = 50");
+    for (conditions, keeps_subplan) in [
+        (format!("{count} > 0 AND id = 1000 / {count}"), false),
+        (format!("{least} <> 0 AND (SELECT 1000 / sum(divisor) FROM child WHERE k = p.k) = 50"), false),
+        (format!("{least} > 0 AND (SELECT sum(1000 / divisor) FROM child WHERE k = p.k) > 1"), true),
+    ] {
+        let sql = format!("SELECT count(*) FROM parent p WHERE {conditions}");
+        twins.run(&sql);
+        assert_eq!(has_subplan(&mut twins, &sql), keeps_subplan, "{sql}");
+    }
+}

@@ -25,6 +25,8 @@ links! {
 functions! {
     pub fn copy(query: Query) -> Query = copyObjectImpl;
     pub fn is_mutable(expr: Expr) -> bool = contain_mutable_functions;
+    /// Whether the query reads a column of the one that is so many levels up.
+    pub fn reads_level(query: Query, levels_up: i32) -> bool = contain_vars_of_level;
     pub fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
     pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
@@ -40,6 +42,15 @@ pub fn conjuncts(condition: Expr) -> Vec<Expr> {
         Some(both) => both.args().iter().flat_map(conjuncts).collect(),
         None => vec![condition],
     }
+}
+
+/// `condition IS TRUE`, which the planner does not take apart.
+pub fn indivisible(condition: Expr) -> Expr {
+    let test = Node::<pg_sys::BooleanTest>::zeroed();
+    test.update(|test| {
+        (test.arg, test.booltesttype, test.location) = (condition.raw(), pg_sys::BoolTestType::IS_TRUE, -1)
+    });
+    test.base()
 }
 
 /// Whether the entry's table, and every table that it includes, is an ordinary one.

@@ -46,7 +46,7 @@ fn apply(query: Query) {
         return;
     }
     let mut conditions = Vec::new();
-    for condition in query.jointree().quals().into_iter().flat_map(query::conjuncts) {
+    for condition in conditions_in_order(query) {
         let mut joined = Vec::new();
         let replaced = expr::replace(condition, |part| {
             let (value, groups) = Correlated::of(part, query)?.join_to(query);
@@ -55,13 +55,42 @@ fn apply(query: Query) {
         });
         // The fence also hides from the planner that a row without a group fails, which makes the join an inner one.
         let unfenced = expr::replace(replaced, |part| joined.iter().find_map(|groups| groups.unfence(part)));
-        conditions.extend(joined.iter().filter_map(|groups| groups.test_implied_by(unfenced)));
+        let parts = query::conjuncts(
+            unfenced
+                .cast::<pg_sys::BooleanTest>()
+                .filter(|test| test.booltesttype == pg_sys::BoolTestType::IS_TRUE)
+                .map_or(unfenced, |test| test.arg()),
+        );
+        conditions
+            .extend(joined.iter().filter_map(|groups| parts.iter().find_map(|&part| groups.test_implied_by(part))));
         conditions.push(replaced);
     }
     query.set_conditions(conditions.into_iter().collect());
     if has_plain_outputs(query) {
         query.map_outputs(|output| expr::replace(output, |part| Some(Correlated::of(part, query)?.join_to(query).0)));
     }
+}
+
+/// The conditions of `WHERE`. One subquery's may guard another's, and joins run in any order, so those become one.
+fn conditions_in_order(query: Query) -> Vec<Expr> {
+    let all: Vec<_> = query.jointree().quals().into_iter().flat_map(query::conjuncts).collect();
+    let (tested, mut others): (Vec<_>, Vec<_>) = all.iter().partition(|&&each| runs_subquery_for_each_row(each));
+    let is_replaced = |&condition: &Expr| expr::any(condition, |part| Correlated::of(part, query).is_some());
+    if tested.len() < 2 || !tested.iter().any(is_replaced) {
+        return all;
+    }
+    others.push(query::indivisible(query::conjunction(tested.into_iter().collect())));
+    others
+}
+
+/// PostgreSQL makes a join of a bare `EXISTS` or `NOT EXISTS`.
+fn runs_subquery_for_each_row(condition: Expr) -> bool {
+    let negation = condition.cast::<pg_sys::BoolExpr>().filter(|not| not.boolop == pg_sys::BoolExprType::NOT_EXPR);
+    let bare = negation.and_then(|not| not.args().get(0)).unwrap_or(condition).cast::<pg_sys::SubLink>();
+    let is_correlated =
+        |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| query::reads_level(link.subselect(), 1));
+    bare.is_none_or(|link| link.subLinkType != pg_sys::SubLinkType::EXISTS_SUBLINK)
+        && expr::any(condition, is_correlated)
 }
 
 /// An equality between a column of the subquery and one of its parent.
