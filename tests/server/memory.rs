@@ -95,3 +95,15 @@ fn postgres_may_run_out_of_memory_below_our_nodes_again_and_again() {
     }
     assert_eq!(session.number("SELECT count(*) FROM t"), 3000);
 }
+
+#[test]
+fn a_block_that_does_not_fit_in_memory_is_not_taken_for_damage() {
+    let database = Database::create_using("ao_column");
+    database.session().run("CREATE TABLE t WITH (compresstype = zstd) AS SELECT repeat('x', 16 << 20) AS s");
+    let mut session = database.session();
+    assert_eq!(session.number("SELECT count(*) FROM t"), 1);
+    limit_growth(&mut session, 8 << 20);
+    for query in ["SELECT length(s) FROM t", "SELECT count(*) FROM ao.salvage(NULL::t)", "SELECT ao.verify('t')"] {
+        assert_eq!(session.error(query).code, "53200", "{query}");
+    }
+}

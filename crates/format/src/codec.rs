@@ -1,5 +1,6 @@
 //! The general codecs that go on top of a block's encodings.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::cell::RefCell;
 use std::io::Write;
 
@@ -14,7 +15,12 @@ const KEPT_CONTEXT_BYTES: usize = 8 << 20;
 
 thread_local! {
     static COMPRESSOR: RefCell<Option<CCtx<'static>>> = const { RefCell::new(None) };
-    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(allocated(DCtx::try_create()));
+}
+
+/// Zstd allocates its own contexts. If it cannot, that ends as any other failed allocation does.
+fn allocated<T>(context: Option<T>) -> T {
+    context.unwrap_or_else(|| handle_alloc_error(Layout::new::<T>()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +71,7 @@ impl Codec {
                 encoder.finish().ok()?
             }
             Self::Zstd => {
-                let mut context = COMPRESSOR.take().unwrap_or_default();
+                let mut context = COMPRESSOR.take().unwrap_or_else(|| allocated(CCtx::try_create()));
                 let mut compressed = Vec::with_capacity(zstd_safe::compress_bound(bytes.len()));
                 context.compress(&mut compressed, bytes, level.into()).ok()?;
                 COMPRESSOR.set((context.sizeof() <= KEPT_CONTEXT_BYTES).then_some(context));
@@ -81,8 +87,7 @@ impl Codec {
 
     /// The `len` bytes that were compressed, with room for padding after them.
     pub fn decompress(self, compressed: &[u8], len: usize) -> Result<Vec<u8>, Damage> {
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(len + PADDING).map_err(|_| damage("a block is too large for memory"))?;
+        let mut bytes = Vec::with_capacity(len + PADDING);
         let complete = match self {
             Self::None => false,
             Self::Zlib => flate2::Decompress::new(true)
