@@ -1,15 +1,15 @@
 //! Append-optimized row and column tables for PostgreSQL.
 
 #![feature(alloc_error_hook)]
+#![deny(unsafe_code)]
 
-#[cfg(target_os = "linux")]
-mod allocator;
 mod am;
 mod ddl;
 mod executor;
 mod failure;
 mod functions;
 mod parallel;
+#[allow(unsafe_code, reason = "the one layer that calls PostgreSQL")]
 mod pg;
 mod planner;
 mod storage;
@@ -19,6 +19,7 @@ pgrx::pg_module_magic!();
 pgrx::extension_sql_file!("../sql/pg_ao--0.1.0.sql", name = "install", bootstrap);
 pgrx::extension_sql_file!("../sql/pg_ao--0.1.0--0.2.0.sql", name = "update_to_0_2_0", requires = ["install"]);
 
+#[allow(unsafe_code, reason = "PostgreSQL finds it by its symbol")]
 #[unsafe(no_mangle)]
 extern "C-unwind" fn _PG_init() {
     pg::guard(|| {

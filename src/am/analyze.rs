@@ -4,15 +4,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use ao_format::table::Xid;
-use pgrx::pg_sys::{self, TableScanDesc, TupleTableSlot};
 
-use super::callbacks;
 use super::cursor::{Window, batches};
-use super::scan::{Descriptor, State};
 use crate::parallel::Scan;
+use crate::pg::Snapshot;
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, xact};
+use crate::pg::table_am::{AnalyzeScan, RowCounts};
 use crate::storage::{self, Life, Part};
 
 /// A compressed page holds many rows. All are counted, but only about this many times the sample are decoded.
@@ -62,37 +60,6 @@ impl Thinning {
 }
 
 impl Sampler {
-    pub fn new(relation: Relation) -> Self {
-        let scan = Scan::uncounted(relation, Snapshot::any(), None);
-        let ends = scan.layout().parts.iter().scan(0, |end, part| {
-            *end += part.rows();
-            Some(*end)
-        });
-        let (pages, wanted, estimate) =
-            (relation.page_count(), relation.sample_size() as f64, storage::estimate(relation));
-        let offered = estimate.rows * (wanted / f64::from(pages)).min(1.0);
-        // A table that is not much larger than the sample gives all its rows, as a heap would.
-        let chance = if offered > 4.0 * wanted { OVERSAMPLING * wanted / offered } else { 1.0 };
-        Self {
-            relation,
-            part_ends: ends.collect(),
-            scan,
-            pages,
-            slice: 0..0,
-            batches: Vec::new(),
-            window: None,
-            thinning: Thinning { chance, random: RandomState::new(), draws: 0, rows_to_skip: 0 },
-            tail_weight: storage::unpacked_row_weight(relation, estimate.tail_rows),
-            seen_rows: 0,
-            live_rows: 0,
-        }
-    }
-
-    pub fn start_slice(&mut self, page: u32) {
-        let rows = self.part_ends.last().copied().unwrap_or(0);
-        self.slice = slice_start(page, self.pages, rows)..slice_start(page + 1, self.pages, rows);
-    }
-
     /// Moves to the next part that the slice overlaps, and returns how many dead rows to count for it.
     fn next_part(&mut self, slot: Slot) -> Option<f64> {
         if self.slice.is_empty() {
@@ -134,46 +101,68 @@ impl Sampler {
         self.window = Some((Window::load(reader, rows, Some(picked), slot), 0));
         (live, dead)
     }
+}
 
-    pub fn finish(&self) {
+impl AnalyzeScan for Sampler {
+    fn begin(relation: Relation) -> Self {
+        let scan = Scan::uncounted(relation, Snapshot::any(), None);
+        let ends = scan.layout().parts.iter().scan(0, |end, part| {
+            *end += part.rows();
+            Some(*end)
+        });
+        let (pages, wanted, estimate) =
+            (relation.page_count(), relation.sample_size() as f64, storage::estimate(relation));
+        let offered = estimate.rows * (wanted / f64::from(pages)).min(1.0);
+        // A table that is not much larger than the sample gives all its rows, as a heap would.
+        let chance = if offered > 4.0 * wanted { OVERSAMPLING * wanted / offered } else { 1.0 };
+        Self {
+            relation,
+            part_ends: ends.collect(),
+            scan,
+            pages,
+            slice: 0..0,
+            batches: Vec::new(),
+            window: None,
+            thinning: Thinning { chance, random: RandomState::new(), draws: 0, rows_to_skip: 0 },
+            tail_weight: storage::unpacked_row_weight(relation, estimate.tail_rows),
+            seen_rows: 0,
+            live_rows: 0,
+        }
+    }
+
+    fn start_page(&mut self, page: u32) {
+        let rows = self.part_ends.last().copied().unwrap_or(0);
+        self.slice = slice_start(page, self.pages, rows)..slice_start(page + 1, self.pages, rows);
+    }
+
+    fn next_row(&mut self, horizon: Xid, counts: RowCounts<'_>, slot: Slot) -> bool {
+        slot.use_for_sample();
+        loop {
+            if let Some((window, next)) = self.window.as_mut().filter(|(window, next)| *next < window.len) {
+                window.store(*next, self.scan.part(), self.relation, slot);
+                *next += 1;
+                return true;
+            }
+            if let Some(rows) = self.batches.pop() {
+                let (live_rows, dead_rows) = self.load(rows, horizon, slot);
+                *counts.live += live_rows as f64;
+                *counts.dead += dead_rows as f64;
+            } else if let Some(dead_rows) = self.next_part(slot) {
+                *counts.dead += dead_rows;
+            } else {
+                slot.clear();
+                return false;
+            }
+        }
+    }
+
+    fn finish(&self) {
         if self.seen_rows > 0 {
             let live_share = self.live_rows as f64 / self.seen_rows as f64;
             storage::record_live_rows(
                 self.relation,
                 (storage::estimate(self.relation).stored_rows as f64 * live_share).round(),
             );
-        }
-    }
-}
-
-/// # Safety
-/// `scan` is a live scan of ours.
-pub unsafe fn sampler<'a>(scan: TableScanDesc) -> &'a mut Sampler {
-    // SAFETY: by the caller's promise.
-    let State::Analyze(sampler) = &mut unsafe { Descriptor::of(scan) }.state else { panic!("not a scan for ANALYZE") };
-    sampler
-}
-
-callbacks! {
-    fn next_row(scan: TableScanDesc, horizon: pg_sys::TransactionId, live: *mut f64, dead: *mut f64, slot: *mut TupleTableSlot) -> bool {
-        let (sampler, slot) = (sampler(scan), Slot::new(slot));
-        slot.use_for_sample();
-        loop {
-            if let Some((window, next)) = sampler.window.as_mut().filter(|(window, next)| *next < window.len) {
-                window.store(*next, sampler.scan.part(), sampler.relation, slot);
-                *next += 1;
-                return true;
-            }
-            if let Some(rows) = sampler.batches.pop() {
-                let (live_rows, dead_rows) = sampler.load(rows, xact::from_raw(horizon), slot);
-                *live += live_rows as f64;
-                *dead += dead_rows as f64;
-            } else if let Some(dead_rows) = sampler.next_part(slot) {
-                *dead += dead_rows;
-            } else {
-                slot.clear();
-                return false;
-            }
         }
     }
 }

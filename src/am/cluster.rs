@@ -1,15 +1,16 @@
 //! `VACUUM FULL` and `CLUSTER`.
 
+use ao_format::table::Xid;
 use pgrx::pg_sys;
 
-use super::callbacks;
 use super::cursor::Cursor;
 use crate::parallel::Scan;
 use crate::pg::index::{self, RowSort};
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
+use crate::pg::table_am::CopyCounts;
 use crate::pg::vacuum::report_progress;
-use crate::pg::{Snapshot, check_for_interrupts, xact};
+use crate::pg::{Snapshot, check_for_interrupts};
 use crate::storage::{Fetcher, Rewrite};
 
 fn report_phase(phase: u32) {
@@ -74,30 +75,19 @@ fn copy_by_index(old: Relation, index: Relation, slot: Slot, rewrite: &mut Rewri
     });
 }
 
-callbacks! {
-    /// Everything before `horizon` is frozen or dropped, so the caller's cutoffs hold as they are.
-    fn copy(
-        old: pg_sys::Relation,
-        new: pg_sys::Relation,
-        index: pg_sys::Relation,
-        _: bool,
-        horizon: pg_sys::TransactionId,
-        _: *mut pg_sys::TransactionId,
-        _: *mut pg_sys::MultiXactId,
-        kept_rows: *mut f64,
-        dead_rows: *mut f64,
-        departed_rows: *mut f64,
-    ) {
-        let (old, index) = (Relation::new(old), (!index.is_null()).then(|| Relation::new(index)));
-        let mut rewrite = Rewrite::new(old, Relation::new(new), xact::from_raw(horizon));
-        old.with_slot(|slot| match index {
-            None => copy_in_place(old, &mut rewrite),
-            // Decoding in batches and sorting beats fetching row by row, whatever the order is now.
-            Some(index) if index.is_btree() => copy_sorted(old, index, slot, &mut rewrite),
-            Some(index) => copy_by_index(old, index, slot, &mut rewrite),
-        });
-        *kept_rows = rewrite.copied_rows() as f64;
-        (*dead_rows, *departed_rows) = (rewrite.dead_rows as f64, rewrite.departed_rows as f64);
-        rewrite.finish();
-    }
+pub fn copy(old: Relation, new: Relation, index: Option<Relation>, horizon: Xid) -> CopyCounts {
+    let mut rewrite = Rewrite::new(old, new, horizon);
+    old.with_slot(|slot| match index {
+        None => copy_in_place(old, &mut rewrite),
+        // Decoding in batches and sorting beats fetching row by row, whatever the order is now.
+        Some(index) if index.is_btree() => copy_sorted(old, index, slot, &mut rewrite),
+        Some(index) => copy_by_index(old, index, slot, &mut rewrite),
+    });
+    let counts = CopyCounts {
+        kept_rows: rewrite.copied_rows(),
+        dead_rows: rewrite.dead_rows,
+        departed_rows: rewrite.departed_rows,
+    };
+    rewrite.finish();
+    counts
 }

@@ -62,9 +62,9 @@ fn step(at: Option<usize>, len: usize, forward: bool) -> Option<usize> {
 }
 
 pub struct Cursor {
-    relation: Relation,
+    pub relation: Relation,
     pub scan: Scan,
-    is_shared: bool,
+    pub is_shared: bool,
     /// Only these rows are returned.
     pub limits: Option<Range<RowNumber>>,
     chunk: Option<usize>,

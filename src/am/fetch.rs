@@ -2,23 +2,18 @@
 
 use ao_format::table::Xid;
 use ao_vector::Scalar;
-use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleTableSlot};
 
-use super::callbacks;
-use crate::pg::owned::Deferred;
 use crate::pg::relation::Relation;
 use crate::pg::slot::{Slot, SystemColumns};
-use crate::pg::{Snapshot, datum, tid, xact};
-use crate::storage::{Fetcher, RowHeader, RowNumber, Table, Unseen, is_superseded};
-
-/// A unique check makes one for each old version, and most of those need no fetcher.
-type Descriptor = Deferred<IndexFetchTableData, Fetcher>;
+use crate::pg::table_am::{Fetches, IndexEntries, Unseen};
+use crate::pg::{Snapshot, datum, tid};
+use crate::storage::{Fetcher, RowHeader, RowNumber, Table, is_superseded};
 
 /// A B-tree that is about to split a page asks about all of it. Give up once this many rows in a row turn out alive.
 const BOTTOM_UP_PATIENCE: usize = 12;
 
-fn fetch(fetcher: &mut Fetcher, tid: pg_sys::ItemPointerData, snapshot: Snapshot, slot: Slot) -> Result<(), Unseen> {
-    let header = fetcher.find_visible(tid::row(tid).ok_or(Unseen::ByAnyone)?, snapshot)?;
+fn fetch(fetcher: &mut Fetcher, row: RowNumber, snapshot: Snapshot, slot: Slot) -> Result<(), Unseen> {
+    let header = fetcher.find_visible(row, snapshot)?;
     fetcher.store(header, slot);
     Ok(())
 }
@@ -36,75 +31,58 @@ pub fn copy_value(relation: Relation, row: RowNumber, column: usize, into: &mut 
     });
 }
 
-callbacks! {
-    fn begin(relation: pg_sys::Relation) -> *mut IndexFetchTableData {
-        Descriptor::allocate(IndexFetchTableData { rel: relation })
+pub struct AoFetches;
+
+impl Fetches for AoFetches {
+    type IndexFetch = Fetcher;
+
+    fn begin_index_fetch(relation: Relation) -> Fetcher {
+        Fetcher::new(relation)
     }
 
-    fn reset(_: *mut IndexFetchTableData) {}
-
-    fn end(descriptor: *mut IndexFetchTableData) {
-        Descriptor::free(descriptor);
-    }
-
-    fn for_index(
-        descriptor: *mut IndexFetchTableData,
-        tid: ItemPointer,
-        snapshot: pg_sys::Snapshot,
-        slot: *mut TupleTableSlot,
-        call_again: *mut bool,
-        all_dead: *mut bool,
-    ) -> bool {
-        let (relation, snapshot) = (Relation::new((*descriptor).rel), Snapshot::new(snapshot));
-        let outcome = match tid::row(*tid) {
-            Some(row) if is_superseded(relation, row, snapshot) => Err(Unseen::ByThisSnapshot),
-            _ => fetch(Descriptor::state(descriptor, || Fetcher::new(relation)), *tid, snapshot, Slot::new(slot)),
-        };
-        *call_again = false;
-        if let Some(all_dead) = all_dead.as_mut() {
-            *all_dead = outcome == Err(Unseen::ByAnyone);
+    #[inline]
+    fn fetch_for_index<'a>(
+        fetcher: impl FnOnce() -> &'a mut Fetcher,
+        relation: Relation,
+        row: RowNumber,
+        snapshot: Snapshot,
+        slot: Slot,
+    ) -> Result<(), Unseen> {
+        if is_superseded(relation, row, snapshot) {
+            return Err(Unseen::ByThisSnapshot);
         }
-        outcome.is_ok()
+        fetch(fetcher(), row, snapshot, slot)
     }
 
-    fn version(relation: pg_sys::Relation, tid: ItemPointer, snapshot: pg_sys::Snapshot, slot: *mut TupleTableSlot) -> bool {
-        Fetcher::with_recent(Relation::new(relation), |fetcher| fetch(fetcher, *tid, Snapshot::new(snapshot), Slot::new(slot)).is_ok())
+    fn fetch_version(relation: Relation, row: RowNumber, snapshot: Snapshot, slot: Slot) -> bool {
+        Fetcher::with_recent(relation, |fetcher| fetch(fetcher, row, snapshot, slot).is_ok())
     }
 
-    fn is_valid(scan: TableScanDesc, tid: ItemPointer) -> bool {
-        let blocks = Table::open(Relation::new((*scan).rs_rd)).meta().next_row.0.div_ceil(tid::ROWS_PER_BLOCK);
-        (*tid).ip_posid != 0 && u64::from(tid::block(*tid)) < blocks
+    fn next_row_number(relation: Relation) -> RowNumber {
+        Table::open(relation).meta().next_row
     }
 
-    fn latest_version(scan: TableScanDesc, tid: ItemPointer) {
-        if let Some(row) = tid::row(*tid) {
-            let snapshot = Snapshot::new((*scan).rs_snapshot);
-            *tid = tid::of(Fetcher::with_recent(Relation::new((*scan).rs_rd), |fetcher| fetcher.latest_version(row, snapshot)));
-        }
+    fn latest_version(relation: Relation, row: RowNumber, snapshot: Snapshot) -> RowNumber {
+        Fetcher::with_recent(relation, |fetcher| fetcher.latest_version(row, snapshot))
     }
 
-    fn is_visible(relation: pg_sys::Relation, slot: *mut TupleTableSlot, snapshot: pg_sys::Snapshot) -> bool {
-        Slot::new(slot).row_number().is_some_and(|row| {
-            Fetcher::with_recent(Relation::new(relation), |fetcher| fetcher.is_visible(row, Snapshot::new(snapshot)))
-        })
+    fn is_visible(relation: Relation, row: RowNumber, snapshot: Snapshot) -> bool {
+        Fetcher::with_recent(relation, |fetcher| fetcher.is_visible(row, snapshot))
     }
 
-    /// Returns the newest deletion among the chosen rows, which queries on a standby must have seen.
-    fn choose_deletable(relation: pg_sys::Relation, request: *mut pg_sys::TM_IndexDeleteOp) -> pg_sys::TransactionId {
-        let request = &mut *request;
-        let entries = std::slice::from_raw_parts_mut(request.deltids, request.ndeltids as usize);
-        let statuses = std::slice::from_raw_parts_mut(request.status, entries.len());
+    fn choose_deletable(relation: Relation, request: IndexEntries<'_>) -> Xid {
+        let (entries, statuses, is_bottom_up) = (&mut *request.entries, &mut *request.statuses, request.is_bottom_up);
         let mut considered = entries.len();
-        if request.bottomup {
+        if is_bottom_up {
             // Duplicates are the likely old versions, and among them the lowest numbers.
             entries.sort_by_key(|entry| !statuses[entry.id as usize].promising);
             considered = entries.partition_point(|entry| statuses[entry.id as usize].promising);
         }
         entries[..considered].sort_unstable_by_key(|entry| tid::first_row_from(entry.tid));
         let (mut newest, mut deletable_end) = (Xid::NONE, 0);
-        Fetcher::with_recent(Relation::new(relation), |fetcher| {
+        Fetcher::with_recent(relation, |fetcher| {
             for (index, entry) in entries.iter().enumerate() {
-                if request.bottomup && index - deletable_end == BOTTOM_UP_PATIENCE {
+                if is_bottom_up && index - deletable_end == BOTTOM_UP_PATIENCE {
                     break;
                 }
                 let status = &mut statuses[entry.id as usize];
@@ -117,7 +95,7 @@ callbacks! {
             }
         });
         // A B-tree expects an empty list when nothing can go.
-        request.ndeltids = deletable_end as i32;
-        xact::raw(newest)
+        request.truncate(deletable_end);
+        newest
     }
 }

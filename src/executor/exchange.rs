@@ -8,24 +8,22 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use ao_vector::{Batch, wire};
 use bytemuck::{Pod, Zeroable};
 
-use crate::pg::team::{Block, FilePlace, Shareable, Stage, Tasks, Team};
+use crate::pg::team::{Block, FilePlace, Stage, Tasks, Team, shareable};
 
 const MIN_BLOCK_BYTES: usize = 16 << 10;
 /// Shared memory is paid for when it is allocated, private memory when it is used, and least in huge pages.
 const MAX_SHARED_BLOCK_BYTES: usize = 4 << 20;
 const MAX_PRIVATE_BLOCK_BYTES: usize = 32 << 20;
 
-#[repr(C)]
-struct State {
-    writing: Stage,
-    claims: Tasks,
-    memory: AtomicU64,
-    /// A block with the address of the writer before, then this writer's lists.
-    last_writer: AtomicU64,
+shareable! {
+    struct State {
+        writing: Stage,
+        claims: Tasks,
+        memory: AtomicU64,
+        /// A block with the address of the writer before, then this writer's lists.
+        last_writer: AtomicU64,
+    }
 }
-
-// SAFETY: it consists of atomic integers.
-unsafe impl Shareable for State {}
 
 /// Where a chunk is: the link to the next chunk, then a batch. All zeros ends a list.
 #[derive(Clone, Copy, Pod, Zeroable)]

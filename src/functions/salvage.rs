@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::Datum;
 
 use crate::am::{Window, batches};
 use crate::pg::access::with_ao_table;
@@ -10,23 +10,20 @@ use crate::pg::attempt::catch_damage;
 use crate::pg::relation::Relation;
 use crate::pg::result_set::ResultSet;
 use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, check_for_interrupts, declare_sql_functions, guard, tid};
+use crate::pg::sql_function::{Call, export_function};
+use crate::pg::{Snapshot, check_for_interrupts, tid};
 use crate::storage::{self, Part, PartReader, RowNumber, Table};
 
-declare_sql_functions!(pg_finfo_ao_salvage);
+export_function!(ao_salvage, salvage_argument);
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn ao_salvage(call: pg_sys::FunctionCallInfo) -> Datum {
-    guard(|| {
-        // SAFETY: PostgreSQL calls this as a set-returning function whose argument has a table's row type.
-        let (table, mut results) = unsafe { ResultSet::of_argument_table(call) };
-        with_ao_table(table, |relation| {
-            relation.require_readable();
-            // The statement's snapshot is older than the lock, and would see nothing of a table rewritten in between.
-            Snapshot::with_fresh(|snapshot| relation.with_slot(|slot| salvage(relation, snapshot, slot, &mut results)));
-        });
-        Datum::null()
-    })
+fn salvage_argument(call: Call) -> Datum {
+    let (table, mut results) = ResultSet::of_argument_table(&call);
+    with_ao_table(table, |relation| {
+        relation.require_readable();
+        // The statement's snapshot is older than the lock, and would see nothing of a table rewritten in between.
+        Snapshot::with_fresh(|snapshot| relation.with_slot(|slot| salvage(relation, snapshot, slot, &mut results)));
+    });
+    Datum::null()
 }
 
 fn salvage(relation: Relation, snapshot: Snapshot, slot: Slot, results: &mut ResultSet) {

@@ -7,6 +7,7 @@ use ao_format::table::PAGE_BYTES;
 use ao_vector::BATCH_ROWS;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
+use crate::pg::shared_memory::shareable;
 use crate::storage::{Part, Table};
 
 const TARGET_CHUNKS: u64 = 2048;
@@ -29,13 +30,14 @@ pub fn define_settings() {
     );
 }
 
-/// What fixes a layout.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Pin {
-    /// By the directory's clock. Entries that exist at this moment stay until the scan's snapshot is gone.
-    moment: u64,
-    min_chunk_bytes: u64,
+shareable! {
+    /// What fixes a layout.
+    #[derive(Clone, Copy)]
+    pub struct Pin {
+        /// By the directory's clock. Entries that exist at this moment stay until the scan's snapshot is gone.
+        moment: u64,
+        min_chunk_bytes: u64,
+    }
 }
 
 impl Pin {

@@ -5,65 +5,51 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::layout::{Layout, Pin};
 use crate::pg::Snapshot;
 use crate::pg::relation::Relation;
+use crate::pg::shared_memory::{Shared, SharedSpace, shareable};
 use crate::storage::{self, Table};
 
-#[repr(C)]
-struct State {
-    pin: Pin,
-    chunk_count: u64,
-    next_chunk: AtomicU64,
+shareable! {
+    struct State {
+        pin: Pin,
+        chunk_count: u64,
+        next_chunk: AtomicU64,
+    }
 }
 
 /// A scan's state in dynamic shared memory.
 #[derive(Clone, Copy)]
-pub struct SharedScan(*const State);
+pub struct SharedScan(Shared<State>);
 
 impl SharedScan {
-    pub fn size() -> usize {
+    pub const fn size() -> usize {
         size_of::<State>()
     }
 
     /// The leader calls this before any process scans.
-    ///
-    /// # Safety
-    /// `memory` is aligned, [`Self::size`] bytes long, and outlives every use of the result.
-    pub unsafe fn initialize(memory: *mut u8, relation: Relation, snapshot: Snapshot) -> Self {
+    pub fn initialize(space: SharedSpace, relation: Relation, snapshot: Snapshot) -> Self {
         storage::flush_visible(relation, snapshot);
         let table = Table::open(relation);
         let pin = Pin::now(&table);
         let chunk_count = Layout::new(&table, pin).chunk_count() as u64;
-        // SAFETY: the caller vouches for the memory.
-        unsafe { memory.cast::<State>().write(State { pin, chunk_count, next_chunk: AtomicU64::new(0) }) };
-        Self(memory.cast())
+        Self(space.initialize(State { pin, chunk_count, next_chunk: AtomicU64::new(0) }))
     }
 
-    /// # Safety
-    /// The leader has initialized `memory`, which outlives every use of the result.
-    pub unsafe fn attach(memory: *mut u8) -> Self {
-        Self(memory.cast())
-    }
-
-    fn state(&self) -> &State {
-        // SAFETY: promised when `self` was made.
-        unsafe { &*self.0 }
+    pub fn attach(space: SharedSpace) -> Self {
+        Self(space.attach())
     }
 
     /// For a rescan, while no worker runs.
     pub fn reset(&self) {
-        self.state().next_chunk.store(0, Ordering::Relaxed);
+        self.0.next_chunk.store(0, Ordering::Relaxed);
     }
 
     pub(super) fn layout(&self, table: &Table) -> Layout {
-        let layout = Layout::new(table, self.state().pin);
-        assert_eq!(
-            layout.chunk_count() as u64,
-            self.state().chunk_count,
-            "the processes of a scan disagree on its chunks"
-        );
+        let layout = Layout::new(table, self.0.pin);
+        assert_eq!(layout.chunk_count() as u64, self.0.chunk_count, "the processes of a scan disagree on its chunks");
         layout
     }
 
     pub(super) fn claim(&self) -> usize {
-        self.state().next_chunk.fetch_add(1, Ordering::Relaxed) as usize
+        self.0.next_chunk.fetch_add(1, Ordering::Relaxed) as usize
     }
 }

@@ -2,6 +2,8 @@
 
 pub mod access;
 pub mod aggregate;
+#[cfg(target_os = "linux")]
+mod allocator;
 mod arena;
 pub mod attempt;
 pub mod buffer;
@@ -25,11 +27,12 @@ pub mod plan;
 pub mod relation;
 pub mod result_set;
 mod sample;
-pub mod scan_keys;
 pub mod scan_nodes;
 pub mod serializable;
+pub mod shared_memory;
 pub mod slot;
 mod snapshot;
+pub mod sql_function;
 mod statistics;
 mod swaps;
 pub mod table_am;
@@ -44,15 +47,3 @@ pub mod xact;
 
 pub use error::{Error, check_for_interrupts, guard};
 pub use snapshot::{Snapshot, View};
-
-/// Tells PostgreSQL the calling convention of exported functions. Each name is `pg_finfo_` and the function's.
-macro_rules! declare_sql_functions {
-    ($($name:ident),+) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> &'static pgrx::pg_sys::Pg_finfo_record {
-            &pgrx::pg_sys::Pg_finfo_record { api_version: 1 }
-        }
-    )+};
-}
-
-pub(crate) use declare_sql_functions;

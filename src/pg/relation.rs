@@ -185,3 +185,39 @@ impl Descriptor {
         }
     }
 }
+
+impl Relation {
+    /// Which changes to the table some publication would replicate.
+    #[inline]
+    pub fn published_actions(self) -> pg_sys::PublicationActions {
+        let mut description = pg_sys::PublicationDesc::default();
+        // SAFETY: the relation is open, and PostgreSQL drops what it has cached when a publication changes.
+        unsafe {
+            if let Some(cached) = self.data().rd_pubdesc.as_ref() {
+                return cached.pubactions;
+            }
+            // A rewrite's transient table is never replicated.
+            if self.class().relrewrite == pg_sys::InvalidOid {
+                pg_sys::RelationBuildPublicationDesc(self.raw(), &mut description);
+            }
+        }
+        description.pubactions
+    }
+
+    /// The most rows that `ANALYZE` asks for.
+    pub fn sample_size(self) -> u64 {
+        // SAFETY: the backend has one thread, and the catalog has a row for each column.
+        let target = unsafe {
+            let of_column = |attribute: &pg_sys::FormData_pg_attribute| {
+                let (cache, mut is_null) = (pg_sys::SysCacheIdentifier::ATTNUM as i32, false);
+                let row = pg_sys::SearchSysCache2(cache, self.oid().into(), attribute.attnum.into());
+                let target =
+                    pg_sys::SysCacheGetAttr(cache, row, pg_sys::Anum_pg_attribute_attstattarget as i16, &mut is_null);
+                pg_sys::ReleaseSysCache(row);
+                if is_null { 0 } else { i32::from(target.value() as i16) }
+            };
+            self.descriptor().attributes().iter().map(of_column).fold(pg_sys::default_statistics_target, i32::max)
+        };
+        300 * target as u64
+    }
+}

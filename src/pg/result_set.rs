@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, Oid, SetFunctionReturnMode};
 use super::Error;
 use super::relation::Descriptor;
 use super::slot::Slot;
+use super::sql_function::Call;
 
 /// Rows in memory up to `work_mem`, and in a temporary file beyond.
 pub struct ResultSet(*mut pg_sys::Tuplestorestate);
@@ -15,11 +16,9 @@ pub struct ResultSet(*mut pg_sys::Tuplestorestate);
 impl ResultSet {
     /// The table whose row type the function's first argument has, and the place for its rows. The table stays
     /// locked as after a query of it, so that the row type holds for as long as the rows are in use.
-    ///
-    /// # Safety
-    /// `call` is that of a function that returns a set of its first argument's type.
-    pub unsafe fn of_argument_table(call: pg_sys::FunctionCallInfo) -> (Oid, Self) {
-        // SAFETY: by the caller's promise. The result lives in the query's memory, as the executor expects.
+    pub fn of_argument_table(call: &Call) -> (Oid, Self) {
+        let call = call.raw();
+        // SAFETY: the call is running. The result lives in the query's memory, as the executor expects.
         unsafe {
             let row_type = pg_sys::get_fn_expr_argtype((*call).flinfo, 0);
             let table = pg_sys::get_typ_typrelid(row_type);

@@ -10,30 +10,10 @@ use super::visibility::{changer, holders, later_version};
 use super::{Fetcher, Route, RowHeader, Table, statements};
 use crate::pg::relation::Relation;
 use crate::pg::slot::Slot;
+use crate::pg::table_am::{Change, Refusal};
 use crate::pg::wait::{Purpose, Turn, WaitPolicy, WouldBlock};
 use crate::pg::xact::{self, Holder, Status};
 use crate::pg::{Snapshot, serializable};
-
-/// Why a row could not be locked or changed.
-#[derive(Clone, Copy)]
-pub enum Refusal {
-    /// The command cannot see it.
-    Invisible,
-    /// This command, or a later one of our transaction, has changed it.
-    ChangedByUs {
-        by: Xid,
-        command: u32,
-        successor: Successor,
-    },
-    /// Another transaction has changed it and committed.
-    Changed {
-        by: Xid,
-        successor: Successor,
-    },
-    /// The snapshot of a foreign key's transaction does not see it.
-    FailedCrosscheck,
-    WouldBlock,
-}
 
 impl From<WouldBlock> for Refusal {
     fn from(_: WouldBlock) -> Self {
@@ -249,16 +229,6 @@ fn find_last_version(
             _ => return Ok(header),
         }
     }
-}
-
-/// A command's `DELETE` or `UPDATE` of one row.
-pub struct Change {
-    pub relation: Relation,
-    pub row: RowNumber,
-    pub command: u32,
-    /// Under REPEATABLE READ, a foreign key's action must not touch rows that this snapshot does not see.
-    pub crosscheck: Option<Snapshot>,
-    pub policy: WaitPolicy,
 }
 
 impl Change {

@@ -17,6 +17,7 @@ use crate::pg::datum::ValueType;
 use crate::pg::relation::{Descriptor, FileKey, Relation};
 use crate::pg::serializable::SerializableRead;
 use crate::pg::slot::Slot;
+use crate::pg::table_am::Unseen;
 use crate::pg::wait::{Purpose, WaitPolicy};
 use crate::pg::xact::{self, Status};
 use crate::pg::{Snapshot, View, options};
@@ -32,14 +33,6 @@ enum Place {
     Tail { page: PageNumber, record: TailRecord<()> },
     /// In the memory of the backend that inserts it.
     Buffer(Origin),
-}
-
-/// Why a snapshot does not see a row.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unseen {
-    ByThisSnapshot,
-    /// Its index entries can go.
-    ByAnyone,
 }
 
 pub struct Fetcher {

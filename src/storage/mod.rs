@@ -26,9 +26,9 @@ mod visimap;
 mod write_buffer;
 
 pub use ao_format::table::RowNumber;
-pub use changes::{Change, Refusal, delete_uncontested, lock_row};
+pub use changes::{delete_uncontested, lock_row};
 pub use estimate::{HEAP_ROW_OVERHEAD, estimate, record_live_rows, unpacked_row_weight};
-pub use fetch::{Fetcher, Unseen};
+pub use fetch::Fetcher;
 pub use pages::tolerating_directory_damage;
 pub use part::{Part, PartReader};
 pub use rewrite::Rewrite;

@@ -14,18 +14,19 @@ use ao_vector::{Batch, BatchBuffer, wire};
 use super::JoinContext;
 use super::spill::{self, Partitions, Scatter};
 use crate::executor::exchange::Exchange;
-use crate::pg::team::{Block, Shareable, Stage, Tasks, Team};
+use crate::pg::team::{Block, Shareable, Stage, Tasks, Team, shareable};
 
 /// Keys after these get no run-time filter.
 const FILTERED_KEYS: usize = 4;
 /// Rows are numbered, and a process's strings addressed, in 32 bits.
 const MAX_TABLE_BYTES: usize = 3 << 30;
 
-/// An array that the first process to need it allocates for all.
-#[repr(C)]
-struct Common {
-    allocating: Tasks,
-    address: AtomicU64,
+shareable! {
+    /// An array that the first process to need it allocates for all.
+    struct Common {
+        allocating: Tasks,
+        address: AtomicU64,
+    }
 }
 
 impl Common {
@@ -35,13 +36,14 @@ impl Common {
     }
 }
 
-/// What the processes know together of one key.
-#[repr(C)]
-struct KeyState {
-    /// Both count from their own end of the integers, so that zero is the empty range.
-    below_greatest: AtomicU64,
-    above_least: AtomicU64,
-    words: Common,
+shareable! {
+    /// What the processes know together of one key.
+    struct KeyState {
+        /// Both count from their own end of the integers, so that zero is the empty range.
+        below_greatest: AtomicU64,
+        above_least: AtomicU64,
+        words: Common,
+    }
 }
 
 impl KeyState {
@@ -58,26 +60,24 @@ impl KeyState {
     }
 }
 
-#[repr(C)]
-struct State {
-    draining: Stage,
-    publishing: Stage,
-    indexing: Stage,
-    rows: AtomicU64,
-    bytes: AtomicU64,
-    widest_row: AtomicU64,
-    overflowed: AtomicU32,
-    numbered_rows: AtomicU32,
-    /// A block with the address of the slab before, the number of the first row, and a written batch.
-    last_slab: AtomicU64,
-    keys: [KeyState; FILTERED_KEYS],
-    narrow: Common,
-    wide: Common,
-    matches: Common,
+shareable! {
+    struct State {
+        draining: Stage,
+        publishing: Stage,
+        indexing: Stage,
+        rows: AtomicU64,
+        bytes: AtomicU64,
+        widest_row: AtomicU64,
+        overflowed: AtomicU32,
+        numbered_rows: AtomicU32,
+        /// A block with the address of the slab before, the number of the first row, and a written batch.
+        last_slab: AtomicU64,
+        keys: [KeyState; FILTERED_KEYS],
+        narrow: Common,
+        wide: Common,
+        matches: Common,
+    }
 }
-
-// SAFETY: it consists of atomic integers.
-unsafe impl Shareable for State {}
 
 const SLAB_HEADER: usize = size_of::<[u64; 2]>();
 

@@ -304,16 +304,13 @@ impl Operator for TableScan {
     }
 
     fn share(&mut self, event: Sharing) {
-        // SAFETY: the memory has `shared_bytes`, the leader fills it first, and `Detach` comes before it goes.
-        self.shared = unsafe {
-            match event {
-                Sharing::Initialize(memory) => {
-                    Some(SharedScan::initialize(memory, self.state.table(), self.state.snapshot()))
-                }
-                Sharing::Attach(memory) => Some(SharedScan::attach(memory)),
-                Sharing::Reset => return self.shared.iter().for_each(SharedScan::reset),
-                Sharing::Detach => None,
+        self.shared = match event {
+            Sharing::Initialize(memory) => {
+                Some(SharedScan::initialize(memory, self.state.table(), self.state.snapshot()))
             }
+            Sharing::Attach(memory) => Some(SharedScan::attach(memory)),
+            Sharing::Reset => return self.shared.iter().for_each(SharedScan::reset),
+            Sharing::Detach => None,
         };
         self.scan = None;
     }

@@ -11,6 +11,7 @@ use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 use super::Statement;
 use crate::pg::options::Options;
 use crate::pg::options::catalog::{self, Holder, Table};
+use crate::pg::sql_function::{Call, export_function};
 use crate::pg::{Error, extension, guard};
 
 /// Edits a statement, and returns the options of what does not exist until it runs.
@@ -99,14 +100,13 @@ unsafe fn prepare(tree: *mut pg_sys::Node) -> Option<Pending> {
     }
 }
 
-crate::pg::declare_sql_functions!(pg_finfo_ao_prepare_ddl);
+export_function!(ao_prepare_ddl, prepare_ddl);
 
 /// The event trigger on `ddl_command_start`. Calling it loads the library, too late for the hook to see this statement.
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn ao_prepare_ddl(call: pg_sys::FunctionCallInfo) -> Datum {
+fn prepare_ddl(call: Call) -> Datum {
     // SAFETY: the context's tag is checked. PostgreSQL has copied a read-only tree before it fires event triggers.
-    guard(|| unsafe {
-        let context = (*call).context;
+    unsafe {
+        let context = (*call.raw()).context;
         if !pgrx::is_a(context, pg_sys::NodeTag::T_EventTriggerData) {
             Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "ao.prepare_ddl() is only for its event trigger")
                 .raise();
@@ -120,7 +120,7 @@ unsafe extern "C-unwind" fn ao_prepare_ddl(call: pg_sys::FunctionCallInfo) -> Da
             SCOPE.set(Scope { seen_by_hook: false, pending });
         }
         Datum::null()
-    })
+    }
 }
 
 unsafe extern "C-unwind" fn object_access(

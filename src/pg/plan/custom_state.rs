@@ -12,6 +12,7 @@ use super::explain::Explain;
 use super::tuples::Slot;
 use super::{List, Node, PlanState, Raw};
 use crate::pg::guard;
+use crate::pg::shared_memory::SharedSpace;
 use crate::pg::team::Team;
 
 /// A running node.
@@ -35,11 +36,11 @@ pub trait Executable: Any {
 /// What happens to the [`Executable::shared_bytes`] of a parallel-aware node.
 pub enum Sharing {
     /// In the leader, before workers start: this memory is to be filled.
-    Initialize(*mut u8),
+    Initialize(SharedSpace),
     /// In the leader, before workers start again for a rescan.
     Reset,
     /// In a worker: this memory is what the leader filled.
-    Attach(*mut u8),
+    Attach(SharedSpace),
     /// The memory is about to go.
     Detach,
 }
@@ -213,7 +214,8 @@ unsafe extern "C-unwind" fn initialize_shared(
             node.team().restart();
             *node.team() = Team::lead(memory, context, (*state).ss.ps.state);
             node.counters().lead(memory.byte_add(counters_offset(&**node)).cast(), context);
-            node.share(Sharing::Initialize(memory.byte_add(NODE_OFFSET).cast()));
+            let space = SharedSpace::new(memory.byte_add(NODE_OFFSET).cast(), node.shared_bytes());
+            node.share(Sharing::Initialize(space));
             (*state.cast::<State>()).is_sharing = true;
         }
     })
@@ -245,7 +247,8 @@ unsafe extern "C-unwind" fn attach_shared(
             let mut node = node(state);
             *node.team() = Team::follow(memory, (*state).ss.ps.state);
             node.counters().follow(memory.byte_add(counters_offset(&**node)).cast());
-            node.share(Sharing::Attach(memory.byte_add(NODE_OFFSET).cast()));
+            let space = SharedSpace::new(memory.byte_add(NODE_OFFSET).cast(), node.shared_bytes());
+            node.share(Sharing::Attach(space));
             (*state.cast::<State>()).is_sharing = true;
         }
     })

@@ -4,29 +4,17 @@
 use std::hash::BuildHasher;
 use std::ops::{Deref, Range};
 use std::slice;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use foldhash::fast::FixedState;
 use pgrx::pg_sys;
 
 use super::{Shared, Team};
 use crate::pg::check_for_interrupts;
+use crate::pg::shared_memory::Shareable;
 
 /// How much is written between two checks for interrupts.
 const STEP_BYTES: usize = 4 << 20;
-
-/// A type that several processes may use at once, and whose first value is all zeros.
-///
-/// # Safety
-/// It consists of atomic integers only.
-pub unsafe trait Shareable {}
-
-// SAFETY: it is an atomic integer.
-unsafe impl Shareable for AtomicU8 {}
-// SAFETY: it is an atomic integer.
-unsafe impl Shareable for AtomicU32 {}
-// SAFETY: it is an atomic integer.
-unsafe impl Shareable for AtomicU64 {}
 
 /// Names a block in every process of the team. Never zero, so that zero can stand for none.
 pub type Address = u64;

@@ -14,8 +14,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use pgrx::pg_sys;
 
+pub use super::shared_memory::Shareable;
+pub(crate) use super::shared_memory::shareable;
 pub use files::FilePlace;
-pub use memory::{Block, Shareable};
+pub use memory::Block;
 pub use waiting::{Stage, Tasks};
 
 /// How many values [`Team::state`] can hold.

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, ScanKeyData, TableScanDescData};
 
-use super::slot::Slot;
+use crate::pg::slot::Slot;
 
 /// Gives the scan a copy of `keys`, unless they are null.
 ///
