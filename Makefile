@@ -10,6 +10,7 @@ TEST = cargo test --release $(CARGO_FLAGS)
 BENCH = $${CARGO_TARGET_DIR:-target}/release/ao-bench
 
 .PHONY: all extension install package demo psql bench bench-program test test-server test-regress test-upgrade soak lint clean
+.PHONY: test-assertions test-valgrind has-assertions
 .NOTPARALLEL:
 
 all: extension
@@ -61,6 +62,18 @@ test-upgrade:
 	$(MAKE) extension PG_CONFIG=$${OLD_PG_CONFIG:?}
 	cp $${CARGO_TARGET_DIR:-target}/release/libpg_ao.so $$OLD_LIBRARY
 	$(MAKE) test-server ONLY=pg_upgrade
+
+has-assertions:
+	@[[ $$("$$PG_CONFIG" --configure) == *--enable-cassert* ]] || \
+	    { echo "PG_CONFIG must name a PostgreSQL that was configured with --enable-cassert" >&2; exit 1; }
+
+test-assertions: has-assertions test
+
+# Line tables let Memcheck name inlined functions, as the suppressions do.
+test-valgrind: export PROGRAMS = valgrind
+test-valgrind: export CARGO_PROFILE_RELEASE_DEBUG = line-tables-only
+test-valgrind: has-assertions
+	VALGRIND=$$(command -v valgrind) $(MAKE) test-regress
 
 soak: export SOAK = 1
 soak: export RUST_TEST_NOCAPTURE = 1

@@ -130,10 +130,24 @@ impl Server {
         writeln!(file, "{}", settings.join("\n")).expect("the configuration is writable");
     }
 
+    /// `postgres`, under Memcheck if `VALGRIND` has that program's path. A report then ends the process that it is about.
+    fn postmaster_command(&self) -> Command {
+        let postgres = self.tool("postgres");
+        let Some(valgrind) = std::env::var_os("VALGRIND") else { return postgres };
+        let suppressions = self.directory.join("valgrind.supp");
+        std::fs::write(&suppressions, include_str!("../valgrind.supp")).expect("the directory is writable");
+        let mut command = self.tool(valgrind);
+        command.args(["--quiet", "--leak-check=no", "--exit-on-first-error=yes", "--error-exitcode=128"]);
+        // PostgreSQL itself writes structs with uninitialized padding to its files.
+        command.arg("--undef-value-errors=no").arg(format!("--suppressions={}", suppressions.display()));
+        command.arg(postgres.get_program());
+        command
+    }
+
     /// Starts the server on the data that it has, and waits until it takes connections.
     pub fn resume(&self) {
         let log = File::options().create(true).append(true).open(self.directory.join("log")).expect("a log file");
-        let mut postgres = self.tool("postgres");
+        let mut postgres = self.postmaster_command();
         postgres.arg("-D").arg(self.data()).arg("-k").arg(&self.directory);
         postgres.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).process_group(0);
         let mut postmaster = self.postmaster.lock().expect("no start has failed");
