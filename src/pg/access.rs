@@ -10,6 +10,7 @@ use pgrx::pg_sys::{self, AclResult, Oid};
 use super::plan::{List, Raw};
 use super::relation::Relation;
 use super::{Error, check_for_interrupts};
+use crate::pg::sys;
 
 const LOCK: i32 = pg_sys::AccessShareLock as i32;
 
@@ -71,13 +72,11 @@ pub fn for_each_ao_table(oid: Oid, mut body: impl FnMut(Relation)) {
 
 /// Partitions are listed under their parent's lock and judged under their own, and so as any wait has left them.
 fn visit_partitions(parent: Relation, body: &mut dyn FnMut(Relation)) {
-    unsafe extern "C-unwind" {
-        fn find_inheritance_children(parent: Oid, lock: i32) -> *mut pg_sys::List;
-    }
     let (oid, no_lock) = (parent.oid(), pg_sys::NoLock as i32);
     // SAFETY: a catalog lookup that returns a list of OIDs.
-    let partitions =
-        unsafe { List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| find_inheritance_children(oid, no_lock))) };
+    let partitions = unsafe {
+        List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| sys::find_inheritance_children(oid, no_lock)))
+    };
     for partition in partitions.iter() {
         with_table(partition, |table| {
             if table.is_partitioned() {

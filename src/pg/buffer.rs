@@ -10,6 +10,7 @@ use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, ReadBufferMode};
 use super::check_for_interrupts;
 use super::hint::with_hint;
 use super::relation::Relation;
+use crate::pg::sys;
 
 pub use ao_format::table::{PAGE_BYTES, PageNumber};
 
@@ -17,12 +18,6 @@ const _: () = assert!(pg_sys::BLCKSZ as usize == PAGE_BYTES, "pg_ao needs 8 kB p
 
 const FULL_DISK_HINT: &CStr = c"An append-optimized table needs free disk space even for DELETE and VACUUM. To make \
     room, TRUNCATE or DROP a table or a partition, or move one with ALTER TABLE ... SET TABLESPACE.";
-
-// These raise errors only when they are misused, so they need no wrapper.
-unsafe extern "C" {
-    fn LockBuffer(buffer: pg_sys::Buffer, mode: i32);
-    fn UnlockReleaseBuffer(buffer: pg_sys::Buffer);
-}
 
 /// A page that nobody changes while this value lives.
 pub struct SharedPage {
@@ -49,7 +44,7 @@ impl SharedPage {
 
     fn locked(self, mode: u32) -> Self {
         // SAFETY: the buffer is pinned.
-        unsafe { LockBuffer(self.buffer, mode as i32) };
+        unsafe { sys::LockBuffer(self.buffer, mode as i32) };
         self
     }
 
@@ -111,7 +106,7 @@ impl Drop for SharedPage {
         // After an error, the abort releases locks and pins.
         if !std::thread::panicking() {
             // SAFETY: the buffer is pinned and locked.
-            unsafe { UnlockReleaseBuffer(self.buffer) }
+            unsafe { sys::UnlockReleaseBuffer(self.buffer) }
         }
     }
 }
@@ -207,13 +202,13 @@ impl Relation {
     }
 
     unsafe fn write_zeroes(self, first: u32, count: u32) {
-        #[cfg(feature = "pg15")]
+        #[cfg(not(from_pg16))]
         for page in first..first + count {
             let mut zeroes = [0u64; PAGE_BYTES / 8];
             // SAFETY: the caller holds the extension lock, and the page is past the end.
             unsafe { pg_sys::smgrextend(self.storage(), MAIN_FORKNUM, page, zeroes.as_mut_ptr().cast(), false) };
         }
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(from_pg16)]
         if count > 0 {
             // SAFETY: the caller holds the extension lock, and the pages are past the end.
             unsafe { pg_sys::smgrzeroextend(self.storage(), MAIN_FORKNUM, first, count as i32, false) };

@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind, panic_any, resume_unwind};
 use std::ptr::null_mut;
 
+use crate::pg::sys;
 use pgrx::pg_sys::panic::{CaughtError, ErrorReport, pgrx_extern_c_guard};
 use pgrx::{PgSqlErrorCode, pg_sys};
 
@@ -82,13 +83,6 @@ pub fn guard<R>(body: impl FnOnce() -> R) -> R {
     }
 }
 
-// Declared without pgrx's wrappers: these run inside PostgreSQL's error handling, or leave by its long jump.
-unsafe extern "C-unwind" {
-    fn geterrcode() -> c_int;
-    fn CopyErrorData() -> *mut pg_sys::ErrorData;
-    fn ThrowErrorData(report: *mut pg_sys::ErrorData);
-}
-
 /// Copies the report that is being raised into a memory context of its own.
 unsafe extern "C-unwind" fn remember_report(slot: *mut c_void) {
     let slot = slot.cast::<*mut pg_sys::ErrorData>();
@@ -98,14 +92,14 @@ unsafe extern "C-unwind" fn remember_report(slot: *mut c_void) {
             return;
         }
         // Without room for the copies, each would raise an error in turn, until PostgreSQL gave up and restarted.
-        if geterrcode() == PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY as c_int {
+        if sys::geterrcode() == PgSqlErrorCode::ERRCODE_OUT_OF_MEMORY as c_int {
             super::out_of_memory::release_reserve();
         }
         forget_report(slot.replace(null_mut()));
         let memory =
             pg_sys::AllocSetContextCreateInternal(pg_sys::TopMemoryContext, c"pg_ao error".as_ptr(), 0, 1024, 8192);
         let previous = pg_sys::MemoryContextSwitchTo(memory);
-        *slot = CopyErrorData();
+        *slot = sys::CopyErrorData();
         pg_sys::MemoryContextSwitchTo(previous);
     }
 }
@@ -126,7 +120,7 @@ unsafe fn raise_again(payload: Box<dyn Any + Send>, report: *mut pg_sys::ErrorDa
         if from_postgres && !report.is_null() && (*report).elevel == pg_sys::PGERROR as i32 {
             drop(payload);
             pg_sys::MemoryContextSetParent((*report).assoc_context, pg_sys::ErrorContext);
-            ThrowErrorData(report);
+            sys::ThrowErrorData(report);
             unreachable!("an error does not return");
         }
         forget_report(report);

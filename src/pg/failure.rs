@@ -1,18 +1,12 @@
 //! Makes a backend fail at the step that a setting names. Only test builds have this.
 
-use std::ffi::{CString, c_int};
+use std::ffi::CString;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PgSqlErrorCode, pg_sys};
 
 use super::{Error, wal};
 
 static FAILURE: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
-
-const SIGKILL: c_int = 9;
-
-unsafe extern "C" {
-    safe fn raise(signal: c_int) -> c_int;
-}
 
 pub fn define_settings() {
     GucRegistry::define_string_guc(
@@ -33,7 +27,8 @@ pub fn point(name: &str) {
         Some((_, "crash")) => {
             // Otherwise recovery would mostly end before the step.
             wal::flush();
-            raise(SIGKILL);
+            // SAFETY: the signal ends the process at once.
+            unsafe { libc::raise(libc::SIGKILL) };
         }
         // SAFETY: the function takes one `bigint`.
         Some((_, "pause")) => unsafe {

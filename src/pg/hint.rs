@@ -1,13 +1,9 @@
 //! Adds a hint to an error that PostgreSQL raises.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, c_void};
 
+use crate::pg::sys;
 use pgrx::pg_sys;
-
-// Declared without pgrx's wrapper: it runs inside PostgreSQL's error handling.
-unsafe extern "C-unwind" {
-    fn errhint(format: *const c_char, ...) -> c_int;
-}
 
 /// Puts the error context stack back, also while unwinding.
 struct Restore(*mut pg_sys::ErrorContextCallback);
@@ -23,7 +19,7 @@ impl Drop for Restore {
 pub fn with_hint<R>(hint: &'static CStr, body: impl FnOnce() -> R) -> R {
     unsafe extern "C-unwind" fn add(hint: *mut c_void) {
         // SAFETY: context callbacks run with a report on the stack, and the argument is the hint.
-        unsafe { errhint(c"%s".as_ptr(), hint) };
+        unsafe { sys::errhint(c"%s".as_ptr(), hint) };
     }
 
     // SAFETY: the backend has one thread, and the callback is unlinked before this frame ends.

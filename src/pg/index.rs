@@ -218,7 +218,7 @@ pub unsafe fn indexed_rows(sorted: *mut pg_sys::Tuplesortstate) -> impl Iterator
             pg_sys::tuplesort_getdatum(
                 sorted,
                 true,
-                #[cfg(not(feature = "pg15"))]
+                #[cfg(from_pg16)]
                 false,
                 &mut encoded,
                 &mut is_null,
@@ -238,7 +238,7 @@ pub fn scan_in_order(table: Relation, index: Relation, slot: Slot, mut each: imp
             table.raw(),
             index.raw(),
             super::Snapshot::any().raw(),
-            #[cfg(feature = "pg18")]
+            #[cfg(from_pg18)]
             null_mut(),
             0,
             0,

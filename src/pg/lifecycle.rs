@@ -12,6 +12,7 @@ use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, Xac
 use super::relation::Relation;
 use super::slot::SystemColumns;
 use super::{datum, ddl, guard, plain_delete, scan_nodes, swaps, xact};
+use crate::pg::sys;
 
 /// What the layers above do for this one.
 pub struct Callbacks {
@@ -58,21 +59,6 @@ pub fn install(callbacks: Callbacks) {
     });
 }
 
-unsafe extern "C-unwind" {
-    fn standard_ExecutorStart(query: *mut QueryDesc, flags: c_int);
-    fn standard_ExecutorFinish(query: *mut QueryDesc);
-    fn standard_ProcessUtility(
-        planned: *mut pg_sys::PlannedStmt,
-        text: *const c_char,
-        read_only: bool,
-        context: pg_sys::ProcessUtilityContext::Type,
-        parameters: pg_sys::ParamListInfo,
-        environment: *mut pg_sys::QueryEnvironment,
-        destination: *mut pg_sys::DestReceiver,
-        completion: *mut pg_sys::QueryCompletion,
-    );
-}
-
 unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_void) {
     guard(match event {
         XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => prepare_commit,
@@ -110,7 +96,7 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
             guard(callbacks().needs_all_rows);
         }
         let slots_before = scan_nodes::slots_made();
-        chain().start.unwrap_or(standard_ExecutorStart)(query, flags);
+        chain().start.unwrap_or(sys::standard_ExecutorStart)(query, flags);
         if scan_nodes::slots_made() != slots_before {
             guard(|| scan_nodes::adapt((*query).planstate));
         }
@@ -123,7 +109,7 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
 unsafe extern "C-unwind" fn finish_executor(query: *mut QueryDesc) {
     // SAFETY: the argument is the executor's own.
     unsafe {
-        chain().finish.unwrap_or(standard_ExecutorFinish)(query);
+        chain().finish.unwrap_or(sys::standard_ExecutorFinish)(query);
         if (*query).operation != pg_sys::CmdType::CMD_SELECT || (*(*query).plannedstmt).hasModifyingCTE {
             guard(|| (callbacks().command_ended)((*(*query).estate).es_output_cid));
         }
@@ -159,7 +145,7 @@ unsafe extern "C-unwind" fn process_utility(
             guard(callbacks().needs_all_rows);
         }
         let command = (tag == T_CopyStmt).then(|| guard(|| pg_sys::GetCurrentCommandId(false)));
-        let next = chain().utility.unwrap_or(standard_ProcessUtility);
+        let next = chain().utility.unwrap_or(sys::standard_ProcessUtility);
         ddl::run_utility(planned, read_only, |planned, read_only| {
             next(planned, text, read_only, context, parameters, environment, destination, completion)
         });

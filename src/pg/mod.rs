@@ -35,6 +35,7 @@ mod snapshot;
 pub mod sql_function;
 mod statistics;
 mod swaps;
+mod sys;
 pub mod table_am;
 pub mod team;
 pub mod tid;

@@ -97,18 +97,18 @@ impl Relation {
 
     #[inline]
     pub fn file_key(self) -> FileKey {
-        #[cfg(feature = "pg15")]
+        #[cfg(not(from_pg16))]
         let (tablespace, number) = (self.data().rd_node.spcNode, self.data().rd_node.relNode);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(from_pg16)]
         let (tablespace, number) = (self.data().rd_locator.spcOid, self.data().rd_locator.relNumber);
         FileKey { tablespace, number, temporary: self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP }
     }
 
     /// Whether this transaction made the relation's present files.
     pub fn has_new_files(self) -> bool {
-        #[cfg(feature = "pg15")]
+        #[cfg(not(from_pg16))]
         let renewed_in = self.data().rd_firstRelfilenodeSubid;
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(from_pg16)]
         let renewed_in = self.data().rd_firstRelfilelocatorSubid;
         self.data().rd_createSubid != 0 || renewed_in != 0
     }
@@ -138,9 +138,9 @@ impl Descriptor {
         // SAFETY: a descriptor is followed by its attributes; since 18, after their compact forms.
         unsafe {
             let count = (*self.0).natts as usize;
-            #[cfg(feature = "pg18")]
+            #[cfg(from_pg18)]
             let first = (*self.0).compact_attrs.as_ptr().add(count).cast();
-            #[cfg(not(feature = "pg18"))]
+            #[cfg(not(from_pg18))]
             let first = (*self.0).attrs.as_ptr();
             std::slice::from_raw_parts(first, count)
         }

@@ -49,16 +49,16 @@ unsafe extern "C-unwind" fn visit(state: *mut PlanState, _: *mut c_void) -> bool
             NodeTag::T_BitmapHeapScanState => {
                 want_used_columns(state, &[(*plan.cast::<pg_sys::BitmapHeapScan>()).bitmapqualorig]);
                 // The node would prefetch TID blocks as pages of the file, which may not reach that far.
-                #[cfg(not(feature = "pg18"))]
+                #[cfg(not(from_pg18))]
                 if super::relation::Relation::new((*state.cast::<pg_sys::ScanState>()).ss_currentRelation).is_ao() {
                     (*state.cast::<pg_sys::BitmapHeapScanState>()).prefetch_maximum = 0;
                 }
             }
-            #[cfg(not(feature = "pg18"))]
+            #[cfg(not(from_pg18))]
             NodeTag::T_ModifyTableState => {
                 rechecks::watch(&raw mut (*state.cast::<pg_sys::ModifyTableState>()).mt_epqstate)
             }
-            #[cfg(not(feature = "pg18"))]
+            #[cfg(not(from_pg18))]
             NodeTag::T_LockRowsState => rechecks::watch(&raw mut (*state.cast::<pg_sys::LockRowsState>()).lr_epqstate),
             _ => {}
         }
@@ -81,7 +81,7 @@ unsafe fn want_used_columns(state: *mut PlanState, rechecks: &[*mut pg_sys::List
 }
 
 /// The recheck of a row that has just been changed starts the subqueries anew, and no hook hears of it.
-#[cfg(not(feature = "pg18"))]
+#[cfg(not(from_pg18))]
 pub(super) mod rechecks {
     use std::cell::{Cell, RefCell};
 

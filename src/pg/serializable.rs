@@ -3,19 +3,12 @@
 use std::ptr::null_mut;
 
 use ao_format::table::{RowNumber, Xid};
+use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
-use pgrx::pg_sys::{self, ItemPointer, TransactionId};
 
 use super::relation::Relation;
 use super::{Snapshot, tid, xact};
-
-unsafe extern "C-unwind" {
-    fn PredicateLockRelation(relation: pg_sys::Relation, snapshot: pg_sys::Snapshot);
-    fn PredicateLockTID(relation: pg_sys::Relation, tid: ItemPointer, snapshot: pg_sys::Snapshot, xmin: TransactionId);
-    fn CheckForSerializableConflictOutNeeded(relation: pg_sys::Relation, snapshot: pg_sys::Snapshot) -> bool;
-    fn CheckForSerializableConflictOut(relation: pg_sys::Relation, xid: TransactionId, snapshot: pg_sys::Snapshot);
-    fn CheckForSerializableConflictIn(relation: pg_sys::Relation, tid: ItemPointer, block: pg_sys::BlockNumber);
-}
+use crate::pg::sys;
 
 #[inline]
 fn is_serializable() -> bool {
@@ -36,20 +29,20 @@ impl SerializableRead {
         // SAFETY: the relation and the snapshot are alive.
         let needed = is_serializable()
             && unsafe {
-                pg_guard_ffi_boundary(|| CheckForSerializableConflictOutNeeded(relation.raw(), snapshot.raw()))
+                pg_guard_ffi_boundary(|| sys::CheckForSerializableConflictOutNeeded(relation.raw(), snapshot.raw()))
             };
         needed.then_some(Self { relation, snapshot })
     }
 
     pub fn lock_table(self) {
         // SAFETY: the relation and the snapshot are alive.
-        unsafe { pg_guard_ffi_boundary(|| PredicateLockRelation(self.relation.raw(), self.snapshot.raw())) }
+        unsafe { pg_guard_ffi_boundary(|| sys::PredicateLockRelation(self.relation.raw(), self.snapshot.raw())) }
     }
 
     pub fn lock_row(self, row: RowNumber, inserter: Xid) {
         let (relation, snapshot, mut tid) = (self.relation.raw(), self.snapshot.raw(), tid::of(row));
         // SAFETY: the relation and the snapshot are alive.
-        unsafe { pg_guard_ffi_boundary(|| PredicateLockTID(relation, &mut tid, snapshot, xact::raw(inserter))) }
+        unsafe { pg_guard_ffi_boundary(|| sys::PredicateLockTID(relation, &mut tid, snapshot, xact::raw(inserter))) }
     }
 
     /// Records that the read would have seen a write of `xid`, unless the snapshot does see it or it was undone.
@@ -61,7 +54,9 @@ impl SerializableRead {
         // SAFETY: the transaction is not older than our snapshot, so its parent is still on record.
         unsafe {
             let top = pg_sys::SubTransGetTopmostTransaction(xact::raw(xid));
-            pg_guard_ffi_boundary(|| CheckForSerializableConflictOut(self.relation.raw(), top, self.snapshot.raw()));
+            pg_guard_ffi_boundary(|| {
+                sys::CheckForSerializableConflictOut(self.relation.raw(), top, self.snapshot.raw())
+            });
         }
     }
 }
@@ -76,5 +71,5 @@ pub fn check_write(relation: Relation, row: Option<RowNumber>) {
     let block = target.map_or(pg_sys::InvalidBlockNumber, tid::block);
     let target = target.as_mut().map_or(null_mut(), std::ptr::from_mut);
     // SAFETY: the relation is open.
-    unsafe { pg_guard_ffi_boundary(|| CheckForSerializableConflictIn(relation.raw(), target, block)) }
+    unsafe { pg_guard_ffi_boundary(|| sys::CheckForSerializableConflictIn(relation.raw(), target, block)) }
 }

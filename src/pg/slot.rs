@@ -277,7 +277,7 @@ pub fn operations() -> &'static pg_sys::TupleTableSlotOps {
         release: Some(release),
         clear: Some(clear),
         getsysattr: Some(system_column),
-        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        #[cfg(from_pg17)]
         is_current_xact_tuple: Some(is_our_row),
         copyslot: Some(copy_from),
         copy_heap_tuple: Some(copy_heap_tuple),
@@ -336,7 +336,7 @@ unsafe extern "C-unwind" fn system_column(slot: *mut TupleTableSlot, attribute: 
     })
 }
 
-#[cfg(any(feature = "pg17", feature = "pg18"))]
+#[cfg(from_pg17)]
 unsafe extern "C-unwind" fn is_our_row(slot: *mut TupleTableSlot) -> bool {
     guard(|| xact::is_ours(stored_system_columns(Slot(slot)).xmin))
 }

@@ -10,9 +10,9 @@ use super::relation::Relation;
 macro_rules! add {
     ($relation:expr, $before_16:ident, $name:ident, $amount:expr) => {
         if let Some(status) = $relation.pending_counts() {
-            #[cfg(feature = "pg15")]
+            #[cfg(not(from_pg16))]
             let counter = &mut status.t_counts.$before_16;
-            #[cfg(not(feature = "pg15"))]
+            #[cfg(from_pg16)]
             let counter = &mut status.counts.$name;
             *counter += $amount as i64;
         }
@@ -59,7 +59,7 @@ impl Relation {
             pg_sys::pgstat_count_heap_update(
                 self.raw(),
                 false,
-                #[cfg(not(feature = "pg15"))]
+                #[cfg(from_pg16)]
                 true,
             );
         }

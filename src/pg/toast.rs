@@ -8,16 +8,13 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::relation::Relation;
+use crate::pg::sys;
 
 const STRONGEST_LOCK: i32 = pg_sys::AccessExclusiveLock as i32;
 
 thread_local! {
     /// The table for which `add_toast_table` has just called PostgreSQL.
     static ADDING: Cell<Option<Oid>> = const { Cell::new(None) };
-}
-
-unsafe extern "C-unwind" {
-    fn NewRelationCreateToastTable(relation: Oid, options: Datum);
 }
 
 impl Relation {
@@ -40,7 +37,7 @@ impl Relation {
         let table = self.oid();
         ADDING.set(Some(table));
         // SAFETY: the relation is open, and a null pointer stands for no options.
-        unsafe { pg_guard_ffi_boundary(|| NewRelationCreateToastTable(table, Datum::null())) };
+        unsafe { pg_guard_ffi_boundary(|| sys::NewRelationCreateToastTable(table, Datum::null())) };
         ADDING.set(None);
     }
 

@@ -46,7 +46,7 @@ impl Relation {
                     let mut keys = KeyMaker::new(self, index, info);
                     pg_sys::ExecCopySlot(keys.slot.raw(), slot.raw());
                     keys.insert_version(new);
-                    #[cfg(any(feature = "pg17", feature = "pg18"))]
+                    #[cfg(from_pg17)]
                     pg_sys::index_insert_cleanup(index.raw(), info);
                     keys.finish();
                 }

@@ -22,7 +22,7 @@ pub fn pause() {
     // SAFETY: it may be called anywhere that an interrupt may be.
     unsafe {
         pg_sys::vacuum_delay_point(
-            #[cfg(feature = "pg18")]
+            #[cfg(from_pg18)]
             false,
         );
     }
@@ -164,7 +164,7 @@ impl VacuumRun {
         for &index in self.indexes.iter().filter(|_| self.cleans_indexes()) {
             let mut info = pg_sys::IndexVacuumInfo {
                 index,
-                #[cfg(not(feature = "pg15"))]
+                #[cfg(from_pg16)]
                 heaprel: self.relation.raw(),
                 message_level: pg_sys::DEBUG2 as i32,
                 num_heap_tuples: rows,
@@ -251,7 +251,7 @@ impl VacuumRun {
                 false,
                 outcome.live_rows as i64,
                 outcome.departed_rows as i64,
-                #[cfg(feature = "pg18")]
+                #[cfg(from_pg18)]
                 self.started,
             );
         }
@@ -285,7 +285,7 @@ unsafe fn update_class(relation: pg_sys::Relation, pages: u32, rows: f64, has_in
             pages,
             rows,
             0,
-            #[cfg(feature = "pg18")]
+            #[cfg(from_pg18)]
             0,
             has_indexes,
             xact::raw(xid),

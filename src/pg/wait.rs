@@ -48,7 +48,7 @@ impl WaitPolicy {
             }
             pg_sys::ConditionalXactLockTableWait(
                 xact::raw(xid),
-                #[cfg(feature = "pg18")]
+                #[cfg(from_pg18)]
                 false,
             )
         };
@@ -83,7 +83,7 @@ impl Turn {
                     relation.raw(),
                     &mut tid,
                     mode,
-                    #[cfg(feature = "pg18")]
+                    #[cfg(from_pg18)]
                     false,
                 )
             }

@@ -5,19 +5,11 @@ use pgrx::pg_sys::{self, RmgrIds};
 
 use super::buffer::ExclusivePage;
 use super::relation::Relation;
+use crate::pg::sys;
 
 /// The most pages that replay takes from one generic record.
 const MAX_PAGES: usize = 4;
 const XLOG_BTREE_REUSE_PAGE: u8 = 0xD0;
-
-// In a critical section an error ends the server and unwinds nothing, so these need no wrapper.
-unsafe extern "C" {
-    fn MarkBufferDirty(buffer: pg_sys::Buffer);
-    fn XLogBeginInsert();
-    fn XLogRegisterBuffer(index: u8, buffer: pg_sys::Buffer, flags: u8);
-    fn XLogRegisterBufData(index: u8, data: *const u8, len: u32);
-    fn XLogInsert(manager: u8, info: u8) -> pg_sys::XLogRecPtr;
-}
 
 /// Applies each patch to its page, so that all of them survive a crash or none does.
 pub fn commit(relation: Relation, changes: &mut [(ExclusivePage, Patch)]) {
@@ -28,17 +20,17 @@ pub fn commit(relation: Relation, changes: &mut [(ExclusivePage, Patch)]) {
     unsafe {
         pg_sys::CritSectionCount += 1;
         if logged {
-            XLogBeginInsert();
+            sys::XLogBeginInsert();
         }
         for (index, (page, patch)) in changes.iter_mut().enumerate() {
             patch.apply(page.bytes_mut());
-            MarkBufferDirty(page.buffer());
+            sys::MarkBufferDirty(page.buffer());
             if logged {
                 register(index as u8, page, patch);
             }
         }
         if logged {
-            let position = XLogInsert(RmgrIds::RM_GENERIC_ID as u8, 0);
+            let position = sys::XLogInsert(RmgrIds::RM_GENERIC_ID as u8, 0);
             let halves = [(position >> 32) as u32, position as u32];
             for (page, _) in changes {
                 page.bytes_mut()[..8].copy_from_slice(bytemuck::bytes_of::<[u32; 2]>(&halves));
@@ -53,12 +45,12 @@ unsafe fn register(index: u8, page: &ExclusivePage, patch: &Patch) {
     unsafe {
         match patch.fragments() {
             Some(fragments) => {
-                XLogRegisterBuffer(index, page.buffer(), pg_sys::REGBUF_STANDARD as u8);
-                XLogRegisterBufData(index, fragments.as_ptr(), fragments.len() as u32);
+                sys::XLogRegisterBuffer(index, page.buffer(), pg_sys::REGBUF_STANDARD as u8);
+                sys::XLogRegisterBufData(index, fragments.as_ptr() as _, fragments.len() as _);
             }
             None => {
                 let flags = pg_sys::REGBUF_STANDARD | pg_sys::REGBUF_FORCE_IMAGE;
-                XLogRegisterBuffer(index, page.buffer(), flags as u8);
+                sys::XLogRegisterBuffer(index, page.buffer(), flags as u8);
             }
         }
     }
@@ -74,24 +66,20 @@ pub fn flush() {
 ///
 /// Generic records raise no recovery conflict. This B-tree record does nothing else.
 pub fn log_recovery_conflict(relation: Relation, horizon: u64) {
-    #[repr(C)]
-    struct ReusePage {
-        file: [u32; 3],
-        block: u32,
-        horizon: u64,
-        is_catalog: bool,
-    }
     if !relation.needs_wal() {
         return;
     }
-    let key = relation.file_key();
-    let len = std::mem::offset_of!(ReusePage, is_catalog) + usize::from(!cfg!(feature = "pg15"));
+    let mut record = sys::xl_btree_reuse_page::default();
+    let horizon = pg_sys::FullTransactionId { value: horizon };
+    #[cfg(not(from_pg16))]
+    let (fields, file) = ((&mut record.node, &mut record.latestRemovedFullXid), relation.data().rd_node);
+    #[cfg(from_pg16)]
+    let (fields, file) = ((&mut record.locator, &mut record.snapshotConflictHorizon), relation.data().rd_locator);
+    (*fields.0, *fields.1) = (file, horizon);
     // SAFETY: the record outlives its insertion.
     unsafe {
-        let file = [key.tablespace, pg_sys::MyDatabaseId, key.number].map(pg_sys::Oid::to_u32);
-        let record = ReusePage { file, block: 0, horizon, is_catalog: false };
         pg_sys::XLogBeginInsert();
-        pg_sys::XLogRegisterData(&raw const record as _, len as _);
+        pg_sys::XLogRegisterData(&raw const record as _, sys::REUSE_PAGE_RECORD_BYTES as _);
         pg_sys::XLogInsert(RmgrIds::RM_BTREE_ID as u8, XLOG_BTREE_REUSE_PAGE);
     }
 }

@@ -1,14 +1,11 @@
 //! Keeps the transition values of PostgreSQL's aggregates.
 
-use pgrx::pg_sys::{self, Datum, NullableDatum, Oid, ffi::pg_guard_ffi_boundary};
+use pgrx::pg_sys::{self, NullableDatum, Oid, ffi::pg_guard_ffi_boundary};
 use pgrx::varlena;
 
 use crate::pg::function::Function;
 use crate::pg::plan::PlanState;
-
-unsafe extern "C-unwind" {
-    fn datumCopy(value: Datum, by_value: bool, len: i32) -> Datum;
-}
+use crate::pg::sys;
 
 #[derive(Clone, Copy)]
 pub(super) struct State {
@@ -51,7 +48,7 @@ impl Store {
                 return value;
             }
             let previous = pg_sys::MemoryContextSwitchTo(self.memory());
-            let kept = pg_guard_ffi_boundary(|| datumCopy(value.value, false, self.len.into()));
+            let kept = pg_guard_ffi_boundary(|| sys::datumCopy(value.value, false, self.len.into()));
             pg_sys::MemoryContextSwitchTo(previous);
             NullableDatum { value: kept, isnull: false }
         }

@@ -9,9 +9,10 @@ use pgrx::{FromDatum, PgList};
 
 use super::{Name, Options};
 use crate::pg::Snapshot;
+use crate::pg::sys;
 
 /// Before 17, PostgreSQL refuses an access method on a partitioned table.
-pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(not(any(feature = "pg15", feature = "pg16")));
+pub const PARTITIONED_TABLES_TAKE_METHODS: bool = cfg!(from_pg17);
 
 /// What has options: a relation, or its column of this attribute number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -237,14 +238,11 @@ impl Table {
 
     /// The table that it is a partition of.
     pub fn parent(&self) -> Option<Table> {
-        unsafe extern "C-unwind" {
-            fn get_partition_parent(relation: Oid, even_if_detached: bool) -> Oid;
-        }
         if !self.0.relispartition {
             return None;
         }
         // SAFETY: it is a partition, and the boundary turns an error into a panic.
-        Table::find(unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| get_partition_parent(self.oid(), true)) })
+        Table::find(unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| sys::get_partition_parent(self.oid(), true)) })
     }
 
     pub fn column(&self, name: &CStr) -> Option<Holder> {

@@ -156,7 +156,7 @@ pub fn create<P: Provider>(capabilities: Capabilities, new: NewPath<P::Settings>
         path.parallel_aware = new.parallel_aware;
         path.parallel_safe = new.parallel_safe;
         path.parallel_workers = new.parallel_workers;
-        #[cfg(feature = "pg18")]
+        #[cfg(from_pg18)]
         {
             path.disabled_nodes = new.children.iter().map(|child| child.disabled_nodes).sum();
         }

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString};
 use std::rc::Rc;
 
 use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, ZoneRules};
@@ -12,48 +12,17 @@ use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 use crate::pg::check_for_interrupts;
 use crate::pg::datum::ValueType;
 use crate::pg::function::{Function, Scratch};
-
-#[repr(C)]
-struct Builtin {
-    oid: Oid,
-    arguments: i16,
-    is_strict: bool,
-    returns_set: bool,
-    name: *const c_char,
-    address: *const c_void,
-}
-
-/// The start of `pg_locale_struct`.
-#[cfg(feature = "pg18")]
-#[repr(C)]
-struct Locale {
-    provider: c_char,
-    is_deterministic: bool,
-    collate_is_c: bool,
-    ctype_is_c: bool,
-}
-
-// pgrx has no bindings for these.
-unsafe extern "C-unwind" {
-    static fmgr_builtins: [Builtin; 0];
-    static fmgr_builtin_oid_index: [u16; 0];
-    static fmgr_last_builtin_oid: Oid;
-    #[cfg(not(feature = "pg18"))]
-    fn lc_collate_is_c(collation: Oid) -> bool;
-    #[cfg(not(feature = "pg18"))]
-    fn lc_ctype_is_c(collation: Oid) -> bool;
-    #[cfg(feature = "pg18")]
-    fn pg_newlocale_from_collation(collation: Oid) -> *const Locale;
-}
+use crate::pg::sys;
 
 /// The name of the C function that the executor calls for a strict built-in function.
 pub fn builtin_name(function: Oid) -> Option<&'static str> {
     // SAFETY: the index has an entry for each OID up to the last, which is a position in the table or the largest u16.
     unsafe {
-        let oid = Some(function.to_u32()).filter(|&oid| oid <= fmgr_last_builtin_oid.to_u32())?;
-        let index = (&raw const fmgr_builtin_oid_index).cast::<u16>().add(oid as usize).read();
-        let builtin = (index != u16::MAX).then(|| &*(&raw const fmgr_builtins).cast::<Builtin>().add(index.into()))?;
-        CStr::from_ptr(builtin.name).to_str().ok().filter(|_| builtin.is_strict)
+        let oid = Some(function.to_u32()).filter(|&oid| oid <= sys::fmgr_last_builtin_oid.to_u32())?;
+        let index = (&raw const sys::fmgr_builtin_oid_index).cast::<u16>().add(oid as usize).read();
+        let builtin = (index != u16::MAX)
+            .then(|| &*(&raw const sys::fmgr_builtins).cast::<sys::FmgrBuiltin>().add(index.into()))?;
+        CStr::from_ptr(builtin.funcName).to_str().ok().filter(|_| builtin.strict)
     }
 }
 
@@ -74,11 +43,11 @@ impl Collation {
         unsafe {
             match self.0 {
                 Oid::INVALID => (false, false),
-                #[cfg(not(feature = "pg18"))]
-                collation => pg_guard_ffi_boundary(|| (lc_collate_is_c(collation), lc_ctype_is_c(collation))),
-                #[cfg(feature = "pg18")]
+                #[cfg(not(from_pg18))]
+                collation => pg_guard_ffi_boundary(|| (sys::lc_collate_is_c(collation), sys::lc_ctype_is_c(collation))),
+                #[cfg(from_pg18)]
                 collation => {
-                    let locale = &*pg_guard_ffi_boundary(|| pg_newlocale_from_collation(collation));
+                    let locale = &*pg_guard_ffi_boundary(|| sys::pg_newlocale_from_collation(collation));
                     (locale.collate_is_c, locale.ctype_is_c)
                 }
             }

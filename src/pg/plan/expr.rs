@@ -146,13 +146,13 @@ pub fn replace(expr: Expr, mut substitute: impl FnMut(Expr) -> Option<Expr>) -> 
                 if let Some(replacement) = (*substitute.cast::<Substitute>())(Expr::wrap(node)) {
                     return replacement.unwrap_raw();
                 }
-                #[cfg(feature = "pg15")]
+                #[cfg(not(from_pg16))]
                 {
                     let untyped =
                         std::mem::transmute::<*const (), unsafe extern "C-unwind" fn() -> _>(visit as *const ());
                     pg_sys::expression_tree_mutator(node, Some(untyped), substitute)
                 }
-                #[cfg(not(feature = "pg15"))]
+                #[cfg(from_pg16)]
                 pg_sys::expression_tree_mutator_impl(node, Some(visit), substitute)
             }
         })

@@ -21,9 +21,9 @@ pub fn check_calls(source: Expr) {
 pub(in crate::pg) fn check_execute(function: Oid, role: Oid, object: pg_sys::ObjectType::Type) {
     // SAFETY: catalog lookups, and the hook that PostgreSQL runs before it executes a function.
     unsafe {
-        #[cfg(feature = "pg15")]
+        #[cfg(not(from_pg16))]
         let result = pg_sys::pg_proc_aclcheck(function, role, pg_sys::ACL_EXECUTE as _);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(from_pg16)]
         let result = pg_sys::object_aclcheck(pg_sys::ProcedureRelationId, function, role, pg_sys::ACL_EXECUTE as _);
         if result != pg_sys::AclResult::ACLCHECK_OK {
             pg_sys::aclcheck_error(result, object, pg_sys::get_func_name(function));

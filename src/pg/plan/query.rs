@@ -6,6 +6,7 @@ use ao_vector::{Scalar, numeric};
 use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Raw, expr, functions, links};
+use crate::pg::sys;
 
 pub type Query = Node<pg_sys::Query>;
 pub type Cte = Node<pg_sys::CommonTableExpr>;
@@ -56,16 +57,9 @@ pub fn indivisible(condition: Expr) -> Expr {
 /// Whether the entry's table, and every table that it includes, is an ordinary one.
 pub fn is_stored_locally(entry: Entry) -> bool {
     let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE, pg_sys::RELKIND_MATVIEW];
-    unsafe extern "C-unwind" {
-        fn find_all_inheritors(
-            table: Oid,
-            lock: pg_sys::LOCKMODE,
-            parents: *mut *mut pg_sys::List,
-        ) -> *mut pg_sys::List;
-    }
     // SAFETY: a catalog lookup that returns a list of OIDs.
     let tables: List<Oid> = unsafe {
-        let find = || find_all_inheritors(entry.relid, pg_sys::NoLock as i32, std::ptr::null_mut());
+        let find = || sys::find_all_inheritors(entry.relid, pg_sys::NoLock as i32, std::ptr::null_mut());
         List::wrap(pg_sys::ffi::pg_guard_ffi_boundary(find))
     };
     tables.iter().all(|table| kinds.contains(&(kind_of(table) as u8)))
@@ -174,7 +168,7 @@ impl Joined {
     /// A column as everything above the join reads it.
     pub fn result(&self, position: usize) -> Expr {
         let var = self.column(position);
-        #[cfg(not(feature = "pg15"))]
+        #[cfg(from_pg16)]
         // SAFETY: the number is that of the join's entry.
         var.update(|var| var.varnullingrels = unsafe { pg_sys::bms_make_singleton(self.join.rtindex) });
         var.base()

@@ -76,7 +76,7 @@ impl Query {
         });
         self.update(|outer| {
             (outer.rtable, outer.cteList, outer.setOperations, outer.hasRecursive) = Default::default();
-            #[cfg(not(feature = "pg15"))]
+            #[cfg(from_pg16)]
             {
                 outer.rteperminfos = std::ptr::null_mut();
             }

@@ -19,9 +19,9 @@ links! {
     SortPath { subpath: Path }
 }
 
-#[cfg(any(feature = "pg15", feature = "pg16"))]
+#[cfg(not(from_pg17))]
 links! { WindowClause { runCondition: List<Expr> } }
-#[cfg(any(feature = "pg17", feature = "pg18"))]
+#[cfg(from_pg17)]
 links! { WindowAggPath { runCondition: List<Expr> } }
 
 functions! {
@@ -57,7 +57,7 @@ impl Window {
             path.startup_cost = input.startup_cost + (own.startup_cost - old_input.startup_cost) * share;
             path.total_cost = input.total_cost + (own.total_cost - old_input.total_cost) * share;
             (path.parallel_safe, path.parallel_workers) = (is_partial, input.parallel_workers);
-            #[cfg(feature = "pg18")]
+            #[cfg(from_pg18)]
             {
                 path.disabled_nodes = input.disabled_nodes;
             }
@@ -67,9 +67,9 @@ impl Window {
 
     /// Whether a worker may compute it for some partitions. PostgreSQL never lets one, since each would compute all.
     pub fn is_divisible(self, root: Root) -> bool {
-        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        #[cfg(not(from_pg17))]
         let run_conditions = self.winclause().runCondition();
-        #[cfg(any(feature = "pg17", feature = "pg18"))]
+        #[cfg(from_pg17)]
         let run_conditions = self.runCondition();
         let lists = [self.base().pathtarget().exprs(), self.qual(), run_conditions];
         let offsets = self.winclause().startOffset().into_iter().chain(self.winclause().endOffset());

@@ -7,20 +7,17 @@ use pgrx::pg_sys::{self, ForkNumber};
 
 use crate::pg::guard;
 use crate::pg::relation::Relation;
+use crate::pg::sys;
 
-#[cfg(feature = "pg15")]
+#[cfg(not(from_pg16))]
 type FileLocator = pg_sys::RelFileNode;
-#[cfg(not(feature = "pg15"))]
+#[cfg(from_pg16)]
 type FileLocator = pg_sys::RelFileLocator;
 
-unsafe extern "C-unwind" {
-    fn log_smgrcreate(file: *const FileLocator, fork: ForkNumber::Type);
-}
-
 pub(super) fn register(routine: &mut pg_sys::TableAmRoutine) {
-    #[cfg(feature = "pg15")]
+    #[cfg(not(from_pg16))]
     routine.relation_set_new_filenode.replace(create_files);
-    #[cfg(not(feature = "pg15"))]
+    #[cfg(from_pg16)]
     routine.relation_set_new_filelocator.replace(create_files);
     routine.relation_copy_data = Some(copy_files);
 }
@@ -32,7 +29,7 @@ unsafe fn create_forks(file: *const FileLocator, persistence: c_char) -> pg_sys:
         let storage = pg_sys::RelationCreateStorage(*file, persistence, true);
         if persistence as u8 == pg_sys::RELPERSISTENCE_UNLOGGED {
             pg_sys::smgrcreate(storage, ForkNumber::INIT_FORKNUM, false);
-            pg_guard_ffi_boundary(|| log_smgrcreate(file, ForkNumber::INIT_FORKNUM));
+            pg_guard_ffi_boundary(|| sys::log_smgrcreate(file, ForkNumber::INIT_FORKNUM));
             pg_sys::smgrimmedsync(storage, ForkNumber::INIT_FORKNUM);
         }
         storage

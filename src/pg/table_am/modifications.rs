@@ -143,15 +143,15 @@ unsafe extern "C-unwind" fn delete<M: Modifications>(
     })
 }
 
-#[cfg(feature = "pg15")]
+#[cfg(not(from_pg16))]
 type UpdateIndexes = bool;
-#[cfg(not(feature = "pg15"))]
+#[cfg(from_pg16)]
 type UpdateIndexes = pg_sys::TU_UpdateIndexes::Type;
 
 fn update_indexes(all: bool) -> UpdateIndexes {
-    #[cfg(feature = "pg15")]
+    #[cfg(not(from_pg16))]
     return all;
-    #[cfg(not(feature = "pg15"))]
+    #[cfg(from_pg16)]
     if all { pg_sys::TU_UpdateIndexes::TU_All } else { pg_sys::TU_UpdateIndexes::TU_None }
 }
 

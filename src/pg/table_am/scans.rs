@@ -94,7 +94,7 @@ pub(super) fn register<M: AccessMethod>(routine: &mut pg_sys::TableAmRoutine) {
     routine.scan_analyze_next_block = Some(next_analyze_block::<M>);
     routine.scan_analyze_next_tuple = Some(next_analyze_row::<M>);
     routine.scan_bitmap_next_tuple = Some(next_bitmap_row::<M>);
-    #[cfg(not(feature = "pg18"))]
+    #[cfg(not(from_pg18))]
     routine.scan_bitmap_next_block.replace(next_bitmap_block::<M>);
 }
 
@@ -256,9 +256,9 @@ unsafe extern "C-unwind" fn initialize_shared<M: AccessMethod>(
     // SAFETY: the relation is open, and the memory has the size that we asked for.
     let (relation, header, space) = unsafe { (Relation::new(raw), &mut *parallel, shared_space::<M>(parallel)) };
     header.phs_syncscan = false;
-    #[cfg(feature = "pg18")]
+    #[cfg(from_pg18)]
     let (field, name) = (&mut header.phs_locator, relation.data().rd_locator);
-    #[cfg(not(feature = "pg18"))]
+    #[cfg(not(from_pg18))]
     let (field, name) = (&mut header.phs_relid, relation.oid());
     *field = name;
     guard(|| M::SequentialScan::initialize_shared(space, relation));
@@ -287,7 +287,7 @@ unsafe extern "C-unwind" fn next_sample_row<M: AccessMethod>(
     guard(|| unsafe { by_blocks::<M>(scan).next_sample_row(SampleMethod(node), Slot::new(slot)) })
 }
 
-#[cfg(any(feature = "pg15", feature = "pg16"))]
+#[cfg(not(from_pg17))]
 unsafe extern "C-unwind" fn next_analyze_block<M: AccessMethod>(
     scan: TableScanDesc,
     page: u32,
@@ -298,7 +298,7 @@ unsafe extern "C-unwind" fn next_analyze_block<M: AccessMethod>(
     true
 }
 
-#[cfg(any(feature = "pg17", feature = "pg18"))]
+#[cfg(from_pg17)]
 unsafe extern "C-unwind" fn next_analyze_block<M: AccessMethod>(
     scan: TableScanDesc,
     stream: *mut pg_sys::ReadStream,
@@ -327,7 +327,7 @@ unsafe extern "C-unwind" fn next_analyze_row<M: AccessMethod>(
     })
 }
 
-#[cfg(not(feature = "pg18"))]
+#[cfg(not(from_pg18))]
 unsafe extern "C-unwind" fn next_bitmap_block<M: AccessMethod>(
     scan: TableScanDesc,
     block: *mut pg_sys::TBMIterateResult,
@@ -341,7 +341,7 @@ unsafe extern "C-unwind" fn next_bitmap_block<M: AccessMethod>(
     true
 }
 
-#[cfg(not(feature = "pg18"))]
+#[cfg(not(from_pg18))]
 unsafe extern "C-unwind" fn next_bitmap_row<M: AccessMethod>(
     scan: TableScanDesc,
     _: *mut pg_sys::TBMIterateResult,
@@ -351,7 +351,7 @@ unsafe extern "C-unwind" fn next_bitmap_row<M: AccessMethod>(
     guard(|| unsafe { by_blocks::<M>(scan).next_bitmap_row(Slot::new(slot)) })
 }
 
-#[cfg(feature = "pg18")]
+#[cfg(from_pg18)]
 unsafe extern "C-unwind" fn next_bitmap_row<M: AccessMethod>(
     scan: TableScanDesc,
     slot: *mut TupleTableSlot,

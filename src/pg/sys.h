@@ -1,0 +1,22 @@
+/* The headers from which build.rs generates sys.rs. */
+
+#include "postgres.h"
+
+/* ICU's headers may be missing. Without them, pg_locale_struct differs only in its last field, which is never read. */
+#undef USE_ICU
+
+#include "access/nbtxlog.h"
+#include "access/xloginsert.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/storage_xlog.h"
+#include "catalog/toasting.h"
+#include "executor/executor.h"
+#include "storage/bufmgr.h"
+#include "storage/predicate.h"
+#include "tcop/utility.h"
+#include "utils/datum.h"
+#include "utils/fmgrtab.h"
+#include "utils/pg_locale.h"
+
+static const int REUSE_PAGE_RECORD_BYTES = SizeOfBtreeReusePage;
