@@ -5,7 +5,7 @@ use ao_format::table::{PAGE_BYTES, Xid};
 use super::cluster;
 use crate::pg::relation::Relation;
 use crate::pg::table_am::{CopyCounts, SizeEstimate, Tables};
-use crate::pg::vacuum::{Outcome, VacuumRun};
+use crate::pg::vacuum::{Outcome, VacuumCommand};
 use crate::storage::{self, HEAP_ROW_OVERHEAD};
 
 /// As for heap: a plan that is cached while a new table is empty should still do when it has filled up.
@@ -14,8 +14,8 @@ const UNVACUUMED_PAGES: u64 = 10;
 pub struct AoTables;
 
 impl Tables for AoTables {
-    fn vacuum(relation: Relation, run: &VacuumRun) -> Outcome {
-        storage::vacuum(relation, run)
+    fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome {
+        storage::vacuum(relation, command)
     }
 
     fn copy(old: Relation, new: Relation, index: Option<Relation>, horizon: Xid) -> CopyCounts {

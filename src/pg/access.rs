@@ -91,7 +91,7 @@ fn visit_partitions(parent: Relation, body: &mut dyn FnMut(Relation)) {
 
 impl Relation {
     fn is_of_other_session(self) -> bool {
-        self.file_key().temporary && !self.data().rd_islocaltemp
+        self.file_id().temporary && !self.data().rd_islocaltemp
     }
 
     /// A standby has no file for an unlogged table, and another session's temporary table is in that session's memory.
@@ -116,7 +116,7 @@ impl Relation {
             if self.is_partitioned() { error.hint("Name one of its partitions.") } else { error }.raise();
         }
         if !self.is_within_reach() {
-            let what = if self.file_key().temporary {
+            let what = if self.file_id().temporary {
                 "temporary tables of other sessions"
             } else {
                 "unlogged tables during recovery"

@@ -27,7 +27,7 @@ pub struct Relation(pg_sys::Relation);
 
 /// Names one generation of a relation's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct FileKey {
+pub struct FileId {
     pub tablespace: Oid,
     pub number: Oid,
     pub temporary: bool,
@@ -96,12 +96,12 @@ impl Relation {
     }
 
     #[inline]
-    pub fn file_key(self) -> FileKey {
+    pub fn file_id(self) -> FileId {
         #[cfg(not(from_pg16))]
         let (tablespace, number) = (self.data().rd_node.spcNode, self.data().rd_node.relNode);
         #[cfg(from_pg16)]
         let (tablespace, number) = (self.data().rd_locator.spcOid, self.data().rd_locator.relNumber);
-        FileKey { tablespace, number, temporary: self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP }
+        FileId { tablespace, number, temporary: self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_TEMP }
     }
 
     /// Whether this transaction made the relation's present files.

@@ -68,7 +68,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(run: &VacuumRun) -> Self {
+    pub fn new(command: &VacuumCommand) -> Self {
         Self {
             live_rows: 0,
             departed_rows: 0,
@@ -76,8 +76,8 @@ impl Outcome {
             stranded_rows: 0,
             removed_rows: 0,
             rewritten_pages: 0,
-            oldest_xid: run.horizon,
-            oldest_multixact: run.oldest_multixact,
+            oldest_xid: command.horizon,
+            oldest_multixact: command.oldest_multixact,
         }
     }
 
@@ -91,7 +91,7 @@ impl Outcome {
     }
 }
 
-pub struct VacuumRun {
+pub struct VacuumCommand {
     relation: Relation,
     parameters: pg_sys::VacuumParams,
     strategy: pg_sys::BufferAccessStrategy,
@@ -103,7 +103,7 @@ pub struct VacuumRun {
 
 type IsDead<'a> = &'a dyn Fn(RowNumber) -> bool;
 
-impl VacuumRun {
+impl VacuumCommand {
     /// # Safety
     /// The arguments are those of the `relation_vacuum` callback.
     pub unsafe fn begin(
@@ -225,7 +225,7 @@ impl VacuumRun {
         true
     }
 
-    /// Ends the run, and leaves the table's statistics as they are.
+    /// Ends the command, and leaves the table's statistics as they are.
     pub fn close(&self) {
         // SAFETY: the indexes are open, and are not used again.
         unsafe {

@@ -14,7 +14,7 @@ use super::visimap::Fate;
 use super::{RowHeader, Table, sees_insert, statements, superseded, tail};
 use crate::pg::buffer::{SharedPage, holds_page_lock};
 use crate::pg::datum::ValueType;
-use crate::pg::relation::{Descriptor, FileKey, Relation};
+use crate::pg::relation::{Descriptor, FileId, Relation};
 use crate::pg::serializable::SerializableRead;
 use crate::pg::slot::Slot;
 use crate::pg::table_am::Unseen;
@@ -37,7 +37,7 @@ enum Place {
 
 pub struct Fetcher {
     pub table: Table,
-    file: FileKey,
+    file: FileId,
     /// The one used last comes last.
     cursors: Vec<SegmentCursor>,
     found: Option<(RowNumber, Place)>,
@@ -53,13 +53,13 @@ pub fn forget_recent() {
 impl Fetcher {
     pub fn new(relation: Relation) -> Self {
         let table = Table::open_stale(relation);
-        Self { table, file: relation.file_key(), cursors: Vec::new(), found: None, tail_row: Vec::new() }
+        Self { table, file: relation.file_id(), cursors: Vec::new(), found: None, tail_row: Vec::new() }
     }
 
     /// For callbacks that have no state of their own, but are called for row after row.
     pub fn with_recent<R>(relation: Relation, body: impl FnOnce(&mut Self) -> R) -> R {
         let recent =
-            RECENT.take().filter(|recent| recent.table.relation == relation && recent.file == relation.file_key());
+            RECENT.take().filter(|recent| recent.table.relation == relation && recent.file == relation.file_id());
         let mut fetcher = recent.unwrap_or_else(|| Self::new(relation));
         let result = body(&mut fetcher);
         RECENT.set(Some(fetcher));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
 use ao_format::{BlockSummary, Bounds, Probe};
-use ao_vector::{BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
 
 use super::segments::{SegmentCursor, stored_origin};
 use super::tail_reader::TailReader;
@@ -13,9 +13,6 @@ use super::visibility::sees_change;
 use super::{RowHeader, Table, sees_insert};
 use crate::pg::relation::Descriptor;
 use crate::pg::{Snapshot, View, options, xact};
-
-/// A batch ends at the first block edge past this many bytes, which its columns of strings share equally.
-pub const BATCH_BYTES: u64 = ao_vector::BATCH_BYTES as u64;
 
 /// Rows that are read together.
 #[derive(Clone)]
@@ -239,13 +236,13 @@ impl PartReader {
             Body::Tail(tail) => return rows.end.min(tail.block_rows(rows.start).end),
             Body::Segment(cursor) => cursor.file(),
         };
-        if file.raw_bytes <= BATCH_BYTES {
+        if file.raw_bytes <= BATCH_BYTES as u64 {
             return end;
         }
         let descriptor = self.descriptor();
         let may_be_wide =
             |column: &&usize| matches!(descriptor.value_type(**column).kind(), Kind::Bytes | Kind::Numeric);
-        let share = BATCH_BYTES / columns.iter().filter(may_be_wide).count().max(1) as u64;
+        let share = BATCH_BYTES as u64 / columns.iter().filter(may_be_wide).count().max(1) as u64;
         for &column in columns.iter().filter(may_be_wide) {
             let (mut position, mut bytes) = (rows.start, 0);
             while position < end && bytes < share {

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::Table;
 use super::pages::OrDamaged;
 use super::stream::{self, Rounds, Stream};
-use crate::pg::relation::{FileKey, Relation};
+use crate::pg::relation::{FileId, Relation};
 use crate::pg::{buffer, datum};
 
 /// A finished segment file that is still in memory.
@@ -62,7 +62,7 @@ const CACHE_BYTES: usize = 96 << 20;
 
 #[derive(Default)]
 struct Cache {
-    files: HashMap<(FileKey, u64, EntryId), Rc<Cached>>,
+    files: HashMap<(FileId, u64, EntryId), Rc<Cached>>,
     uses: u64,
     next_check: u64,
 }
@@ -82,7 +82,7 @@ impl Cache {
 }
 
 pub fn forget_footers(relation: Relation) {
-    CACHE.with_borrow_mut(|cache| cache.files.retain(|(file, ..), _| *file != relation.file_key()));
+    CACHE.with_borrow_mut(|cache| cache.files.retain(|(file, ..), _| *file != relation.file_id()));
 }
 
 /// Reads one segment file.
@@ -117,7 +117,7 @@ struct Neighbourhood {
 impl SegmentCursor {
     pub fn open(table: &Table, entry: &Rc<Entry>, verify: bool) -> Self {
         let relation = table.relation;
-        let key = (relation.file_key(), table.meta().file_id, entry.id);
+        let key = (relation.file_id(), table.meta().file_id, entry.id);
         let cached = CACHE.with_borrow(|cache| cache.files.get(&key).cloned()).unwrap_or_else(|| {
             let file = entry.segment().expect("the entry is a segment file");
             let segment = Segment::open(&mut Stream::new(relation, entry, verify), file.bytes)

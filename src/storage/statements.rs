@@ -46,15 +46,15 @@ struct Statement {
     counted_bytes: usize,
 }
 
-type Key = (u32, u32, u32);
+type StatementId = (u32, u32, u32);
 type Shared = Rc<RefCell<Statement>>;
 
 thread_local! {
-    static STATEMENTS: RefCell<SortedMap<Key, Shared>> = const { RefCell::new(SortedMap::new()) };
+    static STATEMENTS: RefCell<SortedMap<StatementId, Shared>> = const { RefCell::new(SortedMap::new()) };
     static BUFFERED_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
-fn key(table: Oid, origin: Origin) -> Key {
+fn key(table: Oid, origin: Origin) -> StatementId {
     (origin.command, table.to_u32(), origin.xid.0)
 }
 

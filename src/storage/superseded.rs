@@ -9,7 +9,7 @@ use ao_format::table::{RowNumber, Xid};
 use foldhash::HashMap;
 
 use super::table::metapage;
-use crate::pg::relation::{FileKey, Relation};
+use crate::pg::relation::{FileId, Relation};
 use crate::pg::xact::{self, CommitPosition, Status};
 use crate::pg::{Snapshot, View};
 
@@ -27,7 +27,7 @@ struct End {
 }
 
 struct Versions {
-    file: FileKey,
+    file: FileId,
     file_id: u64,
     /// Whether this transaction has made sure that they are still worth keeping.
     is_checked: bool,
@@ -49,7 +49,7 @@ fn file_id(relation: Relation) -> u64 {
 #[inline]
 fn with_versions<R>(relation: Relation, body: impl FnOnce(&mut Versions) -> R) -> Option<R> {
     TABLES.with_borrow_mut(|tables| {
-        let index = tables.iter().position(|versions| versions.file == relation.file_key())?;
+        let index = tables.iter().position(|versions| versions.file == relation.file_id())?;
         let versions = &mut tables[index];
         // A version that has become dead to everyone must be looked up again, so that its index entries go.
         let has_dead = || {
@@ -83,7 +83,7 @@ pub(super) fn remember(relation: Relation, row: RowNumber, xid: Xid, command: u3
         }
     };
     if with_versions(relation, add).is_none() {
-        let (file, file_id) = (relation.file_key(), file_id(relation));
+        let (file, file_id) = (relation.file_id(), file_id(relation));
         let mut versions = Versions {
             file,
             file_id,
@@ -137,5 +137,5 @@ pub(super) fn forget_ours() {
 
 /// Call when row numbers start again, as they do after a `TRUNCATE` that keeps the file.
 pub(super) fn forget_table(relation: Relation) {
-    TABLES.with_borrow_mut(|tables| tables.retain(|versions| versions.file != relation.file_key()));
+    TABLES.with_borrow_mut(|tables| tables.retain(|versions| versions.file != relation.file_id()));
 }

@@ -11,13 +11,13 @@ use super::directory::Directory;
 use super::pages;
 use crate::pg::Error;
 use crate::pg::buffer::{SharedPage, Sighting};
-use crate::pg::relation::{FileKey, Relation};
+use crate::pg::relation::{FileId, Relation};
 
 /// Past this many, the copies that nobody is using are dropped. Files that are gone leave no other sign.
 const CACHED_DIRECTORIES: usize = 4096;
 
 thread_local! {
-    static DIRECTORIES: RefCell<HashMap<FileKey, Rc<RefCell<Directory>>>> = RefCell::default();
+    static DIRECTORIES: RefCell<HashMap<FileId, Rc<RefCell<Directory>>>> = RefCell::default();
 }
 
 #[derive(Clone)]
@@ -41,13 +41,13 @@ impl Table {
 
     pub(super) fn open_stale(relation: Relation) -> Self {
         let directory = DIRECTORIES.with_borrow_mut(|cached| {
-            if let Some(directory) = cached.get(&relation.file_key()) {
+            if let Some(directory) = cached.get(&relation.file_id()) {
                 return Rc::clone(directory);
             }
             if cached.len() % CACHED_DIRECTORIES == CACHED_DIRECTORIES - 1 {
                 cached.retain(|_, directory| Rc::strong_count(directory) > 1);
             }
-            Rc::clone(cached.entry(relation.file_key()).or_default())
+            Rc::clone(cached.entry(relation.file_id()).or_default())
         });
         Self { relation, directory }
     }
@@ -89,7 +89,7 @@ impl Table {
 /// As it is now, without bringing the directory up to date. `None` for a table that has never been written to.
 pub(super) fn metapage(relation: Relation) -> Option<Metapage> {
     let known = DIRECTORIES.with_borrow(|cached| {
-        let directory = cached.get(&relation.file_key())?.try_borrow().ok()?;
+        let directory = cached.get(&relation.file_id())?.try_borrow().ok()?;
         directory.is_current().then_some(directory.meta)
     });
     known.or_else(|| with_metapage(relation, |meta, _| meta))

@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use ao_format::table::{Entry, EntryId, Origin, PageNumber, RowNumber, RowReader, RowSet, TailRecord};
 use ao_format::{BlockSummary, Damage, Source};
-use ao_vector::{BATCH_ROWS, Kind, Scalar, Vector, VectorBuilder};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Kind, Scalar, Vector, VectorBuilder};
 
 use super::pages::{self, OrDamaged};
-use super::part::BATCH_BYTES;
 use super::stream::Stream;
 use super::visibility::{changer, is_change_final};
 use super::visimap::Fate;
@@ -105,7 +104,7 @@ impl TailReader {
                     }
                     TailRecord::Overflow { entry, len } => (TailRecord::Overflow { entry, len }, len),
                 };
-                if block_rows == BATCH_ROWS || (block_rows > 0 && block_bytes + len > BATCH_BYTES) {
+                if block_rows == BATCH_ROWS || (block_rows > 0 && block_bytes + len > BATCH_BYTES as u64) {
                     block_ends.push(rows.len() as u32);
                     (block_rows, block_bytes) = (0, 0);
                 }

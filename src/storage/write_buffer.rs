@@ -9,7 +9,7 @@ use pgrx::PgSqlErrorCode;
 
 use super::segments::Finished;
 use super::{SEGMENT_ROWS, Table, estimate, tail};
-use crate::pg::relation::{FileKey, Relation};
+use crate::pg::relation::{FileId, Relation};
 use crate::pg::slot::Slot;
 use crate::pg::{Error, options};
 
@@ -24,7 +24,7 @@ enum Contents {
 }
 
 pub struct WriteBuffer {
-    file: FileKey,
+    file: FileId,
     origin: Origin,
     reservations: Vec<EntryId>,
     unused: Range<RowNumber>,
@@ -36,7 +36,7 @@ impl WriteBuffer {
     pub fn new(relation: Relation, origin: Origin) -> Self {
         let orientation = relation.orientation().expect("the relation is an AO table");
         Self {
-            file: relation.file_key(),
+            file: relation.file_id(),
             origin,
             reservations: Vec::new(),
             unused: Range::default(),
@@ -115,7 +115,7 @@ impl WriteBuffer {
 
     /// Seals the segment file. After an error it can be called again.
     pub fn flush(&mut self, relation: Relation) {
-        assert!(self.file == relation.file_key(), "buffered rows outlived their table's file");
+        assert!(self.file == relation.file_id(), "buffered rows outlived their table's file");
         let table = Table::open(relation);
         // An error can come after the update that sealed the file and removed the reservations.
         if self.rows() == 0 || table.directory().get(self.reservations[0]).is_none() {

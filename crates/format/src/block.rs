@@ -6,12 +6,12 @@ use std::rc::Rc;
 use ao_vector::{Data, Dictionary, Kind, Scalar, Vector};
 
 use crate::codec::Codec;
+use crate::encoding::bitmap::{Bitmap, StoredFlags, Window};
 use crate::encoding::decimals::Decimals;
 use crate::encoding::floats::Floats;
 use crate::encoding::fsst::Symbols;
 use crate::encoding::ints::Ints;
 use crate::encoding::layout::{Layout, Output};
-use crate::encoding::marks::{Bitmap, Marks, Window};
 use crate::encoding::numbers::{Numbers, check_codes};
 use crate::encoding::runs;
 use crate::encoding::strings::Strings;
@@ -26,7 +26,7 @@ pub const MAX_BLOCK_ROWS: usize = 65_535;
 /// Only a block of one row holds more than this, before or after encoding.
 pub const MAX_SHARED_BLOCK_BYTES: usize = 16 << 20;
 
-/// Which rows the marks before the values are.
+/// Which rows the flags before the values are.
 pub mod nulls_tag {
     pub const NONE: u8 = 0;
     pub const NULL_ROWS: u8 = 1;
@@ -64,8 +64,8 @@ pub fn assemble(
 
 #[derive(Clone, Copy, Debug)]
 struct Nulls {
-    marks: Marks,
-    are_marked: bool,
+    flags: StoredFlags,
+    are_flagged: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +76,7 @@ enum Values {
     Decimals(Decimals),
     Strings(Strings),
     StringRuns {
-        ends: Marks,
+        ends: StoredFlags,
         strings: Strings,
     },
     /// Into the column's dictionary.
@@ -126,7 +126,7 @@ impl Header {
         let layout = &mut Layout { header: wire, payload_len: 0 };
         let nulls = match layout.header.count(nulls_tag::OTHER_ROWS.into())? as u8 {
             nulls_tag::NONE => None,
-            tag => Some(Nulls { marks: Marks::parse(layout, rows)?, are_marked: tag == nulls_tag::NULL_ROWS }),
+            tag => Some(Nulls { flags: StoredFlags::parse(layout, rows)?, are_flagged: tag == nulls_tag::NULL_ROWS }),
         };
         let values = match (layout.header.byte()?, kind) {
             (values_tag::ALL_NULL, _) => Values::AllNull,
@@ -135,7 +135,7 @@ impl Header {
             (values_tag::NUMBERS, Kind::Numeric) => Values::Decimals(Decimals::parse(layout, rows)?),
             (values_tag::STRINGS, Kind::Bytes | Kind::Numeric) => Values::Strings(Strings::parse(layout, rows)?),
             (values_tag::STRING_RUNS, Kind::Bytes | Kind::Numeric) => {
-                let ends = Marks::parse(layout, rows)?;
+                let ends = StoredFlags::parse(layout, rows)?;
                 Values::StringRuns { ends, strings: Strings::parse(layout, ends.count() + 1)? }
             }
             (values_tag::STRING_CODES, Kind::Bytes) => Values::StringCodes(Ints::parse(layout, rows)?),
@@ -171,7 +171,7 @@ impl Header {
         }
     }
 
-    pub fn has_null_marks(&self) -> bool {
+    pub fn has_null_flags(&self) -> bool {
         self.nulls.is_some()
     }
 
@@ -212,7 +212,7 @@ impl Header {
         buffer: &'a mut Vec<u8>,
     ) -> Result<Item<'a>, Damage> {
         if let Some(nulls) = &self.nulls
-            && nulls.marks.locate(&mut payload, row)?.1 == nulls.are_marked
+            && nulls.flags.locate(&mut payload, row)?.1 == nulls.are_flagged
         {
             return Ok(Item::Value(Scalar::Null));
         }
@@ -284,7 +284,7 @@ impl Header {
         }
     }
 
-    /// Marks the rows that pass a probe that the block answers, unless its numbers are beyond reach.
+    /// Flags the rows that pass a probe that the block answers, unless its numbers are beyond reach.
     pub fn test(
         &self,
         payload: &mut Payload,
@@ -292,43 +292,43 @@ impl Header {
         rows: Range<usize>,
         probe: &Probe,
     ) -> Result<Option<Bitmap>, Damage> {
-        let nulls = self.mark_nulls(payload, rows.clone())?;
-        let mut mark_numbers = |numbers: &Numbers, scale| {
+        let nulls = self.flag_nulls(payload, rows.clone())?;
+        let mut flag_numbers = |numbers: &Numbers, scale| {
             let Some((range, is_outside)) = probe.units(scale) else { return Ok(None) };
-            let mut marks = numbers.ints.mark(payload, rows.clone(), &range)?;
+            let mut flags = numbers.ints.flag(payload, rows.clone(), &range)?;
             if is_outside {
-                marks.invert();
+                flags.invert();
             }
-            Ok(Some(marks))
+            Ok(Some(flags))
         };
-        let mut marks = match (probe, &self.values, tables.symbols) {
+        let mut flags = match (probe, &self.values, tables.symbols) {
             (Probe::IsNull, Values::AllNull, _) => return Ok(Some(Bitmap::uniform(rows.len(), true))),
             (Probe::IsNull, ..) => return Ok(nulls.or_else(|| Some(Bitmap::uniform(rows.len(), false)))),
             (Probe::IsNotNull, values, _) => Some(Bitmap::uniform(rows.len(), !matches!(values, Values::AllNull))),
             (Probe::MayContain(needle), Values::Strings(strings), Some(symbols)) => {
-                Some(strings.mark(payload, symbols, rows, needle)?)
+                Some(strings.flag(payload, symbols, rows, needle)?)
             }
-            (_, Values::Ints(numbers), _) => mark_numbers(numbers, 0)?,
-            (_, Values::Decimals(decimals), _) => mark_numbers(&decimals.units, decimals.scale)?,
+            (_, Values::Ints(numbers), _) => flag_numbers(numbers, 0)?,
+            (_, Values::Decimals(decimals), _) => flag_numbers(&decimals.units, decimals.scale)?,
             _ => None,
         };
-        if let (Some(marks), Some(nulls)) = (&mut marks, &nulls) {
-            marks.remove(nulls);
+        if let (Some(flags), Some(nulls)) = (&mut flags, &nulls) {
+            flags.remove(nulls);
         }
-        Ok(marks)
+        Ok(flags)
     }
 
-    fn mark_nulls(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Option<Bitmap>, Damage> {
+    fn flag_nulls(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Option<Bitmap>, Damage> {
         let Some(nulls) = &self.nulls else { return Ok(None) };
-        let mut bitmap = nulls.marks.window(payload, rows)?.bitmap;
-        if !nulls.are_marked {
+        let mut bitmap = nulls.flags.window(payload, rows)?.bitmap;
+        if !nulls.are_flagged {
             bitmap.invert();
         }
         Ok(Some(bitmap))
     }
 
     fn read_nulls(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Option<Rc<Vec<bool>>>, Damage> {
-        let Some(bitmap) = self.mark_nulls(payload, rows.span.clone())? else { return Ok(None) };
+        let Some(bitmap) = self.flag_nulls(payload, rows.span.clone())? else { return Ok(None) };
         let nulls = match rows.offsets() {
             Some(offsets) => offsets.map(|row| bitmap.contains(row)).collect(),
             None => bitmap.to_bools(),
@@ -339,7 +339,7 @@ impl Header {
 
 /// The runs become the entries of a dictionary, so that work on them is done once.
 fn read_string_runs(
-    ends: &Marks,
+    ends: &StoredFlags,
     strings: &Strings,
     payload: &mut Payload,
     tables: Tables<'_>,

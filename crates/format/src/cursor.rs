@@ -6,7 +6,7 @@ use ao_vector::{Kind, Vector};
 
 use crate::block::{Header, Item, MAX_SHARED_BLOCK_BYTES, Tables};
 use crate::codec::Codec;
-use crate::encoding::marks::Bitmap;
+use crate::encoding::bitmap::Bitmap;
 use crate::payload::{PADDING, Payload, READ_COST_BYTES, pad};
 use crate::scout::Scout;
 use crate::selection::Selection;
@@ -123,7 +123,7 @@ impl Cursor {
         scratch: &mut Scratch,
     ) -> Result<Option<Bitmap>, Damage> {
         let needs_values = !matches!(probe, Probe::IsNull | Probe::IsNotNull);
-        if !needs_values && !self.header.has_null_marks() {
+        if !needs_values && !self.header.has_null_flags() {
             return self.header.test(&mut Payload::Loaded(&[]), tables, rows, probe);
         }
         let (header, mut payload) =

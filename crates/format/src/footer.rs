@@ -14,12 +14,12 @@ const KINDS: [Kind; 4] = [Kind::Int, Kind::Float, Kind::Numeric, Kind::Bytes];
 
 /// Some bytes of the file.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Extent {
+pub struct ByteRange {
     pub start: u64,
     pub len: u32,
 }
 
-impl Extent {
+impl ByteRange {
     /// `limit` is the length of the file.
     pub fn read(self, source: &mut dyn Source, limit: u64) -> Result<Vec<u8>, Damage> {
         ensure(self.start.saturating_add(self.len.into()) <= limit, "a part of the footer lies outside its file")?;
@@ -46,7 +46,7 @@ impl Extent {
 pub struct Trailer {
     pub rows: u32,
     /// The kind of each column, and where its record is.
-    pub directory: Vec<(Kind, Extent)>,
+    pub directory: Vec<(Kind, ByteRange)>,
 }
 
 impl Trailer {
@@ -78,9 +78,9 @@ impl Trailer {
         }
         let directory_len = u32::from_le_bytes(directory_len);
         let start = fixed_start.checked_sub(directory_len.into()).ok_or_else(too_short)?;
-        let bytes = Extent { start, len: directory_len }.read(source, len)?;
+        let bytes = ByteRange { start, len: directory_len }.read(source, len)?;
         let wire = &mut Wire(&bytes);
-        let columns = (0..u16::from_le_bytes(columns)).map(|_| Ok((KINDS[wire.count(3)?], Extent::parse(wire)?)));
+        let columns = (0..u16::from_le_bytes(columns)).map(|_| Ok((KINDS[wire.count(3)?], ByteRange::parse(wire)?)));
         let directory = columns.collect::<Result<_, Damage>>()?;
         ensure(wire.0.is_empty(), "the directory of columns disagrees with their count")?;
         Ok(Self { rows: u32::from_le_bytes(rows), directory })
@@ -93,11 +93,11 @@ pub struct Record {
     /// What the offsets of its blocks count from.
     pub origin: u64,
     pub summary: BlockSummary,
-    pub numbers: Extent,
-    pub symbols: Vec<Extent>,
+    pub numbers: ByteRange,
+    pub symbols: Vec<ByteRange>,
     /// The entry of the block that holds the dictionary, or nothing.
     pub dictionary: Vec<u8>,
-    pub shelves: Vec<Extent>,
+    pub shelves: Vec<ByteRange>,
     pub shelf_ends: ShelfEnds,
 }
 
@@ -120,8 +120,8 @@ impl Record {
     pub fn parse(bytes: &[u8], kind: Kind, rows: u32) -> Result<Self, Damage> {
         let wire = &mut Wire(bytes);
         let (origin, summary) = (wire.number()?, BlockSummary::parse(wire, kind, 0..rows)?);
-        let numbers = Extent::parse(wire)?;
-        let symbols = (0..wire.count(MAX_TABLES)?).map(|_| Extent::parse(wire)).collect::<Result<_, _>>()?;
+        let numbers = ByteRange::parse(wire)?;
+        let symbols = (0..wire.count(MAX_TABLES)?).map(|_| ByteRange::parse(wire)).collect::<Result<_, _>>()?;
         let dictionary = wire.bytes()?.to_vec();
         let (mut shelves, mut ends, mut last_end) = (Vec::new(), Vec::new(), 0);
         while last_end < rows {
@@ -129,7 +129,7 @@ impl Record {
             ensure(last_end < end && end <= rows, "a column's shelves are out of order")?;
             last_end = end;
             ends.push(end);
-            shelves.push(Extent::parse(wire)?);
+            shelves.push(ByteRange::parse(wire)?);
         }
         Ok(Self { origin, summary, numbers, symbols, dictionary, shelves, shelf_ends: ShelfEnds(ends) })
     }

@@ -115,11 +115,11 @@ impl SegmentReader {
             }
             let (block, tables) = (cursor.rows(), stored.tables(source, cursor.header.needs())?);
             let here = (rows.start - block.start) as usize..(block.end.min(rows.end) - block.start) as usize;
-            let Some(marks) = cursor.test(source, tables, here, probe, &mut self.scratch)? else { return Ok(None) };
+            let Some(flags) = cursor.test(source, tables, here, probe, &mut self.scratch)? else { return Ok(None) };
             if passes.is_empty() {
-                passes = marks.to_bools();
+                passes = flags.to_bools();
             } else {
-                passes.extend(marks.to_bools());
+                passes.extend(flags.to_bools());
             }
             rows.start = block.end;
         }

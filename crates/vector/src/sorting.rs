@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::functions::extent;
+use crate::functions::min_max;
 use crate::interrupts;
 
 pub struct Sorting {
@@ -27,7 +27,7 @@ impl Sorting {
 
     /// Orders tied rows by an integer that each row has.
     pub fn by_ranks(&mut self, ranks: &[i64]) {
-        let (least, greatest) = extent(ranks);
+        let (least, greatest) = min_max(ranks);
         let (row_bits, distance) =
             (usize::BITS - ranks.len().leading_zeros(), |row: u32| ranks[row as usize].abs_diff(least));
         // With the row in its low bits, a word sorts stably and takes its row along.

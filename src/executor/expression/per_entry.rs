@@ -3,7 +3,7 @@
 use std::cell::RefMut;
 use std::rc::Rc;
 
-use ao_vector::functions::extent;
+use ao_vector::functions::min_max;
 use ao_vector::{Batch, Data, Dictionary, Kind, MOST_RESULT_BYTES, Scalar, Truth, Vector, VectorBuilder, mask};
 
 use super::leaves::INTERPRETER_COST;
@@ -79,7 +79,7 @@ impl PerEntry {
         if !is_interpreted || values.is_sorted_by(i64::lt) {
             return None;
         }
-        let (least, greatest) = extent(values);
+        let (least, greatest) = min_max(values);
         let holds = |first: i64| first <= least && greatest.abs_diff(first) < RANGE_ENTRIES as u64;
         let known = self.scope.shared.caches.borrow().get(self.slot).and_then(|cache| Some(cache.as_ref()?.entries));
         let first = match known {

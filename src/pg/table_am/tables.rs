@@ -4,11 +4,11 @@ use ao_format::table::{PAGE_BYTES, Xid};
 use pgrx::pg_sys::{self, ForkNumber};
 
 use crate::pg::relation::Relation;
-use crate::pg::vacuum::{Outcome, VacuumRun};
+use crate::pg::vacuum::{Outcome, VacuumCommand};
 use crate::pg::{guard, scan_nodes, slot, xact};
 
 pub trait Tables {
-    fn vacuum(relation: Relation, run: &VacuumRun) -> Outcome;
+    fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome;
     /// `VACUUM FULL`, or `CLUSTER` if there is an index. It must freeze or drop everything before `horizon`.
     fn copy(old: Relation, new: Relation, index: Option<Relation>, horizon: Xid) -> CopyCounts;
     /// `row_width` gives the planner's guess of a row's bytes.
@@ -51,12 +51,12 @@ unsafe extern "C-unwind" fn vacuum<T: Tables>(
     parameters: *mut pg_sys::VacuumParams,
     strategy: pg_sys::BufferAccessStrategy,
 ) {
-    // SAFETY: these are the arguments that `VacuumRun::begin` asks for.
+    // SAFETY: these are the arguments that `VacuumCommand::begin` asks for.
     guard(|| unsafe {
         let relation = Relation::new(relation);
-        let run = VacuumRun::begin(relation, *parameters, strategy);
-        let outcome = T::vacuum(relation, &run);
-        run.finish(&outcome);
+        let command = VacuumCommand::begin(relation, *parameters, strategy);
+        let outcome = T::vacuum(relation, &command);
+        command.finish(&outcome);
     });
 }
 

@@ -119,7 +119,7 @@ impl Vacuum<'_> {
         });
         self.outcome.rewritten_pages +=
             parts.iter().flat_map(Part::entries).map(|entry| entry.page_count()).sum::<u64>();
-        self.run.report_pages_done(self.outcome.rewritten_pages);
+        self.command.report_pages_done(self.outcome.rewritten_pages);
     }
 }
 

@@ -19,12 +19,12 @@ use ao_format::table::Xid;
 use super::{Table, estimate, record_live_rows, tail};
 use crate::failure;
 use crate::pg::relation::Relation;
-use crate::pg::vacuum::{Outcome, Phase, VacuumRun};
+use crate::pg::vacuum::{Outcome, Phase, VacuumCommand};
 use crate::pg::{wal, xact};
 
 struct Vacuum<'a> {
     table: Table,
-    run: &'a VacuumRun,
+    command: &'a VacuumCommand,
     /// Every snapshot sees the transactions before this one as finished.
     horizon: Xid,
     /// Standbys have been told to end the queries that do not see this transaction as finished.
@@ -34,8 +34,8 @@ struct Vacuum<'a> {
     outcome: Outcome,
 }
 
-pub fn vacuum(relation: Relation, run: &VacuumRun) -> Outcome {
-    let mut vacuum = Vacuum::new(relation, run, false);
+pub fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome {
+    let mut vacuum = Vacuum::new(relation, command, false);
     if vacuum.remove_dead_rows() {
         vacuum.shrink();
     }
@@ -43,27 +43,27 @@ pub fn vacuum(relation: Relation, run: &VacuumRun) -> Outcome {
 }
 
 impl<'a> Vacuum<'a> {
-    fn new(relation: Relation, run: &'a VacuumRun, is_purging: bool) -> Self {
-        let (horizon, outcome) = (run.horizon, Outcome::new(run));
-        Self { table: Table::open(relation), run, horizon, announced: 0, is_purging, outcome }
+    fn new(relation: Relation, command: &'a VacuumCommand, is_purging: bool) -> Self {
+        let (horizon, outcome) = (command.horizon, Outcome::new(command));
+        Self { table: Table::open(relation), command, horizon, announced: 0, is_purging, outcome }
     }
 
     /// False if the table has no pages.
     fn remove_dead_rows(&mut self) -> bool {
         if self.table.meta().file_id == 0 {
-            self.run.clean_indexes(None, 0.0);
+            self.command.clean_indexes(None, 0.0);
             return false;
         }
         self.table.update(tail::close_page);
         self.release_unneeded();
 
-        self.run.report_phase(Phase::Scanning);
+        self.command.report_phase(Phase::Scanning);
         self.fold_marks();
         failure::point("folded");
         let packable = self.freeze();
         failure::point("frozen");
 
-        self.run.report_phase(Phase::Compacting);
+        self.command.report_phase(Phase::Compacting);
         self.compact(packable);
         failure::point("compacted");
         self.date_retirements();
@@ -106,13 +106,13 @@ impl<'a> Vacuum<'a> {
     fn clean_indexes(&mut self) {
         let rows = (self.outcome.live_rows + self.outcome.departed_rows) as f64;
         let is_due = self.table.meta().unswept_rows > 0;
-        let census = (is_due && self.run.cleans_indexes() && self.run.has_indexes())
+        let census = (is_due && self.command.cleans_indexes() && self.command.has_indexes())
             .then(|| RowCensus::of_needed_rows(&self.table));
-        self.run.clean_indexes(
+        self.command.clean_indexes(
             census.as_ref().map(|census| move |row| !census.contains(row)).as_ref().map(|test| test as _),
             rows,
         );
-        if is_due && self.run.cleans_indexes() {
+        if is_due && self.command.cleans_indexes() {
             self.table.update(|update| update.meta.unswept_rows = 0);
         }
     }

@@ -8,7 +8,7 @@ use ao_format::table::{Entry, Page, PageKind, Patch};
 use super::Vacuum;
 use crate::pg::buffer::ExclusivePage;
 use crate::pg::relation::Relation;
-use crate::pg::vacuum::{self, VacuumRun};
+use crate::pg::vacuum::{self, VacuumCommand};
 use crate::storage::segments::SegmentCursor;
 use crate::storage::{Table, pages};
 
@@ -28,8 +28,8 @@ pub struct Purge {
 /// The caller holds `VACUUM`'s lock.
 pub fn purge(relation: Relation) -> Purge {
     crate::storage::flush_table(relation);
-    let run = VacuumRun::for_purge(relation);
-    let mut vacuum = Vacuum::new(relation, &run, true);
+    let command = VacuumCommand::for_purge(relation);
+    let mut vacuum = Vacuum::new(relation, &command, true);
     let mut purge = Purge::default();
     if vacuum.remove_dead_rows() {
         // Our own snapshot is too old for the usual rule. But a scan keeps the table locked until its transaction ends.
@@ -45,7 +45,7 @@ pub fn purge(relation: Relation) -> Purge {
         };
         relation.flush_pages();
     }
-    run.close();
+    command.close();
     purge
 }
 

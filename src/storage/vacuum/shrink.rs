@@ -29,8 +29,8 @@ fn end_of(entry: &Entry) -> u32 {
 impl Vacuum<'_> {
     pub(super) fn shrink(&mut self) {
         self.table.refresh();
-        if self.run.truncates() && self.would_heap_truncate() {
-            self.run.report_phase(Phase::Truncating);
+        if self.command.truncates() && self.would_heap_truncate() {
+            self.command.report_phase(Phase::Truncating);
             if self.is_mostly_free() && (self.retired(|_| true).is_empty() || self.truncate()) {
                 self.move_down();
             }
@@ -81,8 +81,8 @@ impl Vacuum<'_> {
     /// False if the table is in use.
     fn truncate(&mut self) -> bool {
         // Under this lock no scan is running, here or on a standby, so nothing retired is needed.
-        let run = self.run;
-        run.with_exclusive_lock(|| {
+        let command = self.command;
+        command.with_exclusive_lock(|| {
             self.table.refresh();
             self.release(&self.retired(|_| true));
             self.table.shorten_log();

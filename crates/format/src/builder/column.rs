@@ -7,7 +7,7 @@ use super::encoder::{Encoded, Encoder};
 use super::pending::Pending;
 use crate::block::{Item, Needs, Tables, assemble};
 use crate::cursor::{Cursor, Scratch};
-use crate::footer::{Extent, Record};
+use crate::footer::{ByteRange, Record};
 use crate::shelf::{Entry, SHELF_BLOCKS, Shelf, ShelfEnds};
 use crate::{BlockSummary, ColumnSpec, Damage};
 
@@ -89,7 +89,7 @@ impl ColumnWriter {
     }
 
     /// Appends the column's tables. Its stream starts at `origin`, and its shelves are in the file already.
-    pub fn write_tables(mut self, origin: u64, shelves: Vec<Extent>, file: &mut Sealed) -> Record {
+    pub fn write_tables(mut self, origin: u64, shelves: Vec<ByteRange>, file: &mut Sealed) -> Record {
         let mut dictionary = Vec::new();
         if let Some((Encoded { output, compressed }, rows)) = self.encoder.encode_dictionary() {
             let (block, header_len) = assemble(0, rows, output, compressed);

@@ -1,17 +1,17 @@
 //! Chooses how the values of a block are stored, and summarizes them.
 
+use ao_vector::functions::min_max;
 use ao_vector::{Kind, kernel};
 
 use super::pending::Pending;
 use crate::block::{MAX_SHARED_BLOCK_BYTES, nulls_tag, values_tag};
 use crate::codec::Codec;
+use crate::encoding::bitmap::Bitmap;
 use crate::encoding::decimals::{self, rescale};
 use crate::encoding::dictionary::DictionaryWriter;
 use crate::encoding::fsst::FsstWriter;
 use crate::encoding::layout::Output;
-use crate::encoding::marks::Bitmap;
 use crate::encoding::numbers::NumbersWriter;
-use crate::encoding::packed::min_max;
 use crate::encoding::plan::{IntsPlan, fill_nulls};
 use crate::encoding::texts::Texts;
 use crate::encoding::{Backoff, floats, strings};
@@ -199,14 +199,14 @@ fn write_nulls(block: &Pending, out: &mut Output) {
     if block.nulls.is_empty() {
         return out.header.push(nulls_tag::NONE);
     }
-    let mut marks = Bitmap::of_rows(block.rows(), block.nulls.iter().map(|&row| row as usize));
+    let mut flags = Bitmap::of_rows(block.rows(), block.nulls.iter().map(|&row| row as usize));
     if block.nulls.len() * 2 > block.rows() {
-        marks.invert();
+        flags.invert();
         out.header.push(nulls_tag::OTHER_ROWS);
     } else {
         out.header.push(nulls_tag::NULL_ROWS);
     }
-    marks.write(out);
+    flags.write(out);
 }
 
 /// Brings numerics to their greatest scale. Returns it, and what each row shows if they differ. Changes nothing if

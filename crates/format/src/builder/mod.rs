@@ -11,7 +11,7 @@ use self::column::ColumnWriter;
 use self::pending::{NUMBER_BYTES, Pending};
 use self::stream::{LONG_STRINGS_BLOCK_BYTES, Stream};
 use crate::cursor::Scratch;
-use crate::footer::{Extent, Trailer};
+use crate::footer::{ByteRange, Trailer};
 use crate::{ColumnSpec, Orientation};
 
 /// The bytes of a finished segment file.
@@ -35,11 +35,11 @@ impl Sealed {
         self.parts.iter().map(Vec::as_slice)
     }
 
-    fn push(&mut self, part: Vec<u8>) -> Extent {
-        let extent = Extent { start: self.len, len: part.len() as u32 };
+    fn push(&mut self, part: Vec<u8>) -> ByteRange {
+        let range = ByteRange { start: self.len, len: part.len() as u32 };
         self.len += part.len() as u64;
         self.parts.extend((!part.is_empty()).then_some(part));
-        extent
+        range
     }
 }
 

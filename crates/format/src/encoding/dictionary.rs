@@ -21,7 +21,7 @@ const MOST_DECLINED: usize = 256;
 
 /// All of a string of up to sixteen bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Key {
+struct ShortString {
     head: Head,
     len: u32,
 }
@@ -29,7 +29,7 @@ struct Key {
 #[derive(Default)]
 pub struct DictionaryWriter {
     pub entries: Texts,
-    keys: Vec<Key>,
+    keys: Vec<ShortString>,
     codes: HashTable<u16>,
     hasher: RandomState,
     /// Their hashes.
@@ -37,14 +37,14 @@ pub struct DictionaryWriter {
 }
 
 #[inline(always)]
-fn hash(hasher: &RandomState, key: Key, text: &[u8]) -> u64 {
+fn hash(hasher: &RandomState, key: ShortString, text: &[u8]) -> u64 {
     if key.len <= 16 { hasher.hash_one(key.head ^ Head::from(key.len)) } else { hasher.hash_one(text) }
 }
 
 impl DictionaryWriter {
     pub fn memory(&self) -> usize {
         let tables = self.codes.allocation_size() + self.declined.allocation_size();
-        self.entries.memory() + size_of::<Key>() * self.keys.capacity() + tables
+        self.entries.memory() + size_of::<ShortString>() * self.keys.capacity() + tables
     }
 
     /// The codes of the strings in `rows`, and zero elsewhere. Declines, and adds no entry, if too many are new.
@@ -98,7 +98,7 @@ impl DictionaryWriter {
     #[inline(always)]
     fn intern(&mut self, texts: &Texts, row: usize) -> Option<u16> {
         let text = texts.get(row);
-        let key = Key { head: texts.head(row), len: text.len() as u32 };
+        let key = ShortString { head: texts.head(row), len: text.len() as u32 };
         let hash = hash(&self.hasher, key, text);
         for &code in self.codes.iter_hash(hash) {
             if self.keys[usize::from(code)] == key && (key.len <= 16 || self.entries.get(code.into()) == text) {
@@ -109,7 +109,7 @@ impl DictionaryWriter {
     }
 
     #[inline(never)]
-    fn insert(&mut self, text_hash: u64, key: Key, text: &[u8]) -> Option<u16> {
+    fn insert(&mut self, text_hash: u64, key: ShortString, text: &[u8]) -> Option<u16> {
         if self.entries.len() == MAX_ENTRIES || self.entries.size() + text.len() > MAX_BYTES {
             return None;
         }

@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use ao_vector::functions::min_max;
 use ao_vector::kernel;
 
+use super::bitmap::{Bitmap, StoredFlags, Window};
 use super::layout::{Layout, Output};
-use super::marks::{Bitmap, Marks, Window};
 use super::numbers::{Numbers, NumbersWriter};
-use super::packed::{Frame, Packed, min_max};
+use super::packed::{Frame, Packed};
 use super::plan::{fill_nulls, sample};
 use crate::Damage;
 use crate::payload::Payload;
@@ -152,7 +153,7 @@ pub fn write(floats: &[i64], numbers: &mut NumbersWriter, out: &mut Output) {
 pub struct Floats {
     form: Form,
     pub numbers: Numbers,
-    exceptions: Marks,
+    exceptions: StoredFlags,
     /// The bits of each exception.
     patches: Packed,
 }
@@ -167,7 +168,7 @@ impl Floats {
                 Form::Digits { up: exponent()?, down: exponent()?, single: tag == 3 }
             }
         };
-        let (numbers, exceptions) = (Numbers::parse(layout, rows)?, Marks::parse(layout, rows)?);
+        let (numbers, exceptions) = (Numbers::parse(layout, rows)?, StoredFlags::parse(layout, rows)?);
         Ok(Self { form, numbers, exceptions, patches: Packed::parse(layout, exceptions.count())? })
     }
 

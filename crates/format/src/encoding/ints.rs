@@ -2,9 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::bitmap::{Bitmap, StoredFlags, Window};
 use super::delta::Delta;
 use super::layout::Layout;
-use super::marks::{Bitmap, Marks, Window};
 use super::packed::Packed;
 use super::runs;
 use super::unpack::Lane;
@@ -22,15 +22,15 @@ pub mod tag {
 
 /// Which rows have a stored value.
 #[derive(Clone, Copy, Debug)]
-enum Shape {
+enum Density {
     Dense,
     Runs {
-        ends: Marks,
+        ends: StoredFlags,
     },
     /// Only the exceptions: all other rows hold `usual`.
     Sparse {
         usual: i64,
-        exceptions: Marks,
+        exceptions: StoredFlags,
     },
 }
 
@@ -56,9 +56,9 @@ impl Stored {
         }
     }
 
-    fn mark(&self, payload: &mut Payload, indexes: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
+    fn flag(&self, payload: &mut Payload, indexes: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
         match self {
-            Self::Packed(packed) => packed.mark(payload, indexes, range),
+            Self::Packed(packed) => packed.flag(payload, indexes, range),
             Self::Delta(delta) => Bitmap::of_range(&delta.decode(payload, indexes), range),
         }
     }
@@ -66,7 +66,7 @@ impl Stored {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ints {
-    shape: Shape,
+    density: Density,
     stored: Stored,
 }
 
@@ -74,15 +74,15 @@ impl Ints {
     #[inline(always)]
     pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         let first = layout.header.byte()?;
-        let (shape, count) = match first & !tag::DELTA {
-            0 => (Shape::Dense, rows),
+        let (density, count) = match first & !tag::DELTA {
+            0 => (Density::Dense, rows),
             tag::RUNS => {
-                let ends = Marks::parse(layout, rows)?;
-                (Shape::Runs { ends }, ends.count() + 1)
+                let ends = StoredFlags::parse(layout, rows)?;
+                (Density::Runs { ends }, ends.count() + 1)
             }
             tag::SPARSE => {
-                let (usual, exceptions) = (layout.header.signed()?, Marks::parse(layout, rows)?);
-                (Shape::Sparse { usual, exceptions }, exceptions.count())
+                let (usual, exceptions) = (layout.header.signed()?, StoredFlags::parse(layout, rows)?);
+                (Density::Sparse { usual, exceptions }, exceptions.count())
             }
             _ => return Err(damage("integers have an unknown encoding")),
         };
@@ -90,18 +90,18 @@ impl Ints {
             0 => Stored::Packed(Packed::parse(layout, count)?),
             _ => Stored::Delta(Delta::parse(layout, count)?),
         };
-        Ok(Self { shape, stored })
+        Ok(Self { density, stored })
     }
 
     pub fn is_constant(&self) -> bool {
-        matches!((self.shape, self.stored), (Shape::Dense, Stored::Packed(packed)) if packed.width == 0)
+        matches!((self.density, self.stored), (Density::Dense, Stored::Packed(packed)) if packed.width == 0)
     }
 
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
-        match self.shape {
-            Shape::Dense => {}
-            Shape::Runs { .. } => names.push("run-length"),
-            Shape::Sparse { .. } => names.push("sparse"),
+        match self.density {
+            Density::Dense => {}
+            Density::Runs { .. } => names.push("run-length"),
+            Density::Sparse { .. } => names.push("sparse"),
         }
         names.push(match self.stored {
             Stored::Delta(_) => "delta",
@@ -113,10 +113,10 @@ impl Ints {
 
     #[inline]
     pub fn get(&self, payload: &mut Payload, row: usize) -> Result<i64, Damage> {
-        let index = match &self.shape {
-            Shape::Dense => row,
-            Shape::Runs { ends } => ends.locate(payload, row)?.0,
-            Shape::Sparse { usual, exceptions } => match exceptions.locate(payload, row)? {
+        let index = match &self.density {
+            Density::Dense => row,
+            Density::Runs { ends } => ends.locate(payload, row)?.0,
+            Density::Sparse { usual, exceptions } => match exceptions.locate(payload, row)? {
                 (rank, true) => rank,
                 (_, false) => return Ok(*usual),
             },
@@ -127,20 +127,20 @@ impl Ints {
     /// The values of `row` and of the next.
     pub fn get_pair(&self, payload: &mut Payload, row: usize) -> Result<[i64; 2], Damage> {
         let first = self.get(payload, row)?;
-        Ok(match (&self.shape, &self.stored) {
-            (Shape::Dense, Stored::Delta(delta)) => [first, first.wrapping_add(delta.steps.get(payload, row))],
+        Ok(match (&self.density, &self.stored) {
+            (Density::Dense, Stored::Delta(delta)) => [first, first.wrapping_add(delta.steps.get(payload, row))],
             _ => [first, self.get(payload, row + 1)?],
         })
     }
 
     pub fn decode<T: Lane>(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Vec<T>, Damage> {
-        Ok(match &self.shape {
-            Shape::Dense => self.stored.decode(payload, rows),
-            Shape::Runs { ends } => {
+        Ok(match &self.density {
+            Density::Dense => self.stored.decode(payload, rows),
+            Density::Runs { ends } => {
                 let Window { ranks, bitmap } = ends.window(payload, rows)?;
                 runs::expand(self.stored.decode(payload, ranks.start..ranks.end + 1), &bitmap)
             }
-            Shape::Sparse { usual, exceptions } => {
+            Density::Sparse { usual, exceptions } => {
                 let mut values = T::filled(*usual, rows.len());
                 let Window { ranks, bitmap } = exceptions.window(payload, rows)?;
                 bitmap.scatter(&self.stored.decode(payload, ranks), &mut values);
@@ -149,29 +149,29 @@ impl Ints {
         })
     }
 
-    /// Marks the rows whose values are in `range`.
-    pub fn mark(
+    /// Flags the rows whose values are in `range`.
+    pub fn flag(
         &self,
         payload: &mut Payload,
         rows: Range<usize>,
         range: &RangeInclusive<i64>,
     ) -> Result<Bitmap, Damage> {
-        Ok(match &self.shape {
+        Ok(match &self.density {
             _ if range.is_empty() => Bitmap::uniform(rows.len(), false),
-            Shape::Dense => self.stored.mark(payload, rows, range),
-            Shape::Runs { ends } => {
+            Density::Dense => self.stored.flag(payload, rows, range),
+            Density::Runs { ends } => {
                 let Window { ranks, bitmap } = ends.window(payload, rows)?;
-                runs::expand_marks(&self.stored.mark(payload, ranks.start..ranks.end + 1, range), &bitmap)
+                runs::expand_flags(&self.stored.flag(payload, ranks.start..ranks.end + 1, range), &bitmap)
             }
-            Shape::Sparse { usual, exceptions } => {
+            Density::Sparse { usual, exceptions } => {
                 let Window { ranks, mut bitmap } = exceptions.window(payload, rows)?;
-                let (mut unlike_usual, is_usual_marked) =
-                    (self.stored.mark(payload, ranks, range), range.contains(usual));
-                if is_usual_marked {
+                let (mut unlike_usual, is_usual_flagged) =
+                    (self.stored.flag(payload, ranks, range), range.contains(usual));
+                if is_usual_flagged {
                     unlike_usual.invert();
                 }
-                bitmap.keep_marks(&unlike_usual);
-                if is_usual_marked {
+                bitmap.keep_flags(&unlike_usual);
+                if is_usual_flagged {
                     bitmap.invert();
                 }
                 bitmap
@@ -180,8 +180,8 @@ impl Ints {
     }
 
     pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Vec<T>, Damage> {
-        match (&self.shape, &self.stored, rows.offsets()) {
-            (Shape::Dense, Stored::Packed(packed), _) => Ok(packed.read(payload, rows)),
+        match (&self.density, &self.stored, rows.offsets()) {
+            (Density::Dense, Stored::Packed(packed), _) => Ok(packed.read(payload, rows)),
             (.., Some(offsets)) if payload.is_loaded() && rows.is_sparser_than(64) => {
                 offsets.map(|offset| self.get(payload, rows.span.start + offset).map(T::narrow)).collect()
             }

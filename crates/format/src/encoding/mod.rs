@@ -1,5 +1,6 @@
 //! The encodings of a block's values. Each can be read in bulk, or one value at a time without its neighbours.
 
+pub mod bitmap;
 pub mod decimals;
 mod delta;
 pub mod dictionary;
@@ -7,7 +8,6 @@ pub mod floats;
 pub mod fsst;
 pub mod ints;
 pub mod layout;
-pub mod marks;
 pub mod numbers;
 pub mod packed;
 pub mod plan;

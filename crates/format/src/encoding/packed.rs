@@ -2,11 +2,12 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use ao_vector::functions::min_max;
 use ao_vector::kernel;
 
+use super::bitmap::Bitmap;
 use super::layout::{Layout, Output};
-use super::marks::Bitmap;
-use super::unpack::{Lane, field, mark_fields, unpack, unpack_picked};
+use super::unpack::{Lane, field, flag_fields, unpack, unpack_picked};
 use crate::Damage;
 use crate::payload::Payload;
 use crate::selection::Selection;
@@ -101,11 +102,6 @@ fn greatest_common_divisor(left: u64, right: u64) -> u64 {
 }
 
 kernel! {
-    /// The least is above the greatest when there are no values.
-    pub fn min_max(values: &[i64]) -> (i64, i64) {
-        values.iter().fold((i64::MAX, i64::MIN), |(min, max), &value| (min.min(value), max.max(value)))
-    }
-
     /// `into` has eight bytes to spare.
     fn pack(values: &[i64], frame: Frame, into: &mut [u8]) {
         let divisor = Divisor::new(frame.factor);
@@ -183,8 +179,8 @@ impl Packed {
         unpack(bytes, phase, self.frame(), rows.len())
     }
 
-    /// Marks the rows whose values are in a range that is not empty.
-    pub fn mark(&self, payload: &mut Payload, rows: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
+    /// Flags the rows whose values are in a range that is not empty.
+    pub fn flag(&self, payload: &mut Payload, rows: Range<usize>, range: &RangeInclusive<i64>) -> Bitmap {
         if self.width == 0 || rows.is_empty() || *range.end() < self.base {
             return Bitmap::uniform(rows.len(), range.contains(&self.base));
         }
@@ -196,7 +192,7 @@ impl Packed {
             return Bitmap::uniform(rows.len(), false);
         }
         let (bytes, phase) = self.fetch(payload, &rows);
-        match mark_fields(bytes, phase, self.width, rows.len(), least..=greatest) {
+        match flag_fields(bytes, phase, self.width, rows.len(), least..=greatest) {
             Some(words) => Bitmap::of_words(rows.len(), words),
             None => Bitmap::of_range(&unpack(bytes, phase, self.frame(), rows.len()), range),
         }

@@ -5,10 +5,10 @@
 
 use std::borrow::Cow;
 
+use super::bitmap::Bitmap;
 use super::delta::DeltaPlan;
 use super::ints::tag;
 use super::layout::Output;
-use super::marks::Bitmap;
 use super::packed::Frame;
 use crate::wire::Put;
 
@@ -19,7 +19,7 @@ fn surcharged(bits: usize) -> usize {
     bits + bits / 4 + PARAMETER_BITS
 }
 
-enum Shape {
+enum PlannedDensity {
     Dense,
     Runs { ends: Bitmap },
     Sparse { usual: i64, exceptions: Bitmap },
@@ -31,7 +31,7 @@ enum Stored<'a> {
 }
 
 pub struct IntsPlan<'a> {
-    shape: Shape,
+    density: PlannedDensity,
     stored: Stored<'a>,
     pub cost: usize,
 }
@@ -47,11 +47,14 @@ impl<'a> IntsPlan<'a> {
         if ends.count() * 4 < values.len() * 3 {
             let mut run_values = ends.gather(values);
             run_values.extend(values.last());
-            best.consider(run_values, ends, |ends| Shape::Runs { ends });
+            best.consider(run_values, ends, |ends| PlannedDensity::Runs { ends });
         }
         if let Some(usual) = commonest(values) {
             let exceptions = Bitmap::of_differences(values.len(), values, &vec![usual; values.len()]);
-            best.consider(exceptions.gather(values), exceptions, |exceptions| Shape::Sparse { usual, exceptions });
+            best.consider(exceptions.gather(values), exceptions, |exceptions| PlannedDensity::Sparse {
+                usual,
+                exceptions,
+            });
         }
         best
     }
@@ -63,29 +66,29 @@ impl<'a> IntsPlan<'a> {
             let delta = DeltaPlan::new(&values);
             let delta_cost = surcharged(delta.bits() + delta.bits().min(values.len()));
             if delta_cost < cost {
-                return Self { shape: Shape::Dense, stored: Stored::Delta(delta), cost: delta_cost };
+                return Self { density: PlannedDensity::Dense, stored: Stored::Delta(delta), cost: delta_cost };
             }
         }
-        Self { shape: Shape::Dense, stored: Stored::Packed(frame, values), cost }
+        Self { density: PlannedDensity::Dense, stored: Stored::Packed(frame, values), cost }
     }
 
-    fn consider(&mut self, stored: Vec<i64>, marks: Bitmap, shape: impl FnOnce(Bitmap) -> Shape) {
+    fn consider(&mut self, stored: Vec<i64>, flags: Bitmap, density: impl FnOnce(Bitmap) -> PlannedDensity) {
         let plan = Self::dense(Cow::Owned(stored));
-        let cost = surcharged(plan.cost + 2 * marks.stored_bits());
+        let cost = surcharged(plan.cost + 2 * flags.stored_bits());
         if cost < self.cost {
-            *self = Self { shape: shape(marks), stored: plan.stored, cost };
+            *self = Self { density: density(flags), stored: plan.stored, cost };
         }
     }
 
     pub fn write(&self, out: &mut Output) {
         let delta = if matches!(self.stored, Stored::Delta(_)) { tag::DELTA } else { 0 };
-        match &self.shape {
-            Shape::Dense => out.header.push(delta),
-            Shape::Runs { ends } => {
+        match &self.density {
+            PlannedDensity::Dense => out.header.push(delta),
+            PlannedDensity::Runs { ends } => {
                 out.header.push(tag::RUNS | delta);
                 ends.write(out);
             }
-            Shape::Sparse { usual, exceptions } => {
+            PlannedDensity::Sparse { usual, exceptions } => {
                 out.header.push(tag::SPARSE | delta);
                 out.header.put_signed(*usual);
                 exceptions.write(out);

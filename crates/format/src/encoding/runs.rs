@@ -1,9 +1,9 @@
-//! Run-length: one value for each run, and a mark on each row after which the value changes.
+//! Run-length: one value for each run, and a flag on each row after which the value changes.
 
-use super::marks::Bitmap;
+use super::bitmap::Bitmap;
 use super::unpack::{Lane, SPARE_LANES};
 
-/// Repeats each of `values` up to and including the next marked row. There is one more value than marks.
+/// Repeats each of `values` up to and including the next flagged row. There is one more value than flags.
 pub fn expand<T: Lane>(mut values: Vec<T>, ends: &Bitmap) -> Vec<T> {
     assert!(values.len() > ends.count());
     values.extend([T::default(); SPARE_LANES - 1]);
@@ -15,16 +15,16 @@ pub fn expand<T: Lane>(mut values: Vec<T>, ends: &Bitmap) -> Vec<T> {
     expand_portably(&values, ends)
 }
 
-/// Marks the rows of the runs that are marked.
-pub fn expand_marks(runs: &Bitmap, ends: &Bitmap) -> Bitmap {
-    if let Some(is_marked) = runs.as_uniform() {
-        return Bitmap::uniform(ends.rows, is_marked);
+/// Flags the rows of the runs that are flagged.
+pub fn expand_flags(runs: &Bitmap, ends: &Bitmap) -> Bitmap {
+    if let Some(is_flagged) = runs.as_uniform() {
+        return Bitmap::uniform(ends.rows, is_flagged);
     }
-    // Of the ends of runs, keep those after which the mark changes.
+    // Of the ends of runs, keep those after which the flag changes.
     let next_words = runs.words[1..].iter().chain([&0]);
     let differ_from_next = runs.words.iter().zip(next_words).map(|(word, next)| word ^ (word >> 1 | next << 63));
     let mut changes = ends.clone();
-    changes.keep_marks(&Bitmap::of_words(runs.rows, differ_from_next.collect()));
+    changes.keep_flags(&Bitmap::of_words(runs.rows, differ_from_next.collect()));
     let mut current = if runs.contains(0) { u64::MAX } else { 0 };
     for word in &mut changes.words {
         // Each bit becomes the parity of the changes up to it.
@@ -51,14 +51,14 @@ mod x86 {
 
     use super::{Bitmap, Lane};
 
-    /// For each pattern of marks, the 32-bit part of the loaded values that goes to each part of the result.
+    /// For each pattern of flags, the 32-bit part of the loaded values that goes to each part of the result.
     const fn permutations<const PATTERNS: usize>(parts_per_lane: usize) -> [[u8; 8]; PATTERNS] {
         let mut table = [[0; 8]; PATTERNS];
         let mut entry = 0;
         while entry < PATTERNS * 8 {
-            let (marks, part) = (entry / 8, entry % 8);
-            let run = (marks & ((1 << (part / parts_per_lane)) - 1)).count_ones() as usize;
-            table[marks][part] = (run * parts_per_lane + part % parts_per_lane) as u8;
+            let (flags, part) = (entry / 8, entry % 8);
+            let run = (flags & ((1 << (part / parts_per_lane)) - 1)).count_ones() as usize;
+            table[flags][part] = (run * parts_per_lane + part % parts_per_lane) as u8;
             entry += 1;
         }
         table
@@ -77,15 +77,15 @@ mod x86 {
         let mut run = 0;
         for (index, word) in ends.words.iter().enumerate() {
             for vector in 0..64 / lanes {
-                let marks = (word >> (vector * lanes)) as usize & (table.len() - 1);
-                let permutation = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(table[marks])));
-                // SAFETY: `run` is at most the count of marks, and there is room for 64 values for each word.
+                let flags = (word >> (vector * lanes)) as usize & (table.len() - 1);
+                let permutation = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(table[flags])));
+                // SAFETY: `run` is at most the count of flags, and there is room for 64 values for each word.
                 unsafe {
                     let loaded = values.as_ptr().add(run).cast::<__m256i>().read_unaligned();
                     let out = expanded.as_mut_ptr().add(index * 64 + vector * lanes).cast::<__m256i>();
                     out.write_unaligned(_mm256_permutevar8x32_epi32(loaded, permutation));
                 }
-                run += marks.count_ones() as usize;
+                run += flags.count_ones() as usize;
             }
         }
         // SAFETY: 64 values were written for each word.

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use ao_vector::{Bytes, Span, kernel};
 
+use super::bitmap::Bitmap;
 use super::fsst::{Symbols, may_contain};
 use super::ints::Ints;
 use super::layout::{Layout, Output};
-use super::marks::Bitmap;
 use super::plan::IntsPlan;
 use super::texts::Texts;
 use crate::Damage;
@@ -64,7 +64,7 @@ impl Strings {
         Ok(offsets)
     }
 
-    fn extent(&self, start: u32, end: u32) -> Range<usize> {
+    fn byte_range(&self, start: u32, end: u32) -> Range<usize> {
         self.start + start as usize..self.start + end as usize
     }
 
@@ -78,7 +78,7 @@ impl Strings {
     ) -> Result<&'a [u8], Damage> {
         let [start, end] = self.offsets.get_pair(&mut payload, row)?.map(|offset| offset as u32);
         ensure(start <= end && end as usize <= self.size, BAD_OFFSETS)?;
-        let stored = if start == end { &[] } else { payload.into_bytes(self.extent(start, end)) };
+        let stored = if start == end { &[] } else { payload.into_bytes(self.byte_range(start, end)) };
         let Some(symbols) = symbols else { return Ok(stored) };
         symbols.decompress_one(stored, buffer);
         Ok(buffer)
@@ -91,14 +91,14 @@ impl Strings {
         rows: &Selection<'_>,
     ) -> Result<Bytes, Damage> {
         let offsets = self.offsets(payload, &rows.span)?;
-        let extent = self.extent(offsets[0], offsets[rows.span.len()]);
+        let byte_range = self.byte_range(offsets[0], offsets[rows.span.len()]);
         let (stored, offsets) = match (rows.offsets(), symbols) {
             (None, Some(symbols)) => {
-                return Ok(symbols.decompress(&payload.padded(extent.clone())[..extent.len()], &offsets));
+                return Ok(symbols.decompress(&payload.padded(byte_range.clone())[..byte_range.len()], &offsets));
             }
             (None, None) => {
-                let mut stored = Vec::with_capacity(extent.len());
-                payload.append(extent, &mut stored);
+                let mut stored = Vec::with_capacity(byte_range.len());
+                payload.append(byte_range, &mut stored);
                 (stored, offsets)
             }
             (Some(picked), _) => self.gather(payload, &offsets, picked),
@@ -109,8 +109,8 @@ impl Strings {
         })
     }
 
-    /// Marks the strings that have `needle`, which is not empty, and some others.
-    pub fn mark(
+    /// Flags the strings that have `needle`, which is not empty, and some others.
+    pub fn flag(
         &self,
         payload: &mut Payload,
         symbols: &Symbols,
@@ -118,7 +118,7 @@ impl Strings {
         needle: &[u8],
     ) -> Result<Bitmap, Damage> {
         let offsets = self.offsets(payload, &rows)?;
-        Ok(may_contain(symbols, payload.padded(self.extent(offsets[0], offsets[rows.len()])), &offsets, needle))
+        Ok(may_contain(symbols, payload.padded(self.byte_range(offsets[0], offsets[rows.len()])), &offsets, needle))
     }
 
     /// The stored bytes of the `picked` strings, end to end, and their offsets there.
@@ -134,13 +134,13 @@ impl Strings {
             size
         });
         let new_offsets: Vec<u32> = std::iter::once(0).chain(ends).collect();
-        let extent = self.extent(offsets[0], offsets[offsets.len() - 1]);
+        let byte_range = self.byte_range(offsets[0], offsets[offsets.len() - 1]);
         let mut gathered = Vec::with_capacity(size as usize + PADDING);
-        if !payload.is_loaded() && picked.len() * READ_COST_BYTES < extent.len() {
-            picked.for_each(|row| payload.append(self.extent(offsets[row], offsets[row + 1]), &mut gathered));
+        if !payload.is_loaded() && picked.len() * READ_COST_BYTES < byte_range.len() {
+            picked.for_each(|row| payload.append(self.byte_range(offsets[row], offsets[row + 1]), &mut gathered));
             return (gathered, new_offsets);
         }
-        let stored = payload.padded(extent);
+        let stored = payload.padded(byte_range);
         gathered.resize(size as usize, 0);
         pad(&mut gathered);
         for (row, &to) in picked.zip(&new_offsets) {

@@ -89,8 +89,8 @@ ao_vector::kernel! {
     }
 }
 
-/// Marks the fields, as they are stored, that lie in `wanted`. Declines unless vector instructions can do it.
-pub fn mark_fields(
+/// Flags the fields, as they are stored, that lie in `wanted`. Declines unless vector instructions can do it.
+pub fn flag_fields(
     bytes: &[u8],
     phase: usize,
     width: u8,
@@ -100,7 +100,7 @@ pub fn mark_fields(
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && width <= x86::WIDEST_IN_32_BITS {
         // SAFETY: the CPU has the feature.
-        return Some(unsafe { x86::mark_fields(bytes, phase, width, count, wanted) });
+        return Some(unsafe { x86::flag_fields(bytes, phase, width, count, wanted) });
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (bytes, phase, width, count, wanted);
@@ -164,16 +164,16 @@ mod x86 {
     }
 
     #[target_feature(enable = "avx2")]
-    pub fn mark_fields(bytes: &[u8], phase: usize, width: u8, count: usize, wanted: RangeInclusive<u64>) -> Vec<u64> {
+    pub fn flag_fields(bytes: &[u8], phase: usize, width: u8, count: usize, wanted: RangeInclusive<u64>) -> Vec<u64> {
         // Moving the range's end to the greatest integer leaves one comparison, since the fields above it wrap around.
         let frame = Frame { base: i64::from(i32::MAX) - *wanted.end() as i64, factor: 1, width };
         let below_range = _mm256_set1_epi32((frame.value(*wanted.start()) - 1) as i32);
         let mut words = vec![0u64; count.div_ceil(64)];
-        let marks = words.as_mut_ptr().cast::<u8>();
+        let flags = words.as_mut_ptr().cast::<u8>();
         for_each_vector::<1, false>(bytes, phase, frame, count.div_ceil(8), |group, lanes| {
             let within = _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(lanes, below_range)));
             // SAFETY: the words have a byte for each group.
-            unsafe { marks.add(group).write(within as u8) };
+            unsafe { flags.add(group).write(within as u8) };
         });
         words
     }

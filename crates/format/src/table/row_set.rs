@@ -7,7 +7,7 @@ use crate::Damage;
 use crate::wire::{Put, Wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Run {
+struct RowRange {
     first: RowNumber,
     position: u32,
     rows: u32,
@@ -15,11 +15,11 @@ struct Run {
 
 /// Ascending row numbers, as runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RowSet(Vec<Run>);
+pub struct RowSet(Vec<RowRange>);
 
 impl RowSet {
     pub fn whole(span: Range<RowNumber>) -> Self {
-        Self(vec![Run { first: span.start, position: 0, rows: (span.end.0 - span.start.0) as u32 }])
+        Self(vec![RowRange { first: span.start, position: 0, rows: (span.end.0 - span.start.0) as u32 }])
     }
 
     /// Adds a row above all the others.
@@ -29,7 +29,7 @@ impl RowSet {
             Some(last) if last.first.plus(last.rows) == row => last.rows += 1,
             _ => {
                 assert!(self.span().end <= row, "row numbers must ascend");
-                self.0.push(Run { first: row, position: self.rows(), rows: 1 });
+                self.0.push(RowRange { first: row, position: self.rows(), rows: 1 });
             }
         }
     }
@@ -46,7 +46,7 @@ impl RowSet {
     }
 
     pub fn memory(&self) -> usize {
-        self.0.capacity() * size_of::<Run>()
+        self.0.capacity() * size_of::<RowRange>()
     }
 
     #[inline]
@@ -93,12 +93,12 @@ impl RowSet {
         let (mut runs, mut first, mut position) = (Vec::new(), span.start, 0u32);
         while !bytes.0.is_empty() {
             let (len, gap): (u32, u64) = (bytes.narrow()?, bytes.narrow()?);
-            runs.push(Run { first, position, rows: len });
+            runs.push(RowRange { first, position, rows: len });
             position = position.checked_add(len).filter(|position| len > 0 && *position < rows).ok_or_else(damage)?;
             first =
                 RowNumber(first.plus(len).0.checked_add(gap).filter(|first| *first < span.end.0).ok_or_else(damage)?);
         }
-        runs.push(Run { first, position, rows: rows - position });
+        runs.push(RowRange { first, position, rows: rows - position });
         if rows == 0 || first.plus(rows - position) != span.end { Err(damage()) } else { Ok(Self(runs)) }
     }
 }

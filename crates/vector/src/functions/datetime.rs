@@ -8,7 +8,7 @@ use super::calendar::{
     self, Civil, DAYS, MICROS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
 };
 use super::interval::{self, Interval};
-use super::operand::{checked, each_int, extent, fixed_bytes, ints, map, try_map, try_zip};
+use super::operand::{checked, each_int, fixed_bytes, ints, map, min_max, try_map, try_zip};
 use super::{Environment, Function, Output, Prepared, Zone};
 use crate::{Data, Decimal, Vector};
 
@@ -65,7 +65,7 @@ pub fn usual_extent((least, greatest): (i64, i64), usual: Range<i64>) -> Option<
 }
 
 fn usual(values: &[i64], range: Range<i64>) -> Option<&[i64]> {
-    usual_extent(extent(values), range).map(|_| values)
+    usual_extent(min_max(values), range).map(|_| values)
 }
 
 #[inline(always)]
@@ -101,7 +101,7 @@ impl Clock {
     fn is_steady(&self, values: &Vector, to_micros: i64) -> bool {
         let Self::Zoned(zone) = self else { return true };
         let times = each_int(values).map(|values| map(values, |value| value.saturating_mul(to_micros)));
-        times.and_then(|times| zone.steady_offset(usual_extent(extent(&times), MICROS)?)).is_some()
+        times.and_then(|times| zone.steady_offset(usual_extent(min_max(&times), MICROS)?)).is_some()
     }
 }
 
@@ -298,7 +298,7 @@ fn truncate(field: Field, clock: &Clock, values: &[i64]) -> Option<Vec<i64>> {
 /// answered from the first and the last alone.
 fn by_period(field: Field, clock: &Clock, argument: &Vector, work: impl Fn(&[i64]) -> Option<Data>) -> Option<Output> {
     let values = each_int(argument)?;
-    let (least, greatest) = extent(values);
+    let (least, greatest) = min_max(values);
     let ends = Vector { len: 2, data: Data::Int(Rc::new(vec![least, greatest])), nulls: None };
     let is_one_period = !matches!(clock, Clock::Date)
         && clock.is_steady(&ends, 1)

@@ -36,7 +36,7 @@ enum IntSet {
 
 impl IntSet {
     fn new(values: Vec<i64>) -> Self {
-        let (least, greatest) = super::operand::extent(&values);
+        let (least, greatest) = super::operand::min_max(&values);
         if values.len() <= FEW {
             Self::Few(values)
         } else if greatest.abs_diff(least) < LARGEST_TABLE {

@@ -26,7 +26,7 @@ pub use compare::{Comparison, Order, Relation};
 pub use interval::rank as interval_rank;
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
-pub use operand::extent;
+pub use operand::min_max;
 pub use regex::implied_like;
 pub use zone::{Period, ZoneRules};
 

@@ -101,8 +101,8 @@ kernel! {
         declined
     }
 
-    /// The least and the greatest value.
-    pub fn extent(values: &[i64]) -> (i64, i64) {
+    /// The least and the greatest value. The first is above the second when there are none.
+    pub fn min_max(values: &[i64]) -> (i64, i64) {
         let (mut least, mut greatest) = (i64::MAX, i64::MIN);
         for &value in values {
             least = least.min(value);

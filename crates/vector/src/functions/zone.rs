@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, UNIX_EPOCH_DAY};
-use super::operand::{extent, map};
+use super::operand::{map, min_max};
 
 /// Beyond this many changes of offset, the rows are left to PostgreSQL.
 const MOST_PERIODS: usize = 4096;
@@ -111,7 +111,7 @@ impl Zone {
         sign: i64,
         convert: impl Fn(&Periods, i64) -> i64,
     ) -> Option<Cow<'a, [i64]>> {
-        let extent = super::datetime::usual_extent(extent(times), super::calendar::MICROS)?;
+        let extent = super::datetime::usual_extent(min_max(times), super::calendar::MICROS)?;
         match self.steady_offset(extent) {
             Some(0) => Some(Cow::Borrowed(times)),
             Some(offset) => Some(Cow::Owned(map(times, move |time| time + sign * offset))),

@@ -1,7 +1,7 @@
 //! An array of groups, indexed by dictionary codes and small integers.
 
 use super::NO_GROUP;
-use crate::functions::extent;
+use crate::functions::min_max;
 use crate::{Data, Decimal, Vector, kernel, mask};
 
 /// Past this many entries the array misses the CPU's caches as often as the hash table does.
@@ -29,7 +29,7 @@ impl Domain {
             Data::Decimal(Decimal { units, scale, shown: None }) => (units, *scale),
             _ => return None,
         };
-        let (min, max) = key.nulls.as_ref().map_or_else(|| extent(values), |nulls| extent_of_present(values, nulls));
+        let (min, max) = key.nulls.as_ref().map_or_else(|| min_max(values), |nulls| min_max_of_present(values, nulls));
         Some(if min <= max { Self::Range { min, max, scale } } else { Self::Nothing })
     }
 
@@ -182,7 +182,7 @@ impl Code for u32 {}
 impl Code for i64 {}
 
 kernel! {
-    fn extent_of_present(values: &[i64], nulls: &[bool]) -> (i64, i64) {
+    fn min_max_of_present(values: &[i64], nulls: &[bool]) -> (i64, i64) {
         values.iter().zip(nulls).fold((i64::MAX, i64::MIN), |(min, max), (&value, &null)| {
             (min.min(if null { i64::MAX } else { value }), max.max(if null { i64::MIN } else { value }))
         })

@@ -6,7 +6,7 @@
 use ao_vector::kernel;
 
 use super::symbols::{ESCAPE, Symbols};
-use crate::encoding::marks::Bitmap;
+use crate::encoding::bitmap::Bitmap;
 
 /// Only this much of a needle is looked for.
 const MAX_NEEDLE: usize = 16;
@@ -17,7 +17,7 @@ const GROUP: usize = 4;
 /// The low bits of a step are its symbol's length, so that one load gives both the shift and the mask.
 const LENGTH_BITS: u64 = 63;
 
-/// Marks the strings that have `needle`, those next to a match, and those with an escape. `offsets` run from the start
+/// Flags the strings that have `needle`, those next to a match, and those with an escape. `offsets` run from the start
 /// of `codes` to their end, and `codes` are padded.
 pub fn may_contain(symbols: &Symbols, codes: &[u8], offsets: &[u32], needle: &[u8]) -> Bitmap {
     let needle = &needle[..needle.len().min(MAX_NEEDLE)];
@@ -30,14 +30,14 @@ pub fn may_contain(symbols: &Symbols, codes: &[u8], offsets: &[u32], needle: &[u
         match_bits,
         &codes.as_chunks().0[..groups.next_multiple_of(2)],
     );
-    let (mut marks, mut string) = (Bitmap::uniform(strings, false), 0);
+    let (mut flags, mut string) = (Bitmap::uniform(strings, false), 0);
     for start in memchr::memchr_iter(1, &hits[..groups]).map(|group| origin + group * GROUP) {
         string += offsets[string + 1..].iter().take_while(|&&end| end as usize <= start).count();
         for row in (string..strings).take_while(|&row| (offsets[row] as usize) < start + GROUP) {
-            marks.words[row / 64] |= 1 << (row % 64);
+            flags.words[row / 64] |= 1 << (row % 64);
         }
     }
-    marks
+    flags
 }
 
 fn steps(symbols: &Symbols, needle: &[u8], match_bits: u64) -> [u64; 256] {

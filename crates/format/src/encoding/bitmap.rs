@@ -10,12 +10,12 @@ use crate::Damage;
 use crate::payload::Payload;
 use crate::wire::{Put, ensure};
 
-/// A bitmap is stored in groups of rows, each after the count of the marks before it.
+/// A bitmap is stored in groups of rows, each after the count of the flags before it.
 const GROUP_WORDS: usize = 4;
 const GROUP_ROWS: usize = GROUP_WORDS * 64;
 const GROUP_BYTES: usize = 2 + GROUP_WORDS * 8;
 
-/// Marks in memory: one bit a row, from the lowest bit of the first word. Bits past the last row are clear.
+/// Flags in memory: one bit a row, from the lowest bit of the first word. Bits past the last row are clear.
 #[derive(Clone, Debug)]
 pub struct Bitmap {
     pub words: Vec<u64>,
@@ -23,22 +23,22 @@ pub struct Bitmap {
 }
 
 impl Bitmap {
-    pub fn of_rows(rows: usize, marked: impl Iterator<Item = usize>) -> Self {
+    pub fn of_rows(rows: usize, flagged: impl Iterator<Item = usize>) -> Self {
         let mut words = vec![0; rows.div_ceil(64)];
-        marked.for_each(|row| words[row / 64] |= 1 << (row % 64));
+        flagged.for_each(|row| words[row / 64] |= 1 << (row % 64));
         Self { words, rows }
     }
 
-    /// Marks the rows in which `left` and `right` differ. Rows past the end of either are not marked.
+    /// Flags the rows in which `left` and `right` differ. Rows past the end of either are not flagged.
     pub fn of_differences(rows: usize, left: &[i64], right: &[i64]) -> Self {
         let mut words = differences(left, right);
         words.resize(rows.div_ceil(64), 0);
         Self { words, rows }
     }
 
-    /// Marks all rows, or none.
-    pub fn uniform(rows: usize, is_marked: bool) -> Self {
-        Self::of_words(rows, vec![if is_marked { u64::MAX } else { 0 }; rows.div_ceil(64)])
+    /// Flags all rows, or none.
+    pub fn uniform(rows: usize, is_flagged: bool) -> Self {
+        Self::of_words(rows, vec![if is_flagged { u64::MAX } else { 0 }; rows.div_ceil(64)])
     }
 
     /// Bits past the last row may be set.
@@ -48,18 +48,18 @@ impl Bitmap {
         bitmap
     }
 
-    /// Marks the values in a range that is not empty.
+    /// Flags the values in a range that is not empty.
     pub fn of_range(values: &[i64], range: &RangeInclusive<i64>) -> Self {
         Self { words: within(values, *range.start(), *range.end()), rows: values.len() }
     }
 
-    /// Whether all rows are marked, if all or none are.
+    /// Whether all rows are flagged, if all or none are.
     pub fn as_uniform(&self) -> Option<bool> {
         Some(self.count()).filter(|&count| count == 0 || count == self.rows).map(|count| count > 0)
     }
 
-    /// Keeps the nth mark only if `kept` marks its nth row.
-    pub fn keep_marks(&mut self, kept: &Self) {
+    /// Keeps the nth flag only if `kept` flags its nth row.
+    pub fn keep_flags(&mut self, kept: &Self) {
         if let Some(keeps_all) = kept.as_uniform() {
             return self.words.iter_mut().for_each(|word| *word *= u64::from(keeps_all));
         }
@@ -98,7 +98,7 @@ impl Bitmap {
         count_ones(&self.words)
     }
 
-    /// Calls `each` with every marked row, in order.
+    /// Calls `each` with every flagged row, in order.
     #[inline(always)]
     pub fn for_each(&self, mut each: impl FnMut(usize)) {
         for (index, mut word) in self.words.iter().copied().enumerate() {
@@ -109,14 +109,14 @@ impl Bitmap {
         }
     }
 
-    /// The values of the marked rows.
+    /// The values of the flagged rows.
     pub fn gather(&self, values: &[i64]) -> Vec<i64> {
         let mut gathered = Vec::with_capacity(self.count() + 1);
         self.for_each(|row| gathered.push(values[row]));
         gathered
     }
 
-    /// Overwrites the marked rows of `into` with `values`.
+    /// Overwrites the flagged rows of `into` with `values`.
     pub fn scatter<T: Copy>(&self, values: &[T], into: &mut [T]) {
         let mut next = 0;
         self.for_each(|row| {
@@ -132,13 +132,13 @@ impl Bitmap {
     }
 
     pub fn stored_bits(&self) -> usize {
-        8 * Marks::unplaced(self.rows, self.count()).stored_bytes()
+        8 * StoredFlags::unplaced(self.rows, self.count()).stored_bytes()
     }
 
     pub fn write(&self, out: &mut Output) {
-        let marks = Marks::unplaced(self.rows, self.count());
-        out.header.put_count(marks.count());
-        if marks.is_list() {
+        let flags = StoredFlags::unplaced(self.rows, self.count());
+        out.header.put_count(flags.count());
+        if flags.is_list() {
             return self.for_each(|row| out.payload.extend((row as u16).to_le_bytes()));
         }
         let mut before = 0;
@@ -194,22 +194,22 @@ kernel! {
     }
 }
 
-/// Marks in a payload: a sorted list of rows or a bitmap, whichever is smaller.
+/// Flags in a payload: a sorted list of rows or a bitmap, whichever is smaller.
 #[derive(Clone, Copy, Debug)]
-pub struct Marks {
+pub struct StoredFlags {
     start: u32,
     rows: u32,
     count: u32,
 }
 
-/// The marks of some rows.
+/// The flags of some rows.
 pub struct Window {
-    /// Where they come among all the marks.
+    /// Where they come among all the flags.
     pub ranks: Range<usize>,
     pub bitmap: Bitmap,
 }
 
-impl Marks {
+impl StoredFlags {
     fn unplaced(rows: usize, count: usize) -> Self {
         Self { start: 0, rows: rows as u32, count: count as u32 }
     }
@@ -219,8 +219,8 @@ impl Marks {
     }
 
     pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
-        let marks = Self::unplaced(rows, layout.header.count(rows)?);
-        Ok(Self { start: layout.place(marks.stored_bytes()), ..marks })
+        let flags = Self::unplaced(rows, layout.header.count(rows)?);
+        Ok(Self { start: layout.place(flags.stored_bytes()), ..flags })
     }
 
     fn stored_bytes(&self) -> usize {
@@ -235,7 +235,7 @@ impl Marks {
         &payload.padded(self.start as usize..self.start as usize + 2 * self.count()).as_chunks().0[..self.count()]
     }
 
-    /// The padded groups that hold `rows`, and the number of marks before the first of those rows.
+    /// The padded groups that hold `rows`, and the number of flags before the first of those rows.
     fn groups<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
         let end = self.stored_bytes().min(rows.end.div_ceil(GROUP_ROWS) * GROUP_BYTES);
         let groups =
@@ -246,9 +246,9 @@ impl Marks {
         (groups, usize::from(u16::from_le_bytes([groups[0], groups[1]])) + (in_whole + in_rest) as usize)
     }
 
-    /// The number of marks before `row`, and whether it is marked.
+    /// The number of flags before `row`, and whether it is flagged.
     pub fn locate(&self, payload: &mut Payload, row: usize) -> Result<(usize, bool), Damage> {
-        let (before, marked) = if self.is_list() {
+        let (before, flagged) = if self.is_list() {
             let list = self.list(payload);
             let before = list.partition_point(|entry| listed_row(entry) < row);
             (before, list.get(before).is_some_and(|entry| listed_row(entry) == row))
@@ -256,8 +256,8 @@ impl Marks {
             let (group, before) = self.groups(payload, &(row..row + 1));
             (before, group_word(group, row % GROUP_ROWS / 64) >> (row % 64) & 1 == 1)
         };
-        ensure(before + usize::from(marked) <= self.count(), "a bitmap disagrees with its count")?;
-        Ok((before, marked))
+        ensure(before + usize::from(flagged) <= self.count(), "a bitmap disagrees with its count")?;
+        Ok((before, flagged))
     }
 
     pub fn window(&self, payload: &mut Payload, rows: Range<usize>) -> Result<Window, Damage> {
