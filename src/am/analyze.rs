@@ -8,9 +8,9 @@ use ao_format::table::Xid;
 use super::cursor::{Window, batches};
 use crate::parallel::Scan;
 use crate::pg::Snapshot;
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{AnalyzeScan, RowCounts};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{AnalyzeScan, RowCounts};
 use crate::storage::{self, Life, Part};
 
 /// A compressed page holds many rows. All are counted, but only about this many times the sample are decoded.

@@ -1,9 +1,9 @@
 //! Bitmap scans and `TABLESAMPLE`, which go by TID blocks.
 
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{BlockScan, SampleMethod};
-use crate::pg::tid::{self, ROWS_PER_BLOCK};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{BlockScan, SampleMethod};
+use crate::pg::storage::tid::{self, ROWS_PER_BLOCK};
 use crate::pg::{Snapshot, check_for_interrupts};
 use crate::storage::{self, Fetcher, RowNumber, Table};
 

@@ -5,11 +5,11 @@ use pgrx::pg_sys;
 
 use super::cursor::Cursor;
 use crate::parallel::Scan;
-use crate::pg::index::{self, RowSort};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::CopyCounts;
-use crate::pg::vacuum::report_progress;
+use crate::pg::storage::index::{self, RowSort};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::CopyCounts;
+use crate::pg::storage::vacuum::report_progress;
 use crate::pg::{Snapshot, check_for_interrupts};
 use crate::storage::{Fetcher, Rewrite};
 

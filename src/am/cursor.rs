@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::parallel::Scan;
 use crate::pg::check_for_interrupts;
-use crate::pg::relation::Relation;
-use crate::pg::slot::{Decoded, Slot};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::{Decoded, Slot};
 use crate::storage::{PartReader, RowHeader, RowNumber};
 
 /// A `LIMIT` or a cursor may want only a few rows, so the first batch is short.

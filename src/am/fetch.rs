@@ -3,10 +3,11 @@
 use ao_format::table::Xid;
 use ao_vector::Scalar;
 
-use crate::pg::relation::Relation;
-use crate::pg::slot::{Slot, SystemColumns};
-use crate::pg::table_am::{Fetches, IndexEntries, Unseen};
-use crate::pg::{Snapshot, datum, tid};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::{Slot, SystemColumns};
+use crate::pg::storage::table_am::{Fetches, IndexEntries, Unseen};
+use crate::pg::storage::tid;
+use crate::pg::{Snapshot, datum};
 use crate::storage::{Fetcher, RowHeader, RowNumber, Table, is_superseded};
 
 /// A B-tree that is about to split a page asks about all of it. Give up once this many rows in a row turn out alive.

@@ -8,11 +8,12 @@ use super::analyze::slice_start;
 use super::cursor::Cursor;
 use crate::ddl;
 use crate::parallel::Scan;
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{IndexBuild, IndexBuilds, Validation};
-use crate::pg::vacuum::report_progress;
-use crate::pg::{View, xact};
+use crate::pg::View;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{IndexBuild, IndexBuilds, Validation};
+use crate::pg::storage::vacuum::report_progress;
+use crate::pg::storage::xact;
 use crate::storage::{Life, RowCensus, RowHeader, RowNumber, Table};
 
 const ROWS_BETWEEN_REPORTS: u64 = 1 << 16;

@@ -4,10 +4,11 @@ use ao_format::table::Origin;
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::PublicationActions;
 
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{InsertOptions, Inserts};
-use crate::pg::{Error, serializable, xact};
+use crate::pg::Error;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{InsertOptions, Inserts};
+use crate::pg::storage::{serializable, xact};
 use crate::storage::{self, Route, RowHeader, RowNumber};
 
 /// `COPY` hands over up to a thousand rows at a time. This many say that more are coming.

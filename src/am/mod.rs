@@ -16,10 +16,10 @@ pub use cursor::{Window, batches};
 use ao_format::Orientation;
 use pgrx::pg_sys::Datum;
 
-use crate::pg::lifecycle::{self, Callbacks};
-use crate::pg::relation::{method_routine, register_methods};
 use crate::pg::sql_function::export_function;
-use crate::pg::table_am::{self, AccessMethod};
+use crate::pg::storage::lifecycle::{self, Callbacks};
+use crate::pg::storage::relation::{method_routine, register_methods};
+use crate::pg::storage::table_am::{self, AccessMethod};
 use crate::storage;
 
 pub fn install() {

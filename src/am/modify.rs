@@ -5,9 +5,9 @@ use pgrx::PgSqlErrorCode;
 
 use super::insert::refuse_if_published;
 use crate::pg::Error;
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{Change, Locked, Modifications, Refusal, Updated};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{Change, Locked, Modifications, Refusal, Updated};
 use crate::storage::{self, Fetcher, RowNumber};
 
 fn refuse_published_delete(relation: Relation) {

@@ -3,9 +3,9 @@
 use ao_format::table::{PAGE_BYTES, Xid};
 
 use super::cluster;
-use crate::pg::relation::Relation;
-use crate::pg::table_am::{CopyCounts, SizeEstimate, Tables};
-use crate::pg::vacuum::{Outcome, VacuumCommand};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::table_am::{CopyCounts, SizeEstimate, Tables};
+use crate::pg::storage::vacuum::{Outcome, VacuumCommand};
 use crate::storage::{self, HEAP_ROW_OVERHEAD};
 
 /// As for heap: a plan that is cached while a new table is empty should still do when it has filled up.

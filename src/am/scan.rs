@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::cursor::Cursor;
 use crate::parallel::{Scan, SharedScan};
-use crate::pg::relation::Relation;
 use crate::pg::shared_memory::SharedSpace;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::SequentialScan;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::SequentialScan;
 use crate::pg::{Snapshot, View};
 use crate::storage::{Fetcher, RowNumber};
 

@@ -5,10 +5,11 @@ use pgrx::pg_sys::Oid;
 use pgrx::prelude::{TableIterator, name, pg_extern};
 
 use crate::parallel::Scan;
+use crate::pg::Snapshot;
 use crate::pg::access::{for_each_ao_table, with_ao_table, with_table_at_once};
 use crate::pg::attempt::catch_damage;
-use crate::pg::relation::Relation;
-use crate::pg::{Snapshot, tid};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::tid;
 use crate::storage::{self, RowNumber, Table};
 
 /// What has been buffered by this transaction is shown too.

@@ -4,7 +4,7 @@ use pgrx::pg_sys::{ItemPointerData, Oid};
 use pgrx::prelude::{TableIterator, name, pg_extern};
 
 use crate::pg::access::for_each_ao_table;
-use crate::pg::tid;
+use crate::pg::storage::tid;
 use crate::storage::{self, RowNumber};
 
 #[pg_extern(sql = false)]

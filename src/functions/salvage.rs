@@ -7,11 +7,12 @@ use pgrx::pg_sys::Datum;
 use crate::am::{Window, batches};
 use crate::pg::access::with_ao_table;
 use crate::pg::attempt::catch_damage;
-use crate::pg::relation::Relation;
 use crate::pg::result_set::ResultSet;
-use crate::pg::slot::Slot;
 use crate::pg::sql_function::{Call, export_function};
-use crate::pg::{Snapshot, check_for_interrupts, tid};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::tid;
+use crate::pg::{Snapshot, check_for_interrupts};
 use crate::storage::{self, Part, PartReader, RowNumber, Table};
 
 export_function!(ao_salvage, salvage_argument);

@@ -7,7 +7,7 @@ use crate::pg::access::{with_table, with_table_alone};
 use crate::pg::attempt::catch_damage;
 use crate::pg::extension;
 use crate::pg::options::catalog::Table;
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 
 /// 0.1.0 made no TOAST table for an AO table, and so none for one that it turned into heap. It also let pg_repack
 /// give a table the wrong kind of file.

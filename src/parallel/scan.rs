@@ -5,7 +5,7 @@ use std::ops::Range;
 use ao_format::{Orientation, ROW_ALIGNMENT};
 
 use super::{Layout, SharedScan};
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use crate::pg::{Snapshot, check_for_interrupts};
 use crate::storage::{self, Part, PartReader, Table};
 

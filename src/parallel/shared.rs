@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::layout::{Layout, Pin};
 use crate::pg::Snapshot;
-use crate::pg::relation::Relation;
 use crate::pg::shared_memory::{Shared, SharedSpace, shareable};
+use crate::pg::storage::relation::Relation;
 use crate::storage::{self, Table};
 
 shareable! {

@@ -7,10 +7,10 @@ use pgrx::PgSqlErrorCode::{
 };
 use pgrx::pg_sys::{self, AclResult, Oid};
 
-use super::plan::{List, Raw};
-use super::relation::Relation;
-use super::{Error, check_for_interrupts};
+use crate::pg::plan::{List, Raw};
+use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
+use crate::pg::{Error, check_for_interrupts};
 
 const LOCK: i32 = pg_sys::AccessShareLock as i32;
 

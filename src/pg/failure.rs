@@ -4,7 +4,8 @@ use std::ffi::CString;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, PgSqlErrorCode, pg_sys};
 
-use super::{Error, wal};
+use crate::pg::Error;
+use crate::pg::storage::wal;
 
 static FAILURE: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 

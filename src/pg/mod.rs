@@ -1,4 +1,7 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
+//!
+//! `storage/` serves the table access method, `ddl/` and `options/` the commands that define tables, and `plan/`,
+//! `aggregate/` and `team/` planning and execution. The files beside them are for values, errors, memory and calls.
 
 pub mod access;
 pub mod aggregate;
@@ -6,7 +9,6 @@ pub mod aggregate;
 mod allocator;
 mod arena;
 pub mod attempt;
-pub mod buffer;
 pub mod datum;
 pub mod datums;
 pub mod ddl;
@@ -16,35 +18,17 @@ pub mod extension;
 pub mod failure;
 mod function;
 mod hint;
-pub mod index;
 pub mod keys;
-pub mod lifecycle;
 pub mod options;
 pub mod out_of_memory;
 pub mod owned;
-mod plain_delete;
 pub mod plan;
-pub mod relation;
 pub mod result_set;
-mod sample;
-pub mod scan_nodes;
-pub mod serializable;
 pub mod shared_memory;
-pub mod slot;
-mod snapshot;
 pub mod sql_function;
-mod statistics;
-mod swaps;
+pub mod storage;
 mod sys;
-pub mod table_am;
 pub mod team;
-pub mod tid;
-mod toast;
-mod unchanged_keys;
-pub mod vacuum;
-pub mod wait;
-pub mod wal;
-pub mod xact;
 
 pub use error::{Error, check_for_interrupts, guard};
-pub use snapshot::{Snapshot, View};
+pub use storage::snapshot::{Snapshot, View};

@@ -5,10 +5,10 @@ use pgrx::PgSqlErrorCode::{
 };
 use pgrx::pg_sys::{self, Oid, SetFunctionReturnMode};
 
-use super::Error;
-use super::relation::Descriptor;
-use super::slot::Slot;
-use super::sql_function::Call;
+use crate::pg::Error;
+use crate::pg::sql_function::Call;
+use crate::pg::storage::relation::Descriptor;
+use crate::pg::storage::slot::Slot;
 
 /// Rows in memory up to `work_mem`, and in a temporary file beyond.
 pub struct ResultSet(*mut pg_sys::Tuplestorestate);

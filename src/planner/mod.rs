@@ -15,7 +15,7 @@ use crate::pg::plan::environment::builtin_name;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
 use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans};
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
 

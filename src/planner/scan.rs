@@ -11,7 +11,7 @@ use crate::executor::scan::{Settings, TableScan};
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::scans::{self, Parameters, Restriction};
 use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, expr, hooks, paths};
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use crate::storage;
 
 const STARTUP_STEPS: f64 = 2000.0;

@@ -8,12 +8,13 @@ use ao_vector::{Scalar, numeric};
 
 use super::visibility::{changer, holders, later_version};
 use super::{Fetcher, Route, RowHeader, Table, statements};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::table_am::{Change, Refusal};
-use crate::pg::wait::{Purpose, Turn, WaitPolicy, WouldBlock};
-use crate::pg::xact::{self, Holder, Status};
-use crate::pg::{Snapshot, serializable};
+use crate::pg::Snapshot;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::serializable;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::table_am::{Change, Refusal};
+use crate::pg::storage::wait::{Purpose, Turn, WaitPolicy, WouldBlock};
+use crate::pg::storage::xact::{self, Holder, Status};
 
 impl From<WouldBlock> for Refusal {
     fn from(_: WouldBlock) -> Self {

@@ -12,8 +12,8 @@ use ao_format::{Damage, SortedMap};
 use foldhash::HashMap;
 
 use super::pages::{self, OrDamaged};
-use crate::pg::buffer::{SharedPage, Sighting};
-use crate::pg::relation::Relation;
+use crate::pg::storage::buffer::{SharedPage, Sighting};
+use crate::pg::storage::relation::Relation;
 
 /// The entry that covers some rows, if any does.
 type Answer = (Range<RowNumber>, Option<Rc<Entry>>);

@@ -5,8 +5,8 @@ use ao_format::table::{EntryId, Metapage, PAGE_BYTES, PAYLOAD_BYTES, PageKind, R
 use super::pages::{self, OrDamaged};
 use super::table::metapage;
 use super::{SEGMENT_ROWS, Table};
-use crate::pg::buffer::SharedPage;
-use crate::pg::relation::Relation;
+use crate::pg::storage::buffer::SharedPage;
+use crate::pg::storage::relation::Relation;
 
 /// A heap row's header and line pointer.
 pub const HEAP_ROW_OVERHEAD: u64 = 28;

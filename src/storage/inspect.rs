@@ -10,7 +10,7 @@ use super::segments::SegmentCursor;
 use super::vacuum::dead_rows_in;
 use super::visibility::changer;
 use crate::pg::check_for_interrupts;
-use crate::pg::xact::{self, Status};
+use crate::pg::storage::xact::{self, Status};
 
 /// One segment file.
 pub struct FileReport {

@@ -9,8 +9,9 @@ use ao_vector::{Batch, Kind, Scalar, VectorBuilder};
 use super::segments::Finished;
 use super::update::Update;
 use super::{PartReader, SEGMENT_ROWS, Table, write_budget};
-use crate::pg::slot::Slot;
-use crate::pg::{options, xact};
+use crate::pg::options;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::xact;
 
 /// Takes rows in the order of their numbers.
 pub struct Packer {

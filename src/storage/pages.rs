@@ -6,9 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use ao_format::table::{EntryId, Page, PageKind, PageNumber, Patch};
 use ao_format::{Damage, SortedMap};
 
-use crate::pg::buffer::{ExclusivePage, SharedPage};
-use crate::pg::relation::Relation;
-use crate::pg::{Error, wal};
+use crate::pg::Error;
+use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::wal;
 
 #[cold]
 pub fn damaged(relation: Relation, page: PageNumber, damage: Damage) -> ! {

@@ -11,8 +11,9 @@ use super::segments::{SegmentCursor, stored_origin};
 use super::tail_reader::TailReader;
 use super::visibility::sees_change;
 use super::{RowHeader, Table, sees_insert};
-use crate::pg::relation::Descriptor;
-use crate::pg::{Snapshot, View, options, xact};
+use crate::pg::storage::relation::Descriptor;
+use crate::pg::storage::xact;
+use crate::pg::{Snapshot, View, options};
 
 /// Rows that are read together.
 #[derive(Clone)]

@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use super::changes::{mark_for, standing_holders};
 use super::packer::Packer;
 use super::{Life, PartReader, RowHeader, Table};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 
 pub struct Rewrite {
     new: Table,
@@ -99,7 +99,7 @@ impl Rewrite {
                 Successor::Row(next) => (command, renumber(next).map_or(Successor::None, Successor::Row)),
                 other => (command, other),
             });
-            crate::pg::xact::prepare_to_hold_rows();
+            crate::pg::storage::xact::prepare_to_hold_rows();
             self.new.replace_mark(row, None, mark_for(&holders, change)).expect("nobody else uses the new file");
         }
     }

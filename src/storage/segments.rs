@@ -12,8 +12,9 @@ use foldhash::HashMap;
 use super::Table;
 use super::pages::OrDamaged;
 use super::stream::{self, Rounds, Stream};
-use crate::pg::relation::{FileId, Relation};
-use crate::pg::{buffer, datum};
+use crate::pg::datum;
+use crate::pg::storage::buffer;
+use crate::pg::storage::relation::{FileId, Relation};
 
 /// A finished segment file that is still in memory.
 pub struct Finished {

@@ -10,9 +10,10 @@ use pgrx::pg_sys::{Oid, SubTransactionId};
 
 use super::write_buffer::WriteBuffer;
 use super::{SEGMENT_ROWS, sees_insert, tail, write_budget};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, xact};
+use crate::pg::Snapshot;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::xact;
 
 /// A command's first rows go to the tail, up to either limit. Most commands have no more.
 const TAIL_ROWS: u32 = 256;

@@ -5,8 +5,8 @@ use ao_format::{SlowSource, Source};
 use foldhash::HashMap;
 
 use super::{Table, pages};
-use crate::pg::buffer::{ExclusivePage, SharedPage};
-use crate::pg::relation::Relation;
+use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
+use crate::pg::storage::relation::Relation;
 use crate::pg::{self, check_for_interrupts};
 
 /// Writes `len` bytes to new pages. Their entry is recorded first, so that `VACUUM` finds what a failure leaves.
@@ -22,7 +22,7 @@ pub fn write<'a>(table: &Table, writer: Xid, len: u64, parts: impl Iterator<Item
 
     let mut numbers = entry.pages();
     let mut write_page = |payload: &[u8]| {
-        pg::vacuum::pause();
+        pg::storage::vacuum::pause();
         let number = numbers.next().expect("the parts are as long as announced");
         let patch = Patch::new_page(PageKind::Data, entry.id, number, payload);
         pages::commit(relation, &mut [(ExclusivePage::lock_unread(relation, number), patch)]);

@@ -9,8 +9,8 @@ use ao_format::table::{RowNumber, Xid};
 use foldhash::HashMap;
 
 use super::table::metapage;
-use crate::pg::relation::{FileId, Relation};
-use crate::pg::xact::{self, CommitPosition, Status};
+use crate::pg::storage::relation::{FileId, Relation};
+use crate::pg::storage::xact::{self, CommitPosition, Status};
 use crate::pg::{Snapshot, View};
 
 const MOST_TABLES: usize = 8;

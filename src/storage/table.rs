@@ -10,8 +10,8 @@ use pgrx::PgSqlErrorCode;
 use super::directory::Directory;
 use super::pages;
 use crate::pg::Error;
-use crate::pg::buffer::{SharedPage, Sighting};
-use crate::pg::relation::{FileId, Relation};
+use crate::pg::storage::buffer::{SharedPage, Sighting};
+use crate::pg::storage::relation::{FileId, Relation};
 
 /// Past this many, the copies that nobody is using are dropped. Files that are gone leave no other sign.
 const CACHED_DIRECTORIES: usize = 4096;

@@ -8,9 +8,9 @@ use super::pages::{self, OrDamaged};
 use super::table::metapage;
 use super::update::Update;
 use super::{Table, estimate, stream};
-use crate::pg::buffer::{ExclusivePage, SharedPage};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 
 /// A tail page and its entry. The default is none.
 #[derive(Clone, Copy, Default)]

@@ -12,8 +12,8 @@ use super::stream::Stream;
 use super::visibility::{changer, is_change_final};
 use super::visimap::Fate;
 use super::{Table, sees_insert, tail};
-use crate::pg::buffer::SharedPage;
-use crate::pg::relation::Descriptor;
+use crate::pg::storage::buffer::SharedPage;
+use crate::pg::storage::relation::Descriptor;
 use crate::pg::{Snapshot, View, check_for_interrupts, datum};
 
 /// Appends the values of a row that did not fit in its tail page.

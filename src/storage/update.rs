@@ -12,9 +12,10 @@ use pgrx::PgSqlErrorCode;
 use super::directory::Directory;
 use super::table::read_metapage;
 use super::{Table, pages, superseded};
-use crate::pg::buffer::{ExclusivePage, Sighting};
-use crate::pg::relation::Relation;
-use crate::pg::{Error, wal};
+use crate::pg::Error;
+use crate::pg::storage::buffer::{ExclusivePage, Sighting};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::wal;
 
 /// The last TID block is not valid.
 const ROW_LIMIT: RowNumber = RowNumber((1 << 40) - 256);

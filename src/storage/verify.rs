@@ -8,8 +8,8 @@ use ao_format::table::{Content, Entry, Metapage, PageKind, PageNumber, RowNumber
 use super::segments::{self, SegmentCursor};
 use super::{Part, PartReader, Table, pages};
 use crate::pg::attempt::catch_damage;
-use crate::pg::buffer::SharedPage;
-use crate::pg::relation::Relation;
+use crate::pg::storage::buffer::SharedPage;
+use crate::pg::storage::relation::Relation;
 use crate::pg::{Snapshot, check_for_interrupts};
 
 pub struct Finding {

@@ -4,11 +4,11 @@ use ao_format::table::{Content, Inserters, Mark, Origin, RowNumber, Successor, X
 
 use super::pages::OrDamaged;
 use super::{Part, PartReader, Table, tail};
-use crate::pg::buffer::SharedPage;
-use crate::pg::relation::Relation;
-use crate::pg::serializable::SerializableRead;
-use crate::pg::slot::SystemColumns;
-use crate::pg::xact::{self, Holder, Status};
+use crate::pg::storage::buffer::SharedPage;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::serializable::SerializableRead;
+use crate::pg::storage::slot::SystemColumns;
+use crate::pg::storage::xact::{self, Holder, Status};
 use crate::pg::{Snapshot, View, check_for_interrupts};
 
 /// Aborted rows are not seen by any snapshot, not even `SnapshotAny`: they may not fit today's columns.

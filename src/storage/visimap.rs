@@ -9,8 +9,8 @@ use ao_format::table::{Content, Entry, Leaf, Mark, PageKind, Patch, RowBits, Row
 
 use super::Table;
 use super::pages::{self, OrDamaged};
-use crate::pg::buffer::{ExclusivePage, SharedPage};
 use crate::pg::check_for_interrupts;
+use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
 
 /// What the visimap says of one row.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use pgrx::PgSqlErrorCode;
 
 use super::segments::Finished;
 use super::{SEGMENT_ROWS, Table, estimate, tail};
-use crate::pg::relation::{FileId, Relation};
-use crate::pg::slot::Slot;
+use crate::pg::storage::relation::{FileId, Relation};
+use crate::pg::storage::slot::Slot;
 use crate::pg::{Error, options};
 
 const FIRST_RESERVATION: u32 = 1024;

@@ -10,7 +10,7 @@ use pgrx::pg_sys;
 use crate::executor::expression::{Blocks, Rows};
 use crate::parallel::Scan;
 use crate::pg::plan::{Expr, scans};
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use crate::storage::{Part, PartReader};
 
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ impl Column {
             if let Self::RowNumber = self {
                 values.push(Scalar::Int(number.0 as i64));
             } else {
-                let id = crate::pg::tid::of(number);
+                let id = crate::pg::storage::tid::of(number);
                 values.push(Scalar::Bytes(bytemuck::bytes_of(&[id.ip_blkid.bi_hi, id.ip_blkid.bi_lo, id.ip_posid])));
             }
         }

@@ -266,7 +266,7 @@ impl Table {
 
     /// The caller has locked the table.
     pub fn has_brin_index(&self) -> bool {
-        crate::pg::relation::Relation::with(self.oid(), |relation| {
+        crate::pg::storage::relation::Relation::with(self.oid(), |relation| {
             // SAFETY: the relation is open, and the list holds OIDs.
             let indexes = unsafe { PgList::<Oid>::from_pg(pg_sys::RelationGetIndexList(relation.raw())) };
             indexes.iter_oid().filter_map(Table::find).any(|index| index.0.relam == pg_sys::BRIN_AM_OID)

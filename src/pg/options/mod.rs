@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use ao_format::{ColumnSpec, Orientation};
 use pgrx::pg_sys::Oid;
 
-use super::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use catalog::Holder;
 pub use values::{Invalid, Name, Options};
 

@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Oid};
 use super::tuples::Slot;
 use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
 use crate::pg::Snapshot;
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 
 pub const ROW_ID: i16 = pg_sys::SelfItemPointerAttributeNumber as i16;
 pub const TABLE_ID: i16 = pg_sys::TableOidAttributeNumber as i16;

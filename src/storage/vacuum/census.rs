@@ -6,7 +6,7 @@ use ao_format::table::{Content, Entry, RowBits, RowNumber, RowRange};
 use foldhash::HashMap;
 
 use super::compact::for_each_run;
-use crate::pg::vacuum;
+use crate::pg::storage::vacuum;
 use crate::storage::Table;
 
 pub struct RowCensus {

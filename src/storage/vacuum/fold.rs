@@ -6,8 +6,8 @@ use ao_format::table::{Leaf, Mark, RowNumber, RowRange, Xid};
 use foldhash::HashMap;
 
 use super::Vacuum;
-use crate::pg::vacuum;
-use crate::pg::xact::Status;
+use crate::pg::storage::vacuum;
+use crate::pg::storage::xact::Status;
 use crate::storage::changes::{mark_for, standing_holders};
 use crate::storage::pages;
 use crate::storage::visibility::holders;
@@ -60,7 +60,7 @@ impl Vacuum<'_> {
         for holder in holders(mark) {
             self.outcome.keep_xid(holder.xid);
             self.outcome.departed_rows +=
-                u64::from(holder.changes && crate::pg::xact::status(holder.xid) == Status::Committed);
+                u64::from(holder.changes && crate::pg::storage::xact::status(holder.xid) == Status::Committed);
         }
     }
 

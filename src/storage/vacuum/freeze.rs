@@ -6,9 +6,9 @@ use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, SegmentFile, 
 use foldhash::HashSet;
 
 use super::Vacuum;
-use crate::pg::buffer::ExclusivePage;
-use crate::pg::vacuum;
-use crate::pg::xact::{self, Status};
+use crate::pg::storage::buffer::ExclusivePage;
+use crate::pg::storage::vacuum;
+use crate::pg::storage::xact::{self, Status};
 use crate::storage::pages::{self, OrDamaged};
 use crate::storage::tail;
 

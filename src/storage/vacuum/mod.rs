@@ -18,9 +18,9 @@ use ao_format::table::Xid;
 
 use super::{Table, estimate, record_live_rows, tail};
 use crate::failure;
-use crate::pg::relation::Relation;
-use crate::pg::vacuum::{Outcome, Phase, VacuumCommand};
-use crate::pg::{wal, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::vacuum::{Outcome, Phase, VacuumCommand};
+use crate::pg::storage::{wal, xact};
 
 struct Vacuum<'a> {
     table: Table,

@@ -6,9 +6,9 @@ use std::time::Duration;
 use ao_format::table::{Entry, Page, PageKind, Patch};
 
 use super::Vacuum;
-use crate::pg::buffer::ExclusivePage;
-use crate::pg::relation::Relation;
-use crate::pg::vacuum::{self, VacuumCommand};
+use crate::pg::storage::buffer::ExclusivePage;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::vacuum::{self, VacuumCommand};
 use crate::storage::segments::SegmentCursor;
 use crate::storage::{Table, pages};
 

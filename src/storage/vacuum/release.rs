@@ -5,8 +5,8 @@ use std::rc::Rc;
 use ao_format::table::{Content, Entry, Retirement};
 
 use super::{RowCensus, Vacuum};
-use crate::pg::vacuum;
-use crate::pg::xact;
+use crate::pg::storage::vacuum;
+use crate::pg::storage::xact;
 
 impl Vacuum<'_> {
     pub(super) fn retired(&self, test: impl Fn(Retirement) -> bool) -> Vec<Rc<Entry>> {

@@ -6,8 +6,8 @@ use ao_format::table::{Content, Entry, LOG_BYTES_PER_PAGE, PAGE_BYTES, Page, Pag
 
 use super::Vacuum;
 use super::compact::is_committed;
-use crate::pg::buffer::ExclusivePage;
-use crate::pg::vacuum::{self, Phase};
+use crate::pg::storage::buffer::ExclusivePage;
+use crate::pg::storage::vacuum::{self, Phase};
 use crate::storage::stream::{self, Stream};
 use crate::storage::{HEAP_ROW_OVERHEAD, estimate, pages};
 

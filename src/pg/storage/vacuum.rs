@@ -9,8 +9,9 @@ use ao_format::table::{RowNumber, Xid};
 use pgrx::pg_sys::{self, ProgressCommandType, VacOptValue};
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 
-use super::relation::Relation;
-use super::{attempt, check_for_interrupts, guard, tid, wal, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::{tid, wal, xact};
+use crate::pg::{attempt, check_for_interrupts, guard};
 
 /// How long `VACUUM` tries for the lock that truncating needs.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);

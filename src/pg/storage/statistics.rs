@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use pgrx::pg_sys;
 
-use super::relation::Relation;
+use crate::pg::storage::relation::Relation;
 
 /// Adds to a counter, whose name lost its prefix in 16.
 macro_rules! add {

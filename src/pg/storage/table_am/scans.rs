@@ -9,10 +9,11 @@ use pgrx::pg_sys::{self, ParallelTableScanDesc, SampleScanState, ScanOptions, Ta
 
 use super::{AccessMethod, scan_keys};
 use crate::pg::owned::Extended;
-use crate::pg::relation::Relation;
 use crate::pg::shared_memory::SharedSpace;
-use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, guard, tid, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::{tid, xact};
+use crate::pg::{Snapshot, guard};
 
 /// Sequential scans, parallel or not, and TID range scans.
 pub trait SequentialScan {
@@ -334,7 +335,7 @@ unsafe extern "C-unwind" fn next_bitmap_block<M: AccessMethod>(
 ) -> bool {
     // SAFETY: the scan is ours, and the result has as many offsets as it says.
     guard(|| unsafe {
-        crate::pg::scan_nodes::rechecks::adapt();
+        crate::pg::storage::scan_nodes::rechecks::adapt();
         let offsets = usize::try_from((*block).ntuples).ok().map(|count| (*block).offsets.as_slice(count));
         by_blocks::<M>(scan).start_bitmap_block((*block).blockno, offsets);
     });

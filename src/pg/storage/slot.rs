@@ -9,11 +9,12 @@ use ao_vector::{Scalar, Vector};
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Datum, TupleTableSlot};
 
-use super::datum::{Arena, ValueType};
-use super::datums::Datums;
-use super::lifecycle::callbacks;
-use super::relation::{Descriptor, Relation};
-use super::{Error, guard, sample, tid, xact};
+use crate::pg::datum::{Arena, ValueType};
+use crate::pg::datums::Datums;
+use crate::pg::storage::lifecycle::callbacks;
+use crate::pg::storage::relation::{Descriptor, Relation};
+use crate::pg::storage::{sample, tid, xact};
+use crate::pg::{Error, guard};
 
 /// The values of `xmin`, `xmax`, and `cmin` and `cmax`, which show the same.
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 pub use ao_format::table::{LockMode, Xid};
 use pgrx::pg_sys::{self, MultiXactStatus, TransactionId};
 
-use super::relation::Relation;
+use crate::pg::storage::relation::Relation;
 
 pub fn raw(xid: Xid) -> TransactionId {
     TransactionId::from_inner(xid.0)
@@ -34,7 +34,7 @@ thread_local! {
 }
 
 /// Call at the end of each transaction: ids wrap around.
-pub(super) fn forget_outcomes() {
+pub(in crate::pg) fn forget_outcomes() {
     OUTCOMES.with(|outcomes| outcomes.iter().for_each(|slot| slot.set((Xid::NONE, false))));
 }
 

@@ -9,10 +9,11 @@ use std::sync::OnceLock;
 use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, XactEvent};
 
-use super::relation::Relation;
-use super::slot::SystemColumns;
-use super::{datum, ddl, guard, plain_delete, scan_nodes, swaps, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::SystemColumns;
+use crate::pg::storage::{plain_delete, scan_nodes, swaps, xact};
 use crate::pg::sys;
+use crate::pg::{datum, ddl, guard};
 
 /// What the layers above do for this one.
 pub struct Callbacks {
@@ -41,7 +42,7 @@ fn chain() -> &'static Chain {
     CHAIN.get().expect("hooks run only once installed")
 }
 
-pub(super) fn callbacks() -> &'static Callbacks {
+pub(in crate::pg) fn callbacks() -> &'static Callbacks {
     &chain().callbacks
 }
 

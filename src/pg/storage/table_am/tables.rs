@@ -3,9 +3,10 @@
 use ao_format::table::{PAGE_BYTES, Xid};
 use pgrx::pg_sys::{self, ForkNumber};
 
-use crate::pg::relation::Relation;
-use crate::pg::vacuum::{Outcome, VacuumCommand};
-use crate::pg::{guard, scan_nodes, slot, xact};
+use crate::pg::guard;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::vacuum::{Outcome, VacuumCommand};
+use crate::pg::storage::{scan_nodes, slot, xact};
 
 pub trait Tables {
     fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome;

@@ -10,13 +10,13 @@ use foldhash::HashMap;
 use pgrx::PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED;
 use pgrx::pg_sys::{self, Oid};
 
-use super::buffer::SharedPage;
-use super::options::catalog::Table;
-use super::relation::Relation;
-use super::{Error, extension};
+use crate::pg::options::catalog::Table;
+use crate::pg::storage::buffer::SharedPage;
+use crate::pg::storage::relation::Relation;
+use crate::pg::{Error, extension};
 
 /// Raises an error if the transaction has passed a file between an AO table and one of another kind.
-pub(super) fn check_transaction() {
+pub(in crate::pg) fn check_transaction() {
     let changed = changed_relations();
     if changed.len() < 2 || !extension::exists() {
         return;

@@ -4,9 +4,10 @@ use ao_format::table::{RowNumber, Xid};
 use pgrx::pg_sys::{self, IndexFetchTableData, ItemPointer, TableScanDesc, TupleTableSlot};
 
 use crate::pg::owned::Deferred;
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::{Snapshot, guard, tid, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::{tid, xact};
+use crate::pg::{Snapshot, guard};
 
 /// Why a lookup found no row.
 #[derive(Clone, Copy, PartialEq, Eq)]

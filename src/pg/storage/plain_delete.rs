@@ -10,10 +10,11 @@ use std::ptr::null_mut;
 use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, ModifyTableState, NodeTag, PlanState, ResultRelInfo, TupleTableSlot};
 
-use super::lifecycle::callbacks;
-use super::plan::{self, Raw};
-use super::relation::Relation;
-use super::{guard, tid};
+use crate::pg::guard;
+use crate::pg::plan::{self, Raw};
+use crate::pg::storage::lifecycle::callbacks;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::tid;
 
 const BATCH_ROWS: usize = 2048;
 
@@ -21,7 +22,7 @@ thread_local!(static ROW_BY_ROW: Cell<pg_sys::ExecProcNodeMtd> = const { Cell::n
 
 /// # Safety
 /// `state` is the top node of a `DELETE` that has been started.
-pub(super) unsafe fn take_over(state: *mut PlanState) {
+pub(in crate::pg) unsafe fn take_over(state: *mut PlanState) {
     // SAFETY: the node is what its tag says.
     unsafe {
         if (*state).type_ == NodeTag::T_ModifyTableState && is_plain(&*state.cast()) {

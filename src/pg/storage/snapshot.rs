@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, SnapshotType};
 
-use super::xact::{self, Xid};
+use crate::pg::storage::xact::{self, Xid};
 
 /// A snapshot that someone else keeps alive.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,10 +6,10 @@
 use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, Oid};
 
-use super::index::KeyMaker;
-use super::plan::{List, Raw};
-use super::relation::Relation;
-use super::slot::Slot;
+use crate::pg::plan::{List, Raw};
+use crate::pg::storage::index::KeyMaker;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 
 const LOCK: i32 = pg_sys::RowExclusiveLock as i32;
 

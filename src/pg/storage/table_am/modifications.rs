@@ -4,10 +4,11 @@ use ao_format::table::{LockMode, RowNumber, Successor, Xid};
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, ItemPointer, LockTupleMode, LockWaitPolicy, TM_FailureData, TM_Result, TupleTableSlot};
 
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
-use crate::pg::wait::WaitPolicy;
-use crate::pg::{Error, Snapshot, guard, tid, xact};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::wait::WaitPolicy;
+use crate::pg::storage::{tid, xact};
+use crate::pg::{Error, Snapshot, guard};
 
 const NO_COMMAND: u32 = u32::MAX;
 

@@ -4,8 +4,9 @@ use ao_format::table::{LockMode, RowNumber, Xid};
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, XLTW_Oper};
 
-use super::relation::Relation;
-use super::{Error, tid, xact};
+use crate::pg::Error;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::{tid, xact};
 
 /// What to do when a row is held by another transaction.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 
 use pgrx::pg_sys::{self, ForkNumber::MAIN_FORKNUM, ReadBufferMode};
 
-use super::check_for_interrupts;
-use super::hint::with_hint;
-use super::relation::Relation;
+use crate::pg::check_for_interrupts;
+use crate::pg::hint::with_hint;
+use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
 
 pub use ao_format::table::{PAGE_BYTES, PageNumber};
@@ -26,7 +26,7 @@ pub struct SharedPage {
     bytes: *mut [u8; PAGE_BYTES],
 }
 
-/// A page that only its holder reads or changes, and only through [`super::wal::commit`].
+/// A page that only its holder reads or changes, and only through [`crate::pg::storage::wal::commit`].
 pub struct ExclusivePage(SharedPage);
 
 impl SharedPage {
@@ -121,7 +121,7 @@ impl ExclusivePage {
         Self(SharedPage::read(relation, number, ReadBufferMode::RBM_ZERO_AND_LOCK))
     }
 
-    pub(super) fn bytes_mut(&mut self) -> &mut [u8; PAGE_BYTES] {
+    pub(in crate::pg) fn bytes_mut(&mut self) -> &mut [u8; PAGE_BYTES] {
         // SAFETY: the lock keeps everyone else out.
         unsafe { &mut *self.0.bytes }
     }
@@ -158,7 +158,7 @@ impl Relation {
     }
 
     #[inline]
-    pub(super) fn storage(self) -> pg_sys::SMgrRelation {
+    pub(in crate::pg) fn storage(self) -> pg_sys::SMgrRelation {
         match self.data().rd_smgr {
             // SAFETY: the relation is open.
             closed if closed.is_null() => unsafe { pg_sys::RelationGetSmgr(self.raw()) },
@@ -218,7 +218,7 @@ impl Relation {
     /// The caller must hold the relation's strongest lock.
     pub fn truncate(self, pages: u32) {
         // What freed the pages must reach the disk first. Not every minor release of PostgreSQL sees to that.
-        super::wal::flush();
+        crate::pg::storage::wal::flush();
         // SAFETY: nobody else uses the relation.
         unsafe { pg_sys::RelationTruncate(self.raw(), pages) }
     }

@@ -9,9 +9,9 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, IndexInfo, ScanOptions, TableScanDesc};
 
 use super::{AccessMethod, scans};
-use crate::pg::index::{self, KeyMaker};
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::storage::index::{self, KeyMaker};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 use crate::pg::{Snapshot, guard};
 
 pub trait IndexBuilds {

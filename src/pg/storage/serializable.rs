@@ -6,8 +6,9 @@ use ao_format::table::{RowNumber, Xid};
 use pgrx::pg_sys;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 
-use super::relation::Relation;
-use super::{Snapshot, tid, xact};
+use crate::pg::Snapshot;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::{tid, xact};
 use crate::pg::sys;
 
 #[inline]

@@ -12,10 +12,10 @@ use ao_format::table::RowNumber;
 use pgrx::pg_sys::{self, Datum, ExpandedObjectHeader, ExpandedObjectMethods, Oid, vartag_external};
 use pgrx::varlena;
 
-use super::guard;
-use super::lifecycle::callbacks;
-use super::relation::Relation;
-use super::slot::Slot;
+use crate::pg::guard;
+use crate::pg::storage::lifecycle::callbacks;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 
 /// Near heap's limit, and low enough for a tuple with its headers to take 2 kB of a memory context.
 const MOST_DATA_BYTES: usize = 1900;
@@ -105,7 +105,7 @@ unsafe fn choose_wide_columns(slot: Slot) -> Vec<(usize, usize)> {
 ///
 /// # Safety
 /// The slot holds a whole stored row, as a scan put it there.
-pub(super) unsafe fn form_tuple(slot: Slot) -> pg_sys::HeapTuple {
+pub(in crate::pg) unsafe fn form_tuple(slot: Slot) -> pg_sys::HeapTuple {
     // SAFETY: by the caller's promise. There is an object for each wide column, and forming copies the pointers.
     unsafe {
         let (base, wide) = (&*slot.raw(), choose_wide_columns(slot));

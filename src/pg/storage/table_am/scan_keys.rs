@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, ScanKeyData, TableScanDescData};
 
-use crate::pg::slot::Slot;
+use crate::pg::storage::slot::Slot;
 
 /// Gives the scan a copy of `keys`, unless they are null.
 ///

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use pgrx::pg_sys::{self, BulkInsertStateData, TupleTableSlot};
 
 use crate::pg::guard;
-use crate::pg::relation::Relation;
-use crate::pg::slot::Slot;
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
 
 #[derive(Clone, Copy)]
 pub struct InsertOptions {

@@ -6,9 +6,9 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, NodeTag, PlanState};
 
-use super::guard;
-use super::index::take_columns;
-use super::slot::Slot;
+use crate::pg::guard;
+use crate::pg::storage::index::take_columns;
+use crate::pg::storage::slot::Slot;
 
 thread_local!(static SLOTS_MADE: Cell<u64> = const { Cell::new(0) });
 
@@ -17,13 +17,13 @@ pub fn note_new_slot() {
 }
 
 /// Starting a plan changes this only if one of PostgreSQL's nodes holds rows of an AO table.
-pub(super) fn slots_made() -> u64 {
+pub(in crate::pg) fn slots_made() -> u64 {
     SLOTS_MADE.get()
 }
 
 /// # Safety
 /// `state` is null or a node that has been started.
-pub(super) unsafe fn adapt(state: *mut PlanState) {
+pub(in crate::pg) unsafe fn adapt(state: *mut PlanState) {
     // SAFETY: by the caller's promise.
     unsafe { visit(state, null_mut()) };
 }
@@ -50,7 +50,9 @@ unsafe extern "C-unwind" fn visit(state: *mut PlanState, _: *mut c_void) -> bool
                 want_used_columns(state, &[(*plan.cast::<pg_sys::BitmapHeapScan>()).bitmapqualorig]);
                 // The node would prefetch TID blocks as pages of the file, which may not reach that far.
                 #[cfg(not(from_pg18))]
-                if super::relation::Relation::new((*state.cast::<pg_sys::ScanState>()).ss_currentRelation).is_ao() {
+                if crate::pg::storage::relation::Relation::new((*state.cast::<pg_sys::ScanState>()).ss_currentRelation)
+                    .is_ao()
+                {
                     (*state.cast::<pg_sys::BitmapHeapScanState>()).prefetch_maximum = 0;
                 }
             }
@@ -82,7 +84,7 @@ unsafe fn want_used_columns(state: *mut PlanState, rechecks: &[*mut pg_sys::List
 
 /// The recheck of a row that has just been changed starts the subqueries anew, and no hook hears of it.
 #[cfg(not(from_pg18))]
-pub(super) mod rechecks {
+pub(in crate::pg) mod rechecks {
     use std::cell::{Cell, RefCell};
 
     use pgrx::pg_sys::EPQState;
@@ -104,7 +106,7 @@ pub(super) mod rechecks {
         }
     }
 
-    pub(super) unsafe fn watch(recheck: *mut EPQState) {
+    pub(in crate::pg) unsafe fn watch(recheck: *mut EPQState) {
         // SAFETY: the caller passes part of a started node.
         unsafe {
             let executor = &*(*recheck).parentestate;

@@ -3,8 +3,8 @@
 use ao_format::table::Patch;
 use pgrx::pg_sys::{self, RmgrIds};
 
-use super::buffer::ExclusivePage;
-use super::relation::Relation;
+use crate::pg::storage::buffer::ExclusivePage;
+use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
 
 /// The most pages that replay takes from one generic record.

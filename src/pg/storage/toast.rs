@@ -7,7 +7,7 @@ use std::cell::Cell;
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use super::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
 
 const STRONGEST_LOCK: i32 = pg_sys::AccessExclusiveLock as i32;

@@ -6,7 +6,7 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, ForkNumber};
 
 use crate::pg::guard;
-use crate::pg::relation::Relation;
+use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
 
 #[cfg(not(from_pg16))]

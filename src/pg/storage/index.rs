@@ -7,15 +7,15 @@ use ao_format::table::{Origin, RowNumber};
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, IndexUniqueCheck, Oid};
 
-use super::plan::{List, Raw};
-use super::relation::Relation;
-use super::slot::Slot;
-use super::tid;
+use crate::pg::plan::{List, Raw};
+use crate::pg::storage::relation::Relation;
+use crate::pg::storage::slot::Slot;
+use crate::pg::storage::tid;
 
 const MAX_KEYS: usize = pg_sys::INDEX_MAX_KEYS as usize;
 
 /// The columns in a set of attribute numbers, which is freed. `None` if it has the whole row.
-pub(super) unsafe fn take_columns(attributes: *mut pg_sys::Bitmapset) -> Option<Vec<usize>> {
+pub(in crate::pg) unsafe fn take_columns(attributes: *mut pg_sys::Bitmapset) -> Option<Vec<usize>> {
     let (mut member, mut numbers) = (-1, Vec::new());
     // SAFETY: the set is null or live, and ours to free.
     unsafe {
@@ -167,7 +167,7 @@ impl KeyMaker {
     }
 
     /// The same for a new version whose key needs no check.
-    pub(super) fn insert_version(&mut self, row: RowNumber) {
+    pub(in crate::pg) fn insert_version(&mut self, row: RowNumber) {
         self.add_entry(row, true);
     }
 
@@ -237,7 +237,7 @@ pub fn scan_in_order(table: Relation, index: Relation, slot: Slot, mut each: imp
         let scan = pg_sys::index_beginscan(
             table.raw(),
             index.raw(),
-            super::Snapshot::any().raw(),
+            crate::pg::Snapshot::any().raw(),
             #[cfg(from_pg18)]
             null_mut(),
             0,
@@ -245,7 +245,7 @@ pub fn scan_in_order(table: Relation, index: Relation, slot: Slot, mut each: imp
         );
         pg_sys::index_rescan(scan, null_mut(), 0, null_mut(), 0);
         while pg_sys::index_getnext_slot(scan, pg_sys::ScanDirection::ForwardScanDirection, slot.raw()) {
-            super::check_for_interrupts();
+            crate::pg::check_for_interrupts();
             each();
         }
         pg_sys::index_endscan(scan);
@@ -288,12 +288,12 @@ impl RowSort {
         unsafe {
             pg_sys::tuplesort_performsort(self.0);
             while let Some(tuple) = pg_sys::tuplesort_getheaptuple(self.0, true).as_mut() {
-                super::check_for_interrupts();
+                crate::pg::check_for_interrupts();
                 pg_sys::ExecForceStoreHeapTuple(tuple, slot.raw(), false);
                 let fields = (*tuple.t_data).t_choice.t_heap;
                 let origin = Origin {
                     frozen: pg_sys::HeapTupleHeaderFrozen(tuple.t_data),
-                    ..Origin::new(super::xact::from_raw(fields.t_xmin), fields.t_field3.t_cid)
+                    ..Origin::new(crate::pg::storage::xact::from_raw(fields.t_xmin), fields.t_field3.t_cid)
                 };
                 each(tid::first_row_from(tuple.t_self), origin);
             }

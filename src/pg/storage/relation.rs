@@ -7,7 +7,7 @@ use ao_format::Orientation;
 use ao_vector::{Scalar, Vector};
 use pgrx::pg_sys::{self, Oid};
 
-use super::datum::ValueType;
+use crate::pg::datum::ValueType;
 
 /// The callbacks of the two access methods. A relation is recognised by which of them it points at.
 static METHODS: OnceLock<[pg_sys::TableAmRoutine; 2]> = OnceLock::new();
