@@ -62,13 +62,21 @@ pub struct TableOptions {
     #[arg(long, value_name = "GLOB", help_heading = "Reading")]
     pub pattern: Option<String>,
 
-    /// The files' format [default: from the name, or csv]
+    /// The files' format [default: from the content or the name, or csv]
     #[arg(long, help_heading = "Reading")]
     pub format: Option<Format>,
 
-    /// The columns that the fields fill, in order; - leaves a field out
+    /// The columns that the fields fill, in order; - leaves a field out. For JSON Lines, the keys to load
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', allow_hyphen_values = true, help_heading = "Reading")]
     pub columns: Vec<String>,
+
+    /// Put each whole object of JSON Lines into this column
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["columns", "fields"], help_heading = "Reading")]
+    pub json_column: Option<String>,
+
+    /// Take no columns from folders named column=value
+    #[arg(long, help_heading = "Reading")]
+    pub ignore_folders: bool,
 
     /// The fields of fixed-width text, each name:width or name:first-last
     #[arg(long, value_name = "FIELD,...", value_delimiter = ',', allow_hyphen_values = true, help_heading = "Reading")]
@@ -100,6 +108,15 @@ pub struct TableOptions {
     #[serde(deserialize_with = "one_or_many")]
     pub null: Vec<String>,
 
+    /// Text that stands for NULL in one column; may be repeated
+    #[arg(long, value_name = "COLUMN=TEXT", help_heading = "Reading")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub column_null: Vec<String>,
+
+    /// Remove the blanks around fields; those inside quotes stay
+    #[arg(long, help_heading = "Reading")]
+    pub trim: bool,
+
     /// The encoding of files without a byte-order mark [default: UTF-8]
     #[arg(long, value_name = "NAME", help_heading = "Reading")]
     pub encoding: Option<String>,
@@ -107,6 +124,11 @@ pub struct TableOptions {
     /// dmy, mdy, ymd, or a pattern such as DD/MM/YYYY or %d/%m/%Y [default: from the values]
     #[arg(long, value_name = "FORMAT", help_heading = "Reading")]
     pub date_format: Option<String>,
+
+    /// The same for one column; may be repeated
+    #[arg(long, value_name = "COLUMN=FORMAT", help_heading = "Reading")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub column_date_format: Vec<String>,
 
     /// The decimal mark, point or comma; the other one separates thousands [default: from the values]
     #[arg(long, value_name = "MARK", help_heading = "Reading")]
@@ -123,6 +145,11 @@ pub struct TableOptions {
     /// The access method for --create [default: ao_column]
     #[arg(long, value_name = "METHOD", help_heading = "Table")]
     pub using: Option<String>,
+
+    /// With --from --create, copy only columns and their types, which needs no pg_dump
+    #[arg(long, requires_all = ["from", "create"], help_heading = "Table")]
+    #[serde(skip)]
+    pub columns_only: bool,
 
     /// Replace the table's rows, in one transaction
     #[arg(long, help_heading = "Table")]
@@ -231,8 +258,21 @@ pub enum Format {
     Csv,
     Text,
     Fixed,
+    #[value(alias = "json", alias = "ndjson")]
+    #[serde(alias = "json", alias = "ndjson")]
+    Jsonl,
     Dbf,
     Parquet,
+    #[value(alias = "feather", alias = "ipc")]
+    #[serde(alias = "feather", alias = "ipc")]
+    Arrow,
+}
+
+impl Format {
+    /// Whether its files hold values rather than text.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Dbf | Self::Parquet | Self::Arrow)
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, ValueEnum)]

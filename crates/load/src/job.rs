@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs::Encoding;
 
 use crate::cli::{Cli, DropIndexes, Format, RunOptions, TableOptions};
 use crate::db::Login;
+use crate::encoding::Encoding;
 use crate::parse::{FixedField, Quoting};
 use crate::value::dates::DateFormat;
 use crate::value::decimals::DecimalMark;
@@ -46,6 +46,7 @@ pub struct Load {
     pub reading: Reading,
     /// The access method with which to create the table if it is missing.
     pub create: Option<String>,
+    pub columns_only: bool,
     pub truncate: bool,
     pub drop_indexes: Option<DropIndexes>,
     pub disable_triggers: bool,
@@ -56,14 +57,19 @@ pub struct Load {
 pub struct Reading {
     pub format: Option<Format>,
     pub columns: Vec<String>,
+    pub json_column: Option<String>,
+    pub ignores_folders: bool,
     pub fields: Vec<FixedField>,
     pub delimiter: Option<u8>,
     pub quoting: Quoting,
     pub header: Option<bool>,
     pub skip: u64,
     pub nulls: Vec<String>,
-    pub encoding: Option<&'static Encoding>,
+    pub column_nulls: Vec<(String, String)>,
+    pub trims: bool,
+    pub encoding: Option<Encoding>,
     pub date_format: Option<DateFormat>,
+    pub column_date_formats: Vec<(String, DateFormat)>,
     pub decimal: Option<DecimalMark>,
     pub max_record_bytes: usize,
 }
@@ -154,6 +160,7 @@ impl Load {
             create: options.create.then(|| options.using.unwrap_or_else(|| "ao_column".to_owned())),
             table: options.name,
             sources: options.files,
+            columns_only: options.columns_only,
             truncate: options.truncate,
             drop_indexes: options.drop_indexes,
             disable_triggers: options.disable_triggers,
@@ -162,9 +169,14 @@ impl Load {
 }
 
 impl Reading {
-    fn new(options: &TableOptions) -> Result<Self> {
+    pub fn new(options: &TableOptions) -> Result<Self> {
         let fields = FixedField::parse_list(&options.fields).map_err(|problem| anyhow!("--fields: {problem}"))?;
         let format = options.format.or((!fields.is_empty()).then_some(Format::Fixed));
+        let format = format.or(options.json_column.as_ref().map(|_| Format::Jsonl));
+        ensure!(
+            options.json_column.is_none() || format == Some(Format::Jsonl) && options.columns.is_empty(),
+            "--json-column applies only to JSON Lines, without --columns"
+        );
         ensure!((format == Some(Format::Fixed)) != fields.is_empty(), "--format fixed and --fields go together");
         ensure!(fields.is_empty() || options.columns.is_empty(), "--fields names the columns, so --columns cannot");
         let quote = match options.quote.as_deref() {
@@ -181,13 +193,18 @@ impl Reading {
         Ok(Self {
             format,
             columns,
+            json_column: options.json_column.clone(),
+            ignores_folders: options.ignore_folders,
             fields,
             delimiter,
-            quoting: Quoting { quote, escape },
+            quoting: Quoting { quote, escape, allows_blanks: options.trim },
             header: options.header,
             skip: options.skip.unwrap_or(0),
             nulls: options.null.clone(),
-            encoding: parse("encoding", &options.encoding, encoding)?,
+            column_nulls: by_column("column-null", &options.column_null, String::from_str)?,
+            trims: options.trim,
+            column_date_formats: by_column("column-date-format", &options.column_date_format, DateFormat::from_str)?,
+            encoding: parse("encoding", &options.encoding, Encoding::from_str)?,
             date_format: parse("date-format", &options.date_format, DateFormat::from_str)?,
             decimal: parse("decimal", &options.decimal, DecimalMark::from_str)?,
             max_record_bytes: parse("max-record-size", &options.max_record_size, size)?
@@ -202,6 +219,19 @@ fn parse<T, E: std::fmt::Display>(
     parser: impl Fn(&str) -> Result<T, E>,
 ) -> Result<Option<T>> {
     text.as_deref().map(|text| parser(text).map_err(|problem| anyhow!("--{option} '{text}': {problem}"))).transpose()
+}
+
+fn by_column<T, E: std::fmt::Display>(
+    option: &str,
+    entries: &[String],
+    parser: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<(String, T)>> {
+    let parse = |entry: &String| {
+        let (column, text) =
+            entry.split_once('=').with_context(|| format!("--{option} '{entry}': expected COLUMN=..."))?;
+        Ok((column.trim().to_owned(), parser(text).map_err(|problem| anyhow!("--{option} '{entry}': {problem}"))?))
+    };
+    entries.iter().map(parse).collect()
 }
 
 fn character(text: &str) -> Result<u8, &'static str> {
@@ -223,18 +253,4 @@ fn size(text: &str) -> Result<usize, &'static str> {
     };
     let bytes = shift.and_then(|shift| number.parse::<usize>().ok()?.checked_mul(1 << shift));
     bytes.filter(|bytes| (1 << 10..=1 << 30).contains(bytes)).ok_or("expected a size from 1kB to 1GB, such as 64MB")
-}
-
-/// Takes the names that the web uses, and PostgreSQL's names for the same encodings.
-fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    let name = name.to_ascii_lowercase();
-    let label = match name.as_str() {
-        "latin9" => "l9".to_owned(),
-        "win866" => "cp866".to_owned(),
-        "koi8r" | "koi8u" => name.replace("koi8", "koi8-"),
-        _ if !name.starts_with("windows") => name.replace("win", "windows-").replace("utf16", "utf-16"),
-        _ => name,
-    };
-    let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-    find(&label).or_else(|| find(&label.replace('_', "-"))).ok_or("unknown encoding")
 }

@@ -1,19 +1,22 @@
 //! `pg_aoload`, a parallel bulk loader that loses nothing. `docs/loader.md` is its manual.
 //!
-//! Each module uses only those after it: `run`, `load`, `report`, `inspect`, `layout`, `source`, `job`, `cli`, `db`,
-//! `parse`, `value`, `memory`.
+//! Each module uses only those after it: `run`, `load`, `report`, `inspect`, `layout`, `names`, `source`, `job`, `cli`,
+//! `db`, `parse`, `typed`, `value`, `encoding`, `memory`.
 
 mod cli;
 mod db;
+mod encoding;
 mod inspect;
 mod job;
 mod layout;
 mod load;
 mod memory;
+mod names;
 mod parse;
 mod report;
 mod run;
 mod source;
+mod typed;
 mod value;
 
 use std::process::ExitCode;

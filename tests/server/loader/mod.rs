@@ -1,11 +1,14 @@
 //! `pg_aoload`, run as a user would run it.
 
 mod connecting;
+mod exports;
 mod files;
+mod migrating;
 mod rejects;
 mod resume;
 mod sources;
 mod tables;
+mod typed;
 mod values;
 
 use std::fs;

@@ -149,6 +149,16 @@ fn rows_may_refer_to_later_rows_and_orphans_take_their_children_along() {
     assert_eq!(place.sql.lines("SELECT count(*), min(n) FROM t"), ["30001|0"]);
 }
 
+/// With this many connections, each one's share of memory holds only a few pieces' keys and rejects.
+#[test]
+fn a_long_chain_of_orphans_goes_and_leaves_the_other_rows_in_one_statement() {
+    let mut place = Place::new("");
+    let text = "0,-1\n".to_owned() + &lines(8000, |n| format!("{n:060},{}", n + 1)) + "-1,0\n0,\n";
+    let ran = place.load_new("n int PRIMARY KEY, parent int REFERENCES t", text, "--jobs 256 --json").exits(3);
+    assert_eq!((place.rows().as_str(), &ran.summary()["tables"][0]["rejected"]), ("(-1,0)(0,-1)", &8001.into()));
+    assert_eq!(place.rejects("in.csv.rej").iter().filter(|&&byte| byte == b'\n').count(), 8001);
+}
+
 #[test]
 fn a_key_may_be_in_any_partition_of_the_table_referred_to() {
     let mut place = Place::new(

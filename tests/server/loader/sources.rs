@@ -83,6 +83,20 @@ fn a_dbf_file_in_an_archive_finds_its_memos_and_its_rejects_load_again() {
 }
 
 #[test]
+fn a_dbf_file_has_its_code_page_and_asterisks_for_null() {
+    let mut place = Place::new("");
+    let mut bytes = dbf(&[("A", b'C', 2), ("A", b'N', 2)], &[" ??**"]);
+    let length = bytes.len();
+    bytes[29] = 0x02;
+    bytes[length - 4..length - 2].copy_from_slice("ó".as_bytes());
+    place.write("t.dbf", bytes);
+    place.load("-t t t.dbf --create").exits(0).says("a_2");
+    place.write("t.cpg", "UTF-8\n");
+    place.load("-t t t.dbf").exits(0);
+    assert_eq!(place.sql.lines("SELECT t::text FROM t ORDER BY length(a)"), ["(ó,)", "(├│,)"]);
+}
+
+#[test]
 fn bytes_become_text_only_in_a_column_of_text() {
     let mut place = Place::new("CREATE TABLE t (b bytea); CREATE TABLE words (b text)");
     place.write("b.dbf", dbf(&[("B", b'G', 1)], &[" 1", " 2"]));
@@ -128,7 +142,10 @@ fn a_copy_leaves_nothing_out_in_silence() {
     );
     let mut place = Place::new("");
     place.load(&format!("--from {uri}?user=tenant --create")).exits(1).says("row-level security");
-    place.load(&format!("--from {uri} --create")).exits(0).says("sales.heir is copied only as part of its parent");
+    place
+        .load(&format!("--from {uri} --create --columns-only"))
+        .exits(0)
+        .says("sales.heir is copied only as part of its parent");
     assert_eq!(place.sql.number("SELECT count(*) FROM sales.b_parent"), 4);
 }
 

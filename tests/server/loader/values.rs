@@ -67,6 +67,9 @@ fn every_spelling_gives_what_the_server_would_read() {
         let (separators, first_good_position) = if is_date { ("-/. ", 3) } else { (" ", 5) };
         let first_separator = |text: &str| text.trim().find(|next| separators.contains(next));
         spellings.retain(|text| first_separator(text).is_none_or(|at| at >= first_good_position));
+        // It also reads `3.0` as an integer.
+        let is_integer = sql_type.starts_with("int") || sql_type == "small";
+        spellings.retain(|text| !is_integer || !text.contains(['.', 'e']));
 
         let mut job = String::new();
         for (index, spelling) in spellings.iter().enumerate() {

@@ -213,6 +213,16 @@ impl Connection {
         self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
     }
 
+    /// Runs `work` in the open transaction, or else in one of its own.
+    pub fn atomically(&mut self, work: impl FnOnce(&mut Self) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        if self.in_transaction() {
+            return work(self);
+        }
+        self.begin()?;
+        work(self).inspect_err(|_| self.abandon_transaction())?;
+        Ok(self.execute("COMMIT")?)
+    }
+
     /// Runs `work` under a savepoint. If it fails and the session can go on, it is undone and gives `None`.
     pub fn try_or_undo<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
         self.execute("SAVEPOINT tried")?;

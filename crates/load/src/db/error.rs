@@ -60,6 +60,16 @@ impl ServerError {
         self.code == "40P01"
     }
 
+    /// Whether another try may succeed: after a conflict with another session.
+    pub fn may_pass(&self) -> bool {
+        self.code.starts_with("40") || self.code == "55P03"
+    }
+
+    /// Whether what was to be created exists.
+    pub fn is_about_a_duplicate(&self) -> bool {
+        matches!(self.code.as_str(), "42710" | "42723" | "42P06" | "42P07")
+    }
+
     /// Whether the session can go on after a rollback, and has no reason to stop.
     pub fn is_recoverable(&self) -> bool {
         !self.code.is_empty() && !["08", "53", "57", "58"].iter().any(|class| self.code.starts_with(class))

@@ -41,6 +41,24 @@ pub struct Progress {
     pub rejected: u64,
 }
 
+/// SQL that waits for a table's rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Saved {
+    /// Restores an index that was dropped.
+    Index,
+    /// A part of another server's schema.
+    Definition,
+}
+
+impl Saved {
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Index => "index",
+            Self::Definition => "definition",
+        }
+    }
+}
+
 /// Identifies a command, by its tables and sources.
 #[derive(Clone, Copy)]
 pub struct RunKey(pub i32);
@@ -147,7 +165,7 @@ impl Journal {
     /// Forgets the progress and the steps of loads of these sources into the table.
     pub fn forget(&self, connection: &mut Connection, table: &str, sources: &[&str]) -> Result<()> {
         let sql = format!(
-            "DELETE FROM {} WHERE kind <> 'index' AND target = to_regclass($1) AND source = ANY ($2)",
+            "DELETE FROM {} WHERE kind IN ('rows', 'step') AND target = to_regclass($1) AND source = ANY ($2)",
             self.name
         );
         connection.query(&sql, &[&table, &array_literal(sources.iter().map(Some))])?;
@@ -177,29 +195,32 @@ impl Journal {
         Ok(connection.query_one(&sql, &[&table, &array_literal(sources.iter().map(Some)), &step])?.flag(0))
     }
 
-    pub fn save_rebuild(&self, connection: &mut Connection, table: &Table, rebuild: &Rebuild) -> Result<()> {
+    pub fn save_rebuild(
+        &self,
+        connection: &mut Connection,
+        table: &Table,
+        saved: Saved,
+        rebuild: &Rebuild,
+    ) -> Result<()> {
         let sql = format!(
-            "INSERT INTO {} (kind, target, source, first_line, statement) VALUES ('index', $1::oid, $2, {}, $3)",
+            "INSERT INTO {} (kind, target, source, first_line, statement) VALUES ($4, $1::oid, $2, {}, $3)",
             self.name, rebuild.stage
         );
-        connection.query(&sql, &[&table.oid, &rebuild.index, &rebuild.sql])?;
+        connection.query(&sql, &[&table.oid, &rebuild.index, &rebuild.sql, &saved.kind()])?;
         Ok(())
     }
 
-    pub fn rebuilds(&self, connection: &mut Connection, table: &Table) -> Result<Vec<Rebuild>> {
+    pub fn rebuilds(&self, connection: &mut Connection, table: &Table, saved: Saved) -> Result<Vec<Rebuild>> {
         let sql = format!(
-            "SELECT source, first_line, statement FROM {} WHERE kind = 'index' AND target = $1::oid ORDER BY 2, 1",
+            "SELECT source, first_line, statement FROM {} WHERE kind = $2 AND target = $1::oid ORDER BY 2, 1",
             self.name
         );
-        Ok(connection.query(&sql, &[&table.oid])?.iter().map(Rebuild::from_row).collect())
+        Ok(connection.query(&sql, &[&table.oid, &saved.kind()])?.iter().map(Rebuild::from_row).collect())
     }
 
     /// Removes a saved rebuild for this transaction to do. Returns false if another run has done it.
     pub fn take_rebuild(&self, connection: &mut Connection, table: &Table, rebuild: &Rebuild) -> Result<bool> {
-        let sql = format!(
-            "DELETE FROM {} WHERE kind = 'index' AND target = $1::oid AND statement = $2 RETURNING 1",
-            self.name
-        );
+        let sql = format!("DELETE FROM {} WHERE target = $1::oid AND statement = $2 RETURNING 1", self.name);
         Ok(!connection.query(&sql, &[&table.oid, &rebuild.sql])?.is_empty())
     }
 }

@@ -3,31 +3,43 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Connection, Row, quote_identifier};
-use crate::value::Kind;
+use crate::typed::DataType;
+use crate::value::{Element, Kind};
 
 #[derive(Clone)]
 pub struct Column {
     pub name: String,
     pub sql_type: String,
     pub kind: Kind,
+    pub element: Option<Element>,
     /// A domain's constraints can refuse a value that is valid for its kind.
     pub is_domain: bool,
     pub is_generated: bool,
+    pub has_default: bool,
     /// A `COLLATE` clause, or nothing.
     pub collation: String,
 }
 
 impl Column {
     pub fn text(name: String) -> Self {
-        let (sql_type, collation) = ("text".to_owned(), String::new());
-        Self { name, sql_type, kind: Kind::ANY_TEXT, is_domain: false, is_generated: false, collation }
+        Self {
+            name,
+            sql_type: "text".to_owned(),
+            kind: Kind::ANY_TEXT,
+            element: None,
+            is_domain: false,
+            is_generated: false,
+            has_default: false,
+            collation: String::new(),
+        }
     }
 }
 
+/// A column as a source describes it, or as a new table will have it.
 #[derive(Clone, Debug)]
 pub struct NewColumn {
     pub name: String,
-    pub sql_type: String,
+    pub data_type: DataType,
 }
 
 pub struct Table {
@@ -62,14 +74,16 @@ const COLUMNS: &str = "
            ' COLLATE ' || nullif(a.attcollation, 0)::regcollation,
            CASE WHEN base.typtype = 'e' THEN 'enum' WHEN base.typcategory = 'A' THEN 'array'
                 WHEN base.typnamespace = 'pg_catalog'::regnamespace THEN base.typname END,
-           greatest(a.atttypmod, t.typtypmod)
+           greatest(a.atttypmod, t.typtypmod), a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL, e.oid,
+           CASE WHEN e.typtype = 'e' THEN 'enum' WHEN e.typnamespace = 'pg_catalog'::regnamespace THEN e.typname END
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid,
          LATERAL (WITH RECURSIVE chain AS (
-                      SELECT t.typbasetype, t.typtype, t.typcategory, t.typnamespace, t.typname
+                      SELECT t.oid, t.typbasetype, t.typtype, t.typcategory, t.typnamespace, t.typname, t.typelem
                       UNION ALL
-                      SELECT b.typbasetype, b.typtype, b.typcategory, b.typnamespace, b.typname
+                      SELECT b.oid, b.typbasetype, b.typtype, b.typcategory, b.typnamespace, b.typname, b.typelem
                       FROM chain JOIN pg_type b ON b.oid = chain.typbasetype)
                   SELECT * FROM chain WHERE typbasetype = 0 LIMIT 1) base
+         LEFT JOIN pg_type e ON e.oid = base.typelem AND e.typarray = base.oid
     WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum";
 
@@ -91,15 +105,27 @@ fn kind_of(type_name: &str, modifier: i32, session_is_utc: bool, money_has_point
         ("text" | "varchar" | "bpchar", _) => Kind::ANY_TEXT,
         ("date", _) => Kind::Date,
         ("time", _) => Kind::Time,
+        ("timetz", _) => Kind::TimeTz,
+        ("interval", _) => Kind::Interval,
         ("timestamp", _) => Kind::Timestamp,
         ("timestamptz", _) => Kind::TimestampTz { session_is_utc },
         ("uuid", _) => Kind::Uuid,
         ("bytea", _) => Kind::Bytea,
-        ("json" | "enum", _) => Kind::Spelled,
+        ("enum", _) => Kind::Enum,
+        ("json", _) => Kind::Json,
         ("jsonb", _) => Kind::Jsonb,
         ("array", _) => Kind::Array,
         _ => Kind::Other,
     }
+}
+
+pub fn require_method(connection: &mut Connection, method: &str) -> Result<()> {
+    let exists = connection.query_one("SELECT EXISTS (SELECT FROM pg_am WHERE amname = $1)", &[&method])?;
+    ensure!(
+        exists.flag(0),
+        "this database has no access method {method}: run CREATE EXTENSION pg_ao, or add --using heap"
+    );
+    Ok(())
 }
 
 impl Table {
@@ -108,13 +134,16 @@ impl Table {
         let rows = connection.query(TABLE, &[&name]).with_context(|| format!("table {name}"))?;
         let Some(table) = rows.first() else { return Ok(None) };
         ensure!(table.flag(6), "permission denied: no right to insert into {}", table.text(1));
+        let kind = |row: &Row, name| kind_of(row.text(name), row.number(6), table.flag(7), table.flag(8));
         let column = |row: &Row| Column {
             name: row.text(0).to_owned(),
             sql_type: row.text(1).to_owned(),
             is_domain: row.flag(2),
             is_generated: row.flag(3),
             collation: row.text(4).to_owned(),
-            kind: kind_of(row.text(5), row.number(6), table.flag(7), table.flag(8)),
+            has_default: row.flag(7),
+            kind: kind(row, 5),
+            element: row.optional(8).map(|_| Element { kind: kind(row, 9), oid: row.number(8) }),
         };
         Ok(Some(Self {
             oid: table.text(0).to_owned(),
@@ -127,13 +156,16 @@ impl Table {
         }))
     }
 
+    /// The qualified name that a table created under this name would have.
+    pub fn full_name(connection: &mut Connection, name: &str) -> Result<String> {
+        let sql = "SELECT concat_ws('.', quote_ident(coalesce(parts[cardinality(parts) - 1], current_schema())),
+                                    quote_ident(parts[cardinality(parts)])) FROM parse_ident($1) parts";
+        Ok(connection.query_one(sql, &[&name])?.text(0).to_owned())
+    }
+
     /// Creates the table, and its schema if need be. Returns the statement.
     pub fn create(connection: &mut Connection, name: &str, columns: &[NewColumn], method: &str) -> Result<String> {
-        let has_method = connection.query_one("SELECT EXISTS (SELECT FROM pg_am WHERE amname = $1)", &[&method])?;
-        ensure!(
-            has_method.flag(0),
-            "this database has no access method {method}: run CREATE EXTENSION pg_ao, or add --using heap"
-        );
+        require_method(connection, method)?;
         let parts =
             "SELECT quote_ident(part), to_regnamespace(quote_ident(part)) IS NULL FROM unnest(parse_ident($1)) part";
         let parts = connection.query(parts, &[&name])?;
@@ -143,9 +175,10 @@ impl Table {
             connection.execute(&format!("CREATE SCHEMA {}", schema.text(0)))?;
         }
         let mut definitions = Vec::new();
-        for NewColumn { name, sql_type } in columns {
+        for NewColumn { name, data_type } in columns {
+            let sql_type = data_type.to_string();
             // A type name can come from another server, and must be nothing more than that.
-            let is_known = connection.query_one("SELECT to_regtype($1) IS NOT NULL", &[sql_type])?;
+            let is_known = connection.query_one("SELECT to_regtype($1) IS NOT NULL", &[&sql_type])?;
             ensure!(is_known.flag(0), "column \"{name}\" has type {sql_type}, which this database lacks");
             definitions.push(format!("{} {sql_type}", quote_identifier(name)));
         }

@@ -46,20 +46,25 @@ struct Numbers {
 /// Sets each target's notation, and returns the choices that were made.
 pub fn settle(input: &Input, reading: &Reading, layout: &mut Layout) -> Result<Vec<String>> {
     // COPY text is the server's own notation, and binary formats have numbers as numbers.
-    let finds_dates = reading.date_format.is_none() && input.format != Format::Text;
+    let finds_dates = input.format != Format::Text;
     let finds_numbers = reading.decimal.is_none() && matches!(input.format, Format::Csv | Format::Fixed);
-    let of_kind = |wanted: bool, test: fn(&Target) -> bool| -> Vec<usize> {
-        (0..layout.targets.len()).filter(|&index| wanted && test(&layout.targets[index])).collect()
+    // Programs write the numbers in folders' names, always with a point.
+    let width = layout.width;
+    let is_number = |target: &Target| (target.kind.is_fractional() || target.kind.is_integer()) && target.field < width;
+    let written = |test: &dyn Fn(&Target) -> bool| -> Vec<usize> {
+        (0..layout.targets.len())
+            .filter(|&index| layout.targets[index].is_written && test(&layout.targets[index]))
+            .collect()
     };
-    let date_targets = of_kind(finds_dates, |target| target.kind.has_date());
-    let number_targets = of_kind(finds_numbers, |target| target.kind.is_fractional() || target.kind.is_integer());
+    let date_targets = written(&|target| finds_dates && target.kind.has_date() && target.date_format.is_none());
+    let number_targets = written(&|target| finds_numbers && is_number(target));
     let (dates, numbers) = gather(input, reading, layout, &date_targets, &number_targets)?;
 
     let mut choices = Vec::new();
-    for target in &mut layout.targets {
-        if target.kind.has_date() && (finds_dates || reading.date_format.is_some()) {
-            target.notation = Notation::Dates(reading.date_format.clone());
-        } else if let Some(mark) = reading.decimal.filter(|_| target.kind.is_fractional() || target.kind.is_integer()) {
+    for target in layout.targets.iter_mut().filter(|target| target.is_written) {
+        if target.kind.has_date() && (finds_dates || target.date_format.is_some()) {
+            target.notation = Notation::Dates(target.date_format.clone());
+        } else if let Some(mark) = reading.decimal.filter(|_| is_number(target)) {
             target.notation = Notation::Numbers(mark);
         }
     }
@@ -76,6 +81,7 @@ pub fn settle(input: &Input, reading: &Reading, layout: &mut Layout) -> Result<V
     for (&index, column) in number_targets.iter().zip(&numbers) {
         let target = &mut layout.targets[index];
         let Some(mark) = column.mark(&file_numbers, comma_is_likely, input, target)? else { continue };
+        target.decimal_mark = (file_numbers.certain != [0, 0]).then_some(mark);
         // A lone `1,213` among plain numbers is a bad value more likely than a thousand.
         if mark == DecimalMark::Comma || file_numbers.is_grouped {
             target.notation = Notation::Numbers(mark);
@@ -114,7 +120,7 @@ fn gather(
             }
             for (&index, column) in number_targets.iter().zip(&mut numbers).filter(|_| numbers_are_open) {
                 let target = &layout.targets[index];
-                if let Ok(Cell::Text(text)) = rows.cell(target) {
+                if let Ok(Cell::Text(text)) = rows.quick_cell(target) {
                     column.add(row.line, text, target.kind.is_fractional(), &mut scratch);
                 }
             }

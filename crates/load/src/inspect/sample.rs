@@ -92,7 +92,8 @@ impl Sample {
         let (syntax, delimiters) = match format {
             Format::Csv => (Syntax::Csv(reading.quoting), DELIMITERS),
             Format::Fixed => (Syntax::Fixed(reading.fields.clone()), &b"\t"[..]),
-            Format::Text | Format::Dbf | Format::Parquet => (Syntax::CopyText, &b"\t"[..]),
+            Format::Jsonl => (Syntax::Lines, &b"\n"[..]),
+            Format::Text | Format::Dbf | Format::Parquet | Format::Arrow => (Syntax::CopyText, &b"\t"[..]),
         };
         let delimiters = reading.delimiter.map_or_else(|| delimiters.to_vec(), |delimiter| vec![delimiter]);
         let newline = self.newline;
@@ -116,6 +117,10 @@ impl Sample {
             Split { dialect, records }
         };
         self.dialects(format, reading).map(split).collect()
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        self.bytes.split(|&byte| byte == self.newline).filter(|line| !line.trim_ascii().is_empty())
     }
 
     /// The skipped lines and these first records.

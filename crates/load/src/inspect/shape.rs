@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
-use super::names::{self, Names, Slot};
 use super::sample::{Sample, SampleRecord, Split};
 use crate::cli::Format;
 use crate::db::Column;
 use crate::job::Reading;
-use crate::layout::Preamble;
+use crate::layout::{Content, Preamble};
+use crate::names::{self, Names, Slot, identifier};
 use crate::parse::Dialect;
 use crate::value::Kind;
 use crate::value::dates::ShortDate;
@@ -23,6 +23,7 @@ const SHORT_TITLE_RECORDS: usize = 5;
 pub struct Shape {
     pub dialect: Dialect,
     pub preamble: Preamble,
+    pub content: Content,
     pub slots: Vec<Slot>,
     pub is_padded: bool,
     pub choices: Vec<String>,
@@ -44,14 +45,25 @@ struct Guide<'a> {
     positional: Vec<Slot>,
 }
 
-pub fn recognise(sample: &Sample, format: Format, reading: &Reading, columns: &[Column]) -> Result<Shape> {
+/// `from_folders` are the columns that the input's folders can fill.
+pub fn recognise(
+    sample: &Sample,
+    format: Format,
+    reading: &Reading,
+    columns: &[Column],
+    from_folders: &[usize],
+) -> Result<Shape> {
+    let splits = sample.splits(format, reading);
     let positional = if reading.columns.is_empty() {
-        (0..columns.len()).filter(|&index| !columns[index].is_generated).map(Slot::Column).collect()
+        let mut all: Vec<_> = (0..columns.len()).filter(|&index| !columns[index].is_generated).collect();
+        if !splits.iter().any(|split| split.usual_width(0) == Some(all.len())) {
+            all.retain(|index| !from_folders.contains(index));
+        }
+        all.into_iter().map(Slot::Column).collect()
     } else {
         names::listed(&reading.columns, columns)?
     };
     let guide = Guide { columns, reading, format, positional };
-    let splits = sample.splits(format, reading);
     let header = if reading.header == Some(false) { None } else { guide.header(&splits)? };
     let split = header.as_ref().map_or_else(|| guide.best_split(&splits), |header| Ok(header.split))?;
     let first_row = match &header {
@@ -78,7 +90,7 @@ pub fn recognise(sample: &Sample, format: Format, reading: &Reading, columns: &[
     if split.records[first_row..].iter().any(|record| record.cells.len() > 1 && record.filled() == 0) {
         choices.push(format!("a row of bare separators is {}", if is_padded { "padding" } else { "a row of NULLs" }));
     }
-    Ok(Shape { dialect: split.dialect.clone(), preamble, slots, is_padded, choices })
+    Ok(Shape { dialect: split.dialect.clone(), preamble, content: Content::Text, slots, is_padded, choices })
 }
 
 fn describe(delimiter: u8) -> String {
@@ -159,8 +171,16 @@ impl Guide<'_> {
         let depth = if self.format == Format::Text { 1 } else { MAX_TITLE_RECORDS };
         let candidates = splits.iter().flat_map(|split| {
             split.records.iter().take(depth).enumerate().map(|(index, record)| {
-                let slots: Vec<_> = record.cells.iter().map(|cell| names.find(cell)).collect();
-                let matches = slots.iter().flatten().filter(|&&slot| slot != Slot::Spare).count();
+                let is_name = |cell: &String| names.find(cell).is_some_and(|slot| slot != Slot::Spare);
+                let has_name = record.cells.iter().any(is_name)
+                    || index == 0 && record.cells.iter().any(|cell| names.has(&identifier(cell)));
+                let slots = if has_name { names.find_all(&record.cells, identifier) } else { Vec::new() };
+                let matches = record
+                    .cells
+                    .iter()
+                    .zip(&slots)
+                    .filter(|(cell, slot)| slot.is_some() && !cell.trim().is_empty())
+                    .count();
                 Header { split, index, slots, matches }
             })
         });
@@ -191,6 +211,8 @@ impl Guide<'_> {
         let is_asked_for = self.reading.header == Some(true) && header.index == 0;
         // A name in a column of numbers or dates cannot be a value.
         let names_typed_column = || self.verdicts(record, header.slots.iter().copied()).contains(&false);
+        let names_all_fields =
+            || header.slots.len() > 1 && header.slots.iter().all(|slot| slot.and_then(Slot::column).is_some());
         let is_complete = header.matches == record.filled();
         match header.matches {
             0 => false,
@@ -198,7 +220,7 @@ impl Guide<'_> {
             _ if self.format == Format::Text => is_complete && names_typed_column(),
             1 if is_complete => {
                 record.cells.len() == 1 && header.split.usual_width(header.index) == Some(1)
-                    || names_typed_column() && header.index == 0
+                    || (names_typed_column() || names_all_fields()) && header.index == 0
             }
             _ if is_complete => true,
             1 => header.index == 0 && names_typed_column() && !self.has_a_good_value(record),

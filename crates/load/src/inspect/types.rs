@@ -1,180 +1,258 @@
-//! The columns of a table to create: as the source describes them, or the narrowest types that hold all of its text.
+//! The columns of a table to create: those of all the inputs, with types that hold all their values.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::names::identifier;
-use super::sample::{Sample, SampleRecord};
-use super::shape::{looks_like, widest};
+use super::guess::{Guess, Spelling};
+use super::header::{FirstRecord, Verdict};
+use super::objects::{MAX_KEYS, require_lines, scan_objects};
+use super::sample::Sample;
 use super::{inspect_shape, scan};
 use crate::cli::Format;
 use crate::db::{Column, NewColumn};
 use crate::job::Reading;
 use crate::layout::Cell;
-use crate::source::{Input, Pass};
-use crate::value::Kind;
-use crate::value::dates::{DateFormat, ShortDate};
-use crate::value::decimals::DecimalMark;
+use crate::names::{self, Names, identifier};
+use crate::source::{Input, Pass, RowSink};
+use crate::typed::{DataType, Value};
 
-/// What a value is. A column takes the one type that all its values fit.
-#[derive(Clone, Copy, PartialEq)]
-enum Type {
-    Boolean,
-    Bigint,
-    Numeric,
-    Date,
-    Timestamp,
-    TimestampTz,
-    Time,
-    Uuid,
-    Text,
+/// A column of the new table.
+struct Draft {
+    name: String,
+    /// What the sources that have types say.
+    described: DataType,
+    guess: Guess,
 }
 
-enum Found {
-    Described(Vec<NewColumn>),
-    Named(Vec<String>),
+struct Drafts<'a> {
+    reading: &'a Reading,
+    columns: Vec<Draft>,
+    /// What to tell the user.
+    notes: Vec<String>,
+    scratch: [Vec<u8>; 2],
 }
 
-pub fn infer_columns(inputs: &[Input], reading: &Reading) -> Result<Vec<NewColumn>> {
-    let found = inputs[0].read(reading, Pass::Look, |mut stream| match stream.columns {
-        Some(columns) => Ok(Found::Described(columns)),
-        None => field_names(&Sample::take(&mut stream.text, inputs[0].format, reading)?, &inputs[0], reading)
-            .map(Found::Named),
-    })?;
-    let listed = |names: Vec<String>| if reading.columns.is_empty() { names } else { reading.columns.clone() };
-    match found {
-        Found::Described(columns) => {
-            let names = listed(columns.iter().map(|column| column.name.clone()).collect());
-            let renamed = names.into_iter().zip(columns).map(|(name, column)| NewColumn { name, ..column });
-            Ok(renamed.filter(|column| column.name != "-").collect())
-        }
-        Found::Named(names) => {
-            let columns: Vec<_> = listed(names).into_iter().filter(|name| name != "-").map(Column::text).collect();
-            infer_types(inputs, reading, columns)
-        }
-    }
-}
-
-/// The names in the header, or `column1` and so on if the first row of full width does not look like one.
-fn field_names(sample: &Sample, input: &Input, reading: &Reading) -> Result<Vec<String>> {
-    let splits = sample.splits(input.format, reading);
-    let split = widest(&splits);
-    let is_used = |field: &usize| split.records.iter().any(|record| !record.is_blank_from(*field));
-    let width = (0..split.usual_width(0).unwrap_or(0)).take_while(is_used).count();
-    ensure!(width > 0, "there are no rows from which to create the table");
-
-    let names_in = |record: &SampleRecord| {
-        let cells = record.cells.get(..width)?;
-        let names: Vec<String> = cells.iter().map(|cell| identifier(cell)).collect();
-        let is_value =
-            |cell: &String| [Kind::Float64, Kind::Date].iter().any(|&kind| looks_like(kind, cell) == Some(true));
-        let are_names = !names.contains(&String::new())
-            && names.iter().collect::<HashSet<_>>().len() == width
-            && (reading.header == Some(true) || !cells.iter().any(is_value));
-        are_names.then_some(names)
-    };
-    let first_full = split.records.iter().find(|record| 2 * record.filled() > width);
-    let may_have_header = reading.header.unwrap_or(input.format == Format::Csv);
-    let names = first_full.filter(|_| may_have_header).and_then(names_in);
-    ensure!(
-        names.is_some() || reading.header != Some(true) || !reading.columns.is_empty(),
-        "the header has an empty or repeated name; name the columns with --columns"
-    );
-    Ok(names.unwrap_or_else(|| (1..=width).map(|number| format!("column{number}")).collect()))
-}
-
-/// Reads all the inputs, so that no later row is rejected for a type chosen too soon.
-fn infer_types(inputs: &[Input], reading: &Reading, columns: Vec<Column>) -> Result<Vec<NewColumn>> {
-    let mut types: Vec<Option<Type>> = vec![None; columns.len()];
-    let mut scratch = [Vec::new(), Vec::new()];
+/// Reads all of the inputs that have no types, so that no later row is rejected for a type chosen too soon. Also gives a
+/// note on each name that had to change.
+pub fn infer_columns(inputs: &[Input], reading: &Reading) -> Result<(Vec<NewColumn>, Vec<String>)> {
+    let mut drafts = Drafts { reading, columns: Vec::new(), notes: Vec::new(), scratch: Default::default() };
+    let (mut texts, mut long_integers) = (Vec::new(), Vec::new());
     for input in inputs {
-        let layout = inspect_shape(input, reading, &columns)?.layout;
-        scan(input, reading, &layout, |rows| {
-            while let Some(row) = rows.next_row() {
-                for target in layout.targets.iter().filter(|_| row.problem.is_none()) {
-                    let so_far = &mut types[target.column];
-                    let next = match rows.cell(target) {
-                        Ok(Cell::Null) => continue,
-                        Ok(Cell::Text(text)) if *so_far != Some(Type::Text) => Type::of(text, reading, &mut scratch),
-                        _ => Type::Text,
-                    };
-                    *so_far = Some(so_far.map_or(next, |so_far| so_far.joined(next)));
-                }
+        match input.describe(reading)? {
+            Some(description) => {
+                let fields = drafts.add_described(&description.columns).with_context(|| input.name.clone())?;
+                long_integers.extend(fields.into_iter().map(|(field, column)| (input, field, column)));
             }
-            ControlFlow::Continue(())
-        })?;
+            None if input.format == Format::Jsonl => drafts.add_objects(input)?,
+            None => {
+                drafts.add_header(input)?;
+                texts.push(input);
+            }
+        }
     }
-    let column = |(column, found): (Column, Option<Type>)| NewColumn {
-        name: column.name,
-        sql_type: found.unwrap_or(Type::Text).sql().to_owned(),
-    };
-    Ok(columns.into_iter().zip(types).map(column).collect())
+    ensure!(!drafts.columns.is_empty(), "there are no rows from which to create the table");
+    let own = drafts.as_text();
+    texts.into_iter().try_for_each(|input| drafts.add_text(input, &own))?;
+    inputs.iter().for_each(|input| drafts.add_folders(input, &Names::new(&own)));
+
+    let columns = drafts.columns.iter().map(Draft::finish).collect::<Result<Vec<_>>>()?;
+    for (input, field, column) in long_integers {
+        if *columns[column].data_type.scalar() == DataType::Double {
+            let mut check = FitsDouble { field, fits: true };
+            input.read_values(reading, Pass::Look, &mut check)?;
+            ensure!(
+                check.fits,
+                "{}: column \"{}\" has integers that the other files' floats cannot hold; create the table first",
+                input.name,
+                columns[column].name
+            );
+        }
+    }
+    Ok((columns, drafts.notes))
 }
 
-impl Type {
-    fn of(text: &[u8], reading: &Reading, [scratch, rewritten]: &mut [Vec<u8>; 2]) -> Self {
-        let text = text.trim_ascii();
-        let iso = match (&reading.date_format, ShortDate::parse(text)) {
-            // Which date it is gets settled when the table is loaded.
-            (None, Some(date)) if date.has_full_year() => {
-                rewritten.clear();
-                rewritten.extend([b"2000-01-01", date.rest].concat());
-                rewritten.as_slice()
+impl Draft {
+    fn finish(&self) -> Result<NewColumn> {
+        Ok(NewColumn { name: self.name.clone(), data_type: self.joined(&self.guess.data_type())? })
+    }
+
+    fn joined(&self, other: &DataType) -> Result<DataType> {
+        let Self { name, described, .. } = self;
+        described.joined(other).with_context(|| {
+            format!("column \"{name}\" is {described} in one file and {other} in another; create the table first")
+        })
+    }
+}
+
+impl Drafts<'_> {
+    fn as_text(&self) -> Vec<Column> {
+        self.columns.iter().map(|draft| Column::text(draft.name.clone())).collect()
+    }
+
+    /// The column for each of an input's names, which is added if it is new. `spell` makes a column's name of one.
+    fn columns_for(&mut self, names: &[String], spell: fn(&str) -> String) -> Vec<usize> {
+        let slots = Names::new(&self.as_text()).find_all(names, spell);
+        let mut columns = Vec::new();
+        for ((name, mut usable), slot) in names.iter().zip(names::usable(names, spell)).zip(slots) {
+            let known = slot.and_then(names::Slot::column).filter(|column| !columns.contains(column));
+            columns.push(known.unwrap_or_else(|| {
+                usable = names::unused(&usable, |name| self.columns.iter().any(|draft| draft.name == name));
+                if usable != spell(name) && names.iter().any(|name| !name.is_empty()) {
+                    self.notes.push(format!("field {} ({name:?}) becomes column \"{usable}\"", columns.len() + 1));
+                }
+                self.columns.push(Draft { name: usable, described: DataType::Unknown, guess: Guess::default() });
+                self.columns.len() - 1
+            }));
+        }
+        columns
+    }
+
+    /// The columns that `--columns` lists.
+    fn listed(&mut self) -> Vec<usize> {
+        let names: Vec<_> = self.reading.columns.iter().filter(|name| *name != "-").cloned().collect();
+        self.columns_for(&names, str::to_owned)
+    }
+
+    /// Returns the fields of `bigint`, each with its column.
+    fn add_described(&mut self, fields: &[NewColumn]) -> Result<Vec<(usize, usize)>> {
+        let listed = &self.reading.columns;
+        let kept = (0..fields.len()).filter(|&field| listed.get(field).is_none_or(|name| name != "-"));
+        let names: Vec<_> = fields.iter().map(|field| field.name.clone()).collect();
+        let columns = if listed.is_empty() { self.columns_for(&names, str::to_owned) } else { self.listed() };
+        let mut long_integers = Vec::new();
+        for (field, column) in kept.zip(columns) {
+            super::require_supported(&fields[field])?;
+            self.columns[column].described = self.columns[column].joined(&fields[field].data_type)?;
+            long_integers.extend((*fields[field].data_type.scalar() == DataType::Bigint).then_some((field, column)));
+        }
+        Ok(long_integers)
+    }
+
+    /// A file without a header has the columns of those before it.
+    fn add_header(&mut self, input: &Input) -> Result<()> {
+        let reading = self.reading;
+        input.read(reading, Pass::Look, |mut stream| {
+            let sample = Sample::take(&mut stream.text, input.format, reading)?;
+            let Some(first) = FirstRecord::of(&sample, input.format, reading) else { return Ok(()) };
+            if !reading.columns.is_empty() {
+                self.listed();
             }
-            (format, _) => DateFormat::rewrite(format.as_ref(), text, rewritten).unwrap_or(text),
-        };
-        let kinds = [
-            (Kind::Date, Self::Date),
-            (Kind::TimestampTz { session_is_utc: false }, Self::TimestampTz),
-            (Kind::Timestamp, Self::Timestamp),
-            (Kind::Time, Self::Time),
-            (Kind::Uuid, Self::Uuid),
-        ];
-        let is_boolean = ["true", "false", "t", "f"].iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
-        let found = kinds.into_iter().find(|(kind, _)| kind.reads(iso, scratch)).map(|(_, found)| found);
-        found.or_else(|| Self::of_number(text, reading, scratch)).unwrap_or(if is_boolean {
-            Self::Boolean
-        } else {
-            Self::Text
+            let known = Names::new(&self.as_text());
+            let is_known = first.cells.iter().any(|cell| known.find(cell).and_then(names::Slot::column).is_some());
+            match first.verdict {
+                Verdict::Unclear if self.columns.is_empty() => return first.ask_about_it(),
+                Verdict::Certain if !self.columns.is_empty() && !is_known && reading.header.is_none() => {
+                    return first.ask_about_it();
+                }
+                Verdict::Certain | Verdict::Likely if is_known && reading.columns.is_empty() => {}
+                _ if !self.columns.is_empty() => return Ok(()),
+                _ => {}
+            }
+            self.columns_for(&first.cells, identifier);
+            Ok(())
         })
     }
 
-    fn of_number(text: &[u8], reading: &Reading, scratch: &mut Vec<u8>) -> Option<Self> {
-        // Postal codes and telephone numbers would lose their first character.
-        if matches!(text, [b'0', b'0'..=b'9', ..] | [b'+', ..]) {
-            return None;
-        }
-        if Kind::Int64.reads(text, scratch) {
-            return Some(Self::Bigint);
-        }
-        let marks = [DecimalMark::Point, DecimalMark::Comma];
-        let mut marks = marks.into_iter().filter(|&mark| reading.decimal.is_none_or(|given| given == mark));
-        marks.any(|mark| mark.read(text, scratch).is_some()).then_some(Self::Numeric)
+    fn add_text(&mut self, input: &Input, columns: &[Column]) -> Result<()> {
+        let layout = inspect_shape(input, self.reading, columns)?.layout;
+        let targets = || layout.targets.iter().filter(|target| target.field < layout.width);
+        scan(input, self.reading, &layout, |rows| {
+            while let Some(row) = rows.next_row() {
+                for target in targets().filter(|_| row.problem.is_none()) {
+                    let (date_format, scratch) = (target.date_format.as_ref(), &mut self.scratch);
+                    let guess = &mut self.columns[target.column].guess;
+                    match rows.cell(target) {
+                        Ok(Cell::Null) => {}
+                        Ok(Cell::Text(text)) => {
+                            guess.add_text(text, &mut Spelling { date_format, decimal: self.reading.decimal, scratch });
+                        }
+                        _ => guess.add(&DataType::Text),
+                    }
+                }
+            }
+            ControlFlow::Continue(())
+        })
     }
 
-    fn joined(self, other: Self) -> Self {
-        match (self, other) {
-            _ if self == other => self,
-            (Self::Bigint, Self::Numeric) | (Self::Numeric, Self::Bigint) => Self::Numeric,
-            (Self::Date, moment @ (Self::Timestamp | Self::TimestampTz))
-            | (moment @ (Self::Timestamp | Self::TimestampTz), Self::Date) => moment,
-            _ => Self::Text,
+    fn add_objects(&mut self, input: &Input) -> Result<()> {
+        let reading = self.reading;
+        input.read(reading, Pass::Look, |mut stream| {
+            require_lines(&Sample::take(&mut stream.text, input.format, reading)?)
+        })?;
+        if let Some(name) = &reading.json_column {
+            let column = self.columns_for(std::slice::from_ref(name), str::to_owned)[0];
+            self.columns[column].guess.add(&DataType::Jsonb);
+            return Ok(());
+        }
+        let listed = self.listed();
+        let (mut keys, mut columns) = (Vec::new(), HashMap::new());
+        let known = Names::new(&self.as_text());
+        scan_objects(input, reading, |members| {
+            for (key, value) in members {
+                if !columns.contains_key(key) {
+                    let column = if listed.is_empty() {
+                        keys.push(key.clone());
+                        self.columns_for(&keys, str::to_owned).pop()
+                    } else {
+                        known.find(key).and_then(names::Slot::column)
+                    };
+                    let Some(column) = column else { continue };
+                    let name = &self.columns[column].name;
+                    columns.insert(
+                        key.clone(),
+                        (column, super::nulls_for(name, reading), super::date_format_for(name, reading)),
+                    );
+                }
+                let (column, nulls, date_format) = &columns[key];
+                let mut spelling =
+                    Spelling { date_format: date_format.as_ref(), decimal: None, scratch: &mut self.scratch };
+                self.columns[*column].guess.add_json(value, nulls, &mut spelling);
+            }
+            if keys.len() < MAX_KEYS { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        if keys.len() >= MAX_KEYS {
+            bail!("{}: there are more keys than a table can have columns; see --columns and --json-column", input.name);
+        }
+        Ok(())
+    }
+
+    /// `own` are the columns that the files have themselves.
+    fn add_folders(&mut self, input: &Input, own: &Names) {
+        for folder in input.folders.iter().filter(|folder| own.find(&folder.column).is_none()) {
+            let column = self.columns_for(std::slice::from_ref(&folder.column), str::to_owned)[0];
+            let Draft { name, guess, .. } = &mut self.columns[column];
+            let (nulls, date_format) =
+                (super::nulls_for(name, self.reading), super::date_format_for(name, self.reading));
+            if let Some(value) = folder.value.as_ref().filter(|value| !value.is_empty() && !nulls.contains(value)) {
+                let decimal = Some(crate::value::decimals::DecimalMark::Point);
+                guess.add_text(
+                    value.as_bytes(),
+                    &mut Spelling { date_format: date_format.as_ref(), decimal, scratch: &mut self.scratch },
+                );
+            }
+        }
+    }
+}
+
+/// Sees whether a double holds all the integers of a field exactly.
+struct FitsDouble {
+    field: usize,
+    fits: bool,
+}
+
+impl RowSink for FitsDouble {
+    fn put(&mut self, field: usize, value: Value) {
+        match value {
+            _ if field != self.field => {}
+            Value::Integer(whole) => self.fits &= whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS,
+            Value::List(elements) => elements.into_iter().for_each(|element| self.put(field, element)),
+            _ => {}
         }
     }
 
-    fn sql(self) -> &'static str {
-        match self {
-            Self::Boolean => "boolean",
-            Self::Bigint => "bigint",
-            Self::Numeric => "numeric",
-            Self::Date => "date",
-            Self::Timestamp => "timestamp",
-            Self::TimestampTz => "timestamptz",
-            Self::Time => "time",
-            Self::Uuid => "uuid",
-            Self::Text => "text",
-        }
+    fn end_row(&mut self, _: u64) -> Result<ControlFlow<()>> {
+        Ok(if self.fits { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
     }
 }

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::layout::{Cell, Layout, Rows};
+use serde::{Deserialize, Serialize};
+
+use super::shelf::Shelved;
+use crate::layout::{Cell, Layout, Rows, Target};
 use crate::parse::{COPY_NULL, escape_copy_text};
+use crate::value::{BINARY_NULL, put_parts};
 
 /// A reject, and what the allocator adds to its parts.
 const REJECT_OVERHEAD: usize = 2 * size_of::<Reject>();
-const BINARY_NULL: [u8; 4] = (-1i32).to_be_bytes();
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wire {
@@ -34,6 +37,7 @@ impl Wire {
 /// The rows of one piece that are known to be bad, by line, with the reasons.
 pub type Verdicts = BTreeMap<u64, String>;
 
+#[derive(Deserialize, Serialize)]
 pub struct Reject {
     pub line: u64,
     pub reason: String,
@@ -48,6 +52,8 @@ pub struct Outcome {
     pub first_loaded_line: Option<u64>,
     pub skipped: u64,
     pub rejects: Vec<Reject>,
+    /// Has the rejects instead, if they take too much memory.
+    pub shelved: Option<Shelved<Vec<Reject>>>,
 }
 
 impl Outcome {
@@ -87,12 +93,13 @@ pub fn format(
     let mut data = Vec::with_capacity(bytes.len() * 3 / 2);
     let mut outcome = Outcome::default();
     let mut verdicts = verdicts.iter().peekable();
-    let mut rows = layout.rows(bytes, first_line);
+    let (mut rows, is_typed) = (layout.rows(bytes, first_line), layout.typed().is_some());
     while let Some(row) = rows.next_row() {
         let start = data.len();
         let verdict = verdicts.next_if(|&(&line, _)| line == row.line).map(|(_, reason)| reason.clone());
         let written = match (row.problem.or(verdict), wire) {
             (Some(reason), _) => Err(Stop::Bad(reason)),
+            (None, Wire::Binary) if is_typed => write_typed(layout, &mut rows, &bytes[row.span.clone()], &mut data),
             (None, Wire::Binary) => write_binary(layout, &mut rows, &mut data),
             (None, Wire::Text) => write_text(layout, &mut rows, &mut data),
         };
@@ -104,7 +111,7 @@ pub fn format(
             }
             Err(Stop::Bad(reason)) => {
                 data.truncate(start);
-                outcome.rejects.push(Reject { line: row.line, reason, text: bytes[row.span].to_vec() });
+                outcome.rejects.push(Reject { line: row.line, reason, text: layout.as_written(&bytes[row.span]) });
             }
             Err(Stop::Doubtful) => return None,
         }
@@ -117,16 +124,47 @@ pub fn format(
 fn write_binary(layout: &Layout, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {
     out.extend_from_slice(&(layout.targets.len() as u16).to_be_bytes());
     for target in &layout.targets {
-        match rows.cell(target).map_err(Stop::Bad)? {
-            Cell::Null => out.extend_from_slice(&BINARY_NULL),
-            Cell::Text(text) => target
-                .kind
-                .write_binary(text, out)
-                .ok_or_else(|| target.kind.refusal(&target.name, text).map_or(Stop::Doubtful, Stop::Bad))?,
-            Cell::Escaped(_) => return Err(Stop::Doubtful),
+        write_field(target, rows, out)?;
+    }
+    Ok(())
+}
+
+/// `record` is the row as the piece has it.
+#[inline]
+fn write_typed(layout: &Layout, rows: &mut Rows, record: &[u8], out: &mut Vec<u8>) -> Result<(), Stop> {
+    out.extend_from_slice(&(layout.targets.len() as u16).to_be_bytes());
+    let ready = if rows.is_all_binary() { layout.width } else { 0 };
+    if ready > 0 {
+        out.extend_from_slice(&record[size_of::<u16>()..]);
+    }
+    for target in &layout.targets[ready..] {
+        match rows.binary(target) {
+            Some(field) => put_parts(out, &[], field),
+            None => write_field(target, rows, out)?,
         }
     }
     Ok(())
+}
+
+#[inline(always)]
+fn write_field(target: &Target, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {
+    let start = out.len();
+    match rows.quick_cell(target).map_err(Stop::Bad)? {
+        Cell::Null => out.extend_from_slice(&BINARY_NULL),
+        Cell::Text(text) if target.kind.write_binary(text, out).is_some() => {}
+        _ => {
+            out.truncate(start);
+            write_unusual_field(target, rows, out)?;
+        }
+    }
+    Ok(())
+}
+
+#[cold]
+fn write_unusual_field(target: &Target, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {
+    let Cell::Text(text) = rows.cell(target).map_err(Stop::Bad)? else { return Err(Stop::Doubtful) };
+    let refusal = || target.kind.refusal(&target.name, text).map_or(Stop::Doubtful, Stop::Bad);
+    target.kind.write_binary(text, out).ok_or_else(refusal)
 }
 
 fn write_text(layout: &Layout, rows: &mut Rows, out: &mut Vec<u8>) -> Result<(), Stop> {

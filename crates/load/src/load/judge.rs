@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::format::Verdicts;
-use crate::db::{Column, Connection, Row, array_literal};
+use crate::db::{Column, Connection, Row, array_literal, quote_literal};
 use crate::layout::{Cell, Layout, Rows};
 
 pub struct Questions<'a> {
@@ -31,17 +31,21 @@ impl<'a> Questions<'a> {
     pub fn add_row(&mut self, line: u64, rows: &mut Rows) {
         let mut is_doubtful = false;
         for (target, values) in self.layout.targets.iter().zip(&mut self.values) {
+            let may_be_refused =
+                self.about_all && (self.columns[target.column].is_domain || !target.kind.is_checked_here());
+            let is_binary = rows.binary(target).is_some();
+            if is_binary && !may_be_refused {
+                continue;
+            }
             match rows.cell(target) {
                 Ok(Cell::Text(text)) => {
-                    let converts = target.kind.reads(text, &mut self.scratch);
+                    let converts = is_binary || target.kind.reads(text, &mut self.scratch);
                     if !converts && let Some(reason) = target.kind.refusal(&target.name, text) {
                         self.verdicts.insert(line, reason);
                         return;
                     }
                     is_doubtful |= !converts;
-                    if !converts
-                        || self.about_all && (self.columns[target.column].is_domain || !target.kind.is_checked_here())
-                    {
+                    if !converts || may_be_refused {
                         values.entry(text.to_vec()).or_default().push(line);
                     }
                 }
@@ -84,7 +88,7 @@ fn judge(connection: &mut Connection, column: &Column, values: &[&[u8]]) -> Resu
          END",
         column.sql_type
     );
-    let block = format!("DO E'{}'", block.replace('\\', "\\\\").replace('\'', "''"));
+    let block = format!("DO {}", quote_literal(&block));
     let literal = array_literal(values.iter().map(Some));
     let refused = connection.try_or_undo(|connection| {
         connection.query("SELECT set_config('pg_aoload.values', $1, true) IS NULL", &[&literal])?;

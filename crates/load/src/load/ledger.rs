@@ -39,17 +39,17 @@ impl<'a> Ledger<'a> {
         let mut counts = Counts::default();
         for run in runs() {
             let source = &self.scope.load.sources[run[0].0.source];
-            let mut rejects: Vec<_> = run.iter().flat_map(|(_, outcome)| &outcome.rejects).collect();
-            let starts_badly = self.starts_badly(run);
-            if starts_badly {
-                rejects.truncate(MAX_LEADING_REJECTS as usize);
+            let mut rejected = 0;
+            for part in run.chunk_by(|(_, one), (_, next)| one.shelved.is_none() && next.shelved.is_none()) {
+                let (piece, outcome) = part[0];
+                rejected += match &outcome.shelved {
+                    Some(rejects) => {
+                        let fetched = Outcome { rejects: rejects.fetch()?, shelved: None, ..*outcome };
+                        self.account_for_rejects(source, &[(piece, &fetched)])?
+                    }
+                    None => self.account_for_rejects(source, part)?,
+                };
             }
-            self.reject(source, &rejects)?;
-            ensure!(
-                !starts_badly,
-                "{}: the first {MAX_LEADING_REJECTS} rows are all bad; check the table, the format and the options",
-                source.input.name
-            );
             source.input.check_unchanged()?;
             let loaded = run.iter().map(|(_, outcome)| outcome.loaded).sum();
             // Lines that loaded nothing are left for the next run, which may have the options that they need.
@@ -61,17 +61,35 @@ impl<'a> Ledger<'a> {
                     content: source.input.content()?,
                     lines: run[0].0.lines.start..run[run.len() - 1].0.lines.end,
                     loaded,
-                    rejected: rejects.len() as u64,
+                    rejected,
                 };
                 journal.record_progress(connection, &self.scope.load.table, &progress)?;
             }
             let skipped = run.iter().map(|(_, outcome)| outcome.skipped).sum();
-            let bytes = run.iter().map(|(piece, _)| piece.length as u64).sum();
+            let is_typed = source.layout.typed().is_some();
+            let bytes =
+                run.iter().map(|(piece, _)| if is_typed { piece.stored_bytes } else { piece.length as u64 }).sum();
             counts.add(Counts { read: loaded, loaded, rejected: 0, skipped, bytes });
         }
         connection.execute(commit)?;
         self.scope.report.count(self.scope.load.id, counts);
         Ok(())
+    }
+
+    /// Returns their number.
+    fn account_for_rejects(&self, source: &Source, run: &[(&Piece, &Outcome)]) -> Result<u64> {
+        let mut rejects: Vec<_> = run.iter().flat_map(|(_, outcome)| &outcome.rejects).collect();
+        let starts_badly = self.starts_badly(run);
+        if starts_badly {
+            rejects.truncate(MAX_LEADING_REJECTS as usize);
+        }
+        self.reject(source, &rejects)?;
+        ensure!(
+            !starts_badly,
+            "{}: the first {MAX_LEADING_REJECTS} rows are all bad; check the table, the format and the options",
+            source.input.name
+        );
+        Ok(rejects.len() as u64)
     }
 
     fn starts_badly(&self, run: &[(&Piece, &Outcome)]) -> bool {

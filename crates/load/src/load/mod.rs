@@ -10,7 +10,9 @@ mod ledger;
 mod reader;
 mod rejects;
 mod screen;
+mod shelf;
 mod sift;
+mod stage;
 mod survey;
 mod writer;
 
@@ -127,8 +129,12 @@ impl TableLoad {
         let batches = bytes.div_ceil(largest.bytes).max(lines.div_ceil(largest.lines)).next_multiple_of(jobs as u64);
         let worthwhile = (bytes / MIN_BATCH.bytes).max(lines / MIN_BATCH.lines).max(1);
         // The slack keeps a low estimate from leaving a tiny last batch.
-        let even = bytes / batches.min(worthwhile);
-        Estimate { bytes: largest.bytes.min(even + even / 16), ..largest }
+        let share = |total: u64| total / batches.min(worthwhile) * 17 / 16;
+        // Typed sources know their rows better than their size.
+        if lines >= MIN_BATCH.lines && self.sources.iter().all(|source| source.layout.typed().is_some()) {
+            return Estimate { lines: largest.lines.min(share(lines)), ..largest };
+        }
+        Estimate { bytes: largest.bytes.min(share(bytes)), ..largest }
     }
 
     pub fn run(&self, job: &Job, report: &Report, commit: Commit, crew: &mut Crew) -> Result<()> {

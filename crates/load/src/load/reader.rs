@@ -2,19 +2,21 @@
 
 use std::fs::File;
 use std::mem;
-use std::os::unix::fs::FileExt;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::Sender;
 
+use super::shelf::Shelf;
 use super::{Batch, Piece, Scope};
 use crate::inspect::Estimate;
+use crate::layout::{Encoder, Typed};
 use crate::memory::Budget;
-use crate::parse::PIECE_BYTES;
+use crate::parse::{self, PIECE_BYTES};
 use crate::report::Counts;
-use crate::source::{Pass, Stream, temporary_file};
+use crate::source::{Pass, Stream};
 
 /// Smaller files are copied to the batch's temporary file, so that a batch does not hold thousands of files open.
 const MIN_FILE_TO_HOLD: u64 = 16 * PIECE_BYTES as u64;
@@ -27,7 +29,7 @@ struct Reader<'a> {
     batch: Batch,
     size: Estimate,
     /// Holds the batch's text that cannot be read again from an input.
-    spool: Option<(Arc<File>, u64)>,
+    spool: Shelf,
 }
 
 /// Reads the sources that no other reader has taken. Batches end at about `limit`.
@@ -38,17 +40,51 @@ pub fn read(
     long_records: &Budget,
     queue: &Sender<Batch>,
 ) -> Result<()> {
-    let mut reader =
-        Reader { scope, queue, limit, long_records, batch: Vec::new(), size: Estimate::default(), spool: None };
+    let mut reader = Reader {
+        scope,
+        queue,
+        limit,
+        long_records,
+        batch: Vec::new(),
+        size: Estimate::default(),
+        spool: Shelf::default(),
+    };
     loop {
         let index = next_source.fetch_add(1, Ordering::Relaxed);
         let Some(source) = scope.load.sources.get(index) else { return reader.send() };
-        source.input.read(&scope.load.load.reading, Pass::Last, |stream| reader.read_source(index, stream))?;
+        match source.layout.typed() {
+            Some(typed) => reader.read_values(index, typed)?,
+            None => {
+                source.input.read(&scope.load.load.reading, Pass::Last, |stream| reader.read_text(index, stream))?
+            }
+        }
+    }
+}
+
+/// Whether an earlier run has dealt with the line, and the first line after it for which that is not the same.
+fn stretch_at(done: &[Range<u64>], line: u64) -> (bool, u64) {
+    match done.get(done.partition_point(|lines| lines.end <= line)) {
+        Some(lines) if lines.start <= line => (true, lines.end),
+        next => (false, next.map_or(u64::MAX, |lines| lines.start)),
     }
 }
 
 impl Reader<'_> {
-    fn read_source(&mut self, index: usize, mut stream: Stream) -> Result<()> {
+    fn read_values(&mut self, index: usize, typed: &Typed) -> Result<()> {
+        let load = self.scope.load;
+        let source = &load.sources[index];
+        let stops: Vec<_> = source.done.iter().flat_map(|lines| [lines.start, lines.end]).collect();
+        let mut consumed = 0;
+        let mut take = |piece: parse::Piece, now: u64| {
+            let stored_bytes = now.saturating_sub(mem::replace(&mut consumed, now));
+            self.add(index, piece, None, stored_bytes).map(ControlFlow::Continue)
+        };
+        let mut encoder = Encoder::new(&source.layout, typed, &stops, &mut take);
+        source.input.read_values(&load.load.reading, Pass::Last, &mut encoder)?;
+        encoder.flush().map(drop)
+    }
+
+    fn read_text(&mut self, index: usize, mut stream: Stream) -> Result<()> {
         let source = &self.scope.load.sources[index];
         let preamble = &source.layout.preamble;
         self.scope
@@ -57,47 +93,41 @@ impl Reader<'_> {
         let file = stream.file.filter(|_| source.input.size() >= MIN_FILE_TO_HOLD);
         let mut pieces = source.layout.pieces(&mut stream.text)?.within(self.long_records);
         let (mut position, mut consumed) = (preamble.bytes, 0);
-        let mut done = source.done.as_slice();
-        loop {
-            ensure!(!self.scope.failure.happened(), "stopped");
-            let line = pieces.line();
-            done = &done[done.iter().take_while(|lines| lines.end <= line).count()..];
-            let is_done = done.first().is_some_and(|lines| lines.start <= line);
-            let stop_line = done.first().map_or(u64::MAX, |lines| if is_done { lines.end } else { lines.start });
-            let Some(piece) = pieces.next_before(stop_line)? else { return Ok(()) };
-            let length = piece.bytes.len();
+        while let Some(piece) = pieces.next_before(stretch_at(&source.done, pieces.line()).1)? {
+            let place = file.as_ref().map(|(file, start)| (Arc::clone(file), start + position));
             let stored_bytes = stream.consumed.load(Ordering::Relaxed) - consumed;
+            position += piece.bytes.len() as u64;
             consumed += stored_bytes;
-            if is_done {
-                self.scope.report.advance(stored_bytes as i64);
-            } else {
-                let lines = piece.lines.end - piece.lines.start;
-                if self.size.bytes >= self.limit.bytes || self.size.lines + lines > self.limit.lines {
-                    self.send()?;
-                }
-                let (file, offset) = match &file {
-                    Some((file, start)) => (Arc::clone(file), start + position),
-                    None => self.spool(piece.bytes)?,
-                };
-                self.batch.push(Piece { source: index, lines: piece.lines, file, offset, length, stored_bytes });
-                self.size = Estimate { bytes: self.size.bytes + length as u64, lines: self.size.lines + lines };
-            }
-            position += length as u64;
+            self.add(index, piece, place, stored_bytes)?;
         }
+        Ok(())
     }
 
-    fn spool(&mut self, bytes: &[u8]) -> Result<(Arc<File>, u64)> {
-        let (file, offset) = match self.spool.take() {
-            Some(spool) => spool,
-            None => (Arc::new(temporary_file()?), 0),
-        };
-        file.write_all_at(bytes, offset).context("cannot write a temporary file; TMPDIR sets their place")?;
-        self.spool = Some((Arc::clone(&file), offset + bytes.len() as u64));
-        Ok((file, offset))
+    /// `place` is the file and the offset at which the piece can be read again, if there is one.
+    fn add(
+        &mut self,
+        source: usize,
+        piece: parse::Piece,
+        place: Option<(Arc<File>, u64)>,
+        stored_bytes: u64,
+    ) -> Result<()> {
+        ensure!(!self.scope.failure.happened(), "stopped");
+        if stretch_at(&self.scope.load.sources[source].done, piece.lines.start).0 {
+            self.scope.report.advance(stored_bytes as i64);
+            return Ok(());
+        }
+        let (length, lines) = (piece.bytes.len(), piece.lines.end - piece.lines.start);
+        if self.size.bytes >= self.limit.bytes || self.size.lines + lines > self.limit.lines {
+            self.send()?;
+        }
+        let (file, offset) = place.map_or_else(|| self.spool.append(piece.bytes), Ok)?;
+        self.batch.push(Piece { source, lines: piece.lines, file, offset, length, stored_bytes });
+        self.size = Estimate { bytes: self.size.bytes + length as u64, lines: self.size.lines + lines };
+        Ok(())
     }
 
     fn send(&mut self) -> Result<()> {
-        (self.size, self.spool) = (Estimate::default(), None);
+        (self.size, self.spool) = Default::default();
         if !self.batch.is_empty() {
             self.queue.send(mem::take(&mut self.batch)).ok().context("stopped")?;
         }

@@ -62,12 +62,16 @@ impl Source {
 
     /// `events.csv` gives `events.csv.rej`, or if that exists `events.2.csv.rej`, and so on.
     fn create_reject_file(&self, directory: &Path) -> io::Result<(PathBuf, File)> {
+        // The rows keep the values that their folders give.
+        let folders = self.input.folders.iter().map(|folder| folder.name.as_str());
+        let directory = &directory.join(folders.collect::<PathBuf>());
         DirBuilder::new().recursive(true).create(directory)?;
         let name = plain_name(&self.input.name).trim_start_matches('.');
         let name = &name[..name.floor_char_boundary(MAX_STEM_BYTES)];
         let (stem, extension) = match (self.input.format, name.rfind('.')) {
-            (Format::Text | Format::Dbf | Format::Parquet, _) => (name.trim_end_matches(".copy"), ".copy"),
+            (format, _) if format == Format::Text || format.is_typed() => (name.trim_end_matches(".copy"), ".copy"),
             (_, Some(dot)) => name.split_at(dot),
+            (Format::Jsonl, None) => (name, ".jsonl"),
             (_, None) => (name, ""),
         };
         let mut number = 1;

@@ -14,7 +14,7 @@ pub enum Test {
     Bad,
     /// The query gives the rows that share their key, each with the first row that has it.
     Repeats,
-    /// Like `Bad`, but each row that it blames may make others bad.
+    /// Like `Bad`, but each row that it blames may make others bad. The query ends in its `WHERE` clause.
     Orphans,
 }
 
@@ -27,6 +27,16 @@ pub struct Screen {
     pub columns: Vec<usize>,
     pub query: String,
     pub reason: String,
+    pub reference: Reference,
+}
+
+/// For `Orphans`: how a row `r` refers to another.
+pub struct Reference {
+    /// Lists of columns.
+    pub from: String,
+    pub to: String,
+    /// The condition under which `r` refers to `gone`.
+    pub condition: String,
 }
 
 pub fn screens_of(connection: &mut Connection, table: &Table) -> Result<Vec<Screen>> {
@@ -41,6 +51,11 @@ pub fn screens_of(connection: &mut Connection, table: &Table) -> Result<Vec<Scre
         query: row.text(2).to_owned(),
         reason: row.text(3).to_owned(),
         columns: row.text(4).split(' ').filter_map(|position| position.parse().ok()).collect(),
+        reference: Reference {
+            from: row.text(5).to_owned(),
+            to: row.text(6).to_owned(),
+            condition: row.text(7).to_owned(),
+        },
     });
     Ok(screens.collect())
 }

@@ -63,7 +63,7 @@ pub fn sift(
                 outcome.rejects.push(Reject {
                     line: *line,
                     reason: error.reason(),
-                    text: bytes[text.clone()].to_vec(),
+                    text: layout.as_written(&bytes[text.clone()]),
                 });
                 outcome.loaded -= 1;
                 // The suspect may have failed only for this row's sake.

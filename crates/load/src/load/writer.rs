@@ -7,11 +7,13 @@ use std::thread;
 use anyhow::{Result, ensure};
 use parking_lot::{Mutex, RwLock};
 
-use super::format::{Formatted, Outcome, Verdicts, Wire, format};
+use super::format::{Formatted, Outcome, Wire, format};
 use super::ledger::Ledger;
 use super::screen::{Screen, Test, screens_of};
+use super::shelf::Shelf;
 use super::sift::sift;
-use super::survey::{Caution, survey};
+use super::stage::survey_whole;
+use super::survey::{Caution, Survey, survey};
 use super::{Commit, Piece, Scope};
 use crate::db::{Connection, FOREIGN_KEY_VIOLATION, ServerError, UNIQUE_VIOLATION, quote_identifier};
 use crate::layout::Layout;
@@ -58,9 +60,12 @@ enum Method {
 impl<'a> Writers<'a> {
     pub(super) fn new(scope: Scope<'a>) -> Self {
         let Scope { load, job, .. } = scope;
-        let mut targets = load.sources.iter().flat_map(|source| &source.layout.targets);
         let caution = Caution {
-            wire: if targets.all(|target| target.kind.has_binary_form()) { Wire::Binary } else { Wire::Text },
+            wire: if load.sources.iter().all(|source| source.layout.suits_binary()) {
+                Wire::Binary
+            } else {
+                Wire::Text
+            },
             asks_about_doubts: false,
             // Rows that refer to each other must go in one statement, which a doubt would end.
             asks_about_all: job.dry_run || load.table.refers_to_itself(),
@@ -84,7 +89,7 @@ impl<'a> Writers<'a> {
     }
 
     fn memory_limit(&self) -> usize {
-        if self.scope.load.table.refers_to_itself() { usize::MAX } else { REJECTS_AND_KEYS / self.scope.job.jobs }
+        REJECTS_AND_KEYS / self.scope.job.jobs
     }
 
     pub fn write(&self, connection: &mut Connection, batch: &[Piece]) -> Result<()> {
@@ -223,6 +228,7 @@ impl<'a> Writers<'a> {
             return Ok(Ok(vec![outcome]));
         }
 
+        let survey = if table.refers_to_itself() { survey_whole } else { survey };
         let survey = survey(connection, self.scope.load, pieces, &caution, self.memory_limit())?;
         if survey.prefers_text {
             self.caution.lock().wire = Wire::Text;
@@ -230,7 +236,7 @@ impl<'a> Writers<'a> {
         }
         let mut outcomes = Vec::new();
         if self.scope.job.dry_run {
-            self.format_ahead(pieces, &survey.verdicts, Wire::Text, |piece, formatted| {
+            self.format_ahead(pieces, &survey, Wire::Text, |piece, formatted| {
                 show(piece);
                 outcomes.push(formatted.outcome);
                 Ok(())
@@ -240,7 +246,7 @@ impl<'a> Writers<'a> {
         copy.push_str(survey.wire.option());
         connection.execute(&copy)?;
         connection.copy_write(survey.wire.header())?;
-        let formatted = self.format_ahead(pieces, &survey.verdicts, survey.wire, |piece, formatted| {
+        let formatted = self.format_ahead(pieces, &survey, survey.wire, |piece, formatted| {
             connection.copy_write(&formatted.data)?;
             show(piece);
             outcomes.push(formatted.outcome);
@@ -264,25 +270,30 @@ impl<'a> Writers<'a> {
     }
 
     /// Formats the pieces that have verdicts on another thread, a step ahead of `take`. It stops early at a doubtful
-    /// value, or when the rejected rows fill their share of memory.
+    /// value, or when the rejected rows fill their share of memory and the batch may be split.
     fn format_ahead(
         &self,
         pieces: &[Piece],
-        verdicts: &[Verdicts],
+        survey: &Survey,
         wire: Wire,
         mut take: impl FnMut(&Piece, Formatted) -> Result<()>,
     ) -> Result<()> {
         let (sender, receiver) = crossbeam_channel::bounded(0);
         let formatter = move || {
-            let (mut buffer, mut memory) = (Vec::new(), 0);
-            for (piece, verdicts) in pieces.iter().zip(verdicts) {
+            let (mut buffer, mut memory, mut shelf) = (Vec::new(), 0, Shelf::default());
+            for (piece, verdicts) in pieces.iter().zip(survey.each_pieces_verdicts()) {
                 ensure!(!self.scope.failure.happened(), "stopped");
                 let bytes = piece.read(&mut buffer)?;
-                let Some(formatted) = format(self.layout(piece), bytes, piece.lines.start, wire, verdicts, drop) else {
+                let Some(mut formatted) = format(self.layout(piece), bytes, piece.lines.start, wire, &*verdicts?, drop)
+                else {
                     self.caution.lock().asks_about_doubts = true;
                     break;
                 };
-                memory += formatted.outcome.memory();
+                let outcome = &mut formatted.outcome;
+                if self.scope.load.table.refers_to_itself() && memory + outcome.memory() > self.memory_limit() {
+                    outcome.shelved = Some(shelf.put(&std::mem::take(&mut outcome.rejects))?);
+                }
+                memory += outcome.memory();
                 if sender.send((piece, formatted)).is_err() || memory > self.memory_limit() {
                     break;
                 }

@@ -14,6 +14,8 @@ pub struct Quoting {
     pub quote: Option<u8>,
     /// Inside quotes, makes the quote or itself that follows it literal.
     pub escape: u8,
+    /// Whether blanks may stand around a quoted field.
+    pub allows_blanks: bool,
 }
 
 impl Quoting {
@@ -69,7 +71,9 @@ impl Records<'_> {
         loop {
             let open = from + memchr::memchr(quote, &bytes[from..])?;
             from = open + 1;
-            if open == 0 || is_edge(bytes[open - 1]) {
+            if quoting.allows_blanks {
+                return Some(open);
+            } else if open == 0 || is_edge(bytes[open - 1]) {
                 match self.quoted_field(quoting, open).map(|field| (field.line_ends, &bytes[field.close + 1..])) {
                     Some((0, rest @ ([next, ..] | [b'\r', next @ b'\n', ..]))) if is_edge(*next) => {
                         from = bytes.len() - rest.len()
@@ -81,11 +85,15 @@ impl Records<'_> {
     }
 
     #[inline]
-    pub(super) fn csv_record(&mut self, quoting: Quoting) -> Option<Record> {
+    pub(super) fn csv_record<const ALLOWS_BLANKS: bool>(&mut self, quoting: Quoting) -> Option<Record> {
         let (bytes, delimiter) = (self.bytes, self.dialect.delimiter);
         let mut start = self.position;
         let mut lines = 1;
+        let is_blank = |byte: &u8| ALLOWS_BLANKS && matches!(byte, b' ' | b'\t') && *byte != delimiter;
         let end = loop {
+            while ALLOWS_BLANKS && bytes.get(start).is_some_and(is_blank) {
+                start += 1;
+            }
             let end = match quoting.quote {
                 Some(quote) if bytes.get(start) == Some(&quote) => {
                     let Some(QuotedField { close, form, line_ends }) = self.quoted_field(quoting, start) else {
@@ -97,7 +105,8 @@ impl Records<'_> {
                     }
                     let end = self.marks.next_from(close + 1);
                     let ends_line = bytes.get(end) != Some(&delimiter);
-                    if end > close + 1 && !(ends_line && self.up_to_line_end(close + 1, end).is_empty()) {
+                    let after = || if ends_line { self.up_to_line_end(close + 1, end) } else { &bytes[close + 1..end] };
+                    if end > close + 1 && !after().iter().all(is_blank) {
                         return self.malformed_line(TEXT_AFTER_QUOTE);
                     }
                     self.fields.push(Field { text: &bytes[start + 1..close], form });

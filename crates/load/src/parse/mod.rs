@@ -1,8 +1,10 @@
 //! Splits text into records and fields. Nothing here knows about tables, and only `pieces` does I/O.
 
+mod binary;
 mod copy_text;
 mod csv;
 mod fixed;
+pub mod json;
 mod marks;
 mod pieces;
 #[cfg(test)]
@@ -10,17 +12,21 @@ mod tests;
 
 use std::ops::Range;
 
+pub use binary::{MAX_BINARY_FIELD, put_text_field};
 pub use copy_text::{COPY_END_MARKER, COPY_NULL, escape_copy_text};
 pub use csv::Quoting;
 pub use fixed::FixedField;
 use marks::Marks;
-pub use pieces::{PIECE_BYTES, Pieces};
+pub use pieces::{PIECE_BYTES, Piece, Pieces};
 
 #[derive(Clone, Debug)]
 pub enum Syntax {
     Csv(Quoting),
     CopyText,
     Fixed(Vec<FixedField>),
+    /// Each line is one field.
+    Lines,
+    Binary,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +48,14 @@ pub enum Form {
     QuotedEscapes,
     /// A COPY text field with a backslash in it, which only the server reads.
     Backslashes,
+    Null,
+    /// A value in its form for binary COPY.
+    Binary,
+    /// A typed value as the server reads it, to which no option applies.
+    Spelled,
+    /// A typed source's string, or a folder's.
+    String,
+    Json,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,8 +65,15 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
+    pub const NULL: Self = Self { text: &[], form: Form::Null };
+
     pub fn bare(text: &'a [u8]) -> Self {
         Self { text, form: Form::Bare }
+    }
+
+    #[inline(always)]
+    pub fn is_binary(&self) -> bool {
+        matches!(self.form, Form::Binary | Form::Null)
     }
 
     pub fn is_blank(&self) -> bool {
@@ -92,7 +113,7 @@ impl Dialect {
     pub fn records<'a>(&'a self, bytes: &'a [u8], complete: bool) -> Records<'a> {
         let marks = Marks::new(bytes, [self.delimiter, self.newline]);
         let quoted_marks = match self.syntax {
-            Syntax::Csv(Quoting { quote: Some(quote), escape }) => Marks::new(bytes, [quote, escape, self.newline]),
+            Syntax::Csv(Quoting { quote: Some(quote), escape, .. }) => Marks::new(bytes, [quote, escape, self.newline]),
             _ => Marks::new(bytes, [self.newline; 3]),
         };
         Records { dialect: self, bytes, complete, position: 0, marks, quoted_marks, fields: Vec::new() }
@@ -130,7 +151,7 @@ impl<'a> Records<'a> {
         match self.dialect.syntax {
             Syntax::Csv(quoting) => self.next_unusual_quote(quoting),
             Syntax::CopyText => Some(self.position + memchr::memchr(b'\\', &self.bytes[self.position..])?),
-            Syntax::Fixed(_) => None,
+            Syntax::Fixed(_) | Syntax::Lines | Syntax::Binary => None,
         }
     }
 
@@ -166,9 +187,16 @@ impl Iterator for Records<'_> {
         }
         self.fields.clear();
         match &self.dialect.syntax {
-            Syntax::Csv(quoting) => self.csv_record(*quoting),
+            Syntax::Csv(quoting) if quoting.allows_blanks => self.csv_record::<true>(*quoting),
+            Syntax::Csv(quoting) => self.csv_record::<false>(*quoting),
             Syntax::CopyText => self.copy_text_record(),
             Syntax::Fixed(fields) => self.fixed_record(fields),
+            Syntax::Binary => self.binary_record(),
+            Syntax::Lines => {
+                let end = self.end_of_line();
+                self.fields.push(Field::bare(self.up_to_line_end(self.position, end)));
+                self.finish(end, 1, None)
+            }
         }
     }
 }

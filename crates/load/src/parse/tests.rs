@@ -6,7 +6,10 @@ use crate::seeded;
 type Parsed = (Vec<u8>, u64, Option<Vec<(Vec<u8>, bool)>>);
 
 fn csv(escape: u8) -> Dialect {
-    Dialect { max_fields: 6, ..Dialect::new(Syntax::Csv(Quoting { quote: Some(b'"'), escape }), b',', b'\n') }
+    Dialect {
+        max_fields: 6,
+        ..Dialect::new(Syntax::Csv(Quoting { quote: Some(b'"'), escape, allows_blanks: false }), b',', b'\n')
+    }
 }
 
 fn copy_text() -> Dialect {

@@ -4,6 +4,7 @@
 //! So an input that is refused leaves no trace. That transaction then either goes on to hold the whole load, or
 //! commits, after which batches commit one by one and the journal knows which have.
 
+mod migrate;
 mod prepare;
 mod rebuild;
 mod resume;
@@ -13,11 +14,12 @@ use std::hash::Hasher;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use migrate::Migration;
 use prepare::Planned;
 use twox_hash::XxHash3_64;
 
 use crate::db::indexes::Rebuild;
-use crate::db::journal::{Journal, Progress, RunKey};
+use crate::db::journal::{Journal, Progress, RunKey, Saved};
 use crate::db::{Connection, Crew, Login};
 use crate::job::Job;
 use crate::load::{Commit, TableLoad};
@@ -38,14 +40,13 @@ pub fn run(job: &Job, report: &Report) -> Result<()> {
     let mut login = job.login.clone();
     let mut connection = Connection::open_asking(&mut login, || job.may_ask_password.then(ask_password).flatten())?;
     configure(&mut connection, job)?;
-    // The source server holds its snapshot for as long as it lives.
-    let (planned, _source_server) = prepare::plan(job, report, &mut connection)?;
+    let (planned, mut migration) = prepare::plan(job, report, &mut connection)?;
     let key = run_key(&planned);
     if !planned.iter().flat_map(|planned| &planned.inputs).any(|input| input.is_pipe()) && !job.dry_run {
         key.claim(&mut connection, || report.note("waiting for another run of this command to end"))?;
     }
     let journal = Journal::find(&mut connection)?;
-    Run { job, report, login, key, journal }.execute(&mut connection, planned)
+    Run { job, report, login, key, journal }.execute(&mut connection, planned, migration.as_mut())
 }
 
 fn ask_password() -> Option<String> {
@@ -90,21 +91,31 @@ impl Run<'_> {
         Ok(connection)
     }
 
-    fn execute(&mut self, connection: &mut Connection, planned: Vec<Planned>) -> Result<()> {
+    fn execute(
+        &mut self,
+        connection: &mut Connection,
+        planned: Vec<Planned>,
+        migration: Option<&mut Migration>,
+    ) -> Result<()> {
         connection.begin()?;
         planned.iter().try_for_each(|planned| self.revise_journal(connection, planned))?;
         let steps_run = self.run_before(connection, &planned[0])?;
+        let definitions =
+            migration.map_or(Ok(Vec::new()), |migration| self.create_schema(connection, &planned, migration))?;
         let loads = self.prepare(connection, planned)?;
         let is_journaled = self.open_journal(connection, &loads)?;
         let rebuilds = self.clear_tables(connection, &loads, is_journaled)?;
 
         let inputs = || loads.iter().flat_map(|load| &load.sources).map(|source| &source.input);
-        let is_sized = !inputs().any(|input| input.is_pipe() || input.is_remote());
+        let is_sized = !inputs().any(|input| input.is_pipe() || input.remote().is_some());
         self.report.start_bar(is_sized.then(|| inputs().map(|input| input.size()).sum()));
         match self.journal.as_ref().filter(|_| is_journaled) {
             Some(journal) => {
                 for step in steps_run {
                     journal.record_step(connection, &loads[0].table, &loads[0].locations(), &step)?;
+                }
+                for definition in &definitions {
+                    journal.save_rebuild(connection, &loads[0].table, Saved::Definition, definition)?;
                 }
                 connection.execute("COMMIT")?;
                 self.load_in_batches(connection, journal, &loads)?;
@@ -113,7 +124,7 @@ impl Run<'_> {
             }
             None => {
                 let unload = || loads.iter().for_each(|load| self.report.unload(load.id));
-                self.load_in_one_transaction(connection, &loads, &rebuilds).inspect_err(|_| unload())?;
+                self.load_in_one_transaction(connection, &loads, &rebuilds, &definitions).inspect_err(|_| unload())?;
                 self.finish(connection, &loads, unload)
             }
         }
@@ -157,6 +168,7 @@ impl Run<'_> {
         connection: &mut Connection,
         loads: &[TableLoad],
         dropped: &[Rebuild],
+        definitions: &[Rebuild],
     ) -> Result<()> {
         let mut crew = Crew { own: connection, connect: &|| self.connect(), jobs: 1 };
         for load in self.in_waves(loads).into_iter().flatten() {
@@ -165,6 +177,7 @@ impl Run<'_> {
         if !self.job.dry_run {
             dropped.iter().try_for_each(|rebuild| self.rebuild(crew.own, rebuild))?;
             self.restore_indexes(&mut crew, loads)?;
+            self.finish_migration(&mut crew, loads, definitions)?;
         }
         Ok(())
     }
@@ -201,9 +214,10 @@ impl Run<'_> {
             }
             self.report.note("what is committed is recorded, and the same command loads the rest");
             // Nothing may have been committed, and the failure is the one to report.
-            drop_journal_if_unused(connection, journal).ok();
+            drop_journal_if_unused(crew.own, journal).ok();
         }
-        loaded.and(restored)
+        loaded.and(restored)?;
+        self.finish_migration(&mut crew, loads, &[])
     }
 
     /// A remote table gives its rows in no fixed order, so it is copied whole or not at all.

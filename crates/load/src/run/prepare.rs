@@ -1,11 +1,16 @@
 //! From a job's names and patterns to tables and inputs that are ready to load.
 
+use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 
 use super::Run;
-use crate::db::{Connection, Table};
+use super::migrate::Migration;
+use crate::db::{Connection, Table, session_zone};
 use crate::inspect::{Estimate, infer_columns, inspect};
 use crate::job::{Job, Load};
+use crate::layout::Content;
 use crate::load::{Source, TableLoad};
 use crate::report::{Report, TableSummary};
 use crate::source::{Input, SourceServer, find_inputs};
@@ -22,7 +27,7 @@ impl Planned {
     }
 }
 
-pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(Vec<Planned>, Option<SourceServer>)> {
+pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(Vec<Planned>, Option<Migration>)> {
     let Some(uri) = &job.from else {
         let plan = |load: &Load| Ok(Planned { load: load.clone(), inputs: find_inputs(load)? });
         return Ok((job.loads.iter().map(plan).collect::<Result<_>>()?, None));
@@ -31,29 +36,36 @@ pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(
     if !server.shares_snapshot() {
         report.warn("the source server cannot share a snapshot, so each table is read as of its own moment");
     }
-    let loads = match job.loads.as_slice() {
+    let dump = job.loads.iter().any(|load| load.create.is_some() && !load.columns_only).then(|| server.dump(uri));
+    let (mut loads, children, takes_all): (VecDeque<_>, _, _) = match job.loads.as_slice() {
         [all] if all.table.is_empty() => {
             let (names, children) = server.table_names(all.pattern.as_ref())?;
-            for child in children {
-                report.warn(format_args!(
-                    "{child} is copied only as part of its parent, without its own columns; --table copies it whole"
-                ));
-            }
             ensure!(!names.is_empty(), "the source server has no table to copy");
-            names.into_iter().map(|table| Load { table, ..all.clone() }).collect()
+            (names.into_iter().map(|table| Load { table, ..all.clone() }).collect(), children, all.pattern.is_none())
         }
-        loads => loads.to_vec(),
+        loads => (loads.iter().cloned().collect(), Vec::new(), false),
     };
     let is_same_database = server.is_also(connection)?;
-    let mut planned = Vec::new();
-    for load in loads {
+    let (mut planned, mut names) = (Vec::new(), HashSet::new());
+    while let Some(load) = loads.pop_front() {
         ensure!(load.sources.len() <= 1, "with --from, a table has one source");
-        let input = server.input(load.sources.first().unwrap_or(&load.table))?;
+        let full_name = Table::full_name(connection, &load.table)?;
+        let defined_as = matches!(dump, Some(Ok(_))).then_some(full_name.as_str());
+        let input = server.input(load.sources.first().unwrap_or(&load.table), defined_as)?;
         let target = if is_same_database { Table::find(connection, &load.table)? } else { None };
         ensure!(target.is_none_or(|target| target.name != input.name), "{} would be copied into itself", input.name);
-        planned.push(Planned { load, inputs: vec![input] });
+        if names.insert(full_name) {
+            let heirs = input.remote().into_iter().flat_map(|remote| &remote.heirs);
+            loads.extend(heirs.map(|heir| Load { table: heir.clone(), sources: Vec::new(), ..load.clone() }));
+            planned.push(Planned { load, inputs: vec![input] });
+        }
     }
-    Ok((planned, Some(server)))
+    for child in children.iter().filter(|child| !names.contains(*child)) {
+        report.warn(format_args!(
+            "{child} is copied only as part of its parent, without its own columns; --table copies it whole"
+        ));
+    }
+    Ok((planned, Some(Migration { server, dump, takes_all })))
 }
 
 impl Run<'_> {
@@ -65,7 +77,8 @@ impl Run<'_> {
         let mut table = Table::find(connection, &load.table)?;
         if let (None, Some(method)) = (&table, &load.create) {
             self.report.timed("create", &load.table, || {
-                let columns = infer_columns(&inputs, &load.reading)?;
+                let (columns, notes) = infer_columns(&inputs, &load.reading)?;
+                notes.iter().for_each(|note| self.report.note(note));
                 self.report.note(Table::create(connection, &load.table, &columns, method)?);
                 Ok(())
             })?;
@@ -81,14 +94,28 @@ impl Run<'_> {
         }
 
         let (mut sources, mut estimate) = (Vec::new(), Estimate::default());
+        let (mut zone, mut unused_folders) = (None, BTreeSet::new());
         for input in inputs {
-            let inspection = inspect(&input, &load.reading, &table.columns)?;
+            let mut inspection = inspect(&input, &load.reading, &table.columns)?;
+            unused_folders.extend(inspection.unused_folders);
+            if let Content::Typed(typed) = &mut inspection.layout.content
+                && typed.needs_zone
+            {
+                typed.zone = zone.map_or_else(|| session_zone(connection).map(Arc::new), Ok)?;
+                zone = Some(Arc::clone(&typed.zone));
+            }
             if !inspection.choices.is_empty() {
                 self.report.note(format_args!("{}: {}", input.name, inspection.choices.join("; ")));
             }
             estimate.bytes += inspection.estimate.bytes;
             estimate.lines += inspection.estimate.lines;
             sources.push(Source::new(input, inspection.layout));
+        }
+        for name in unused_folders {
+            self.report.warn(format_args!(
+                "{} has no column \"{name}\", so the folders' values for it are left out",
+                table.name
+            ));
         }
         let id = self.report.add_table(TableSummary {
             table: table.name.clone(),

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use super::Run;
 use crate::cli::DropIndexes;
 use crate::db::indexes::{BUILD_STAGE, Rebuild, drop_indexes};
+use crate::db::journal::Saved;
 use crate::db::{Connection, Crew, Table};
 use crate::load::TableLoad;
 
@@ -36,9 +37,9 @@ impl Run<'_> {
                 drop_indexes(connection, table, which == DropIndexes::All, kept).context("--drop-indexes")
             })?;
             match self.journal.as_ref().filter(|_| is_journaled) {
-                Some(journal) => {
-                    rebuilds.iter().try_for_each(|rebuild| journal.save_rebuild(connection, table, rebuild))?
-                }
+                Some(journal) => rebuilds
+                    .iter()
+                    .try_for_each(|rebuild| journal.save_rebuild(connection, table, Saved::Index, rebuild))?,
                 None => unsaved.extend(rebuilds),
             }
         }
@@ -52,39 +53,47 @@ impl Run<'_> {
         })
     }
 
+    pub(super) fn restore_indexes(&self, crew: &mut Crew, loads: &[TableLoad]) -> Result<()> {
+        self.do_saved(crew, loads, Saved::Index, |connection, rebuild| self.rebuild(connection, rebuild))
+            .context("the rows are loaded; fix this and run the same command to restore the indexes")
+    }
+
     /// Does all the rebuilds that the journal holds for the tables, whichever run saved them. One that fails stays
     /// there, and does not stop those of other indexes.
-    pub(super) fn restore_indexes(&self, crew: &mut Crew, loads: &[TableLoad]) -> Result<()> {
+    pub(super) fn do_saved(
+        &self,
+        crew: &mut Crew,
+        loads: &[TableLoad],
+        saved: Saved,
+        work: impl Fn(&mut Connection, &Rebuild) -> Result<()> + Sync,
+    ) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let mut rebuilds = Vec::new();
         for load in loads {
-            rebuilds.extend(journal.rebuilds(crew.own, &load.table)?.into_iter().map(|rebuild| (&load.table, rebuild)));
+            rebuilds.extend(
+                journal.rebuilds(crew.own, &load.table, saved)?.into_iter().map(|rebuild| (&load.table, rebuild)),
+            );
         }
         let failures = Mutex::new(Vec::new());
         let restore = |connection: &mut Connection, (table, rebuild): &(&Table, Rebuild)| {
             let take_and_do = |connection: &mut Connection| {
-                if journal.take_rebuild(connection, table, rebuild)? {
-                    self.rebuild(connection, rebuild)
-                } else {
-                    Ok(())
-                }
+                if journal.take_rebuild(connection, table, rebuild)? { work(connection, rebuild) } else { Ok(()) }
             };
             if connection.in_transaction() {
                 return take_and_do(connection);
             }
-            connection.begin()?;
-            let result = take_and_do(connection);
-            connection.execute(if result.is_ok() { "COMMIT" } else { "ROLLBACK" })?;
-            failures.lock().extend(result.err());
+            failures.lock().extend(connection.atomically(take_and_do).err());
             Ok(())
         };
         let (builds, attachments): (Vec<_>, Vec<_>) =
             rebuilds.iter().partition(|(_, rebuild)| rebuild.stage == BUILD_STAGE);
         crew.share_all(builds, restore)?;
-        attachments.into_iter().try_for_each(|task| restore(crew.own, task))?;
-        let failure = failures.into_inner().into_iter().next();
-        failure
-            .map_or(Ok(()), Err)
-            .context("the rows are loaded; fix this and run the same command to restore the indexes")
+        for task in attachments {
+            // A foreign key would be left out for want of its index.
+            if saved == Saved::Index || failures.lock().is_empty() {
+                restore(crew.own, task)?;
+            }
+        }
+        failures.into_inner().into_iter().next().map_or(Ok(()), Err)
     }
 }

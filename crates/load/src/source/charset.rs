@@ -3,9 +3,10 @@
 
 use std::io::{self, Read};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, UTF_16BE, UTF_16LE};
 
 use super::produced;
+use crate::encoding::Encoding;
 
 /// Stands before the two halves of a malformed byte, each of which has its high bit set.
 const MALFORMED: u8 = 0xFF;
@@ -15,31 +16,42 @@ const READ_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Charset {
-    pub encoding: &'static Encoding,
+    pub encoding: Encoding,
     mark_length: usize,
 }
 
 impl Charset {
-    pub const PLAIN: Self = Self { encoding: UTF_8, mark_length: 0 };
+    pub(super) const MARKED_UTF_8: Self = Self { encoding: Encoding::UTF_8, mark_length: 3 };
+
+    pub(super) fn unmarked(encoding: Encoding) -> Self {
+        Self { encoding, mark_length: 0 }
+    }
 
     /// Decodes a stream that begins with `head`. A byte-order mark wins over the named encoding.
     pub(super) fn decode<'a>(
         head: &[u8],
         mut bytes: Box<dyn Read + 'a>,
-        named: Option<&'static Encoding>,
+        named: Option<Encoding>,
     ) -> io::Result<(Self, Box<dyn Read + 'a>)> {
-        let (encoding, mark_length) = Encoding::for_bom(head).unwrap_or((named.unwrap_or(UTF_8), 0));
+        let marked = encoding_rs::Encoding::for_bom(head).map(|(encoding, length)| (Encoding::Web(encoding), length));
+        let (encoding, mark_length) = marked.unwrap_or((named.unwrap_or(Encoding::UTF_8), 0));
         bytes.read_exact(&mut vec![0; mark_length])?;
         let charset = Self { encoding, mark_length };
-        if encoding == UTF_8 {
+        if encoding.is_utf8() {
             return Ok((charset, bytes));
         }
-        let mut decoder = encoding.new_decoder_without_bom_handling();
+        let mut decoder = match encoding {
+            Encoding::Web(encoding) => Some(encoding.new_decoder_without_bom_handling()),
+            Encoding::Dos(..) => None,
+        };
         let mut input = vec![0; HISTORY];
         let text = produced(move |out| {
             input.drain(..input.len() - HISTORY);
             let is_last = bytes.by_ref().take(READ_BYTES).read_to_end(&mut input)? == 0;
-            decode_from(&mut decoder, &input, HISTORY, is_last, out);
+            match &mut decoder {
+                Some(decoder) => decode_from(decoder, &input, HISTORY, is_last, out),
+                None => decode_value(encoding, &input[HISTORY..], out),
+            }
             Ok(!is_last)
         });
         Ok((charset, text))
@@ -47,7 +59,7 @@ impl Charset {
 
     /// Where the text starts in its file, if it is stored as it is read.
     pub(super) fn text_offset(self) -> Option<u64> {
-        (self.encoding == UTF_8).then_some(self.mark_length as u64)
+        self.encoding.is_utf8().then_some(self.mark_length as u64)
     }
 
     pub fn byte_order_mark(self) -> Vec<u8> {
@@ -56,9 +68,11 @@ impl Charset {
 
     /// The bytes from which `text` was decoded.
     pub fn encode(self, text: &[u8]) -> Vec<u8> {
-        if self.encoding == UTF_8 {
-            return text.to_vec();
-        }
+        let encoding = match self.encoding {
+            _ if self.encoding.is_utf8() => return text.to_vec(),
+            Encoding::Dos(_, page) => return page.encode_lossy(&String::from_utf8_lossy(text), b'?').into_owned(),
+            Encoding::Web(encoding) => encoding,
+        };
         let mut out = Vec::new();
         for (index, mut part) in text.split(|&byte| byte == MALFORMED).enumerate() {
             if let (1.., [high, low, rest @ ..]) = (index, part) {
@@ -66,12 +80,12 @@ impl Charset {
                 part = rest;
             }
             let part = String::from_utf8_lossy(part);
-            if self.encoding == UTF_16LE {
+            if encoding == UTF_16LE {
                 out.extend(part.encode_utf16().flat_map(u16::to_le_bytes));
-            } else if self.encoding == UTF_16BE {
+            } else if encoding == UTF_16BE {
                 out.extend(part.encode_utf16().flat_map(u16::to_be_bytes));
             } else {
-                out.extend_from_slice(&self.encoding.encode(&part).0);
+                out.extend_from_slice(&encoding.encode(&part).0);
             }
         }
         out
@@ -79,11 +93,11 @@ impl Charset {
 }
 
 /// Decodes one whole value.
-pub(super) fn decode_value(encoding: &'static Encoding, value: &[u8], out: &mut Vec<u8>) {
-    if encoding == UTF_8 || value.is_ascii() {
-        out.extend_from_slice(value);
-    } else {
-        decode_from(&mut encoding.new_decoder_without_bom_handling(), value, 0, true, out);
+pub(super) fn decode_value(encoding: Encoding, value: &[u8], out: &mut Vec<u8>) {
+    match encoding {
+        _ if encoding.is_utf8() || value.is_ascii() => out.extend_from_slice(value),
+        Encoding::Dos(_, page) => out.extend_from_slice(page.decode_lossy(value).as_bytes()),
+        Encoding::Web(encoding) => decode_from(&mut encoding.new_decoder_without_bom_handling(), value, 0, true, out),
     }
 }
 
@@ -123,7 +137,7 @@ mod tests {
             padding in prop_oneof![Just(0), Just(READ_BYTES as usize - 6)],
         ) {
             let bytes = [vec![b'a'; padding], bytes].concat();
-            let (charset, mut stream) = Charset::decode(&[], Box::new(&bytes[..]), Some(encoding)).unwrap();
+            let (charset, mut stream) = Charset::decode(&[], Box::new(&bytes[..]), Some(Encoding::Web(encoding))).unwrap();
             let mut text = Vec::new();
             stream.read_to_end(&mut text).unwrap();
             prop_assert_eq!(&charset.encode(&text), &bytes);

@@ -1,31 +1,41 @@
-//! Where rows come from. Every source is read as a stream of UTF-8 text: DBF, Parquet and servers give COPY text.
+//! Where rows come from. A source gives either a stream of UTF-8 text, or typed values.
 
+mod arrow;
 mod charset;
+mod content;
 mod dbf;
+mod dump;
 mod find;
+mod hive;
+mod ipc;
 mod parquet;
-mod parquet_value;
+mod parquet_footer;
 mod server;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod typed;
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::ops::ControlFlow;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow};
 pub use charset::Charset;
+pub use dump::Dump;
 pub use find::{REJECT_SUFFIX, find_inputs, plain_name};
-pub use server::SourceServer;
+pub use hive::Folder;
+pub use server::{RemoteTable, SourceServer};
 use stored::Stored;
 pub use stored::temporary_file;
 
 use crate::cli::Format;
 use crate::db::NewColumn;
+use crate::encoding::Encoding;
 use crate::job::Reading;
+use crate::typed::Value;
 
 /// One file, member of an archive, pipe or remote table.
 pub struct Input {
@@ -34,12 +44,20 @@ pub struct Input {
     /// Identifies the input from one run to the next.
     pub location: String,
     pub format: Format,
+    pub folders: Vec<Folder>,
     origin: Origin,
 }
 
 enum Origin {
-    Stored { data: Stored, memo: Option<Stored> },
-    Server(server::RemoteTable),
+    Stored { data: Stored, companions: Box<Companions> },
+    Server(RemoteTable),
+}
+
+/// The files that belong to a DBF file.
+#[derive(Default)]
+struct Companions {
+    memo: Option<Stored>,
+    code_page: Option<Stored>,
 }
 
 /// Whether an input will be read again. What has been read of a pipe must then be kept.
@@ -52,47 +70,92 @@ pub enum Pass {
 pub struct Stream<'a> {
     pub text: Box<dyn Read + 'a>,
     pub charset: Charset,
-    /// The columns of a format that describes them itself.
-    pub columns: Option<Vec<NewColumn>>,
     /// A file that holds the text as it is, and the offset where it starts, so that parts can be read again.
     pub file: Option<(Arc<File>, u64)>,
     /// Counts up to `Input::size` as the text is read.
     pub consumed: Arc<AtomicU64>,
 }
 
-impl<'a> Stream<'a> {
-    fn described(columns: Vec<NewColumn>, text: Box<dyn Read + 'a>, consumed: &Arc<AtomicU64>) -> Self {
-        Self { text, charset: Charset::PLAIN, columns: Some(columns), file: None, consumed: Arc::clone(consumed) }
-    }
+/// What a source says about itself.
+pub struct Description {
+    pub columns: Vec<NewColumn>,
+    pub rows: Option<u64>,
+    /// Roughly the size of the values.
+    pub bytes: u64,
+}
+
+/// Takes the values of a typed source, each row's in order.
+pub trait RowSink {
+    fn put(&mut self, field: usize, value: Value);
+
+    /// A row without values is one that is skipped. `consumed` counts up to `Input::size`.
+    fn end_row(&mut self, consumed: u64) -> Result<ControlFlow<()>>;
 }
 
 impl Input {
-    /// Opens the input at its start. Errors name it.
+    /// Opens an input of text at its start. Errors name it.
     pub fn read<T>(&self, reading: &Reading, pass: Pass, work: impl FnOnce(Stream) -> Result<T>) -> Result<T> {
         let consumed = Arc::new(AtomicU64::new(0));
-        let result = match (&self.origin, self.format) {
-            (Origin::Server(table), _) => work(Stream::described(table.columns.clone(), table.rows(), &consumed)),
-            (Origin::Stored { data, .. }, Format::Parquet) => data.as_file().and_then(|file| {
-                let (columns, text) = parquet::open(file, data.size(), Arc::clone(&consumed))?;
-                work(Stream::described(columns, text, &consumed))
-            }),
-            (Origin::Stored { data, memo }, Format::Dbf) => data.read(pass, &consumed, |bytes, _| {
-                let memo = memo.as_ref().map(Stored::as_file).transpose()?;
-                let (columns, text) = dbf::open(bytes, memo, reading.encoding)?;
-                work(Stream::described(columns, text, &consumed))
-            }),
-            (Origin::Stored { data, .. }, _) => data.read(pass, &consumed, |bytes, file| {
-                let (head, bytes) = peek(bytes, 265)?;
-                ensure!(
-                    !matches!(head.get(257..), Some(b"ustar\x0000" | b"ustar  \0")),
-                    "tar archives are not supported; unpack it, or pipe tar -xO to standard input"
-                );
+        let counter = || Arc::clone(&consumed);
+        let result = match &self.origin {
+            Origin::Server(table) => {
+                let encoding = reading.encoding.filter(|_| table.has_unknown_encoding);
+                let (charset, text) = Charset::decode(&[], table.rows(), encoding)?;
+                work(Stream { text, charset, file: None, consumed: counter() })
+            }
+            Origin::Stored { data, .. } => data.read(pass, &consumed, |bytes, file| {
+                let (head, bytes) = peek(bytes, 3)?;
                 let (charset, text) = Charset::decode(&head, bytes, reading.encoding)?;
-                let file = file.zip(charset.text_offset());
-                work(Stream { text, charset, columns: None, file, consumed: Arc::clone(&consumed) })
+                let (head, text) = peek(text, content::HEAD_BYTES)?;
+                if reading.format.is_none() {
+                    content::require_text(&head)?;
+                }
+                work(Stream { text, charset, file: file.zip(charset.text_offset()), consumed: counter() })
             }),
         };
         result.with_context(|| self.name.clone())
+    }
+
+    /// For a server's table, and for the formats that have typed values.
+    pub fn describe(&self, reading: &Reading) -> Result<Option<Description>> {
+        let (data, companions) = match &self.origin {
+            Origin::Server(table) => {
+                return Ok(Some(Description { columns: table.columns.clone(), rows: None, bytes: 0 }));
+            }
+            Origin::Stored { data, companions } => (data, companions),
+        };
+        self.guarded(|| match self.format {
+            Format::Parquet => parquet::describe(&data.as_file()?).map(Some),
+            Format::Arrow => ipc::describe(data).map(Some),
+            Format::Dbf => companions.open_dbf(data, reading, Pass::Look, |table| Ok(Some(table.describe()))),
+            _ => Ok(None),
+        })
+    }
+
+    /// That of the reject file of an input that describes itself.
+    pub fn described_charset(&self, reading: &Reading) -> Charset {
+        match (reading.encoding, self.remote()) {
+            (None, _) => Charset::unmarked(Encoding::UTF_8),
+            (Some(encoding), Some(table)) if table.has_unknown_encoding => Charset::unmarked(encoding),
+            // The mark outranks the same option when the rejects are loaded.
+            (Some(_), _) => Charset::MARKED_UTF_8,
+        }
+    }
+
+    /// Reads an input whose format is typed. Errors name it.
+    pub fn read_values(&self, reading: &Reading, pass: Pass, sink: &mut impl RowSink) -> Result<()> {
+        let Origin::Stored { data, companions } = &self.origin else { unreachable!("servers give text") };
+        self.guarded(|| match self.format {
+            Format::Parquet => parquet::read(data.as_file()?, data.size(), sink),
+            Format::Arrow => ipc::read(data, pass, sink),
+            _ => companions.open_dbf(data, reading, pass, |table| table.read(data.size(), sink)),
+        })
+    }
+
+    /// The libraries panic on some damaged files.
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        result.unwrap_or_else(|_| Err(anyhow!("the file is damaged"))).with_context(|| self.name.clone())
     }
 
     /// The stored size in bytes, or zero if it is not known.
@@ -107,16 +170,19 @@ impl Input {
         matches!(&self.origin, Origin::Stored { data, .. } if data.is_pipe())
     }
 
-    pub fn is_remote(&self) -> bool {
-        matches!(self.origin, Origin::Server(_))
+    pub fn remote(&self) -> Option<&RemoteTable> {
+        if let Origin::Server(table) = &self.origin { Some(table) } else { None }
     }
 
     /// A digest of the content. It fails if the file has changed since it was found.
     pub fn content(&self) -> Result<String> {
         match &self.origin {
-            Origin::Stored { data, memo } => {
-                [data].into_iter().chain(memo).map(Stored::digest).collect::<Result<_>>().context(self.name.clone())
-            }
+            Origin::Stored { data, companions } => [data]
+                .into_iter()
+                .chain(&companions.memo)
+                .map(Stored::digest)
+                .collect::<Result<_>>()
+                .context(self.name.clone()),
             Origin::Server(_) => Ok(self.location.clone()),
         }
     }
@@ -127,6 +193,32 @@ impl Input {
             Origin::Server(_) => Ok(()),
         }
     }
+}
+
+impl Companions {
+    fn open_dbf<T>(
+        &self,
+        data: &Stored,
+        reading: &Reading,
+        pass: Pass,
+        work: impl FnOnce(dbf::Table<Box<dyn Read + '_>>) -> Result<T>,
+    ) -> Result<T> {
+        let encoding = if reading.encoding.is_some() { reading.encoding } else { self.encoding()? };
+        let memo = self.memo.as_ref().map(Stored::as_file).transpose()?;
+        data.read(pass, &AtomicU64::new(0), |bytes, _| work(dbf::open(bytes, memo, encoding)?))
+    }
+
+    fn encoding(&self) -> Result<Option<Encoding>> {
+        let head = self.code_page.as_ref().map(Stored::head).transpose()?.unwrap_or_default();
+        let name = String::from_utf8_lossy(&head);
+        let name = name.trim_start_matches('\u{FEFF}').trim();
+        let unknown = |_| anyhow!("its .cpg file has the unknown encoding {name:?}; name one with --encoding");
+        (!name.is_empty()).then(|| name.parse().map_err(unknown)).transpose()
+    }
+}
+
+fn bytes_at<const N: usize>(bytes: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[offset + index])
 }
 
 /// The first bytes of a stream, and the whole stream again.

@@ -1,176 +1,169 @@
-//! Parquet files. Plain columns and lists of plain values are read by column; anything deeper becomes JSON.
+//! Parquet files, through the library's Arrow reader.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use parquet::basic::{ConvertedType, Repetition};
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
-use parquet::data_type::DataType;
-use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
-use parquet::record::Field;
-use parquet::record::reader::TreeBuilder;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use anyhow::{Context, Result, ensure};
+use arrow_schema::{DataType as Arrow, Field, FieldRef, Schema, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
-use super::parquet_value::{Meaning, to_json};
-use super::{produced, typed};
-use crate::db::{NewColumn, array_literal};
+use super::{Description, RowSink, arrow, parquet_footer};
 
-/// Rows to decode at a time: few enough that long values do not add up to much.
-const ROWS_AT_A_TIME: usize = 128;
-const ENDS_EARLY: &str = "a column has fewer values than its row group has rows";
+/// The values to decode at a time, so that they stay in the processor's cache.
+const BATCH_BYTES: u64 = 1 << 20;
+const MAX_BATCH_ROWS: u64 = 2048;
+/// Roughly what a field takes on its way to the server, beyond its share of the file's decompressed pages.
+const FIELD_BYTES: u64 = 8;
 
-enum Shape {
-    /// `list_level` is the definition level of an empty list, if the column is a list.
-    Leaf {
-        index: usize,
-        meaning: Meaning,
-        list_level: Option<i16>,
-    },
-    Nested(TypePtr),
+pub fn describe(file: &File) -> Result<Description> {
+    let metadata = metadata_of(file)?;
+    let (rows, bytes) = extent(metadata.metadata());
+    Ok(Description { columns: arrow::columns_of(metadata.schema()), rows: Some(rows), bytes })
 }
 
-/// Appends a column's next value as text, or returns false for NULL.
-type Cells = Box<dyn FnMut(&mut Vec<u8>) -> Result<bool>>;
-
-/// The columns, and the rows as lines of COPY text. `consumed` rises to `size` as they are read.
-pub fn open(file: File, size: u64, consumed: Arc<AtomicU64>) -> Result<(Vec<NewColumn>, Box<dyn Read>)> {
-    let reader = guarded(|| Ok(SerializedFileReader::new(file)?))?;
-    let schema = reader.metadata().file_metadata().schema_descr_ptr();
-    let total_rows = reader.metadata().file_metadata().num_rows().max(1) as f64;
-    let fields = schema.root_schema().get_fields();
-    let shapes: Vec<Shape> = (0..fields.len()).map(|field| shape_of(&schema, field)).collect();
-    let column = |(field, shape): (&TypePtr, &Shape)| NewColumn {
-        name: field.name().to_owned(),
-        sql_type: match shape {
-            Shape::Leaf { meaning, list_level, .. } => meaning.sql_type() + list_level.map_or("", |_| "[]"),
-            Shape::Nested(_) => "jsonb".to_owned(),
-        },
-    };
-    let columns = fields.iter().zip(&shapes).map(column).collect();
-
-    let (mut groups, mut cells, mut value) = (0..reader.num_row_groups(), Vec::<Cells>::new(), Vec::new());
-    let (mut rows_left, mut rows_read) = (0, 0.0);
-    let mut next_row = move |out: &mut Vec<u8>| {
-        while rows_left <= 0 {
-            let Some(group) = groups.next() else { return Ok(false) };
-            let group = reader.get_row_group(group)?;
-            rows_left = group.metadata().num_rows();
-            cells = shapes.iter().map(|shape| cells_of(&*group, shape)).collect::<Result<_>>()?;
+/// `size` is that of the file as it is stored.
+pub fn read(file: File, size: u64, sink: &mut impl RowSink) -> Result<()> {
+    let metadata = metadata_of(&file)?;
+    let (rows, bytes) = extent(metadata.metadata());
+    let batch_rows = (BATCH_BYTES / (bytes / rows.max(1)).max(1)).clamp(1, MAX_BATCH_ROWS);
+    let batches =
+        ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(batch_rows as usize);
+    let stored = |row: u64| (row as f64 / rows as f64 * size as f64) as u64;
+    let mut row = 0;
+    for batch in batches.build()? {
+        let batch = batch?;
+        let end = row + batch.num_rows() as u64;
+        if arrow::send(&batch, stored(row)..stored(end), sink)?.is_break() {
+            return Ok(());
         }
-        typed::write_row(&mut cells, &mut value, out, |next_cell, value| next_cell(value))?;
-        rows_left -= 1;
-        rows_read += 1.0;
-        consumed.store((rows_read / total_rows * size as f64) as u64, Ordering::Relaxed);
-        Ok(true)
-    };
-    Ok((columns, produced(move |out| guarded(|| next_row(out)))))
-}
-
-/// The library panics on some damaged files.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|_| anyhow!("the Parquet file is damaged"))?
-}
-
-fn shape_of(schema: &SchemaDescriptor, field_index: usize) -> Shape {
-    let field = &schema.root_schema().get_fields()[field_index];
-    let mut leaves = (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == field_index);
-    if let (Some(index), None) = (leaves.next(), leaves.next()) {
-        let column = schema.column(index);
-        let info = field.get_basic_info();
-        let is_list = info.converted_type() == ConvertedType::LIST && column.path().parts().len() <= 3;
-        if field.is_primitive() || is_list && column.max_rep_level() == 1 {
-            let list_level =
-                (column.max_rep_level() == 1).then(|| i16::from(info.repetition() == Repetition::OPTIONAL));
-            return Shape::Leaf { index, meaning: Meaning::of(&column), list_level };
-        }
+        row = end;
     }
-    Shape::Nested(Arc::clone(field))
+    ensure!(row == rows, "the file is damaged: it has {row} rows, and says that it has {rows}");
+    Ok(())
 }
 
-fn cells_of(group: &dyn RowGroupReader, shape: &Shape) -> Result<Cells> {
-    let (index, meaning, list_level) = match *shape {
-        Shape::Leaf { index, meaning, list_level } => (index, meaning, list_level),
-        Shape::Nested(ref field) => return nested_cells(group, field),
+/// The rows, and roughly their bytes.
+fn extent(metadata: &ParquetMetaData) -> (u64, u64) {
+    let sum =
+        |sizes: &mut dyn Iterator<Item = i64>| sizes.fold(0u64, |sum, size| sum.saturating_add(size.max(0) as u64));
+    let chunks = || metadata.row_groups().iter().flat_map(|group| group.columns());
+    let values = sum(&mut chunks().map(|chunk| chunk.num_values()));
+    let bytes = sum(&mut chunks().map(|chunk| chunk.uncompressed_size()));
+    (
+        sum(&mut metadata.row_groups().iter().map(|group| group.num_rows())),
+        bytes.saturating_add(values.saturating_mul(FIELD_BYTES)),
+    )
+}
+
+/// The file's metadata, amended where the reader would otherwise lose something or fail.
+fn metadata_of(file: &File) -> Result<ArrowReaderMetadata> {
+    let (about, groups) = parquet_footer::read(file)?;
+    let stored = about.schema_descr();
+    let keys = about.key_value_metadata();
+    let mut leaves = Leaves {
+        columns: stored.columns().iter(),
+        has_arrow_schema: keys.is_some_and(|keys| keys.iter().any(|entry| entry.key == ARROW_SCHEMA_META_KEY)),
     };
-    let levels = Levels { present: group.metadata().column(index).column_descr().max_def_level(), list: list_level };
-    Ok(match group.get_column_reader(index)? {
-        ColumnReader::BoolColumnReader(reader) => leaf_cells(reader, levels, |value, out| write!(out, "{value}")),
-        ColumnReader::FloatColumnReader(reader) => leaf_cells(reader, levels, |value, out| write!(out, "{value:?}")),
-        ColumnReader::DoubleColumnReader(reader) => leaf_cells(reader, levels, |value, out| write!(out, "{value:?}")),
-        ColumnReader::Int32ColumnReader(reader) => leaf_cells(reader, levels, move |&value, out| {
-            meaning.write_integer(value.into(), (value as u32).into(), out)
-        }),
-        ColumnReader::Int64ColumnReader(reader) => {
-            leaf_cells(reader, levels, move |&value, out| meaning.write_integer(value, value as u64, out))
-        }
-        ColumnReader::Int96ColumnReader(reader) => leaf_cells(reader, levels, |value, out| {
-            typed::write_timestamp(i128::from(value.to_micros()) * 1000, "", out)
-        }),
-        ColumnReader::ByteArrayColumnReader(reader) => {
-            leaf_cells(reader, levels, move |value, out| meaning.write_bytes(value.data(), out))
-        }
-        ColumnReader::FixedLenByteArrayColumnReader(reader) => {
-            leaf_cells(reader, levels, move |value, out| meaning.write_bytes(value.data(), out))
-        }
-    })
+    let inferred = parquet_to_arrow_schema(stored, keys)?;
+    let mut fields = Vec::new();
+    for (field, stored) in inferred.fields().iter().zip(stored.root_schema().get_fields()) {
+        let field = leaves.amend(field)?;
+        fields.push(if has_variant(stored) { labelled(&field, arrow::VARIANT).into() } else { field });
+    }
+    let rows = groups.iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows()));
+    let plain = Arc::new(SchemaDescriptor::new(without_annotations(&stored.root_schema_ptr())?));
+    let about = FileMetaData::new(about.version(), rows, None, None, plain, None);
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    Ok(ArrowReaderMetadata::try_new(Arc::new(ParquetMetaData::new(about, groups)), options)?)
 }
 
-/// The definition levels that mean a value and an empty list.
-#[derive(Clone, Copy)]
-struct Levels {
-    present: i16,
-    list: Option<i16>,
+fn has_variant(stored: &Type) -> bool {
+    matches!(stored.get_basic_info().logical_type_ref(), Some(LogicalType::Variant(_)))
+        || stored.is_group() && stored.get_fields().iter().any(|field| has_variant(field))
 }
 
-fn leaf_cells<T: DataType>(
-    mut reader: ColumnReaderImpl<T>,
-    levels: Levels,
-    write: impl Fn(&T::T, &mut Vec<u8>) -> io::Result<()> + 'static,
-) -> Cells {
-    let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut level, mut value, mut level_count) = (0, 0, 0);
-    Box::new(move |out| {
-        if level == level_count {
-            definitions.clear();
-            repetitions.clear();
-            values.clear();
-            level_count =
-                reader.read_records(ROWS_AT_A_TIME, Some(&mut definitions), Some(&mut repetitions), &mut values)?.2;
-            ensure!(level_count > 0, ENDS_EARLY);
-            (level, value) = (0, 0);
-        }
-        let mut write_element = |level: usize, out: &mut Vec<u8>| -> Result<bool> {
-            let is_present = definitions.get(level).is_none_or(|&definition| definition == levels.present);
-            if is_present {
-                write(values.get(value).context(ENDS_EARLY)?, out)?;
-                value += 1;
-            }
-            Ok(is_present)
-        };
-        let first = level;
-        level += 1;
-        let Some(empty_list) = levels.list else { return write_element(first, out) };
-        level += repetitions[level..].iter().take_while(|&&repetition| repetition > 0).count();
-        let mut elements = Vec::new();
-        for level in (first..level).filter(|&level| definitions[level] > empty_list) {
-            let mut element = Vec::new();
-            elements.push(write_element(level, &mut element)?.then_some(element));
-        }
-        out.extend(array_literal(elements));
-        Ok(definitions[first] >= empty_list)
-    })
+/// Strings and intervals are read as bytes. The reader would refuse the whole file for one malformed string, and would
+/// drop an interval's months.
+fn label_of_bytes(stored: &Type) -> Option<&'static str> {
+    match stored.get_basic_info().converted_type() {
+        ConvertedType::UTF8 | ConvertedType::ENUM => Some(arrow::UNCHECKED_TEXT),
+        ConvertedType::JSON => Some(arrow::JSON),
+        ConvertedType::INTERVAL => Some(arrow::PARQUET_INTERVAL),
+        _ => None,
+    }
 }
 
-fn nested_cells(group: &dyn RowGroupReader, field: &TypePtr) -> Result<Cells> {
-    let projection = Type::group_type_builder("row").with_fields(vec![Arc::clone(field)]).build()?;
-    let schema = Arc::new(SchemaDescriptor::new(Arc::new(projection)));
-    let mut rows = TreeBuilder::new().with_batch_size(ROWS_AT_A_TIME).as_iter(schema, group)?;
-    Ok(Box::new(move |out| match rows.next().context(ENDS_EARLY)??.get_column_iter().next() {
-        None | Some((_, Field::Null)) => Ok(false),
-        Some((_, value)) => Ok(serde_json::to_writer(out, &to_json(value)?).map(|()| true)?),
+fn without_annotations(stored: &TypePtr) -> Result<TypePtr> {
+    Ok(Arc::new(match &**stored {
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(without_annotations).collect::<Result<_>>()?,
+        },
+        Type::PrimitiveType { basic_info, physical_type, type_length, .. } if label_of_bytes(stored).is_some() => {
+            let plain = Type::primitive_type_builder(stored.name(), *physical_type);
+            plain.with_repetition(basic_info.repetition()).with_length(*type_length).build()?
+        }
+        other => other.clone(),
     }))
+}
+
+fn labelled(field: &Field, extension: &str) -> Field {
+    let mut field = field.clone();
+    field.metadata_mut().insert(arrow::EXTENSION.to_owned(), extension.to_owned());
+    field
+}
+
+/// The stored columns, which are in the order of the Arrow schema's leaves.
+struct Leaves<'a> {
+    columns: std::slice::Iter<'a, Arc<ColumnDescriptor>>,
+    has_arrow_schema: bool,
+}
+
+impl Leaves<'_> {
+    fn amend(&mut self, field: &FieldRef) -> Result<FieldRef> {
+        let amended = match field.data_type() {
+            Arrow::List(child) => Arrow::List(self.amend(child)?),
+            Arrow::LargeList(child) => Arrow::LargeList(self.amend(child)?),
+            Arrow::ListView(child) => Arrow::ListView(self.amend(child)?),
+            Arrow::LargeListView(child) => Arrow::LargeListView(self.amend(child)?),
+            Arrow::FixedSizeList(child, length) => Arrow::FixedSizeList(self.amend(child)?, *length),
+            Arrow::Map(child, is_sorted) => Arrow::Map(self.amend(child)?, *is_sorted),
+            Arrow::Struct(fields) => {
+                Arrow::Struct(fields.iter().map(|field| self.amend(field)).collect::<Result<_>>()?)
+            }
+            Arrow::Dictionary(_, values) => return self.amend_leaf(field, values),
+            leaf => return self.amend_leaf(field, leaf),
+        };
+        Ok(Arc::new(Field::clone(field).with_data_type(amended)))
+    }
+
+    fn amend_leaf(&mut self, field: &Field, inferred: &Arrow) -> Result<FieldRef> {
+        let column = self.columns.next().context("the file's two schemas disagree")?;
+        let label = match column.logical_type_ref() {
+            Some(LogicalType::Uuid) => Some(arrow::UUID),
+            Some(LogicalType::Time(time)) if time.is_adjusted_to_u_t_c => Some(arrow::UTC_TIME),
+            _ if field.extension_type_name() == Some(arrow::JSON) => None,
+            _ => label_of_bytes(column.self_type()),
+        };
+        let amended = match (column.physical_type(), inferred) {
+            // Nanoseconds would overflow outside the years 1678 to 2261. Spark, Hive and Impala store UTC, and only a
+            // writer that adds an Arrow schema can say otherwise.
+            (Physical::INT96, Arrow::Timestamp(_, zone)) => Arrow::Timestamp(
+                TimeUnit::Microsecond,
+                (zone.is_some() || !self.has_arrow_schema).then(|| "UTC".into()),
+            ),
+            (_, Arrow::Interval(_)) => Arrow::FixedSizeBinary(12),
+            // Views do not copy a dictionary's long values for each row.
+            (
+                Physical::BYTE_ARRAY,
+                Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View | Arrow::Binary | Arrow::LargeBinary,
+            ) => Arrow::BinaryView,
+            _ => inferred.clone(),
+        };
+        Ok(Arc::new(label.map_or_else(|| field.clone(), |label| labelled(field, label)).with_data_type(amended)))
+    }
 }

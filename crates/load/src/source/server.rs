@@ -4,9 +4,11 @@ use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Input, Origin, produced};
+use super::{Dump, Input, Origin, produced};
 use crate::cli::Format;
+use crate::db::sequences::{Position, sequences_of};
 use crate::db::{Connection, Login, NewColumn, Row, quote_identifier};
+use crate::typed::DataType;
 
 /// Values are written so that they read back the same under any settings.
 const BEGIN: &str = "SET DateStyle = ISO; SET statement_timeout = 0; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
@@ -33,16 +35,22 @@ const ALL_TABLES: &str = "
     ORDER BY 1";
 
 const COLUMNS: &str = "
-    SELECT attname, format_type(atttypid, atttypmod), quote_ident(nspname) || '.' || quote_ident(relname)
+    SELECT attname, format_type(atttypid, atttypmod), quote_ident(nspname) || '.' || quote_ident(relname), c.oid, relkind
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped
     ORDER BY attnum";
+
+const CHILDREN: &str = "
+    SELECT c.oid, quote_ident(nspname) || '.' || quote_ident(relname), relkind
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE inhparent = $1::oid ORDER BY 2";
 
 /// Holds the snapshot from which all tables are read, for as long as it lives.
 pub struct SourceServer {
     connection: Connection,
     login: Login,
     snapshot: Option<String>,
+    has_unknown_encoding: bool,
 }
 
 pub struct RemoteTable {
@@ -50,6 +58,16 @@ pub struct RemoteTable {
     snapshot: Option<String>,
     name: String,
     pub columns: Vec<NewColumn>,
+    /// Where the sequences of its columns stand.
+    pub positions: Vec<(String, Position)>,
+    /// Its own, and those of its partitions.
+    pub oids: Vec<String>,
+    /// Whether its copy is made from the source's schema.
+    pub keeps_definition: bool,
+    /// The tables that inherit from it and are copied on their own, so that its rows do not include theirs.
+    pub heirs: Vec<String>,
+    /// A database in SQL_ASCII holds bytes of any encoding.
+    pub(super) has_unknown_encoding: bool,
 }
 
 fn begin(login: &Login) -> Result<Connection> {
@@ -71,7 +89,27 @@ impl SourceServer {
         if snapshot.is_none() {
             connection = begin(&login)?;
         }
-        Ok(Self { connection, login, snapshot })
+        let has_unknown_encoding = connection.query_one("SHOW server_encoding", &[])?.text(0) == "SQL_ASCII";
+        Ok(Self { connection, login, snapshot, has_unknown_encoding })
+    }
+
+    pub fn dump(&self, uri: &str) -> Result<Dump> {
+        Dump::take(uri, self.snapshot.as_deref())
+    }
+
+    pub fn position_of(&mut self, sequence: &str) -> Result<Option<Position>> {
+        Position::of(&mut self.connection, sequence)
+    }
+
+    /// The table's children, their children and so on.
+    fn descendants(&mut self, oid: &str) -> Result<Vec<Row>> {
+        let (mut found, mut next) = (self.connection.query(CHILDREN, &[&oid])?, 0);
+        while let Some(child) = found.get(next) {
+            let children = self.connection.query(CHILDREN, &[&child.text(0)])?;
+            found.extend(children);
+            next += 1;
+        }
+        Ok(found)
     }
 
     pub fn shares_snapshot(&self) -> bool {
@@ -96,20 +134,44 @@ impl SourceServer {
         Ok((names(false), names(true)))
     }
 
-    pub fn input(&mut self, name: &str) -> Result<Input> {
+    /// `defined_as` is the name for which the source's schema is wanted, if it is.
+    pub fn input(&mut self, name: &str, defined_as: Option<&str>) -> Result<Input> {
         let rows = self.connection.query(COLUMNS, &[&name]).context("on the source server")?;
         ensure!(!rows.is_empty(), "table {name} on the source server has no columns");
         let name = rows[0].text(2).to_owned();
         // Reading takes a lock, which keeps the table from being truncated or altered before its turn.
         self.connection.execute(&format!("SELECT 1 FROM {name} LIMIT 0")).context("on the source server")?;
-        let column = |row: &Row| NewColumn { name: row.text(0).to_owned(), sql_type: row.text(1).to_owned() };
-        let columns = rows.iter().map(column).collect();
-        let table =
-            RemoteTable { login: self.login.clone(), snapshot: self.snapshot.clone(), name: name.clone(), columns };
+        let column =
+            |row: &Row| NewColumn { name: row.text(0).to_owned(), data_type: DataType::Named(row.text(1).to_owned()) };
+        let mut positions = Vec::new();
+        for (column, sequence) in sequences_of(&mut self.connection, &name)? {
+            positions.extend(self.position_of(&sequence)?.map(|position| (column, position)));
+        }
+        let is_wanted = defined_as == Some(&name) && matches!(rows[0].text(4), "r" | "p");
+        let descendants = if is_wanted { self.descendants(rows[0].text(3))? } else { Vec::new() };
+        // Rows would be routed through a foreign partition, into the very table that they come from.
+        let keeps_definition = is_wanted && descendants.iter().all(|child| child.text(2) != "f");
+        let all =
+            |field| descendants.iter().filter(|_| keeps_definition).map(|child| child.text(field).to_owned()).collect();
+        let (mut oids, heirs): (Vec<_>, _) =
+            if rows[0].text(4) == "p" { (all(0), Vec::new()) } else { (Vec::new(), all(1)) };
+        oids.push(rows[0].text(3).to_owned());
+        let table = RemoteTable {
+            login: self.login.clone(),
+            snapshot: self.snapshot.clone(),
+            name: name.clone(),
+            columns: rows.iter().map(column).collect(),
+            positions,
+            oids,
+            keeps_definition,
+            heirs,
+            has_unknown_encoding: self.has_unknown_encoding,
+        };
         Ok(Input {
             location: format!("{}:{name}", self.connection.address()),
             name,
             format: Format::Text,
+            folders: Vec::new(),
             origin: Origin::Server(table),
         })
     }
@@ -135,7 +197,12 @@ impl RemoteTable {
             connection.execute(&format!("SET TRANSACTION SNAPSHOT '{snapshot}'"))?;
         }
         let columns: Vec<_> = self.columns.iter().map(|column| quote_identifier(&column.name)).collect();
-        connection.execute(&format!("COPY (SELECT {} FROM {}) TO STDOUT", columns.join(", "), self.name))?;
+        // Such a server would only check the bytes, and stop at the first that is not UTF-8.
+        if self.has_unknown_encoding {
+            connection.execute("SET client_encoding = SQL_ASCII")?;
+        }
+        let only = if self.heirs.is_empty() { "" } else { "ONLY " };
+        connection.execute(&format!("COPY (SELECT {} FROM {only}{}) TO STDOUT", columns.join(", "), self.name))?;
         Ok(connection)
     }
 }

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use twox_hash::XxHash3_128;
 use zip::ZipArchive;
 
+use super::content::HEAD_BYTES;
 use super::{Pass, peek};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -92,7 +93,13 @@ impl Read for PipeReader<'_> {
     }
 }
 
-struct Counted<'a, R>(R, &'a AtomicU64);
+pub struct Counted<'a, R>(pub R, pub &'a AtomicU64);
+
+impl<R: Seek> Seek for Counted<'_, R> {
+    fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+        self.0.seek(target)
+    }
+}
 
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
@@ -119,13 +126,18 @@ impl Stored {
         Ok(Self::Pipe(Mutex::new(Pipe { kept: temporary_file()?, kept_bytes: 0, rest: Box::new(stream) })))
     }
 
-    /// The names and contents of the files in it, if it is a zip archive.
-    pub fn members(&self) -> Result<Option<Vec<(String, Self)>>> {
-        let head = self.read(Pass::Look, &AtomicU64::new(0), |bytes, _| Ok(peek(bytes, 4)?.0))?;
-        if !matches!(head.as_slice(), b"PK\x03\x04" | b"PK\x05\x06") {
+    /// The first decompressed bytes.
+    pub fn head(&self) -> Result<Vec<u8>> {
+        self.read(Pass::Look, &AtomicU64::new(0), |bytes, _| Ok(peek(bytes, HEAD_BYTES)?.0))
+    }
+
+    /// The names and contents of the files in it, if its `head` is that of a zip archive.
+    pub fn members(&self, head: &[u8]) -> Result<Option<Vec<(String, Self)>>> {
+        if !matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..]) {
             return Ok(None);
         }
         let mut archive = ZipArchive::new(FileReader { file: Arc::new(self.as_file()?), position: 0 })?;
+        ensure!(!archive.has_duplicate_names(), "the archive has two members with one name; unpack them under two");
         let mut members = Vec::new();
         for index in 0..archive.len() {
             let copy = archive.clone();

@@ -1,9 +1,10 @@
 //! The binary formats, on files that are built here.
 
-use std::io::{Read, Write};
 use std::sync::Arc;
 
-use ::parquet::data_type::{ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type};
+use ::parquet::data_type::{ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type, Int96Type};
+use ::parquet::file::metadata::ParquetMetaDataWriter;
+use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use ::parquet::schema::parser::parse_message_type;
 use proptest::prelude::*;
@@ -12,25 +13,42 @@ use super::*;
 
 type Table = (Vec<String>, String);
 
-fn file_of(bytes: &[u8]) -> File {
-    let mut file = temporary_file().unwrap();
-    file.write_all(bytes).unwrap();
-    file
+/// Spells the rows as lines with tabs between their values.
+#[derive(Default)]
+struct Lines(Vec<u8>);
+
+impl RowSink for Lines {
+    fn put(&mut self, field: usize, value: Value) {
+        let mut text = Vec::new();
+        value.spell(&mut text);
+        self.0.extend((field > 0).then_some(b'\t'));
+        crate::parse::escape_copy_text(&text, &mut self.0);
+    }
+
+    fn end_row(&mut self, _: u64) -> Result<ControlFlow<()>> {
+        self.0.push(b'\n');
+        Ok(ControlFlow::Continue(()))
+    }
 }
 
-fn read_all((columns, mut stream): (Vec<NewColumn>, Box<dyn Read + '_>)) -> Result<Table> {
-    let mut text = Vec::new();
-    stream.read_to_end(&mut text)?;
-    let columns = columns.iter().map(|column| format!("{} {}", column.name, column.sql_type)).collect();
-    Ok((columns, String::from_utf8_lossy(&text).into_owned()))
+fn read_all(format: Format, bytes: &[u8], memos: &[u8]) -> Result<Table> {
+    let stored = |bytes: &[u8]| Stored::pipe(Cursor::new(bytes.to_vec()));
+    let companions = Box::new(Companions { memo: Some(stored(memos)?), code_page: None });
+    let origin = Origin::Stored { data: stored(bytes)?, companions };
+    let input = Input { name: String::new(), location: String::new(), format, folders: Vec::new(), origin };
+    let (reading, mut lines) = (Reading::new(&Default::default())?, Lines::default());
+    let columns = input.describe(&reading)?.expect("it is typed").columns;
+    input.read_values(&reading, Pass::Last, &mut lines)?;
+    let columns = columns.iter().map(|column| format!("{} {}", column.name, column.data_type)).collect();
+    Ok((columns, String::from_utf8_lossy(&lines.0).replace("NULL", "\\N")))
 }
 
 fn read_dbf(table: &[u8], memos: &[u8]) -> Result<Table> {
-    read_all(dbf::open(table, Some(file_of(memos)), None)?)
+    read_all(Format::Dbf, table, memos)
 }
 
 fn read_parquet(bytes: &[u8]) -> Result<Table> {
-    read_all(parquet::open(file_of(bytes), 0, Arc::default())?)
+    read_all(Format::Parquet, bytes, &[])
 }
 
 /// Each field has a name, a type, a length and flags. The text is in code page 1252.
@@ -113,8 +131,8 @@ fn dbase_keeps_every_digit_and_long_memos_and_skips_deleted_records() {
     let (columns, text) = read_dbf(&table, &memos).unwrap();
     assert_eq!(columns, ["name text", "n numeric", "day date", "ok boolean", "m text"]);
     let memo = "m".repeat(600);
-    assert_eq!(text, format!(" Zoë\t12345678901234567891\t2024-02-29\tT\t{memo}\\r\\n\n\\.\n\t\\N\t\\N\t\\N\t\\N\n"));
-    assert!(read_dbf(&table[..table.len() - 9], &memos).unwrap_err().to_string().contains("record 3 of 3"));
+    assert_eq!(text, format!(" Zoë\t12345678901234567891\t2024-02-29\ttrue\t{memo}\\r\\n\n\n\t\\N\t\\N\t\\N\t\\N\n"));
+    assert!(format!("{:#}", read_dbf(&table[..table.len() - 9], &memos).unwrap_err()).contains("record 3 of 3"));
     assert!(dbf::open(&table[..], None, None).is_err_and(|error| error.to_string().contains(".dbt or .fpt")));
 }
 
@@ -123,7 +141,7 @@ fn foxpro_has_binary_values_and_null_bits() {
     let (table, memos) = foxpro_sample();
     let (columns, text) = read_dbf(&table, &memos).unwrap();
     assert_eq!(columns, ["i integer", "y numeric", "t timestamp", "m text"]);
-    assert_eq!(text, "-7\t-0.0005\t2024-01-01 00:00:01.500\ta\\tb\n\\N\t0.0000\t\\N\t\\N\n");
+    assert_eq!(text, "-7\t-0.0005\t2024-01-01 00:00:01.5\ta\\tb\n\\N\t0.0000\t\\N\t\\N\n");
 }
 
 #[test]
@@ -141,24 +159,50 @@ fn a_binary_memo_number_may_look_like_blanks() {
 }
 
 #[test]
-fn a_double_in_a_parquet_struct_keeps_its_last_digit() {
+fn a_nested_double_keeps_its_last_digit() {
     for value in (1..200).map(|divisor| 1.0 / f64::from(divisor)) {
-        let json = super::parquet_value::to_json(&::parquet::record::Field::Double(value)).unwrap();
-        assert_eq!(json.to_string().parse(), Ok(value));
+        let mut json = Vec::new();
+        Value::List(vec![Value::Float64(value)]).write_json(&mut json);
+        assert_eq!(str::from_utf8(&json[1..json.len() - 1]).unwrap().parse(), Ok(value));
     }
 }
 
 #[test]
 fn parquet_values_keep_their_meaning() {
     let (columns, text) = read_parquet(&parquet_sample()).unwrap();
-    let types = "big numeric(20), name text, at timestamptz, day date, price numeric(4,3), tags text[], point jsonb";
+    let types = "big numeric(20,0), name text, at timestamptz, day date, price numeric(4,3), tags text[], point jsonb";
     assert_eq!(columns.join(", "), types);
     let rows = [
-        r#"18446744073709551615|a\nb|1969-12-31 23:59:59.999999+00|1970-01-01|-0.002|{"x",NULL}|{"x":1,"y":2}"#,
+        r#"18446744073709551615|a\nb|1969-12-31 23:59:59.999999+00|1970-01-01|-0.002|{x,\N}|{"x":1,"y":2}"#,
         r"0|\N|infinity|0001-12-31 BC|0.000|{}|\N",
         r"5||1970-01-01 00:00:00.000000001+00|2024-02-29|4.096|\N|\N",
     ];
     assert_eq!(text.replace('\t', "|"), (rows.join("\n") + "\n").repeat(2));
+}
+
+#[test]
+fn a_footer_may_have_a_dictionary_at_zero_and_a_list_for_a_bloom_filters_length() {
+    let schema = Arc::new(parse_message_type("message m { required int96 at; }").unwrap());
+    let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let mut bytes = Vec::new();
+    let mut writer = SerializedFileWriter::new(&mut bytes, schema, properties.into()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int96Type>().write_batch(&[vec![1000, 0, 5_373_484].into()], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let mut metadata = writer.close().unwrap().into_builder();
+    let mut groups = metadata.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    let odd = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).set_bloom_filter_offset(Some(4));
+    *chunk = odd.set_bloom_filter_length(Some(1 << 20)).build().unwrap();
+    let metadata = metadata.set_row_groups(groups).set_page_index(None).build();
+    ParquetMetaDataWriter::new(&mut bytes, &metadata).finish().unwrap();
+    // The length becomes a list of three bytes.
+    let at = memchr::memmem::rfind(&bytes, b"\x15\x80\x80\x80\x01").unwrap();
+    bytes[at..at + 5].copy_from_slice(b"\x19\x33\x1F\x1F\x1F");
+    let expected = (vec!["at timestamptz".to_owned()], "9999-12-31 00:00:00.000001+00\n".to_owned());
+    assert_eq!(read_parquet(&bytes).unwrap(), expected);
 }
 
 proptest! {
@@ -174,7 +218,7 @@ proptest! {
             *position.get_mut(if in_memos { &mut memos } else { &mut table }) = byte;
         }
         if let Ok((columns, text)) = read_dbf(&table, &memos) {
-            prop_assert!(text.lines().all(|line| line == "\\." || line.split('\t').count() == columns.len()));
+            prop_assert!(text.lines().all(|line| line.is_empty() || line.split('\t').count() == columns.len()));
         }
     }
 

@@ -68,6 +68,31 @@ impl DecimalMark {
     }
 }
 
+/// Writes the digits of a whole number that has a fraction of zeros, an exponent or separated thousands. Without a
+/// `mark`, the number must be the same under both, or be one under only one.
+#[cold]
+pub fn whole_number(text: &[u8], mark: Option<DecimalMark>, out: &mut Vec<u8>) -> Option<()> {
+    let read = |candidate: DecimalMark| {
+        let mut plain = Vec::new();
+        candidate.read(text, &mut plain).filter(|_| mark.is_none_or(|mark| mark == candidate)).map(|_| plain)
+    };
+    let plain = match (read(DecimalMark::Point), read(DecimalMark::Comma)) {
+        (Some(one), Some(other)) if one != other => return None,
+        (one, other) => one.or(other)?,
+    };
+    let (negative, unsigned) = split_sign(&plain);
+    let (whole, rest) = split_digits(unsigned);
+    let (fraction, rest) = split_digits(rest.strip_prefix(b".").unwrap_or(rest));
+    let exponent: i8 = if let [_, exponent @ ..] = rest { str::from_utf8(exponent).ok()?.parse().ok()? } else { 0 };
+    let point = whole.len().checked_add_signed(exponent.into())?;
+    let digits = || whole.iter().chain(fraction).copied();
+    out.clear();
+    out.extend(negative.then_some(b'-'));
+    out.extend((point == 0).then_some(b'0'));
+    out.extend(digits().chain(std::iter::repeat(b'0')).take(point));
+    digits().skip(point).all(|digit| digit == b'0').then_some(())
+}
+
 /// What one value shows about the decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DecimalClue {

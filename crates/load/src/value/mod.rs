@@ -11,6 +11,10 @@ mod refusal;
 mod tests;
 mod time;
 
+pub use number::NUMERIC_NEGATIVE;
+
+pub const BINARY_NULL: [u8; 4] = (-1i32).to_be_bytes();
+
 /// What the loader knows about a column's type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -30,34 +34,53 @@ pub enum Kind {
     },
     Date,
     Time,
+    TimeTz,
     Timestamp,
     TimestampTz {
         session_is_utc: bool,
     },
+    Interval,
     Uuid,
     Bytea,
-    /// `json` or an enum, whose binary form is its text.
-    Spelled,
+    Enum,
+    Json,
     Jsonb,
     Array,
     Other,
+}
+
+/// The type of an array's elements.
+#[derive(Clone, Copy)]
+pub struct Element {
+    pub kind: Kind,
+    pub oid: u32,
 }
 
 impl Kind {
     pub const ANY_TEXT: Self = Self::Text { max_characters: usize::MAX };
     pub const ANY_NUMERIC: Self = Self::Numeric { max_integer_digits: i32::MAX };
 
+    /// Whether `write_binary` takes any text at all.
     pub fn has_binary_form(self) -> bool {
-        !matches!(self, Self::Money | Self::Array | Self::Other)
+        !matches!(self, Self::Money | Self::TimeTz | Self::Interval | Self::Array | Self::Other)
     }
 
     /// Whether a value that `write_binary` takes is known to be valid.
     pub fn is_checked_here(self) -> bool {
-        self.has_binary_form() && !matches!(self, Self::Spelled | Self::Jsonb)
+        self.has_binary_form() && !matches!(self, Self::Enum | Self::Json | Self::Jsonb)
     }
 
     pub fn is_text(self) -> bool {
         matches!(self, Self::Text { .. })
+    }
+
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonb)
+    }
+
+    /// Whether a cast from `timestamptz` gives the time in the session's zone.
+    pub fn shows_local_time(self) -> bool {
+        matches!(self, Self::Date | Self::Time | Self::TimeTz | Self::Timestamp | Self::Text { .. })
     }
 
     pub fn is_integer(self) -> bool {
@@ -72,6 +95,14 @@ impl Kind {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz { .. })
     }
 
+    /// For a kind of integer, turns `3.0` into `3`.
+    pub fn without_zero_fraction(self, number: &[u8]) -> &[u8] {
+        let point = memchr::memchr(b'.', number).filter(|_| self.is_integer());
+        point
+            .filter(|&point| number[point + 1..].iter().all(|&digit| digit == b'0'))
+            .map_or(number, |point| &number[..point])
+    }
+
     /// Appends the value, which is valid UTF-8, as a field of binary COPY. `None` leaves `out` in no useful state.
     #[inline(always)]
     pub fn write_binary(self, text: &[u8], out: &mut Vec<u8>) -> Option<()> {
@@ -84,7 +115,7 @@ impl Kind {
             Self::Float64 => put(out, number::double(trim(text))?.to_be_bytes()),
             Self::Numeric { max_integer_digits } => number::write_numeric(trim(text), max_integer_digits, out)?,
             Self::Text { max_characters } if is_longer(text, max_characters) => return None,
-            Self::Text { .. } | Self::Spelled => put_parts(out, &[], text),
+            Self::Text { .. } | Self::Enum | Self::Json => put_parts(out, &[], text),
             Self::Jsonb => put_parts(out, &[JSONB_VERSION], text),
             Self::Date => put(out, time::date(trim(text))?.to_be_bytes()),
             Self::Time => put(out, time::time(trim(text))?.to_be_bytes()),
@@ -98,7 +129,7 @@ impl Kind {
                 put_length(out, text.len().checked_sub(2)? / 2);
                 write_bytea(text, out)?;
             }
-            Self::Money | Self::Array | Self::Other => return None,
+            Self::Money | Self::TimeTz | Self::Interval | Self::Array | Self::Other => return None,
         }
         Some(())
     }
@@ -113,12 +144,12 @@ impl Kind {
 const JSONB_VERSION: u8 = 1;
 
 #[inline(always)]
-fn put_length(out: &mut Vec<u8>, length: usize) {
+pub fn put_length(out: &mut Vec<u8>, length: usize) {
     out.extend_from_slice(&(length as u32).to_be_bytes());
 }
 
 #[inline(always)]
-fn put<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N]) {
+pub fn put<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N]) {
     // One copy of a fixed size is quicker than two.
     let mut field = [0; 20];
     field[..4].copy_from_slice(&(N as u32).to_be_bytes());
@@ -127,10 +158,20 @@ fn put<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N]) {
 }
 
 #[inline(always)]
-fn put_parts(out: &mut Vec<u8>, prefix: &[u8], bytes: &[u8]) {
+pub fn put_parts(out: &mut Vec<u8>, prefix: &[u8], bytes: &[u8]) {
     put_length(out, prefix.len() + bytes.len());
     out.extend_from_slice(prefix);
     out.extend_from_slice(bytes);
+}
+
+/// Appends an element of an array's text form, in quotes.
+pub fn quote_element(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for &byte in text {
+        out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
+        out.push(byte);
+    }
+    out.push(b'"');
 }
 
 #[inline]
@@ -159,7 +200,7 @@ fn boolean(text: &[u8]) -> Option<bool> {
 }
 
 /// Appends the bytes that a `bytea` in hexadecimal form spells.
-pub fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
+fn write_bytea(text: &[u8], out: &mut Vec<u8>) -> Option<()> {
     let (pairs, []) = text.strip_prefix(b"\\x")?.as_chunks() else { return None };
     pairs.iter().try_for_each(|&pair| u8::try_from(hex_pair(pair)).ok().map(|byte| out.push(byte)))
 }

@@ -6,7 +6,7 @@ use super::{digits, put_length, split_digits, split_sign};
 
 /// Well inside the limits of `numeric`, so that longer values are the server's to judge.
 const MAX_NUMERIC_TEXT: usize = 1000;
-const NUMERIC_NEGATIVE: u16 = 0x4000;
+pub const NUMERIC_NEGATIVE: u16 = 0x4000;
 /// Decimal digits in one base-10,000 digit of a numeric.
 const GROUP: usize = 4;
 

@@ -1,6 +1,6 @@
 //! Matches the names in a header or an option to a table's columns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
 
@@ -8,6 +8,8 @@ use crate::db::Column;
 
 /// The longest identifier that the server keeps, in bytes.
 const MAX_NAME_BYTES: usize = 63;
+
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// What a field is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,9 +31,40 @@ impl Slot {
 pub fn identifier(name: &str) -> String {
     let lower = name.to_lowercase();
     let words: Vec<_> = lower.split(|next: char| !next.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let mut identifier = words.join("_");
-    identifier.truncate(identifier.floor_char_boundary(MAX_NAME_BYTES));
-    identifier
+    shortened(&words.join("_"), 0).to_owned()
+}
+
+/// Names that the columns of one table can have: as `spell` gives them, unless that is empty, repeated or the server's.
+pub fn usable(names: &[String], spell: fn(&str) -> String) -> Vec<String> {
+    let spelled: Vec<String> = names.iter().map(|name| shortened(&spell(name), 0).to_owned()).collect();
+    let wanted: HashSet<&str> = spelled.iter().map(String::as_str).collect();
+    let mut taken = HashSet::new();
+    let choose = |(index, name): (usize, &String)| {
+        let base = match name.as_str() {
+            _ if name.trim().is_empty() => format!("column{}", index + 1),
+            _ if SYSTEM_COLUMNS.contains(&name.as_str()) => format!("{name}_"),
+            _ => name.clone(),
+        };
+        let chosen = unused(&base, |other| taken.contains(other) || other != name && wanted.contains(other));
+        taken.insert(chosen.clone());
+        chosen
+    };
+    spelled.iter().enumerate().map(choose).collect()
+}
+
+/// The name, or else the first of `name_2`, `name_3` and so on that is not taken.
+pub fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered =
+        (2..).map(|number| format!("_{number}")).map(|suffix| format!("{}{suffix}", shortened(name, suffix.len())));
+    std::iter::once(name.to_owned()).chain(numbered).find(|name| !is_taken(name)).expect("the numbers do not end")
+}
+
+fn shortened(name: &str, room: usize) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES - room)]
+}
+
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    SPELLINGS.iter().any(|spell| Some(spell(one)).filter(|spelled| !spelled.is_empty()) == Some(spell(other)))
 }
 
 /// Ways to compare names, from the strictest.
@@ -54,17 +87,30 @@ impl Names {
         }))
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0[0].contains_key(name)
+    }
+
     pub fn find(&self, name: &str) -> Option<Slot> {
         if name.trim().is_empty() {
             return Some(Slot::Spare);
         }
         self.0.iter().zip(SPELLINGS).find_map(|(slots, spell)| slots.get(&spell(name)).copied())?
     }
-}
 
-pub fn match_all(names: &[String], columns: &[Column]) -> Vec<Option<Slot>> {
-    let known = Names::new(columns);
-    names.iter().map(|name| known.find(name)).collect()
+    /// A name that finds no column of its own finds the one that `--create` would have made for it, if that is there.
+    pub fn find_all(&self, names: &[String], spell: fn(&str) -> String) -> Vec<Option<Slot>> {
+        let mut slots: Vec<Option<Slot>> = names.iter().map(|name| self.find(name)).collect();
+        let mut taken = HashSet::new();
+        for (usable, slot) in usable(names, spell).iter().zip(&mut slots) {
+            let is_free = |slot: &Slot| slot.column().is_some_and(|column| !taken.contains(&column));
+            if !slot.as_ref().is_some_and(is_free) && *slot != Some(Slot::Ignored) {
+                *slot = self.0[0].get(usable).copied().flatten().filter(is_free).or(*slot);
+            }
+            taken.extend(slot.and_then(Slot::column));
+        }
+        slots
+    }
 }
 
 /// The slots of a header, all of whose names must be different columns.
