@@ -38,7 +38,7 @@ fn keys_fill_columns_and_a_bad_line_costs_only_itself() {
 #[test]
 fn a_table_created_from_json_has_every_key() {
     let mut place = Place::new("");
-    let first = "{\"a\": 1, \"l\": [], \"zip\": \"01\", \"day\": \"2024-01-01\", \"mixed\": 1}\n".repeat(200);
+    let first = "{\"a\": 1, \"l\": [], \"zip\": \"01\", \"day\": \"2024-01-01\", \"mixed\": 1}\r".repeat(200);
     place.write("in.jsonl", first + r#"{"a": 0.5, "l": [1], "mixed": {}, "xmin": true}"#);
     place.load("-t t in.jsonl --create").exits(0);
     assert_eq!(place.sql.value(COLUMNS), "a numeric, l bigint[], zip text, day date, mixed jsonb, xmin_ boolean");

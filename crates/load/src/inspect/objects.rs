@@ -1,12 +1,12 @@
 //! Matches the keys of JSON Lines to a table's columns.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
 
-use super::sample::Sample;
+use super::sample::{Sample, lines_of};
 use super::shape::Shape;
 use crate::db::Column;
 use crate::job::Reading;
@@ -24,12 +24,12 @@ pub fn scan_objects(
     reading: &Reading,
     mut visit: impl FnMut(&[(String, &[u8])]) -> ControlFlow<()>,
 ) -> Result<()> {
-    input.read(reading, Pass::Look, |stream| {
-        let (mut text, mut line) = (BufReader::new(stream.text), Vec::new());
+    input.read(reading, Pass::Look, |mut stream| {
+        let ((newline, mut text), mut line) = (lines_of(&mut stream.text)?, Vec::new());
         for _ in 0..reading.skip {
-            text.skip_until(b'\n')?;
+            text.skip_until(newline)?;
         }
-        while text.by_ref().take(reading.max_record_bytes as u64).read_until(b'\n', &mut line)? > 0 {
+        while text.by_ref().take(reading.max_record_bytes as u64).read_until(newline, &mut line)? > 0 {
             let mut members = Vec::new();
             let is_object = json::members(&line, |key, value| members.push((key.to_owned(), value))).is_ok();
             if is_object && visit(&members).is_break() {
@@ -66,7 +66,7 @@ pub fn shape(
         None => by_key(input, reading, columns, from_folders)?,
     };
     Ok(Shape {
-        dialect: Dialect::new(Syntax::Lines, b'\n', b'\n'),
+        dialect: Dialect::new(Syntax::Lines, b'\n', sample.newline),
         preamble: sample.preamble(&[]),
         content: Content::Objects(objects),
         slots,

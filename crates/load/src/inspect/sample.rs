@@ -23,7 +23,7 @@ pub struct Sample {
     skipped: Preamble,
     bytes: Vec<u8>,
     is_whole: bool,
-    newline: u8,
+    pub newline: u8,
 }
 
 /// The sample's records in one dialect.
@@ -49,15 +49,16 @@ impl SampleRecord {
     }
 }
 
+/// The byte that ends the text's lines, and the text again.
+pub fn lines_of(text: &mut dyn Read) -> Result<(u8, impl BufRead)> {
+    let (head, text) = peek(text, SAMPLE_BYTES)?;
+    let has_only_returns = !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r');
+    Ok((if has_only_returns { b'\r' } else { b'\n' }, BufReader::new(text)))
+}
+
 impl Sample {
     pub fn take(text: &mut dyn Read, format: Format, reading: &Reading) -> Result<Self> {
-        let (head, text) = peek(text, SAMPLE_BYTES)?;
-        let newline = if head.contains(&b'\r') && !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') {
-            b'\r'
-        } else {
-            b'\n'
-        };
-        let mut text = BufReader::new(text);
+        let (newline, mut text) = lines_of(text)?;
         let mut sample = Self { newline, ..Self::default() };
         sample.skip(&mut text, reading.skip)?;
         loop {
