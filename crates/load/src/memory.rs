@@ -4,6 +4,8 @@ use parking_lot::{Condvar, Mutex};
 
 /// For the rejected rows and the keys of all the batches in flight. A batch that needs more is split.
 pub const REJECTS_AND_KEYS: usize = 64 << 20;
+/// For those of a batch that cannot be split. It stages or shelves the rest, so more would gain nothing.
+pub const UNSPLIT_BATCH: usize = 8 << 20;
 /// For the readers that are looking for the end of a long record.
 pub const LONG_RECORD_READING: usize = 32 << 20;
 /// For the batches in flight that have long records.

@@ -17,7 +17,7 @@ use super::survey::{Caution, Survey, survey};
 use super::{Commit, Piece, Scope};
 use crate::db::{Connection, FOREIGN_KEY_VIOLATION, ServerError, UNIQUE_VIOLATION, quote_identifier};
 use crate::layout::Layout;
-use crate::memory::{Budget, LONG_RECORD_WRITING, REJECTS_AND_KEYS};
+use crate::memory::{Budget, LONG_RECORD_WRITING, REJECTS_AND_KEYS, UNSPLIT_BATCH};
 use crate::parse::PIECE_BYTES;
 
 /// A piece as it was read, the one being formatted, and the one being sent.
@@ -89,7 +89,8 @@ impl<'a> Writers<'a> {
     }
 
     fn memory_limit(&self) -> usize {
-        REJECTS_AND_KEYS / self.scope.job.jobs
+        let share = REJECTS_AND_KEYS / self.scope.job.jobs;
+        if self.scope.load.table.refers_to_itself() { share.min(UNSPLIT_BATCH) } else { share }
     }
 
     pub fn write(&self, connection: &mut Connection, batch: &[Piece]) -> Result<()> {
