@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use ao_tests::{Database, Run, project_root};
 
-use crate::{output_directory, tpch};
+use crate::{output_directory, tpcds, tpch};
 
 #[derive(Clone, Copy)]
 pub enum Dataset {
     Tpch {
+        scale: f64,
+    },
+    Tpcds {
         scale: f64,
     },
     /// One table, whose rows `workloads/NAME.sql` makes.
@@ -24,6 +27,7 @@ impl Dataset {
     pub fn title(self) -> &'static str {
         match self {
             Dataset::Tpch { .. } => "TPC-H",
+            Dataset::Tpcds { .. } => "TPC-DS",
             Dataset::Scripted { name, .. } => name,
         }
     }
@@ -31,6 +35,7 @@ impl Dataset {
     pub fn directory(self) -> PathBuf {
         let directory = output_directory().join(match self {
             Dataset::Tpch { scale } => format!("tpch-{scale}"),
+            Dataset::Tpcds { scale } => format!("tpcds-{scale}"),
             Dataset::Scripted { name, rows } => format!("{name}-{rows}"),
         });
         fs::create_dir_all(&directory).expect("the target directory is writable");
@@ -39,21 +44,32 @@ impl Dataset {
 
     /// Each table's name and `CREATE TABLE` statement.
     pub fn tables(self) -> Vec<(&'static str, &'static str)> {
-        let schema = statements(match self {
-            Dataset::Tpch { .. } => "tpch-schema".to_owned(),
-            Dataset::Scripted { name, .. } => format!("{name}-schema"),
-        });
-        schema.map(|create| (create.split(' ').nth(2).expect("a table has a name"), create)).collect()
+        let schema: Vec<_> = match self {
+            Dataset::Tpch { .. } => statements("tpch-schema".to_owned()).collect(),
+            Dataset::Tpcds { .. } => tpcds::schema().collect(),
+            Dataset::Scripted { name, .. } => statements(format!("{name}-schema")).collect(),
+        };
+        schema.into_iter().map(|create| (create.split(' ').nth(2).expect("a table has a name"), create)).collect()
     }
 
     pub fn create_statement(self, table: &str) -> &'static str {
         self.tables().into_iter().find(|&(name, _)| name == table).expect("the table is in the schema").1
     }
 
+    /// The statements that make its keys and indexes.
+    pub fn indexes(self) -> Vec<String> {
+        match self {
+            Dataset::Tpch { .. } => statements("tpch-indexes".to_owned()).map(Into::into).collect(),
+            Dataset::Tpcds { .. } => tpcds::primary_keys(),
+            Dataset::Scripted { .. } => Vec::new(),
+        }
+    }
+
     /// `parameters` seeds TPC-H's substitution parameters.
     pub fn queries(self, parameters: Option<u64>) -> Vec<String> {
         match self {
             Dataset::Tpch { scale } => tpch::queries(scale, parameters),
+            Dataset::Tpcds { .. } => tpcds::queries(),
             Dataset::Scripted { name, .. } => statements(format!("{name}-queries")).map(Into::into).collect(),
         }
     }
@@ -62,11 +78,10 @@ impl Dataset {
     pub fn csv(self, table: &str, database: &Database) -> PathBuf {
         cached(self.directory().join(format!("{table}.csv")), |path| {
             let file = File::create(path).expect("the target directory is writable");
+            let mut out = BufWriter::with_capacity(1 << 20, file);
             match self {
-                Dataset::Tpch { scale } => {
-                    let mut out = BufWriter::with_capacity(1 << 20, file);
-                    tpch::write_csv(table, scale, &mut out).and_then(|()| out.flush()).expect("the disk has room");
-                }
+                Dataset::Tpch { scale } => tpch::write_csv(table, scale, &mut out).expect("the disk has room"),
+                Dataset::Tpcds { scale } => tpcds::write_csv(table, scale, &mut out).expect("the disk has room"),
                 Dataset::Scripted { name, rows } => {
                     let mut psql = database.client("psql");
                     psql.args(["-Xq", "-v", "ON_ERROR_STOP=1", "-v", &format!("rows={rows}"), "-o"]).arg(path);
@@ -80,12 +95,9 @@ impl Dataset {
                     .run();
                 }
             }
+            out.flush().expect("the disk has room");
         })
     }
-}
-
-pub fn tpch_indexes() -> impl Iterator<Item = &'static str> {
-    statements("tpch-indexes".to_owned())
 }
 
 /// Makes a file unless it exists. One that was cut short never gets its name.

@@ -5,11 +5,13 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use ao_tests::{Database, Run};
+use ao_tests::{Database, Row, Run};
 
 use crate::dataset::{Dataset, cached};
 use crate::timing;
 
+const PROGRAM: &str = "DUCKDB";
+const NULL: &str = "no-value";
 const END_OF_OUTPUT: &str = "end-of-output";
 
 pub struct DuckDb {
@@ -17,14 +19,15 @@ pub struct DuckDb {
     output: BufReader<ChildStdout>,
 }
 
-fn command() -> Command {
-    let mut command = Command::new(env::var_os("DUCKDB").unwrap_or("duckdb".into()));
+/// Runs the DuckDB that an environment variable names.
+pub fn command(variable: &str) -> Command {
+    let mut command = Command::new(env::var_os(variable).unwrap_or("duckdb".into()));
     command.args(["-init", "/dev/null", "-batch", "-bail", "-list", "-noheader"]);
     command
 }
 
 pub fn version() -> String {
-    command().args(["-c", "SELECT version()"]).run().trim().to_owned()
+    command(PROGRAM).args(["-c", "SELECT version()"]).run().trim().to_owned()
 }
 
 impl DuckDb {
@@ -32,12 +35,13 @@ impl DuckDb {
     pub fn open(dataset: Dataset, database: &Database) -> DuckDb {
         let file =
             cached(dataset.directory().join(format!("{}.duckdb", version())), |path| load(dataset, database, path));
-        let mut command = command();
+        let mut command = command(PROGRAM);
+        command.args(["-separator", "\t", "-nullvalue", NULL]);
         command.arg("-readonly").arg(file).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().expect("DuckDB runs");
         let output = BufReader::new(process.stdout.take().expect("the output is piped"));
         let mut duckdb = DuckDb { process, output };
-        duckdb.run("SET threads = 2; SET TimeZone = 'UTC'");
+        duckdb.run("SET threads = 2; SET TimeZone = 'UTC'; SET default_null_order = 'nulls_last_on_asc_first_on_desc'");
         duckdb
     }
 
@@ -47,11 +51,18 @@ impl DuckDb {
         timing::best(|| self.run(sql)).0
     }
 
-    fn run(&mut self, sql: &str) {
+    /// The answer, if no value has a tab or a line break.
+    pub fn rows(&mut self, sql: &str) -> Vec<Row> {
+        let row = |line: &String| line.split('\t').map(|value| (value != NULL).then(|| value.to_owned())).collect();
+        self.run(sql).iter().map(row).collect()
+    }
+
+    fn run(&mut self, sql: &str) -> Vec<String> {
         let input = self.process.stdin.as_mut().expect("the input is piped");
         input.write_all(format!("{sql};\n.print {END_OF_OUTPUT}\n").as_bytes()).expect("DuckDB is running");
-        let finished = (&mut self.output).lines().map_while(Result::ok).any(|line| line == END_OF_OUTPUT);
-        assert!(finished, "DuckDB failed on {sql}");
+        let mut lines = (&mut self.output).lines().map_while(Result::ok);
+        let next = || Some(lines.next().unwrap_or_else(|| panic!("DuckDB failed on {sql}")));
+        std::iter::from_fn(next).take_while(|line| line != END_OF_OUTPUT).collect()
     }
 }
 
@@ -68,5 +79,5 @@ fn load(dataset: Dataset, database: &Database, path: &Path) {
         dataset.csv(table, database);
         script += &format!("{create}; COPY {table} FROM '{table}.csv' (HEADER, ALLOW_QUOTED_NULLS false);\n");
     }
-    command().arg(path).current_dir(dataset.directory()).run_on(script.as_bytes());
+    command(PROGRAM).arg(path).current_dir(dataset.directory()).run_on(script.as_bytes());
 }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Seek};
 
-use ao_tests::{Database, Outcome, Session, difference, forgive_rounding};
+use ao_tests::{Database, Outcome, Row, Session, difference, forgive_rounding};
 
-use crate::dataset::{Dataset, tpch_indexes};
+use crate::dataset::Dataset;
 use crate::report::Report;
 use crate::timing;
 
@@ -21,8 +21,12 @@ pub struct Layout {
 pub const HEAP: Layout = Layout { name: "heap", method: "heap", options: "" };
 pub const AO_ROW: Layout = Layout { name: "ao_row", method: "ao_row", options: "" };
 pub const AO_COLUMN: Layout = Layout { name: "ao_column", method: "ao_column", options: "" };
+/// Its tables are never vacuumed or analyzed.
+pub const UNANALYZED: Layout = Layout { name: "unanalyzed", ..AO_COLUMN };
 /// Heap comes first, since it gives the right answer.
 pub const LAYOUTS: [Layout; 3] = [HEAP, AO_ROW, AO_COLUMN];
+
+const QUERY_CANCELED: &str = "57014";
 
 pub struct Lab<'a> {
     pub database: Database<'a>,
@@ -30,6 +34,8 @@ pub struct Lab<'a> {
     load_times: HashMap<(Layout, &'static str), f64>,
     indexed: HashSet<Layout>,
     heap_answers: HashMap<String, Outcome>,
+    /// DuckDB's, for the queries that heap does not finish. It shows numbers with other digits.
+    spare_answers: HashMap<String, Vec<Row>>,
 }
 
 impl<'a> Lab<'a> {
@@ -41,7 +47,17 @@ impl<'a> Lab<'a> {
             load_times: HashMap::new(),
             indexed: HashSet::new(),
             heap_answers: HashMap::new(),
+            spare_answers: HashMap::new(),
         }
+    }
+
+    /// Works in a new database, for tables whose names another dataset has too.
+    pub fn apart<R>(&mut self, work: impl FnOnce(&mut Lab) -> R) -> R {
+        let mut other = Lab::new(self.database.server().database_with(""));
+        other.report = std::mem::take(&mut self.report);
+        let result = work(&mut other);
+        self.report = other.report;
+        result
     }
 
     /// A session whose tables, old and new, are those of `layout`.
@@ -65,9 +81,14 @@ impl<'a> Lab<'a> {
         io::copy(&mut file, &mut io::sink()).and_then(|_| file.rewind()).expect("the file is readable");
         let mut session = self.session(layout);
         session.run(dataset.create_statement(table));
+        if layout == UNANALYZED {
+            session.run(&format!("ALTER TABLE {table} SET (autovacuum_enabled = false)"));
+        }
         let copy = format!("COPY {table} FROM STDIN CSV HEADER");
         let (time, _) = timing::time(|| session.copy_in(&copy, BufReader::with_capacity(1 << 18, file)));
-        session.run(&format!("VACUUM ANALYZE {table}"));
+        if layout != UNANALYZED {
+            session.run(&format!("VACUUM ANALYZE {table}"));
+        }
         self.load_times.insert((layout, table), time);
         time
     }
@@ -77,12 +98,12 @@ impl<'a> Lab<'a> {
         dataset.tables().into_iter().map(|(table, _)| self.load_table(dataset, table, layout)).sum()
     }
 
-    /// Loads TPC-H and gives it its indexes, unless that has been done.
-    pub fn load_indexed(&mut self, tpch: Dataset, layout: Layout) {
-        self.load(tpch, layout);
+    /// Loads a dataset and gives it its indexes, unless that has been done.
+    pub fn load_indexed(&mut self, dataset: Dataset, layout: Layout) {
+        self.load(dataset, layout);
         if self.indexed.insert(layout) {
             let mut session = self.session(layout);
-            tpch_indexes().for_each(|statement| session.run(statement));
+            dataset.indexes().iter().for_each(|statement| session.run(statement));
         }
     }
 
@@ -111,14 +132,24 @@ impl<'a> Lab<'a> {
         time
     }
 
+    /// Gives the answer to check against if heap runs out of time.
+    pub fn keep_spare_answer(&mut self, sql: &str, mut rows: Vec<Row>) {
+        rows.sort();
+        self.spare_answers.insert(sql.to_owned(), rows);
+    }
+
     pub fn check_answer(&mut self, session: &mut Session, layout: Layout, sql: &str, mut outcome: Outcome) {
         outcome.iter_mut().for_each(|rows| rows.sort());
         if layout == HEAP {
-            assert!(outcome.is_ok(), "{sql}\nfails on heap: {outcome:?}");
-            self.heap_answers.insert(sql.to_owned(), outcome);
+            let is_late = outcome.as_ref().is_err_and(|error| error.code == QUERY_CANCELED);
+            if !(is_late && self.spare_answers.contains_key(sql)) {
+                assert!(outcome.is_ok(), "{sql}\nfails on heap: {outcome:?}");
+                self.heap_answers.insert(sql.to_owned(), outcome);
+            }
             return;
         }
-        let Some(expected) = self.heap_answers.get(sql) else {
+        let spare = self.spare_answers.get(sql).filter(|_| !self.heap_answers.contains_key(sql)).cloned().map(Ok);
+        let Some(expected) = self.heap_answers.get(sql).or(spare.as_ref()) else {
             // The time until an error must not pass for the query's.
             if let Err(error) = outcome {
                 self.report.count_answer(Some(format!("{}: {sql} {error}", layout.name)));
@@ -126,7 +157,9 @@ impl<'a> Lab<'a> {
             return;
         };
         if let (Ok(expected), Ok(rows)) = (expected, &mut outcome) {
-            forgive_rounding(expected, rows, &session.float_columns(sql));
+            let all_columns = || (0..rows.first().map_or(0, Vec::len)).collect();
+            let inexact = if spare.is_some() { all_columns() } else { session.float_columns(sql) };
+            forgive_rounding(expected, rows, &inexact);
         }
         self.report.count_answer(difference(expected, &outcome).map(|how| format!("{}: {sql} {how}", layout.name)));
     }

@@ -8,6 +8,7 @@ mod lab;
 mod parts;
 mod report;
 mod timing;
+mod tpcds;
 mod tpch;
 
 use std::path::PathBuf;
@@ -32,7 +33,7 @@ enum Cli {
 pub struct Options {
     /// What to measure [default: all]
     parts: Vec<parts::Part>,
-    /// TPC-H's scale factor
+    /// The scale factor of TPC-H and TPC-DS
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
     /// Rows in the events table

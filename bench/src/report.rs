@@ -83,7 +83,7 @@ impl Report {
     /// Says how many answers were right, and returns whether all were.
     pub fn conclude_answers(&mut self) -> bool {
         let checked = self.right_answers + self.wrong_answers;
-        self.paragraph(&format!("{} of {checked} answers equal heap's.", self.right_answers));
+        self.paragraph(&format!("{} of {checked} answers are right.", self.right_answers));
         self.wrong_answers == 0
     }
 

@@ -50,6 +50,8 @@ pub enum Part {
     Reports,
     /// The 22 TPC-H queries, without indexes and with them
     Tpch,
+    /// The 99 TPC-DS queries: without indexes, at the default work_mem, without ANALYZE, and with primary keys
+    Tpcds,
     /// Lookups, changes, index builds and ANALYZE
     Rows,
     /// One-row transactions, deleted rows and steady updates
@@ -95,6 +97,7 @@ pub fn run(options: &Options) -> bool {
             Part::Trips => queries::trips,
             Part::Reports => queries::reports,
             Part::Tpch => queries::tpch,
+            Part::Tpcds => queries::tpcds,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
             Part::Features => features::run,

@@ -1,13 +1,13 @@
 //! The workloads' queries, beside heap and DuckDB.
 
-use crate::Options;
 use crate::chart::Bars;
 use crate::dataset::{Dataset, statements};
 use crate::duckdb::DuckDb;
-use crate::lab::{AO_COLUMN, HEAP, LAYOUTS, Lab, Layout};
+use crate::lab::{AO_COLUMN, HEAP, LAYOUTS, Lab, Layout, UNANALYZED};
 use crate::report::Bound::AtMost;
 use crate::report::row;
 use crate::timing::{damped_ratios, geometric_mean, ratios};
+use crate::{Options, tpcds};
 
 /// The chosen queries of a dataset, with their numbers.
 struct Workload {
@@ -73,6 +73,11 @@ impl Workload {
         }
     }
 
+    fn chart(&self, lab: &mut Lab, bars: Vec<(&'static str, f64)>) {
+        let title = format!("{}: query time as a multiple of DuckDB's (lower is better)", self.dataset.title());
+        lab.report.chart(Bars { title, bars });
+    }
+
     /// Times each layout by `time` and then DuckDB, and reports the table, the chart and the mean's target. Returns the
     /// times of `ao_column` and of DuckDB.
     fn compare(&self, lab: &mut Lab, limit: f64, mut time: impl FnMut(&mut Lab, Layout) -> Vec<f64>) -> [Vec<f64>; 2] {
@@ -81,8 +86,7 @@ impl Workload {
         let (title, ours) = (self.dataset.title(), self.layouts.len() - 1);
         let bars = self.print(lab, &times);
         lab.report.target(&format!("{title} ÷ DuckDB, mean"), bars[ours].1, AtMost(limit));
-        lab.report
-            .chart(Bars { title: format!("{title}: query time as a multiple of DuckDB's (lower is better)"), bars });
+        self.chart(lab, bars);
         if self.layouts[0] == HEAP {
             self.target_worst(lab, "÷ heap", ratios(&times[ours].1, &times[0].1), 1.0);
         }
@@ -96,7 +100,7 @@ pub fn events(lab: &mut Lab, options: &Options) {
     lab.report.heading("Events queries");
     lab.report.paragraph(MEANS);
     let workload = Workload::new(options.events(), options);
-    let [ours, duckdb] = workload.compare(lab, 1.0, |lab, layout| workload.time(lab, layout, ""));
+    let [ours, duckdb] = workload.compare(lab, 0.45, |lab, layout| workload.time(lab, layout, ""));
     workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&ours, &duckdb), 2.5);
     workload.target_each(lab, &[2, 3, 13, 17], &ours, &duckdb);
 }
@@ -134,16 +138,14 @@ pub fn small_table(lab: &mut Lab, options: &Options) {
     const ROUNDS: usize = 10;
     lab.report.heading("Events queries on 1,000 rows");
     let workload = Workload::new(Dataset::Scripted { name: "events", rows: 1000 }, options);
-    // The table has the same name as the large one, so it gets a database of its own.
-    let mut small = Lab::new(lab.database.server().database_with(""));
-    std::mem::swap(&mut small.report, &mut lab.report);
     let mut best = LAYOUTS.map(|_| vec![f64::INFINITY; workload.queries.len()]);
-    for _ in 0..ROUNDS {
-        for (layout, best) in LAYOUTS.into_iter().zip(&mut best) {
-            best.iter_mut().zip(workload.time(&mut small, layout, "")).for_each(|(best, time)| *best = best.min(time));
+    lab.apart(|lab| {
+        for _ in 0..ROUNDS {
+            for (layout, best) in LAYOUTS.into_iter().zip(&mut best) {
+                best.iter_mut().zip(workload.time(lab, layout, "")).for_each(|(best, time)| *best = best.min(time));
+            }
         }
-    }
-    std::mem::swap(&mut small.report, &mut lab.report);
+    });
 
     let [heap, ao_row, ao_column] = best;
     let rows = [("ao_row", ratios(&ao_row, &heap)), ("ao_column", ratios(&ao_column, &heap))].map(|(name, ratios)| {
@@ -161,7 +163,7 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
     ));
     let workload = Workload::new(options.tpch(), options);
     let mut without_indexes = Vec::new();
-    let [ours, duckdb] = workload.compare(lab, 1.5, |lab, layout| {
+    let [ours, duckdb] = workload.compare(lab, 0.7, |lab, layout| {
         if layout == AO_COLUMN {
             without_indexes = workload.time(lab, layout, "SET statement_timeout = '60s'");
         }
@@ -171,4 +173,48 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
     workload.target_each(lab, &[1, 6], &ours, &duckdb);
     lab.report.heading("TPC-H without indexes");
     workload.print(lab, &[("ao_column", without_indexes), ("DuckDB", duckdb)]);
+}
+
+pub fn tpcds(lab: &mut Lab, options: &Options) {
+    const HEAP_LIMIT: &str = "SET statement_timeout = '10s'";
+    const LIMIT: &str = "SET statement_timeout = '60s'";
+    if !tpcds::is_installed() {
+        return eprintln!("DuckDB's tpcds extension is not installed, so TPC-DS is left out");
+    }
+    lab.report.heading("TPC-DS");
+    lab.report.paragraph(&format!(
+        "{MEANS} Heap has the primary keys, and is stopped after 10 s; the answer is then checked against DuckDB's. \
+         The three columns after `ao_column`, which has no indexes, each change one thing."
+    ));
+    let workload = Workload::new(Dataset::Tpcds { scale: options.scale }, options);
+    lab.apart(|lab| {
+        let mut times = Vec::new();
+        if workload.layouts[0] == HEAP {
+            let mut duckdb = DuckDb::open(workload.dataset, &lab.database);
+            workload.queries.iter().for_each(|sql| lab.keep_spare_answer(sql, duckdb.rows(sql)));
+            lab.load_indexed(workload.dataset, HEAP);
+            times.push((HEAP.name, workload.time(lab, HEAP, HEAP_LIMIT)));
+        }
+        let ours = times.len();
+        times.push((AO_COLUMN.name, workload.time(lab, AO_COLUMN, LIMIT)));
+        times.push(("at 4 MB", workload.time(lab, AO_COLUMN, &format!("{LIMIT}; SET work_mem = '4MB'"))));
+        times.push(("without ANALYZE", workload.time(lab, UNANALYZED, LIMIT)));
+        lab.load_indexed(workload.dataset, AO_COLUMN);
+        times.push(("with keys", workload.time(lab, AO_COLUMN, LIMIT)));
+        let duckdb = workload.time_duckdb(lab);
+        times.push(("DuckDB", duckdb.clone()));
+
+        let means = workload.print(lab, &times);
+        for (at, (name, times)) in times.iter().enumerate().take(times.len() - 1).skip(ours) {
+            let (mean, worst) = if at == ours { (0.7, 2.5) } else { (1.0, 5.0) };
+            lab.report.target(&format!("TPC-DS {name} ÷ DuckDB, mean"), means[at].1, AtMost(mean));
+            workload.target_worst(
+                lab,
+                &format!("{name} ÷ DuckDB with 10 ms added"),
+                damped_ratios(times, &duckdb),
+                worst,
+            );
+        }
+        workload.chart(lab, [&means[..=ours], &means[means.len() - 1..]].concat());
+    });
 }
