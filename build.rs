@@ -16,7 +16,6 @@ const MISSING: &[&str] = &[
     "NewRelationCreateToastTable",
     "datumCopy",
     "find_all_inheritors|find_inheritance_children|get_partition_parent",
-    "FmgrBuiltin|fmgr_builtins|fmgr_builtin_oid_index|fmgr_last_builtin_oid",
     "lc_(collate|ctype)_is_c|pg_newlocale_from_collation|pg_locale_t|pg_locale_struct",
     "log_smgrcreate",
     "xl_btree_reuse_page|REUSE_PAGE_RECORD_BYTES",

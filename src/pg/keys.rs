@@ -4,30 +4,17 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ao_vector::Scalar;
-use ao_vector::functions::Environment;
 use ao_vector::key::{ForeignKey, KeyKind};
 use pgrx::pg_sys::{self, Oid};
 
 use super::datum::ValueType;
 use super::function::{Function, Scratch};
-use super::plan::environment::Collation;
+use super::plan::builtins;
 use super::plan::expr::operator_function;
 
 /// The operators whose equal values have one normal form.
 fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
-    use pg_sys::*;
-    let is_bytewise = || Collation(collation).equates_bytewise();
-    Some(match operator_function(operator).to_u32() {
-        F_INT2EQ | F_INT4EQ | F_INT8EQ | F_INT24EQ | F_INT42EQ | F_INT28EQ | F_INT82EQ | F_INT48EQ | F_INT84EQ
-        | F_BOOLEQ | F_CHAREQ | F_OIDEQ | F_ENUM_EQ | F_PG_LSN_EQ | F_DATE_EQ | F_TIME_EQ | F_TIMESTAMP_EQ
-        | F_TIMESTAMPTZ_EQ => KeyKind::Int,
-        F_FLOAT4EQ | F_FLOAT8EQ | F_FLOAT48EQ | F_FLOAT84EQ => KeyKind::Float,
-        F_NUMERIC_EQ => KeyKind::Numeric,
-        F_BYTEAEQ | F_UUID_EQ | F_MACADDR_EQ | F_MACADDR8_EQ => KeyKind::Bytes,
-        F_TEXTEQ if is_bytewise() => KeyKind::Bytes,
-        F_BPCHAREQ if is_bytewise() => KeyKind::PaddedBytes,
-        _ => return None,
-    })
+    KeyKind::of(builtins::comparison(operator, collation)?.order)
 }
 
 /// Whether one [`KeyKind`] serves both sides of a hashable operator.

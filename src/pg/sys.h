@@ -16,7 +16,6 @@
 #include "storage/predicate.h"
 #include "tcop/utility.h"
 #include "utils/datum.h"
-#include "utils/fmgrtab.h"
 #include "utils/pg_locale.h"
 
 static const int REUSE_PAGE_RECORD_BYTES = SizeOfBtreeReusePage;

@@ -11,7 +11,7 @@ mod top_n;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
-use crate::pg::plan::environment::builtin_name;
+use crate::pg::plan::builtins;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::Query;
 use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans};
@@ -67,8 +67,8 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
 /// how a heap table's value is stored, which a batch does not keep.
 fn needs_tuples(root: Root) -> bool {
     let shows_storage = |part: Expr| {
-        let name = part.cast::<pg_sys::FuncExpr>().and_then(|call| builtin_name(call.funcid));
-        matches!(name, Some("pg_column_size" | "pg_column_compression" | "pg_column_toast_chunk_id"))
+        let function = part.cast::<pg_sys::FuncExpr>().and_then(|call| builtins::function(call.funcid));
+        function.is_some_and(|function| function.entry.shows_storage)
     };
     let levels = root.levels().chain(root.glob().subroots().iter());
     root.has_volatile_subplan()

@@ -82,7 +82,7 @@ fn other_subqueries_stay() {
         "SELECT count(*) FROM child WHERE k = p.k GROUP BY k",
         "SELECT count(*) FROM child WHERE k = p.k LIMIT 0",
         "SELECT count(*) FROM child WHERE k IS NOT DISTINCT FROM p.k",
-        "SELECT regr_count(v, v) FROM child WHERE k = p.k",
+        "SELECT stddev(v) FROM child WHERE k = p.k",
     ] {
         let sql = format!("SELECT id, ({subquery}) FROM parent p");
         twins.run(&sql);

@@ -1,6 +1,7 @@
 //! Tests that drive real servers: one module for each concern.
 
 mod aggregate;
+mod builtins;
 mod clients;
 mod cursors;
 mod decorrelation;

@@ -4,6 +4,7 @@ pub mod accumulate;
 mod batch_buffer;
 mod builder;
 mod bytes;
+pub mod catalog;
 mod cpu;
 pub mod functions;
 pub mod group;

@@ -1,57 +1,23 @@
 //! Kernels against plain arithmetic on single values. The server tests compare them with PostgreSQL.
 
-use std::rc::Rc;
+mod plain;
 
-use ao_vector::functions::{CaseRules, Encoding, Environment, Function, Order, Period, ValueSet, ZoneRules};
+use ao_vector::functions::{Builtin, Function, Order, ValueSet, ZoneRules};
 use ao_vector::{Kind, Scalar, Vector, VectorBuilder, mask, numeric};
 use num_bigint::BigInt;
+use plain::{DAY, Plain};
 use proptest::prelude::*;
 
-const DAY: i64 = 86_400;
 const UNIX_TO_POSTGRES: i64 = 10_957 * DAY;
 
-/// The C locale, in a zone that is an hour ahead of UTC for every other ten days.
-struct Plain;
-
-impl Environment for Plain {
-    fn encoding(&self) -> Encoding {
-        Encoding::Utf8
-    }
-
-    fn equates_bytewise(&self) -> bool {
-        true
-    }
-
-    fn orders_bytewise(&self) -> bool {
-        true
-    }
-
-    fn case_rules(&self) -> CaseRules {
-        CaseRules::Ascii
-    }
-
-    fn zone_rules(&self) -> Rc<dyn ZoneRules> {
-        Rc::new(Self)
-    }
+fn function(name: &str, arguments: &[&str], result: &str) -> Function {
+    Builtin::find(plain::signature(name, arguments, result)).unwrap().function(|_| true, &Plain).unwrap()
 }
 
-impl ZoneRules for Plain {
-    fn identity(&self) -> usize {
-        1
-    }
-
-    fn period(&self, time: i64) -> Option<Period> {
-        let number = time.div_euclid(10 * DAY);
-        Some(Period { offset: 3600 * (number % 2), end: Some((number + 1) * 10 * DAY) })
-    }
-
-    fn named(&self, _name: &[u8]) -> Option<Rc<dyn ZoneRules>> {
-        None
-    }
-}
-
+/// An operator on `bigint` or `numeric`.
 fn call(name: &str, arguments: &[Vector]) -> Option<Vector> {
-    Function::find(name, &[], &Plain).unwrap().values(arguments)
+    let operand = if name.starts_with("int8") { "int8" } else { "numeric" };
+    function(name, &[operand; 2], operand).values(arguments)
 }
 
 fn vector<'a>(kind: Kind, values: impl IntoIterator<Item = Option<Scalar<'a>>>) -> Vector {
@@ -144,7 +110,7 @@ proptest! {
 
     #[test]
     fn local_times_follow_the_zones_periods(batches in prop::collection::vec(prop::collection::vec(-400 * DAY..400 * DAY, 1..5), 1..4)) {
-        let mut to_local = Function::find("timestamptz_timestamp", &[], &Plain).unwrap();
+        let mut to_local = function("timestamp", &["timestamptz"], "timestamp");
         for seconds in batches {
             let micros = |seconds: i64| Some(seconds * 1_000_000);
             let local = |&time: &i64| micros(time + Plain.period(time + UNIX_TO_POSTGRES).unwrap().offset);

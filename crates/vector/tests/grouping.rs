@@ -1,9 +1,11 @@
 //! Groups and aggregates equal those of a row-by-row model, whatever form the vectors have.
 
+mod plain;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use ao_vector::accumulate::{End, Kernel, Output, Overflow};
+use ao_vector::accumulate::{Builtin, Output, Overflow};
 use ao_vector::group::{GroupIndex, KeyColumn};
 use ao_vector::grouping::{Aggregate, Grouping, Partitions};
 use ao_vector::key::{ForeignKey, KeyHasher, KeyKind};
@@ -71,18 +73,26 @@ fn keys_with_one_hash_stay_apart() {
     assert_eq!(groups_of(Kind::Int, KeyKind::Foreign(Rc::new(LastDigit)), values), [0, 1, 0, 3, 1, 5, 3]);
 }
 
-fn aggregate(kernel: Kernel, output: Output, values: Vector) -> Result<Vector, Overflow> {
-    let mut grouping = Grouping::new(&[], vec![Aggregate { accumulator: kernel.accumulator(None), arguments: 1 }], 0);
+fn builtin(name: &str, argument: &str) -> Builtin {
+    Builtin::find(plain::signature(name, &[argument], argument)).unwrap()
+}
+
+fn state_of(builtin: &Builtin) -> Aggregate {
+    Aggregate { accumulator: builtin.accumulator(&plain::Plain), arguments: 1 }
+}
+
+fn aggregate(builtin: Builtin, values: Vector) -> Result<Vector, Overflow> {
+    let mut grouping = Grouping::new(&[], vec![state_of(&builtin)], 0);
     grouping.add(&Batch { len: values.len, columns: vec![Vector::constant(Scalar::Int(1), values.len), values] })?;
-    Ok(grouping.finish(&[0], &[(0, output)])?.columns.remove(0))
+    Ok(grouping.finish(&[0], &[(0, builtin.entry.output)])?.columns.remove(0))
 }
 
 #[test]
 fn results_have_the_digits_that_postgresql_prints() {
     let values = || vector(Kind::Int, [1, 2, 4].map(Scalar::Int));
-    let result = |kernel, output| aggregate(kernel, output, values()).unwrap();
-    assert_eq!(result(Kernel::IntegerSum, Output::Average).get(0), decimal(23_333_333_333_333_333, 16));
-    let deviation = result(Kernel::NumericSpread, Output::Spread { sample: true, root: true });
+    let result = |name| aggregate(builtin(name, "int4"), values()).unwrap();
+    assert_eq!(result("avg").get(0), decimal(23_333_333_333_333_333, 16));
+    let deviation = result("stddev");
     assert_eq!(deviation.get(0), decimal(15_275_252_316_519_467, 16));
 }
 
@@ -90,18 +100,16 @@ fn results_have_the_digits_that_postgresql_prints() {
 fn sums_go_on_past_128_bits() {
     let values =
         vector(Kind::Numeric, [i128::MAX, i128::MAX, -i128::MAX, -i128::MAX, 7].map(|units| decimal(units, 2)));
-    assert_eq!(aggregate(Kernel::NumericSum, Output::Value, values).unwrap().get(0), decimal(7, 2));
+    assert_eq!(aggregate(builtin("sum", "numeric"), values).unwrap().get(0), decimal(7, 2));
 }
 
 #[test]
 fn floats_overflow_as_in_postgresql() {
-    let error = |kernel, values: [f64; 2]| {
-        aggregate(kernel, Output::Average, vector(Kind::Float, values.map(Scalar::Float))).err()
-    };
-    assert_eq!(error(Kernel::Float8Sum, [f64::MAX, f64::MAX]), Some(Overflow::Float));
-    assert_eq!(error(Kernel::Float8Sum, [f64::MAX, f64::INFINITY]), None);
-    assert_eq!(error(Kernel::Float4Sum, [f32::MAX.into(), f32::MAX.into()]), Some(Overflow::Float));
-    assert_eq!(error(Kernel::FloatAverage, [1.0, 1e200]), Some(Overflow::Float));
+    let error = |kernel, values: [f64; 2]| aggregate(kernel, vector(Kind::Float, values.map(Scalar::Float))).err();
+    assert_eq!(error(builtin("sum", "float8"), [f64::MAX, f64::MAX]), Some(Overflow::Float));
+    assert_eq!(error(builtin("sum", "float8"), [f64::MAX, f64::INFINITY]), None);
+    assert_eq!(error(builtin("sum", "float4"), [f32::MAX.into(), f32::MAX.into()]), Some(Overflow::Float));
+    assert_eq!(error(builtin("avg", "float8"), [1.0, 1e200]), Some(Overflow::Float));
 }
 
 /// Two keys, whether the filter passes, a value with its scale, and how often the row repeats.
@@ -126,8 +134,8 @@ fn batch_of(rows: &[Row], as_dictionary: bool) -> Batch {
 fn grouping() -> Grouping {
     let keys = [(Kind::Int, KeyKind::Int), (Kind::Bytes, KeyKind::Bytes)];
     let keys = keys.map(|(kind, equality)| KeyColumn { kind, equality: Some(equality) });
-    let kernels = [Kernel::Count, Kernel::NumericSum, Kernel::NumericExtreme(End::Least)];
-    let aggregates = kernels.map(|kernel| Aggregate { accumulator: kernel.accumulator(None), arguments: 1 });
+    let aggregates = [("count", "any"), ("sum", "numeric"), ("min", "numeric")]
+        .map(|(name, argument)| state_of(&builtin(name, argument)));
     Grouping::new(&keys, aggregates.into(), 1 << 20)
 }
 

@@ -3,16 +3,12 @@
 //! Each grouping set has one grouping for its aggregates. Each `DISTINCT` argument adds another, keyed by the set's
 //! keys and that argument, whose finished groups are then the rows of those aggregates.
 
-use std::rc::Rc;
-
-use ao_vector::accumulate::{Collation, Kernel, Output};
-use ao_vector::functions::{Environment, interval_rank};
+use ao_vector::accumulate::Output;
 use ao_vector::group::KeyColumn;
 use ao_vector::grouping::{Aggregate, Grouping, rows_where};
-use ao_vector::{Batch, Scalar, Vector, without_padding};
-use pgrx::pg_sys;
+use ao_vector::{Batch, Scalar, Vector};
 
-use super::kernels::{argument_type, kernel_of};
+use super::kernels::kernel_of;
 use super::layout::{Feed, GroupKey, Layout};
 use super::pass::Member;
 use super::sorted::SortedAggregate;
@@ -20,7 +16,7 @@ use crate::pg::aggregate::ForeignAggregate;
 use crate::pg::datum::ValueType;
 use crate::pg::keys;
 use crate::pg::plan::PlanState;
-use crate::pg::plan::environment;
+use crate::pg::plan::environment::Collation;
 use crate::pg::plan::grouping::Aggref;
 
 /// What the groupings are built from.
@@ -49,10 +45,11 @@ impl Blueprint<'_> {
                 (0..self.calls.len()).filter(|&call| self.layout.calls[call] == position).collect();
             let calls: Vec<Aggref> = sharers.iter().map(|&call| self.calls[call]).collect();
             for (index, &call) in sharers.iter().enumerate() {
-                outputs[call] = (position, kernel_of(self.calls[call]).map_or(Output::Foreign(index), |known| known.1));
+                outputs[call] =
+                    (position, kernel_of(self.calls[call]).map_or(Output::Foreign(index), |known| known.entry.output));
             }
             let accumulator = match kernel_of(calls[0]) {
-                Some((kernel, _)) => kernel.accumulator(order_of(kernel, calls[0])),
+                Some(kernel) => kernel.accumulator(&Collation(calls[0].inputcollid)),
                 None if calls[0].is_sorted() => Box::new(SortedAggregate::new(&calls, self.memory, self.node)),
                 None => Box::new(ForeignAggregate::new(&calls, self.node.plan().parallel_aware, self.node)),
             };
@@ -66,22 +63,6 @@ impl Blueprint<'_> {
         keys.extend(feed.distinct.iter().map(|&key| self.key_column(key)));
         Member::new(Grouping::new(&keys, Vec::new(), self.memory), Vec::new())
     }
-}
-
-/// How the `min` or `max` of strings or intervals compares them, if not by their bytes.
-fn order_of(kernel: Kernel, call: Aggref) -> Option<Collation> {
-    let (collation, argument) = (environment::Collation(call.inputcollid), argument_type(call)?);
-    if !matches!(kernel, Kernel::TextExtreme(_)) || argument == pg_sys::BYTEAOID {
-        return None;
-    } else if argument == pg_sys::INTERVALOID {
-        return Some(Rc::new(|left, right| interval_rank(left).cmp(&interval_rank(right))));
-    }
-    let (is_padded, is_bytewise) = (argument == pg_sys::BPCHAROID, collation.orders_bytewise());
-    let compare = move |left: &[u8], right: &[u8]| {
-        let (left, right) = if is_padded { (without_padding(left), without_padding(right)) } else { (left, right) };
-        if is_bytewise { left.cmp(right) } else { collation.compare(left, right) }
-    };
-    (is_padded || !is_bytewise).then(|| Rc::new(compare) as Collation)
 }
 
 impl Layout {

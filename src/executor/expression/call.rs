@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ao_vector::functions::{self, Comparison, Function, Order, Relation};
+use ao_vector::functions::{self, Comparison, Function, Order, Relation, Test};
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::Mode;
@@ -10,24 +10,15 @@ use super::probing::{Leaf, Probing};
 use super::statistics::{Blocks, Outcomes, Question, ValueRange};
 use super::term::{Form, Term, Traits};
 
-/// What a call tests, where block bounds can tell something of it.
-#[derive(Clone, Copy)]
-pub enum Test {
-    Comparison(Comparison),
-    Like,
-    NotLike,
-    StartsWith,
-}
-
 pub struct Call {
     pub function: Function,
-    pub test: Option<Test>,
+    pub can_fail: bool,
     pub arguments: Vec<Term>,
 }
 
 impl Call {
     pub fn traits(&self) -> Traits {
-        Traits::of(&self.arguments).adding(self.function.can_fail, self.function.cost)
+        Traits::of(&self.arguments).adding(self.can_fail, self.function.cost)
     }
 
     fn arguments(&mut self, batch: &Batch, mode: Mode) -> Option<Vec<Vector>> {
@@ -61,7 +52,7 @@ impl Form for Call {
 
     fn outcomes(&mut self, blocks: &mut dyn Blocks) -> Outcomes {
         let mut judge = || {
-            let (test, [left, right]) = (self.test?, &mut self.arguments[..]) else { return None };
+            let (test, [left, right]) = (self.function.test()?, &mut self.arguments[..]) else { return None };
             let (test, asked, other) = match test {
                 Test::Comparison(comparison) if left.columns.is_empty() => {
                     (Test::Comparison(comparison.mirrored()), right, left)
@@ -86,7 +77,7 @@ impl Form for Call {
     }
 
     fn probing(&mut self) -> Option<Probing> {
-        let (Some(test), [left, right]) = (self.test, &mut self.arguments[..]) else { return None };
+        let (Some(test), [left, right]) = (self.function.test(), &mut self.arguments[..]) else { return None };
         match (test, left.leaf()?, right.leaf()?) {
             (Test::Comparison(comparison), Leaf::Column, Leaf::Fixed(value)) => Probing::comparison(comparison, value),
             (Test::Comparison(comparison), Leaf::Fixed(value), Leaf::Column) => {

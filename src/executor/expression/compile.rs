@@ -1,20 +1,21 @@
 //! Turns PostgreSQL's expression trees into terms.
 
-use ao_vector::functions::{Comparison, Function, Order, Relation};
+use ao_vector::functions::{Comparison, Failure, Relation};
 use ao_vector::{Dictionary, Kind, Vector};
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, NodeTag};
 
 use super::Scope;
-use super::call::{Call, Distinct, NullIf, Test};
+use super::call::{Call, Distinct, NullIf};
 use super::choice::{Case, Coalesce, Extreme, Operand, Results};
+use super::failure::{can_fail, failure_of_call};
 use super::in_list::InList;
 use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
 use super::logic;
 use super::membership::HashedSubquery;
 use super::per_entry::PerEntry;
 use super::term::{Term, Traits};
-use crate::pg::plan::environment::{Collation, builtin_name};
-use crate::pg::plan::{Expr, List, Node, expr, state};
+use crate::pg::plan::environment::Collation;
+use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
 
 /// PostgreSQL evaluates a deeper expression whole. Compiling looks at each part once for every level above it.
 const MOST_LEVELS: usize = 100;
@@ -139,19 +140,12 @@ impl<'a> Compiler<'a> {
     }
 
     fn call(&self, source: Expr) -> Option<Call> {
-        let (name, collation, arguments) = match source.cast::<pg_sys::CoerceViaIO>() {
-            Some(cast) => {
-                let is_integer =
-                    matches!(expr::type_of(cast.arg()), pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID);
-                (is_integer && matches!(cast.resulttype, pg_sys::TEXTOID | pg_sys::VARCHAROID)).then_some(())?;
-                ("int8out", pg_sys::Oid::INVALID, List::from_iter([cast.arg()]))
-            }
-            None => expr::as_call(source)
-                .and_then(|(function, collation, arguments)| Some((builtin_name(function)?, collation, arguments)))?,
+        let (oid, collation, arguments) = match source.cast::<pg_sys::CoerceViaIO>() {
+            Some(cast) => (conversion(cast)?, pg_sys::Oid::INVALID, List::from_iter([cast.arg()])),
+            None => expr::as_call(source)?,
         };
-        let collation = Collation(collation);
-        let is_fixed: Vec<_> = arguments.iter().map(|argument| expr::vars(argument).is_empty()).collect();
-        let function = Function::find(name, &is_fixed, &collation)?.with_pattern(|| literal(arguments.get(1)?));
+        let is_fixed = |position| arguments.get(position).is_none_or(|argument| expr::vars(argument).is_empty());
+        let function = builtins::function(oid)?.function(is_fixed, &Collation(collation))?;
         let terms = self.terms(arguments);
         // Copying PostgreSQL's strings into a vector would cost more than the kernel saves, and they may be huge.
         let is_foreign_string = |(term, argument): (&Term, Expr)| {
@@ -160,21 +154,15 @@ impl<'a> Compiler<'a> {
         if self.is_per_entry && terms.iter().zip(arguments.iter()).any(is_foreign_string) {
             return None;
         }
-        let test = match name {
-            "textlike" => Some(Test::Like),
-            "textnlike" => Some(Test::NotLike),
-            "text_starts_with" => Some(Test::StartsWith),
-            _ => Comparison::find(name, &collation).map(Test::Comparison),
-        };
-        Some(Call { function, test, arguments: terms })
+        Some(Call { function, can_fail: kernel_can_fail(oid, collation, arguments), arguments: terms })
     }
 
     fn in_list(&self, source: Node<pg_sys::ScalarArrayOpExpr>) -> Option<Term> {
         let operands = source.args().exactly::<2>().filter(|&[_, array]| expr::vars(array).is_empty())?;
-        let (name, collation) = (builtin_name(source.opfuncid)?, Collation(source.inputcollid));
-        let function = Function::find(name, &[false, true], &collation)?;
-        let operands = operands.map(|operand| self.term(operand));
-        Some(InList::term(operands, function, Comparison::find(name, &collation), source.useOr, self.scope))
+        let (oid, collation) = (source.opfuncid, source.inputcollid);
+        let function = builtins::function(oid)?.function(|position| position == 1, &Collation(collation))?;
+        let can_fail = kernel_can_fail(oid, collation, List::from_iter([operands[0]]));
+        Some(InList::term(operands.map(|operand| self.term(operand)), function, can_fail, source.useOr, self.scope))
     }
 
     fn truth_test(&self, source: Node<pg_sys::BooleanTest>) -> Term {
@@ -212,20 +200,11 @@ impl<'a> Compiler<'a> {
     }
 
     fn extreme(&self, source: Node<pg_sys::MinMaxExpr>) -> Option<Term> {
-        let order = match source.minmaxtype {
-            pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID => Order::Int,
-            pg_sys::DATEOID | pg_sys::TIMESTAMPOID | pg_sys::TIMESTAMPTZOID => Order::Int,
-            pg_sys::FLOAT4OID | pg_sys::FLOAT8OID => Order::Float,
-            pg_sys::NUMERICOID => Order::Decimal,
-            _ => return None,
-        };
         let relation = if source.op == pg_sys::MinMaxOp::IS_GREATEST { Relation::Greater } else { Relation::Less };
+        let beats =
+            Comparison::of_type(relation, builtins::known_type(source.minmaxtype)?, &Collation(source.inputcollid))?;
         let operands = self.terms(source.args());
-        Some(
-            Traits::of(&operands)
-                .adding(false, 2)
-                .term(Extreme { operands, beats: Comparison { relation, order }.function() }),
-        )
+        Some(Traits::of(&operands).adding(false, 2).term(Extreme { operands, beats: beats.function() }))
     }
 }
 
@@ -234,9 +213,24 @@ pub fn has_kernels(source: Expr) -> bool {
     !expr::is_deeper_than(source, MOST_LEVELS)
         && !expr::any(source, |part| {
             let Some((function, collation, _)) = expr::as_call(part) else { return false };
-            builtin_name(function).and_then(|name| Function::find(name, &[], &Collation(collation))).is_none()
+            builtins::function(function).and_then(|builtin| builtin.function(|_| true, &Collation(collation))).is_none()
                 && !expr::vars(part).is_empty()
         })
+}
+
+/// A kernel declines damaged text, and PostgreSQL then sees it only where it may raise errors.
+fn kernel_can_fail(function: pg_sys::Oid, collation: pg_sys::Oid, arguments: List<Expr>) -> bool {
+    failure_of_call(function, collation, arguments) > Failure::OnDamagedText
+}
+
+/// The one function that does the work of a cast to or from text.
+fn conversion(cast: Node<pg_sys::CoerceViaIO>) -> Option<pg_sys::Oid> {
+    let is_text = |type_oid| matches!(type_oid, pg_sys::TEXTOID | pg_sys::VARCHAROID);
+    match (expr::type_of(cast.arg()), cast.resulttype) {
+        (source, target) if is_text(target) => Some(builtins::output_function(source)),
+        (source, target) if is_text(source) => Some(builtins::input_function(target)),
+        _ => None,
+    }
 }
 
 fn literal(source: Expr) -> Option<Vector> {
@@ -265,28 +259,4 @@ fn with_operand(condition: Expr, operand: Expr) -> Option<Expr> {
     })
     .last()?;
     (places == 1 && expr::without_relabeling(left).tag() == NodeTag::T_CaseTestExpr).then_some(filled)
-}
-
-/// Whether evaluating the expression might raise an error for some values, or have any other effect.
-fn can_fail(source: Expr) -> bool {
-    expr::is_volatile(source)
-        || expr::any(source, |part| match (part.tag(), expr::as_call(part)) {
-            (_, Some((function, _, arguments))) => {
-                let has_literal_pattern = arguments.get(1).is_some_and(|pattern| pattern.tag() == NodeTag::T_Const);
-                let is_search = matches!(
-                    builtin_name(function),
-                    Some("textregexeq" | "textregexne" | "texticregexeq" | "texticregexne")
-                );
-                let reads_clock = matches!(builtin_name(function), Some("now" | "statement_timestamp"));
-                !(is_search && has_literal_pattern || reads_clock || expr::is_leakproof(function))
-            }
-            (NodeTag::T_Param, _) => part
-                .cast::<pg_sys::Param>()
-                .is_none_or(|parameter| parameter.paramkind != pg_sys::ParamKind::PARAM_EXTERN),
-            (NodeTag::T_Var | NodeTag::T_Const | NodeTag::T_List | NodeTag::T_RelabelType, _) => false,
-            (NodeTag::T_BoolExpr | NodeTag::T_NullTest | NodeTag::T_BooleanTest | NodeTag::T_SQLValueFunction, _) => {
-                false
-            }
-            _ => true,
-        })
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ao_vector::functions::{Comparison, Function, Relation, ValueSet};
+use ao_vector::functions::{Comparison, Function, Relation, Test, ValueSet};
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::logic::{self, Boolean, Condition};
@@ -34,19 +34,13 @@ struct Elements {
 }
 
 impl InList {
-    pub fn term(
-        [operand, array]: [Term; 2],
-        function: Function,
-        comparison: Option<Comparison>,
-        is_any: bool,
-        scope: &Scope,
-    ) -> Term {
-        let traits = Traits::of([&operand, &array]).adding(function.can_fail, 2 * function.cost);
+    pub fn term([operand, array]: [Term; 2], function: Function, can_fail: bool, is_any: bool, scope: &Scope) -> Term {
+        let traits = Traits::of([&operand, &array]).adding(can_fail, 2 * function.cost);
         let list = Self {
             operand,
             array,
+            comparison: function.test().and_then(Test::as_comparison),
             function,
-            comparison,
             is_any,
             scope: scope.clone(),
             reader: ArrayReader::new(),

@@ -6,6 +6,7 @@
 mod call;
 mod choice;
 mod compile;
+mod failure;
 mod filter;
 mod implied;
 mod in_list;
@@ -25,6 +26,7 @@ use std::rc::Rc;
 use ao_vector::{Batch, Vector};
 
 pub use compile::has_kernels;
+pub use failure::part_can_fail;
 pub use filter::{Filter, Verdict};
 pub use probing::Rows;
 pub use projection::Projection;

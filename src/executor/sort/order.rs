@@ -8,10 +8,9 @@ use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
 use crate::pg::keys;
-use crate::pg::plan::environment::{Collation, builtin_name};
 use crate::pg::plan::grouping::{self, GroupClause};
 use crate::pg::plan::sorting::Comparator;
-use crate::pg::plan::{Expr, Target, expr};
+use crate::pg::plan::{Expr, Target, builtins, expr};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct SortKey {
@@ -37,7 +36,7 @@ impl SortKey {
     pub fn kernel(self, column: Expr) -> Option<Comparison> {
         let find = |operator| {
             keys::is_held_alike(operator, expr::type_of(column)).then_some(())?;
-            Comparison::find(builtin_name(expr::operator_function(operator))?, &Collation(expr::collation_of(column)))
+            builtins::comparison(operator, expr::collation_of(column))
         };
         find(self.operator).or_else(|| Some(Comparison { relation: Relation::Less, ..find(self.equality?)? }))
     }

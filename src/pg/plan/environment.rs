@@ -1,30 +1,18 @@
-//! What kernels need to know of PostgreSQL: built-in functions, encodings, collations, time zones and arrays.
+//! What kernels need to know of PostgreSQL: encodings, collations, time zones and arrays.
 
 use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::rc::Rc;
 
 use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, ZoneRules};
-use ao_vector::{Scalar, Vector, VectorBuilder};
+use ao_vector::{Scalar, Vector, VectorBuilder, accumulate};
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
 use crate::pg::check_for_interrupts;
 use crate::pg::datum::ValueType;
 use crate::pg::function::{Function, Scratch};
 use crate::pg::sys;
-
-/// The name of the C function that the executor calls for a strict built-in function.
-pub fn builtin_name(function: Oid) -> Option<&'static str> {
-    // SAFETY: the index has an entry for each OID up to the last, which is a position in the table or the largest u16.
-    unsafe {
-        let oid = Some(function.to_u32()).filter(|&oid| oid <= sys::fmgr_last_builtin_oid.to_u32())?;
-        let index = (&raw const sys::fmgr_builtin_oid_index).cast::<u16>().add(oid as usize).read();
-        let builtin = (index != u16::MAX)
-            .then(|| &*(&raw const sys::fmgr_builtins).cast::<sys::FmgrBuiltin>().add(index.into()))?;
-        CStr::from_ptr(builtin.funcName).to_str().ok().filter(|_| builtin.strict)
-    }
-}
 
 /// The collation of a call, which may be none. What it hands out lasts as long as the current memory context.
 #[derive(Clone, Copy)]
@@ -72,6 +60,11 @@ impl Environment for Collation {
 
     fn orders_bytewise(&self) -> bool {
         self.is_c().0
+    }
+
+    fn collation(&self) -> accumulate::Collation {
+        let collation = *self;
+        Rc::new(move |left, right| collation.compare(left, right))
     }
 
     fn case_rules(&self) -> CaseRules {

@@ -1,6 +1,6 @@
 //! Looks into expressions, and rewrites them.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 
 use ao_vector::{Vector, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
@@ -178,13 +178,6 @@ pub fn as_call(expr: Expr) -> Option<(Oid, Oid, List<Expr>)> {
     let of_function = |call: Node<pg_sys::FuncExpr>| (call.funcid, call.inputcollid, call.args());
     let of_array = |call: Node<pg_sys::ScalarArrayOpExpr>| (call.opfuncid, call.inputcollid, call.args());
     expr.cast().map(of_operator).or_else(|| expr.cast().map(of_function)).or_else(|| expr.cast().map(of_array))
-}
-
-/// The name of a function that comes with PostgreSQL.
-pub fn builtin_sql_name(function: Oid) -> Option<String> {
-    let is_builtin = function.to_u32() < pg_sys::FirstGenbkiObjectId && function != Oid::INVALID;
-    // SAFETY: the function exists, so it has a name.
-    is_builtin.then(|| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy().into_owned())
 }
 
 /// Whether these can be the columns of a custom scan. `EXPLAIN` names the fields of a subquery's `record` by that

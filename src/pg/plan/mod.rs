@@ -1,5 +1,6 @@
 //! Expressions, paths, plans and the custom scan interface.
 
+pub mod builtins;
 pub mod counters;
 pub mod custom_path;
 pub mod custom_state;

@@ -1,9 +1,9 @@
 //! Works out what the aggregate node would compute for a query, and from which input columns.
 
-use ao_vector::accumulate::Kernel;
+use ao_vector::accumulate::Growth;
 use pgrx::pg_sys;
 
-use crate::executor::aggregate::kernels::{argument_type, is_sorted, kernel_of};
+use crate::executor::aggregate::kernels::{is_sorted, kernel_of};
 use crate::executor::aggregate::layout::{Feed, GroupKey, Layout};
 use crate::pg::aggregate::has_combine_function;
 use crate::pg::plan::expr::Step;
@@ -116,13 +116,7 @@ impl AggregateSpec {
 
     /// Whether a block's summary can usually stand for its rows in every aggregate.
     pub(super) fn has_summaries(&self) -> bool {
-        use Kernel::{Count, FloatExtreme, IntegerExtreme, IntegerSum, NumericExtreme, NumericSum};
-        let has_summary = |&call: &Aggref| {
-            matches!(
-                kernel_of(call),
-                Some((Count | IntegerSum | NumericSum | IntegerExtreme(_) | FloatExtreme(_) | NumericExtreme(_), _))
-            )
-        };
+        let has_summary = |&call: &Aggref| kernel_of(call).is_some_and(|kernel| kernel.takes_summaries());
         self.layout.takes_summaries()
             && self.calls.iter().all(has_summary)
             && self.inputs.iter().all(|input| input.tag() == pg_sys::NodeTag::T_Var)
@@ -163,7 +157,6 @@ impl AggregateSpec {
     }
 
     fn add_call(&mut self, call: Aggref) -> Option<()> {
-        let kernel = |call| kernel_of(call).map(|(kernel, _)| kernel);
         if call.aggdirectargs().iter().any(|argument| argument.cast::<pg_sys::Const>().is_none()) {
             return None;
         }
@@ -190,10 +183,10 @@ impl AggregateSpec {
             }
         }
 
-        let order = |call: Aggref| (argument_type(call), call.inputcollid);
-        let shares_state = |other: Aggref| match kernel(call) {
-            Some(own) => kernel(other) == Some(own) && order(other) == order(call),
-            None => kernel(other).is_none() && other.aggtransno == call.aggtransno,
+        let shares_state = |other: Aggref| match (kernel_of(call), kernel_of(other)) {
+            (Some(own), Some(others)) => own.shares_state(others) && other.inputcollid == call.inputcollid,
+            (None, None) => other.aggtransno == call.aggtransno,
+            _ => false,
         };
         let mut earlier = self.calls.iter().zip(&self.layout.calls);
         let shared = earlier.find(|&(&other, &position)| self.layout.feeds[position] == feed && shares_state(other));
@@ -211,7 +204,7 @@ impl AggregateSpec {
 fn counted_fields(call: Aggref) -> Option<Vec<(Expr, pg_sys::Oid)>> {
     let [argument] = call.args().exactly().filter(|_| !call.aggdistinct().is_empty())?;
     let row = argument.expr().cast::<pg_sys::RowExpr>().filter(|row| row.row_typeid == pg_sys::RECORDOID)?;
-    kernel_of(call).filter(|(kernel, _)| *kernel == Kernel::Count)?;
+    kernel_of(call).filter(|kernel| kernel.entry.growth == Growth::Count)?;
     row.args().iter().map(|field| Some((field, grouping::default_equality(expr::type_of(field))?))).collect()
 }
 

@@ -6,11 +6,13 @@
 //! be able to fail. `f` may be anything, so it must see no such group: it reads `CASE WHEN g.k = outer.k THEN g.avg END`,
 //! which the planner cannot move below the join.
 
+use ao_vector::accumulate::Growth;
 use pgrx::pg_sys;
 
 use super::{Rewrite, infallible};
+use crate::executor::expression::part_can_fail;
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
-use crate::pg::plan::{Expr, Node, expr, grouping};
+use crate::pg::plan::{Expr, Node, builtins, expr, grouping};
 
 pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
 
@@ -111,7 +113,7 @@ impl Correlation {
             _ => return None,
         };
         let outer = expr::without_relabeling(equality.args().get(1 - inner)?).cast()?;
-        (infallible::operator(equality) && infallible::is_stored_column(outer, parent)).then_some(Self {
+        (!part_can_fail(equality.base()) && infallible::is_stored_column(outer, parent)).then_some(Self {
             equality,
             inner,
             grouping: Grouping::of(equality, inner)?,
@@ -185,7 +187,7 @@ impl Correlated {
         let value = expr::replace(output, |part| {
             let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
             let value = grouping::only_when(conditions(&|position| joined.result(position)), value);
-            let is_count = expr::builtin_sql_name(part.cast::<pg_sys::Aggref>()?.aggfnoid)? == "count";
+            let is_count = builtins::aggregate(part.cast::<pg_sys::Aggref>()?.aggfnoid)?.entry.growth == Growth::Count;
             Some(if is_count { query::or_zero(value) } else { value })
         });
         (value, joined)

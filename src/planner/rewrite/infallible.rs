@@ -1,10 +1,13 @@
 //! Which parts of a subquery depend on nothing outside it, and can raise no error whatever the rows hold.
 
-use pgrx::pg_sys::{self, NodeTag, Oid};
+use ao_vector::accumulate::Growth;
+use pgrx::pg_sys::{self, NodeTag};
 
+use crate::executor::expression::part_can_fail;
 use crate::pg::datum::ValueType;
+use crate::pg::plan::expr::Step;
 use crate::pg::plan::query::{self, Query};
-use crate::pg::plan::{Expr, Node, expr, state};
+use crate::pg::plan::{Expr, Node, builtins, expr, state};
 
 /// `numeric` holds 131,072 digits before the point. This leaves room for a sum of any number of rows.
 const SAFE_DIGITS: u32 = 100_000;
@@ -51,28 +54,13 @@ fn join_conditions(item: Expr) -> bool {
 }
 
 pub(super) fn expression(expr: Expr) -> bool {
-    state::check_stack_depth();
-    if is_folded(expr) {
-        true
-    } else if let Some(var) = expr.cast::<pg_sys::Var>() {
-        var.varlevelsup == 0 && var.varattno > 0
-    } else if let Some(parameter) = expr.cast::<pg_sys::Param>() {
-        parameter.paramkind == pg_sys::ParamKind::PARAM_EXTERN
-    } else if let Some(relabel) = expr.cast::<pg_sys::RelabelType>() {
-        expression(relabel.arg())
-    } else if let Some(test) = expr.cast::<pg_sys::NullTest>() {
-        expression(test.arg())
-    } else if let Some(test) = expr.cast::<pg_sys::BooleanTest>() {
-        expression(test.arg())
-    } else if let Some(logic) = expr.cast::<pg_sys::BoolExpr>() {
-        logic.args().iter().all(expression)
-    } else if let Some(any) = expr.cast::<pg_sys::ScalarArrayOpExpr>() {
-        any.args().iter().all(expression) && comparison(any.opfuncid, any.inputcollid, any.args().iter())
-    } else if let Some(call) = expr.cast::<pg_sys::OpExpr>().filter(|&call| operator(call)) {
-        call.args().iter().all(expression)
-    } else {
-        digits(expr).is_some()
-    }
+    let is_unsafe = expr::walk(expr, |part, _| match part.cast::<pg_sys::Var>() {
+        Some(var) if var.varlevelsup > 0 || var.varattno <= 0 => Step::Stop,
+        _ if !part_can_fail(part) => Step::Enter,
+        _ if is_folded(part) || digits(part).is_some() => Step::Skip,
+        _ => Step::Stop,
+    });
+    !is_unsafe && !expr::is_volatile(expr)
 }
 
 /// Whether the planner evaluates it, and so raises its errors in either form of the query.
@@ -83,40 +71,13 @@ fn is_folded(expr: Expr) -> bool {
     !expr::any(expr, varies) && !query::is_mutable(expr)
 }
 
-/// Whether the operator itself cannot fail.
-pub(super) fn operator(call: Node<pg_sys::OpExpr>) -> bool {
-    comparison(call.opfuncid, call.inputcollid, call.args().iter())
-}
-
-fn comparison(function: Oid, collation: Oid, mut arguments: impl Iterator<Item = Expr>) -> bool {
-    // These are not marked leakproof only because they allocate or convert.
-    let compares_safely = |name: String| {
-        let words: Vec<&str> = name.split('_').collect();
-        matches!(
-            words[..],
-            ["numeric", test] | ["date", test, "timestamp"] | ["timestamp", test, "date"]
-                if ["eq", "ne", "lt", "le", "gt", "ge"].contains(&test)
-        )
-    };
-    let has_collation = collation != Oid::INVALID || arguments.all(|each| !query::is_collatable(expr::type_of(each)));
-    has_collation
-        && expr::builtin_sql_name(function).is_some_and(|name| expr::is_leakproof(function) || compares_safely(name))
-}
-
 /// For exact arithmetic that cannot overflow, the most digits that its result has before the point.
 fn digits(expr: Expr) -> Option<u32> {
     state::check_stack_depth();
     let is_column = expr.cast::<pg_sys::Var>().is_some_and(|var| var.varlevelsup == 0);
-    let most = if let Some(call) = expr.cast::<pg_sys::OpExpr>() {
-        let [left, right] = call.args().exactly()?.map(digits);
-        match call.opfuncid.to_u32() {
-            pg_sys::F_NUMERIC_ADD | pg_sys::F_NUMERIC_SUB => left?.max(right?) + 1,
-            pg_sys::F_NUMERIC_MUL => left? + right?,
-            _ => return None,
-        }
-    } else if let Some(cast) = expr.cast::<pg_sys::FuncExpr>() {
-        let from_integer = [pg_sys::F_NUMERIC_INT2, pg_sys::F_NUMERIC_INT4, pg_sys::F_NUMERIC_INT8];
-        digits(cast.args().get(0).filter(|_| from_integer.contains(&cast.funcid.to_u32()))?)?
+    let most = if let Some((function, _, arguments)) = expr::as_call(expr) {
+        let of_result = builtins::function(function)?.entry.digits?;
+        of_result(&arguments.iter().map(digits).collect::<Option<Vec<_>>>()?)
     } else {
         match expr::type_of(expr) {
             pg_sys::INT2OID | pg_sys::INT4OID | pg_sys::INT8OID if is_column || is_folded(expr) => INTEGER_DIGITS,
@@ -128,25 +89,23 @@ fn digits(expr: Expr) -> Option<u32> {
     (most <= SAFE_DIGITS).then_some(most)
 }
 
-/// Whether the aggregate cannot fail. All of these but `count` are NULL over no rows.
+/// Whether the aggregate cannot fail.
 pub(super) fn aggregate(call: Node<pg_sys::Aggref>) -> bool {
     let arguments = expr::of_entries(call.args());
     let is_comparable = |argument: Expr| match expr::value_type(argument) {
         ValueType::Varlena => {
             [pg_sys::TEXTOID, pg_sys::VARCHAROID, pg_sys::BPCHAROID].contains(&expr::type_of(argument))
         }
-        _ => expr::type_of(argument).to_u32() < pg_sys::FirstGenbkiObjectId,
+        _ => builtins::is_builtin(expr::type_of(argument)),
     };
-    let is_safe = |name: String| match name.as_str() {
-        "count" if call.aggdistinct.is_null() => arguments.iter().all(expression),
-        "count" | "min" | "max" | "bool_and" | "bool_or" => {
-            arguments.iter().all(|each| expression(each) && is_comparable(each))
-        }
-        "sum" | "avg" => arguments.iter().all(|each| digits(each).is_some()),
-        _ => false,
+    let is_safe = |growth| match growth {
+        Growth::Count if call.aggdistinct.is_null() => arguments.iter().all(expression),
+        Growth::Count | Growth::None => arguments.iter().all(|each| expression(each) && is_comparable(each)),
+        Growth::ExactSum => arguments.iter().all(|each| digits(each).is_some()),
+        Growth::Any => false,
     };
     call.agglevelsup == 0
         && call.aggorder.is_null()
         && call.aggfilter().is_none_or(expression)
-        && expr::builtin_sql_name(call.aggfnoid).is_some_and(is_safe)
+        && builtins::aggregate(call.aggfnoid).is_some_and(|aggregate| is_safe(aggregate.entry.growth))
 }

@@ -1,12 +1,23 @@
 //! `bit_and`, `bit_or` and `bit_xor` of integers.
 
-use super::states::{Fold, collect, fold, integers_of};
+use super::entry::{Entry, Growth, State, entry};
+use super::states::{Fold, boxed, collect, fold, integers_of};
 use super::{Output, Overflow};
 use crate::group::Groups;
 use crate::{Kind, Scalar, Vector};
 
+static AND: State = State::new(|_, _| boxed(Bitwise::And));
+static OR: State = State::new(|_, _| boxed(Bitwise::Or));
+static XOR: State = State::new(|_, _| boxed(Bitwise::Xor));
+
+pub const ENTRIES: &[Entry] = &[
+    entry("bit_and(int{2|4|8})", &AND, Output::Value, Growth::None),
+    entry("bit_or(int{2|4|8})", &OR, Output::Value, Growth::None),
+    entry("bit_xor(int{2|4|8})", &XOR, Output::Value, Growth::None),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bitwise {
+enum Bitwise {
     And,
     Or,
     Xor,

@@ -1,9 +1,14 @@
 //! `count`.
 
-use super::states::{Fold, integers};
+use super::entry::{Entry, Growth, State, entry};
+use super::states::{Fold, boxed, integers};
 use super::{Output, Overflow, Summary};
 use crate::Vector;
 use crate::group::Groups;
+
+static COUNT: State = State::new(|_, _| boxed(Count)).taking_summaries(|_| true);
+
+pub const ENTRIES: &[Entry] = &[entry("count; regr_count", &COUNT, Output::Value, Growth::Count)];
 
 pub(super) struct Count;
 

@@ -1,11 +1,62 @@
 //! `min` and `max` of integers and floats, and with them `bool_and` and `bool_or`.
 
+use std::rc::Rc;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::states::{Fold, collect, floats_of, fold, integers_of};
-use super::{End, Output, Overflow, Summary};
+use super::entry::{Entry, Growth, State, entry};
+use super::numeric_extreme::NumericExtreme;
+use super::states::{Fold, boxed, collect, floats_of, fold, integers_of};
+use super::text_extreme::TextExtreme;
+use super::{Accumulator, Collation, End, Output, Overflow, Summary};
+use crate::catalog::{Comparable, Type};
+use crate::functions::{Comparison, Environment, Order, Relation};
 use crate::group::Groups;
-use crate::{Kind, Scalar, Vector, kernel};
+use crate::{Kind, Scalar, Vector, kernel, without_padding};
+
+static LEAST: State =
+    State::new(|types, environment| extreme(End::Least, types[0], environment)).taking_summaries(is_number);
+static GREATEST: State =
+    State::new(|types, environment| extreme(End::Greatest, types[0], environment)).taking_summaries(is_number);
+
+macro_rules! of_ordered_types {
+    ($name:literal) => {
+        concat!(
+            $name,
+            "({int2|int4|int8|float4|float8|numeric|money|date|time|timestamp|timestamptz|interval|text|bpchar|bytea})"
+        )
+    };
+}
+
+pub const ENTRIES: &[Entry] = &[
+    entry(of_ordered_types!("min"), &LEAST, Output::Value, Growth::None),
+    entry(of_ordered_types!("max"), &GREATEST, Output::Value, Growth::None),
+    entry("bool_and; every", &LEAST, Output::Value, Growth::None),
+    entry("bool_or", &GREATEST, Output::Value, Growth::None),
+];
+
+fn is_number(types: &[Type]) -> bool {
+    matches!(types[0].comparable(), Comparable::Fully(Order::Int | Order::Float | Order::Decimal))
+}
+
+fn extreme(end: End, values: Type, environment: &dyn Environment) -> Box<dyn Accumulator> {
+    let collation: Option<Collation> =
+        match Comparison::of_type(Relation::Less, values, environment).map(|less| less.order) {
+            Some(Order::Int) => return boxed(Extreme { end, is_float: false }),
+            Some(Order::Float) => return boxed(Extreme { end, is_float: true }),
+            Some(Order::Decimal) => return Box::new(NumericExtreme::new(end)),
+            Some(Order::Bytes) => None,
+            Some(order) => Some(Rc::new(move |left, right| {
+                order.compare(Scalar::Bytes(left), Scalar::Bytes(right)).expect("the order is one of bytes")
+            })),
+            None if matches!(values.comparable(), Comparable::ByCollation(Order::Padded)) => {
+                let collation = environment.collation();
+                Some(Rc::new(move |left, right| collation(without_padding(left), without_padding(right))))
+            }
+            None => Some(environment.collation()),
+        };
+    Box::new(TextExtreme::new(end, collation))
+}
 
 /// Keeps the highest rank, where ranks are integers in the order of preference.
 pub(super) struct Extreme {

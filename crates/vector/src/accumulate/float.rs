@@ -4,10 +4,26 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::states::{Fold, collect, floats_of, try_fold};
+use super::entry::{Entry, Growth, State, entry};
+use super::states::{Fold, boxed, collect, floats_of, try_fold};
 use super::{Output, Overflow};
 use crate::group::Groups;
 use crate::{Kind, Scalar, Vector, kernel};
+
+static SINGLE_SUM: State = State::new(|_, _| boxed(FloatSum::<true>));
+static DOUBLE_SUM: State = State::new(|_, _| boxed(FloatSum::<false>));
+static AVERAGE: State = State::new(|_, _| boxed(FloatMoments { needs_squares: false }));
+static SPREAD: State = State::new(|_, _| boxed(FloatMoments { needs_squares: true }));
+
+pub const ENTRIES: &[Entry] = &[
+    entry("sum(float4)", &SINGLE_SUM, Output::Value, Growth::Any),
+    entry("sum(float8)", &DOUBLE_SUM, Output::Value, Growth::Any),
+    entry("avg(float{4|8})", &AVERAGE, Output::Average, Growth::Any),
+    entry("var_pop(float{4|8})", &SPREAD, Output::Spread { sample: false, root: false }, Growth::Any),
+    entry("{var_samp|variance}(float{4|8})", &SPREAD, Output::Spread { sample: true, root: false }, Growth::Any),
+    entry("stddev_pop(float{4|8})", &SPREAD, Output::Spread { sample: false, root: true }, Growth::Any),
+    entry("{stddev_samp|stddev}(float{4|8})", &SPREAD, Output::Spread { sample: true, root: true }, Growth::Any),
+];
 
 /// Values below this cannot overflow a sum of squares, however many there are.
 const HARMLESS: f64 = 1e100;

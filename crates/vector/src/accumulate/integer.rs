@@ -2,11 +2,19 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::entry::{Entry, Growth, State, entry};
 use super::numeric_sum::push_average;
-use super::states::{Fold, collect, fold, integers_of};
+use super::states::{Fold, boxed, collect, fold, integers_of};
 use super::{Output, Overflow, Summary};
 use crate::group::Groups;
 use crate::{Kind, Scalar, Vector, VectorBuilder, kernel};
+
+static SUM: State = State::new(|_, _| boxed(IntegerSum)).taking_summaries(|_| true);
+
+pub const ENTRIES: &[Entry] = &[
+    entry("sum(int{2|4})", &SUM, Output::Value, Growth::ExactSum),
+    entry("avg(int{2|4})", &SUM, Output::Average, Growth::ExactSum),
+];
 
 pub(super) struct IntegerSum;
 

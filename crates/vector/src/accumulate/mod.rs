@@ -3,6 +3,7 @@
 mod big;
 mod bits;
 mod count;
+mod entry;
 mod extreme;
 mod float;
 mod integer;
@@ -16,7 +17,7 @@ mod text_extreme;
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-pub use self::bits::Bitwise;
+pub use self::entry::{Builtin, Entry, Growth};
 pub use self::regression::Statistic;
 use crate::group::Groups;
 use crate::{Scalar, Vector};
@@ -118,46 +119,14 @@ impl End {
 /// The order of strings under a collation.
 pub type Collation = Rc<dyn Fn(&[u8], &[u8]) -> Ordering>;
 
-/// The accumulators that need no help from PostgreSQL.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kernel {
-    Count,
-    /// Sum and average of integers of at most 32 bits.
-    IntegerSum,
-    /// Sum and average of `bigint` and `numeric`.
-    NumericSum,
-    /// The variance family, of any integer and of `numeric`.
-    NumericSpread,
-    Float4Sum,
-    Float8Sum,
-    FloatAverage,
-    FloatSpread,
-    Regression,
-    Bitwise(Bitwise),
-    IntegerExtreme(End),
-    FloatExtreme(End),
-    NumericExtreme(End),
-    /// By bytes, or by the collation given.
-    TextExtreme(End),
-}
-
-impl Kernel {
-    pub fn accumulator(self, collation: Option<Collation>) -> Box<dyn Accumulator> {
-        match self {
-            Self::Count => states::boxed(count::Count),
-            Self::IntegerSum => states::boxed(integer::IntegerSum),
-            Self::NumericSum => Box::new(numeric_sum::NumericSum::default()),
-            Self::NumericSpread => Box::new(numeric_spread::NumericSpread::default()),
-            Self::Float4Sum => states::boxed(float::FloatSum::<true>),
-            Self::Float8Sum => states::boxed(float::FloatSum::<false>),
-            Self::FloatAverage => states::boxed(float::FloatMoments { needs_squares: false }),
-            Self::FloatSpread => states::boxed(float::FloatMoments { needs_squares: true }),
-            Self::Regression => states::boxed(regression::Regression),
-            Self::Bitwise(operation) => states::boxed(operation),
-            Self::IntegerExtreme(end) => states::boxed(extreme::Extreme { end, is_float: false }),
-            Self::FloatExtreme(end) => states::boxed(extreme::Extreme { end, is_float: true }),
-            Self::NumericExtreme(end) => Box::new(numeric_extreme::NumericExtreme::new(end)),
-            Self::TextExtreme(end) => Box::new(text_extreme::TextExtreme::new(end, collation)),
-        }
-    }
-}
+/// Every aggregate that has a kernel, by the file of that kernel.
+pub const ENTRIES: &[&[Entry]] = &[
+    count::ENTRIES,
+    integer::ENTRIES,
+    numeric_sum::ENTRIES,
+    numeric_spread::ENTRIES,
+    float::ENTRIES,
+    extreme::ENTRIES,
+    bits::ENTRIES,
+    regression::ENTRIES,
+];

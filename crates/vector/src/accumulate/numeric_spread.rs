@@ -3,10 +3,30 @@
 use std::rc::Rc;
 
 use super::big::Big;
+use super::entry::{Entry, Growth, State, entry};
 use super::numeric_sum::NumericSum;
 use super::{Accumulator, Output, Overflow};
 use crate::group::Groups;
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
+
+static SPREAD: State = State::new(|_, _| Box::new(NumericSpread::default()));
+
+pub const ENTRIES: &[Entry] = &[
+    entry("var_pop({int2|int4|int8|numeric})", &SPREAD, Output::Spread { sample: false, root: false }, Growth::Any),
+    entry(
+        "{var_samp|variance}({int2|int4|int8|numeric})",
+        &SPREAD,
+        Output::Spread { sample: true, root: false },
+        Growth::Any,
+    ),
+    entry("stddev_pop({int2|int4|int8|numeric})", &SPREAD, Output::Spread { sample: false, root: true }, Growth::Any),
+    entry(
+        "{stddev_samp|stddev}({int2|int4|int8|numeric})",
+        &SPREAD,
+        Output::Spread { sample: true, root: true },
+        Growth::Any,
+    ),
+];
 
 #[derive(Default)]
 pub(super) struct NumericSpread {

@@ -6,11 +6,19 @@ use bytemuck::{Pod, Zeroable};
 use hashbrown::HashMap;
 
 use super::big::Big;
+use super::entry::{Entry, Growth, State, entry};
 use super::states::{from_words, prefetching, to_words, words_in};
 use super::{Accumulator, Output, Overflow, Summary};
 use crate::group::Groups;
 use crate::numeric::{self, POWERS_OF_TEN};
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, interrupts, kernel};
+
+static SUM: State = State::new(|_, _| Box::new(NumericSum::default())).taking_summaries(|_| true);
+
+pub const ENTRIES: &[Entry] = &[
+    entry("sum({int8|numeric})", &SUM, Output::Value, Growth::ExactSum),
+    entry("avg({int8|numeric})", &SUM, Output::Average, Growth::ExactSum),
+];
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -2,11 +2,32 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::entry::{Entry, Growth, State, entry};
 use super::float::{Moments, checked};
-use super::states::{Fold, collect, floats_of, try_fold};
+use super::states::{Fold, boxed, collect, floats_of, try_fold};
 use super::{Output, Overflow};
 use crate::group::Groups;
 use crate::{Kind, Scalar, Vector};
+
+static PAIRS: State = State::new(|_, _| boxed(Regression));
+
+pub const ENTRIES: &[Entry] = &[
+    statistic("corr", Statistic::Correlation),
+    statistic("covar_pop", Statistic::Covariance { sample: false }),
+    statistic("covar_samp", Statistic::Covariance { sample: true }),
+    statistic("regr_slope", Statistic::Slope),
+    statistic("regr_intercept", Statistic::Intercept),
+    statistic("regr_r2", Statistic::RSquared),
+    statistic("regr_avgx", Statistic::MeanOfX),
+    statistic("regr_avgy", Statistic::MeanOfY),
+    statistic("regr_sxx", Statistic::SquaresOfX),
+    statistic("regr_syy", Statistic::SquaresOfY),
+    statistic("regr_sxy", Statistic::Products),
+];
+
+const fn statistic(name: &'static str, statistic: Statistic) -> Entry {
+    entry(name, &PAIRS, Output::OfPairs(statistic), Growth::Any)
+}
 
 /// What is computed from pairs. The first argument is Y, the second X.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::Function;
+use super::entry::Site;
 use super::operand::each_string;
+use super::{Encoding, Kernel};
 use crate::{Bytes, Span, kernel};
 
 /// How the bytes of a UTF-8 character start, except for its first.
@@ -41,10 +42,13 @@ impl Characters {
         (0..value.len()).filter(|&at| !is_continuation(value[at])).nth(count).unwrap_or(value.len())
     }
 
-    /// Makes a function decline unless its first argument is well formed. PostgreSQL finds a character's end by its
-    /// first byte and may stop at a zero byte, which only then comes to the same as counting here.
-    pub fn guarding(self, function: Function) -> Function {
-        function.only_if(move |arguments| each_string(&arguments[0]).is_some_and(|values| self.are_well_formed(values)))
+    /// A kernel that declines unless its first argument is well formed. PostgreSQL finds a character's end by its first
+    /// byte and may stop at a zero byte, which only then comes to the same as counting here.
+    pub fn guarding(site: &Site, make: impl FnOnce(Self) -> Kernel) -> Kernel {
+        let characters = Self { is_utf8: site.environment.encoding() == Encoding::Utf8 };
+        make(characters).only_if(move |arguments| {
+            each_string(&arguments[0]).is_some_and(|values| characters.are_well_formed(values))
+        })
     }
 
     /// Tests the strings together, with what lies between them, unless that is much.

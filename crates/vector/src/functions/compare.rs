@@ -4,9 +4,51 @@ use std::cmp::Ordering;
 
 use super::calendar::{self, MICROS_PER_DAY};
 use super::decimal::Decimals;
+use super::entry::{Entry, Site, total};
 use super::operand::{Operand, Strings, each_string, fixed_bytes, floats, ints, map, try_zip};
-use super::{Environment, Function, Output, interval};
+use super::{Environment, Function, Kernel, Output, Test, interval};
+use crate::catalog::{Comparable, Type};
 use crate::{Scalar, Vector, mask, numeric, without_padding};
+
+/// The functions of one operator, whose names end in `$suffix`. Their types say how values compare.
+macro_rules! operator {
+    ($suffix:literal, $relation:expr) => {
+        total(
+            concat!(
+                "{int2|int4|int8|int24|int42|int28|int82|int48|int84|float4|float8|float48|float84}",
+                $suffix,
+                "; {bool|char|oid|bytea|text|bpchar|text_|enum_|pg_lsn_|cash_|numeric_|uuid_|macaddr_|macaddr8_}",
+                $suffix,
+                "; {date|time|timestamp|timestamptz|interval}_",
+                $suffix,
+                "; date_",
+                $suffix,
+                "_timestamp; timestamp_",
+                $suffix,
+                "_date"
+            ),
+            |site| Comparison::at(site, $relation).expect("the entry applies").kernel(),
+        )
+        .only_where(|site| Comparison::at(site, $relation).is_some())
+    };
+}
+
+pub const ENTRIES: &[Entry] = &[
+    operator!("eq", Relation::Equal),
+    operator!("ne", Relation::NotEqual),
+    operator!("lt", Relation::Less),
+    operator!("le", Relation::LessOrEqual),
+    operator!("gt", Relation::Greater),
+    operator!("ge", Relation::GreaterOrEqual),
+    total("text_pattern_lt", |_| by_bytes(Relation::Less)),
+    total("text_pattern_le", |_| by_bytes(Relation::LessOrEqual)),
+    total("text_pattern_gt", |_| by_bytes(Relation::Greater)),
+    total("text_pattern_ge", |_| by_bytes(Relation::GreaterOrEqual)),
+];
+
+fn by_bytes(relation: Relation) -> Kernel {
+    Comparison { relation, order: Order::Bytes }.kernel()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Relation {
@@ -120,43 +162,24 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// `name` is that of the operator's C function.
-    pub fn find(name: &str, environment: &dyn Environment) -> Option<Self> {
-        let (name, across) = match name {
-            _ if name.starts_with("date_") && name.ends_with("_timestamp") => {
-                (name.get(..7)?, Some(Order::DateToTimestamp))
-            }
-            _ if name.starts_with("timestamp_") && name.ends_with("_date") => {
-                (name.get(..12)?, Some(Order::TimestampToDate))
-            }
-            _ => (name, None),
-        };
-        let (family, relation) = name.split_at_checked(name.len().checked_sub(2)?)?;
-        let relation = match relation {
-            "eq" => Relation::Equal,
-            "ne" => Relation::NotEqual,
-            "lt" => Relation::Less,
-            "le" => Relation::LessOrEqual,
-            "gt" => Relation::Greater,
-            "ge" => Relation::GreaterOrEqual,
-            _ => return None,
-        };
-        let is_bytewise =
-            || if relation.is_equality() { environment.equates_bytewise() } else { environment.orders_bytewise() };
-        let order = match family.trim_end_matches('_') {
-            "int2" | "int4" | "int8" | "int24" | "int42" | "int28" | "int82" | "int48" | "int84" => Order::Int,
-            "bool" | "date" | "time" | "timestamp" | "cash" => across.unwrap_or(Order::Int),
-            // These are not ordered as their signed integers are.
-            "oid" | "char" | "enum" if relation.is_equality() => Order::Int,
-            "float4" | "float8" | "float48" | "float84" => Order::Float,
-            "numeric" => Order::Decimal,
-            "interval" => Order::Interval,
-            "bytea" | "uuid" | "text_pattern" => Order::Bytes,
-            "text" if is_bytewise() => Order::Bytes,
-            "bpchar" if is_bytewise() => Order::Padded,
+    /// For two values of one type.
+    pub fn of_type(relation: Relation, operands: Type, environment: &dyn Environment) -> Option<Self> {
+        let order = match operands.comparable() {
+            Comparable::Fully(order) => order,
+            Comparable::ForEquality(order) if relation.is_equality() => order,
+            Comparable::ByCollation(order) if relation.is_equality() && environment.equates_bytewise() => order,
+            Comparable::ByCollation(order) if !relation.is_equality() && environment.orders_bytewise() => order,
             _ => return None,
         };
         Some(Self { relation, order })
+    }
+
+    fn at(site: &Site, relation: Relation) -> Option<Self> {
+        match site.arguments {
+            [Type::Date, Type::Timestamp] => Some(Self { relation, order: Order::DateToTimestamp }),
+            [Type::Timestamp, Type::Date] => Some(Self { relation, order: Order::TimestampToDate }),
+            _ => Self::of_type(relation, site.arguments[0], site.environment),
+        }
     }
 
     /// The same test with its operands swapped.
@@ -170,8 +193,12 @@ impl Comparison {
     }
 
     pub fn function(self) -> Function {
-        let cost = if matches!(self.order, Order::Bytes | Order::Padded | Order::Interval) { 2 } else { 1 };
-        Function::total(move |arguments| self.flags(&arguments[0], &arguments[1]).map(Output::Flags)).costing(cost)
+        Function::new(self.kernel(), &[], 1)
+    }
+
+    fn kernel(self) -> Kernel {
+        Kernel::new(move |arguments| self.flags(&arguments[0], &arguments[1]).map(Output::Flags))
+            .testing(Test::Comparison(self))
     }
 
     fn flags(self, left: &Vector, right: &Vector) -> Option<Vec<bool>> {

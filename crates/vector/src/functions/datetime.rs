@@ -7,9 +7,11 @@ use std::rc::Rc;
 use super::calendar::{
     self, Civil, DAYS, MICROS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
 };
+use super::entry::{Entry, Site, partial};
 use super::interval::{self, Interval};
 use super::operand::{checked, each_int, fixed_bytes, ints, map, min_max, try_map, try_zip};
-use super::{Environment, Function, Output, Prepared, Zone};
+use super::{Kernel, Output, Prepared, Zone};
+use crate::catalog::Type;
 use crate::{Data, Decimal, Vector};
 
 /// How a type tells the time.
@@ -20,44 +22,53 @@ enum Clock {
     Zoned(Rc<Zone>),
 }
 
-pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
-    let zone = || Rc::new(Zone::new(environment.zone_rules()));
-    let zoned = || Clock::Zoned(zone());
-    let function = match name {
-        "date_pli" => day_arithmetic(|date, days| (date + days, !DAYS.contains(&(date + days)))).monotone(),
-        "date_mii" => day_arithmetic(|date, days| (date - days, !DAYS.contains(&(date - days)))),
-        "date_mi" => day_arithmetic(|date, other| (date - other, !DAYS.contains(&other))),
-        "timestamp_mi" => Function::partial(interval::difference),
-        "date_timestamp" => cast(Clock::Date, Clock::Local),
-        "date_timestamptz" => cast(Clock::Date, zoned()),
-        "timestamp_date" => cast(Clock::Local, Clock::Date),
-        "timestamp_timestamptz" => cast(Clock::Local, zoned()),
-        "timestamptz_date" => cast(zoned(), Clock::Date),
-        "timestamptz_timestamp" => cast(zoned(), Clock::Local),
-        "timestamp_time" => time_of_day(Clock::Local),
-        "timestamptz_time" => time_of_day(zoned()),
-        "timestamptz_zone" => at_time_zone(zone(), Zone::local_times),
-        "timestamp_zone" => at_time_zone(zone(), Zone::instants),
-        "date_pl_interval" => shift(Clock::Date, 1),
-        "date_mi_interval" => shift(Clock::Date, -1),
-        "timestamp_pl_interval" => shift(Clock::Local, 1),
-        "timestamp_mi_interval" => shift(Clock::Local, -1),
-        "timestamptz_pl_interval" => shift(zoned(), 1),
-        "timestamptz_mi_interval" => shift(zoned(), -1),
-        "timestamp_bin" | "timestamptz_bin" => Function::partial(bin).fixing(&[0, 2]).monotone(),
-        "timestamp_trunc" => truncation(Clock::Local),
-        "timestamptz_trunc" => truncation(zoned()),
-        "timestamptz_trunc_zone" => truncation_in_named_zone(zone()),
-        "extract_date" => extraction(Clock::Date, true),
-        "extract_timestamp" => extraction(Clock::Local, true),
-        "extract_timestamptz" => extraction(zoned(), true),
-        "extract_interval" => epoch_of_interval(true),
-        "interval_part" => epoch_of_interval(false),
-        "timestamp_part" => extraction(Clock::Local, false),
-        "timestamptz_part" => extraction(zoned(), false),
-        _ => return None,
-    };
-    Some(function.costing(3))
+pub const ENTRIES: &[Entry] = &[
+    entry("date_pli", |_| day_arithmetic(|date, days| (date + days, !DAYS.contains(&(date + days)))).monotone()),
+    entry("date_mii", |_| day_arithmetic(|date, days| (date - days, !DAYS.contains(&(date - days))))),
+    entry("date_mi", |_| day_arithmetic(|date, other| (date - other, !DAYS.contains(&other)))),
+    entry("{timestamp|timestamptz}_mi", |_| Kernel::new(interval::difference)),
+    entry("date(timestamp{|tz}); timestamp({date|timestamptz}); timestamptz({date|timestamp})", |site| {
+        cast(site.clock(0), Clock::of(site.result, site))
+    }),
+    entry("time(timestamp{|tz})", |site| time_of_day(site.clock(0))),
+    entry("timezone(text, timestamptz)", |site| at_time_zone(site.zone(), Zone::local_times)).fixing(&[(0, ZONES)]),
+    entry("timezone(text, timestamp)", |site| at_time_zone(site.zone(), Zone::instants)).fixing(&[(0, ZONES)]),
+    entry("{date|timestamp|timestamptz}_pl_interval; date_add(timestamptz, interval)", |site| shift(site.clock(0), 1))
+        .fixing(&[(1, SHIFTS)]),
+    entry("{date|timestamp|timestamptz}_mi_interval; date_subtract(timestamptz, interval)", |site| {
+        shift(site.clock(0), -1)
+    })
+    .fixing(&[(1, SHIFTS)]),
+    entry("date_bin", |_| Kernel::new(bin).monotone())
+        .fixing(&[(0, "15 min|1 day 1 s|0"), (2, "2001-01-01 00:05|2030-06-01")]),
+    entry("date_trunc(text, timestamp{|tz})", |site| truncation(site.clock(1))).fixing(&[(0, PERIODS)]),
+    entry("date_trunc(text, timestamptz, text)", |site| truncation_in_named_zone(site.zone()))
+        .fixing(&[(0, PERIODS), (2, ZONES)]),
+    entry("extract(text, date); {extract|date_part}(text, timestamp{|tz})", |site| {
+        extraction(site.clock(1), site.result == Type::Numeric)
+    })
+    .fixing(&[(0, "year|quarter|month|week|day|hour|minute|second|dow|isodow|doy|isoyear|epoch|decade")]),
+    entry("{extract|date_part}(text, interval)", |site| epoch_of_interval(site.result == Type::Numeric))
+        .fixing(&[(0, "epoch|day")]),
+];
+
+const ZONES: &str = "UTC|Asia/Kathmandu|America/New_York";
+const SHIFTS: &str = "1 mon|90 days|-1 year 3 days 4 h|100000 years";
+const PERIODS: &str = "second|minute|hour|day|week|month|quarter|year|decade";
+
+const fn entry(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    partial(patterns, make).costing(3)
+}
+
+impl Site<'_> {
+    /// The session's.
+    fn zone(&self) -> Rc<Zone> {
+        Rc::new(Zone::new(self.environment.zone_rules()))
+    }
+
+    fn clock(&self, argument: usize) -> Clock {
+        Clock::of(self.arguments[argument], self)
+    }
 }
 
 pub fn usual_extent((least, greatest): (i64, i64), usual: Range<i64>) -> Option<(i64, i64)> {
@@ -81,6 +92,14 @@ fn since(time: i64, unit: i64) -> i64 {
 }
 
 impl Clock {
+    fn of(values: Type, site: &Site) -> Self {
+        match values {
+            Type::Date => Self::Date,
+            Type::Timestamptz => Self::Zoned(site.zone()),
+            _ => Self::Local,
+        }
+    }
+
     fn to_local<'a>(&self, values: &'a [i64]) -> Option<Cow<'a, [i64]>> {
         match self {
             Self::Date => Some(Cow::Owned(map(usual(values, DAYS)?, |date| date * MICROS_PER_DAY))),
@@ -105,8 +124,8 @@ impl Clock {
     }
 }
 
-fn day_arithmetic(operation: impl Fn(i64, i64) -> (i64, bool) + Copy + 'static) -> Function {
-    Function::partial(move |arguments| {
+fn day_arithmetic(operation: impl Fn(i64, i64) -> (i64, bool) + Copy + 'static) -> Kernel {
+    Kernel::new(move |arguments| {
         let step = |date: i64, other: i64| {
             let (result, is_odd) = operation(i64::from(date as i32), i64::from(other as i32));
             (result, is_odd | !DAYS.contains(&date))
@@ -115,42 +134,42 @@ fn day_arithmetic(operation: impl Fn(i64, i64) -> (i64, bool) + Copy + 'static) 
     })
 }
 
-fn cast(from: Clock, to: Clock) -> Function {
+fn cast(from: Clock, to: Clock) -> Kernel {
     let (source, target) = (from.clone(), to.clone());
     let to_micros = if matches!(from, Clock::Date) { MICROS_PER_DAY } else { 1 };
-    Function::partial(move |arguments| to.show(from.to_local(each_int(&arguments[0])?)?.into_owned()).map(Output::from))
+    Kernel::new(move |arguments| to.show(from.to_local(each_int(&arguments[0])?)?.into_owned()).map(Output::from))
         .monotone_where(move |arguments| {
             source.is_steady(&arguments[0], 1) && target.is_steady(&arguments[0], to_micros)
         })
 }
 
-fn time_of_day(clock: Clock) -> Function {
-    Function::partial(move |arguments| {
+fn time_of_day(clock: Clock) -> Kernel {
+    Kernel::new(move |arguments| {
         let local = clock.to_local(each_int(&arguments[0])?)?;
         Some(map(usual(&local, MICROS)?, |time| since(time, MICROS_PER_DAY)).into())
     })
 }
 
-fn epoch_of_interval(is_numeric: bool) -> Function {
+fn epoch_of_interval(is_numeric: bool) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         (Field::named(&arguments[0])? == Field::Epoch).then(|| interval::seconds(&arguments[1], is_numeric))?
     };
-    Function::partial(kernel).fixing(&[0])
+    Kernel::new(kernel)
 }
 
 type Conversion = for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>;
 
-fn at_time_zone(session: Rc<Zone>, convert: Conversion) -> Function {
+fn at_time_zone(session: Rc<Zone>, convert: Conversion) -> Kernel {
     let mut named = Prepared(None);
     let kernel = move |arguments: &[Vector]| {
         let zone = named.get(&arguments[0], |name| session.rules.named(name).map(Zone::new))?;
         Some(convert(zone, each_int(&arguments[1])?)?.into_owned().into())
     };
-    Function::partial(kernel).fixing(&[0])
+    Kernel::new(kernel)
 }
 
 /// Adds an interval's months and days on the calendar, one after the other, and then its time.
-fn shift(clock: Clock, sign: i32) -> Function {
+fn shift(clock: Clock, sign: i32) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let interval = Interval::fixed(&arguments[1])?;
         let (mut times, clock) = match &clock {
@@ -174,7 +193,7 @@ fn shift(clock: Clock, sign: i32) -> Function {
         let times = map(&times, |time| time + i64::from(sign) * interval.micros);
         usual(&times, MICROS).is_some().then(|| times.into())
     };
-    Function::partial(kernel).fixing(&[1])
+    Kernel::new(kernel)
 }
 
 fn bin(arguments: &[Vector]) -> Option<Output> {
@@ -316,25 +335,24 @@ fn truncate_argument(clock: &Clock, arguments: &[Vector]) -> Option<Output> {
     by_period(field, clock, &arguments[1], |values| Some(Data::Int(Rc::new(truncate(field, clock, values)?))))
 }
 
-fn truncation(clock: Clock) -> Function {
+fn truncation(clock: Clock) -> Kernel {
     let steady = clock.clone();
-    Function::partial(move |arguments| truncate_argument(&clock, arguments))
-        .fixing(&[0])
+    Kernel::new(move |arguments| truncate_argument(&clock, arguments))
         .monotone_where(move |arguments| steady.is_steady(&arguments[1], 1))
 }
 
-fn truncation_in_named_zone(session: Rc<Zone>) -> Function {
+fn truncation_in_named_zone(session: Rc<Zone>) -> Kernel {
     let mut named = Prepared(None);
     let kernel = move |arguments: &[Vector]| {
         let clock =
             named.get(&arguments[2], |name| Some(Clock::Zoned(Rc::new(Zone::new(session.rules.named(name)?)))))?;
         truncate_argument(clock, arguments)
     };
-    Function::partial(kernel).fixing(&[0, 2])
+    Kernel::new(kernel)
 }
 
 /// `extract`, whose results are `numeric`, or `date_part`.
-fn extraction(clock: Clock, is_numeric: bool) -> Function {
+fn extraction(clock: Clock, is_numeric: bool) -> Kernel {
     let steady = clock.clone();
     let kernel = move |arguments: &[Vector]| {
         let field = Field::named(&arguments[0])?;
@@ -357,7 +375,7 @@ fn extraction(clock: Clock, is_numeric: bool) -> Function {
             _ => by_period(Field::Day, &clock, &arguments[1], work),
         }
     };
-    Function::partial(kernel).fixing(&[0]).monotone_where(move |arguments| {
+    Kernel::new(kernel).monotone_where(move |arguments| {
         matches!(Field::named(&arguments[0]), Some(Field::Year | Field::Epoch)) && steady.is_steady(&arguments[1], 1)
     })
 }

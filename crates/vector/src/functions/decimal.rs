@@ -3,35 +3,41 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use super::entry::{Entry, partial, total};
 use super::operand::{Operand, checked, each_float, fixed_int, map, operand, try_map, try_zip, unwrapped};
-use super::{Function, Output, integer};
+use super::{Kernel, Output, integer};
 use crate::numeric::{self, MAX_SCALE, POWERS_OF_TEN, Rounding};
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder};
 
-pub fn find(name: &str) -> Option<Function> {
-    // Scaled integers are far from the limits of `numeric`, but other values of the same column may not be.
-    Some(match name {
-        "numeric_add" => binary(|a, b| align_and(a, b, integer::add, i128::checked_add)).monotone(),
-        "numeric_sub" => binary(|a, b| align_and(a, b, integer::subtract, i128::checked_sub)),
-        "numeric_mul" => binary(multiply),
-        "numeric_div" => binary(divide).costing(15),
-        "numeric_mod" => binary(|a, b| align_and(a, b, |_, _| None, i128::checked_rem)).costing(10),
-        "numeric_uminus" => unary(|values| values.map(i64::overflowing_neg, i128::checked_neg)),
-        "numeric_abs" => unary(|values| values.map(i64::overflowing_abs, i128::checked_abs)),
-        "numeric_round" => to_places(Rounding::Nearest),
-        "numeric_trunc" => to_places(Rounding::TowardZero),
-        "numeric_ceil" => unary(|values| values.rescaled(0, Rounding::Up)).monotone(),
-        "numeric_floor" => unary(|values| values.rescaled(0, Rounding::Down)).monotone(),
-        "numeric" => Function::partial(|arguments| constrain(&arguments[0], fixed_int(&arguments[1])?)).fixing(&[1]),
-        "int2_numeric" | "int4_numeric" | "int8_numeric" => Function::total(from_integer).costing(0).monotone(),
-        "numeric_int2" => to_integer(16),
-        "numeric_int4" => to_integer(32),
-        "numeric_int8" => to_integer(64),
-        "numeric_float8" => Function::partial(|arguments| to_float(&Decimals::of(&arguments[0])?)).monotone(),
-        "float4_numeric" => from_float(f32::DIGITS),
-        "float8_numeric" => from_float(f64::DIGITS),
-        _ => return None,
-    })
+// Scaled integers are far from the limits of `numeric`, but other values of the same column may not be.
+pub const ENTRIES: &[Entry] = &[
+    partial("numeric_add", |_| binary(|a, b| align_and(a, b, integer::add, i128::checked_add)).monotone())
+        .with_digits(digits_of_sum),
+    partial("numeric_sub", |_| binary(|a, b| align_and(a, b, integer::subtract, i128::checked_sub)))
+        .with_digits(digits_of_sum),
+    partial("numeric_mul", |_| binary(multiply)).with_digits(|digits| digits[0] + digits[1]),
+    partial("numeric_div", |_| binary(divide)).costing(15),
+    partial("{mod|numeric_mod}(numeric, numeric)", |_| binary(|a, b| align_and(a, b, |_, _| None, i128::checked_rem)))
+        .costing(10),
+    total("numeric_uminus", |_| unary(|values| values.map(i64::overflowing_neg, i128::checked_neg))),
+    total("{abs|numeric_abs}(numeric)", |_| unary(|values| values.map(i64::overflowing_abs, i128::checked_abs))),
+    partial("round(numeric, int4)", |_| to_places(Rounding::Nearest)).fixing(PLACES).costing(4),
+    partial("trunc(numeric, int4)", |_| to_places(Rounding::TowardZero)).fixing(PLACES).costing(4),
+    partial("{ceil|ceiling}(numeric)", |_| unary(|values| values.rescaled(0, Rounding::Up)).monotone()),
+    partial("floor(numeric)", |_| unary(|values| values.rescaled(0, Rounding::Down)).monotone()),
+    partial("numeric(numeric, int4)", |_| Kernel::new(|arguments| constrain(&arguments[0], fixed_int(&arguments[1])?)))
+        .fixing(&[(1, "786438|393220|1310729")]),
+    total("numeric(int{2|4|8})", |_| Kernel::new(from_integer).monotone()).with_digits(|digits| digits[0]).costing(0),
+    partial("int{2|4|8}(numeric)", |site| to_integer(site.result.bits())),
+    partial("float8(numeric)", |_| Kernel::new(|arguments| to_float(&Decimals::of(&arguments[0])?)).monotone()),
+    total("numeric(float4)", |_| from_float(f32::DIGITS)).costing(20),
+    total("numeric(float8)", |_| from_float(f64::DIGITS)).costing(20),
+];
+
+const PLACES: &[(usize, &str)] = &[(1, "0|1|3|-2|-19|-37")];
+
+fn digits_of_sum(digits: &[u32]) -> u32 {
+    digits[0].max(digits[1]) + 1
 }
 
 /// An argument whose values are all scaled integers.
@@ -135,12 +141,12 @@ fn narrow_data(units: Vec<i64>, scale: u8, shown: Option<Rc<Vec<u8>>>) -> Data {
     Data::Decimal(Decimal { units: Rc::new(units), scale, shown })
 }
 
-fn unary(operation: fn(&Decimals) -> Option<Data>) -> Function {
-    Function::partial(move |arguments| operation(&Decimals::of(&arguments[0])?).map(Output::Values))
+fn unary(operation: fn(&Decimals) -> Option<Data>) -> Kernel {
+    Kernel::new(move |arguments| operation(&Decimals::of(&arguments[0])?).map(Output::Values))
 }
 
-fn binary(operation: fn(&Decimals, &Decimals) -> Option<Data>) -> Function {
-    Function::partial(move |arguments| {
+fn binary(operation: fn(&Decimals, &Decimals) -> Option<Data>) -> Kernel {
+    Kernel::new(move |arguments| {
         operation(&Decimals::of(&arguments[0])?, &Decimals::of(&arguments[1])?).map(Output::Values)
     })
 }
@@ -212,14 +218,14 @@ fn divide_exactly(left: &Decimals, right: &Decimals) -> Option<Data> {
     Some(Data::WideDecimal(Decimal { units, scale, shown: (least < scale).then(|| Rc::new(shown)) }))
 }
 
-fn to_places(rounding: Rounding) -> Function {
+fn to_places(rounding: Rounding) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let (values, places) = (Decimals::of(&arguments[0])?, fixed_int(&arguments[1])?);
         let digits = u8::try_from(places.unsigned_abs()).ok().filter(|&digits| digits <= MAX_SCALE)?;
         if places < 0 { values.with_zeros(digits, rounding) } else { values.rescaled(digits, rounding) }
             .map(Output::Values)
     };
-    Function::partial(kernel).fixing(&[1]).costing(4).monotone()
+    Kernel::new(kernel).monotone()
 }
 
 /// Casts to `numeric(precision, scale)`.
@@ -241,12 +247,12 @@ fn from_integer(arguments: &[Vector]) -> Option<Output> {
     Some(Output::Values(Data::Decimal(Decimal { units: units.clone(), scale: 0, shown: None })))
 }
 
-fn to_integer(bits: u32) -> Function {
+fn to_integer(bits: u32) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let Data::Decimal(rounded) = Decimals::of(&arguments[0])?.rescaled(0, Rounding::Nearest)? else { return None };
         (bits == 64 || integer::all_fit(&rounded.units, bits)).then_some(Output::Values(Data::Int(rounded.units)))
     };
-    Function::partial(kernel).monotone()
+    Kernel::new(kernel).monotone()
 }
 
 fn to_float(values: &Decimals) -> Option<Output> {
@@ -261,7 +267,7 @@ fn to_float(values: &Decimals) -> Option<Output> {
     try_map(&values.wide(scale)?, |units| checked(format!("{units}e-{scale}").parse::<f64>().ok())).map(Output::from)
 }
 
-fn from_float(digits: u32) -> Function {
+fn from_float(digits: u32) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let mut results = VectorBuilder::with_capacity(Kind::Numeric, arguments[0].len);
         for &value in each_float(&arguments[0])? {
@@ -277,7 +283,7 @@ fn from_float(digits: u32) -> Function {
         }
         Some(Output::Values(results.finish().data))
     };
-    Function::total(kernel).costing(20)
+    Kernel::new(kernel)
 }
 
 /// A finite value rounded to so many significant digits: units, and a scale that may be negative.

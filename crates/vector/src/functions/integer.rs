@@ -1,55 +1,49 @@
 //! Arithmetic on `smallint`, `integer` and `bigint`.
 
+use super::entry::{Entry, Site, partial, total};
 use super::operand::{Operand, checked, each_int, ints, map, try_map, try_zip};
-use super::{Function, Output, identity};
+use super::{Kernel, Output};
 use crate::{BytesBuilder, Data};
 
-pub fn find(name: &str) -> Option<Function> {
-    Some(match name {
-        "i2toi4" | "int28" | "int48" | "bool_int4" => identity(),
-        "i4toi2" | "int82" => unary(16, |value| (value, false)).monotone(),
-        "int84" => unary(32, |value| (value, false)).monotone(),
-        "int4_bool" => Function::total(|arguments| Some(map(each_int(&arguments[0])?, |value| value != 0).into())),
-        "int2out" | "int4out" | "int8out" => {
-            Function::total(|arguments| Some(to_text(each_int(&arguments[0])?))).costing(10)
-        }
-        _ => {
-            let widths = name.strip_prefix("int")?;
-            let operation = widths.trim_start_matches(['2', '4', '8']);
-            let widest = widths[..widths.len() - operation.len()].bytes().max()?;
-            arithmetic(operation, 8 * u32::from(widest - b'0'))?
-        }
+pub const ENTRIES: &[Entry] = &[
+    partial("int{2|4|8|24|42|28|82|48|84}pl", |site| binary(site, add).monotone()),
+    partial("int{2|4|8|24|42|28|82|48|84}mi", |site| {
+        binary(site, subtract).monotone_where(|arguments| each_int(&arguments[0]).is_some())
+    }),
+    partial("int{2|4|8|24|42|28|82|48|84}mul", |site| binary(site, multiply)),
+    partial("int{2|4|8|24|42|28|82|48|84}div", |site| {
+        binary(site, |left, right| try_zip(left, right, |a, b| checked(a.checked_div(b))))
     })
-}
-
-fn arithmetic(operation: &str, bits: u32) -> Option<Function> {
-    Some(match operation {
-        "pl" => binary(bits, add).monotone(),
-        "mi" => binary(bits, subtract).monotone_where(|arguments| each_int(&arguments[0]).is_some()),
-        "mul" => binary(bits, multiply),
-        "div" => binary(bits, |left, right| try_zip(left, right, |a, b| checked(a.checked_div(b)))).costing(3),
-        "mod" => binary(bits, |left, right| try_zip(left, right, |a, b| checked(a.checked_rem(b)))).costing(3),
-        "um" => unary(bits, i64::overflowing_neg),
-        "abs" => unary(bits, i64::overflowing_abs),
-        "and" => bitwise(|a, b| a & b),
-        "or" => bitwise(|a, b| a | b),
-        "xor" => bitwise(|a, b| a ^ b),
-        _ => return None,
+    .costing(3),
+    partial("int{2|4|8}mod; mod(int{2|4|8}, int{2|4|8})", |site| {
+        binary(site, |left, right| try_zip(left, right, |a, b| checked(a.checked_rem(b))))
     })
-}
+    .costing(3),
+    partial("int{2|4|8}um", |site| unary(site, i64::overflowing_neg)),
+    partial("int{2|4|8}abs; abs(int{2|4|8})", |site| unary(site, i64::overflowing_abs)),
+    total("int{2|4|8}and", |_| bitwise(|a, b| a & b)),
+    total("int{2|4|8}or", |_| bitwise(|a, b| a | b)),
+    total("int{2|4|8}xor", |_| bitwise(|a, b| a ^ b)),
+    total("int4({int2|bool}); int8(int{2|4})", |_| Kernel::identity()).costing(0),
+    partial("int2(int{4|8}); int4(int8)", |site| unary(site, |value| (value, false)).monotone()),
+    total("bool(int4)", |_| Kernel::new(|arguments| Some(map(each_int(&arguments[0])?, |value| value != 0).into()))),
+    total("int{2|4|8}out", |_| Kernel::new(|arguments| Some(to_text(each_int(&arguments[0])?)))).costing(10),
+];
 
 type Binary = fn(Operand<i64>, Operand<i64>) -> Option<Vec<i64>>;
 
-fn binary(bits: u32, operation: Binary) -> Function {
-    Function::partial(move |arguments| narrowed(operation(ints(&arguments[0])?, ints(&arguments[1])?)?, bits))
+fn binary(site: &Site, operation: Binary) -> Kernel {
+    let bits = site.result.bits();
+    Kernel::new(move |arguments| narrowed(operation(ints(&arguments[0])?, ints(&arguments[1])?)?, bits))
 }
 
-fn unary(bits: u32, operation: impl Fn(i64) -> (i64, bool) + Copy + 'static) -> Function {
-    Function::partial(move |arguments| narrowed(try_map(each_int(&arguments[0])?, operation)?, bits))
+fn unary(site: &Site, operation: impl Fn(i64) -> (i64, bool) + Copy + 'static) -> Kernel {
+    let bits = site.result.bits();
+    Kernel::new(move |arguments| narrowed(try_map(each_int(&arguments[0])?, operation)?, bits))
 }
 
-fn bitwise(operation: impl Fn(i64, i64) -> i64 + Copy + 'static) -> Function {
-    Function::total(move |arguments| {
+fn bitwise(operation: impl Fn(i64, i64) -> i64 + Copy + 'static) -> Kernel {
+    Kernel::new(move |arguments| {
         try_zip(ints(&arguments[0])?, ints(&arguments[1])?, |a, b| (operation(a, b), false)).map(Output::from)
     })
 }

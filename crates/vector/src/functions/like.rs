@@ -3,26 +3,39 @@
 use memchr::memmem::Finder;
 
 use super::characters::{Characters, is_continuation};
+use super::entry::{Entry, Failure, Site, partial};
 use super::operand::each_string;
 use super::text::CaseChanger;
-use super::{Case, CaseRules, Encoding, Environment, Function, Prepared};
+use super::{Case, CaseRules, Encoding, Kernel, Prepared, Test};
 use crate::{Bytes, Vector, mask};
 
-pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
-    let (is_negated, ignores_case) = match name {
-        "textlike" => (false, false),
-        "textnlike" => (true, false),
-        "texticlike" => (false, true),
-        "texticnlike" => (true, true),
-        _ => return None,
-    };
-    let encoding = Some(environment.encoding())
-        .filter(|&encoding| encoding != Encoding::Other && environment.equates_bytewise())?;
-    let lower = match ignores_case.then(|| environment.case_rules()) {
-        // In a single-byte encoding, `ILIKE` does not go through `lower`.
-        Some(CaseRules::Locale(_)) if encoding != Encoding::Utf8 => return None,
-        rules => rules.map(|rules| CaseChanger::new(Case::Lower, rules)),
-    };
+pub const ENTRIES: &[Entry] = &[
+    entry("{text|bpchar}like; like(text, text)", |site| like(site, false, false).testing(Test::Like)),
+    entry("{text|bpchar}nlike; notlike(text, text)", |site| like(site, true, false).testing(Test::NotLike)),
+    entry("{text|bpchar}iclike", |site| like(site, false, true)).only_where(ignores_case_by_lower).costing(20),
+    entry("{text|bpchar}icnlike", |site| like(site, true, true)).only_where(ignores_case_by_lower).costing(20),
+];
+
+const fn entry(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    partial(patterns, make)
+        .only_where(|site| site.searches_bytes())
+        .fixing(&[(1, r"%a%|a%|%1|_|__%|%|%é%|%ß%|%ПОИСК%|%e%1%2%|%\%%|%a_b%||a\")])
+        .costing(8)
+        // A pattern that ends in an escape is an error for the rows that match up to there.
+        .failing_by_pattern(
+            |pattern| if pattern.ends_with(b"\\") { Failure::OnSomeValues } else { Failure::OnDamagedText },
+        )
+}
+
+/// In a single-byte encoding, `ILIKE` does not go through `lower`.
+fn ignores_case_by_lower(site: &Site) -> bool {
+    site.searches_bytes()
+        && (site.environment.encoding() == Encoding::Utf8 || matches!(site.environment.case_rules(), CaseRules::Ascii))
+}
+
+fn like(site: &Site, is_negated: bool, ignores_case: bool) -> Kernel {
+    let encoding = site.environment.encoding();
+    let lower = ignores_case.then(|| CaseChanger::new(Case::Lower, site.environment.case_rules()));
     let mut prepared = Prepared(None);
     let kernel = move |arguments: &[Vector]| {
         let pattern = prepared.get(&arguments[1], |pattern| match &lower {
@@ -41,9 +54,7 @@ pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
         };
         Some(if is_negated { mask::not(&flags) } else { flags }.into())
     };
-    // A pattern that ends in an escape is an error for the rows that match up to there.
-    let function = Function::partial(kernel).fixing(&[1]).costing(if ignores_case { 20 } else { 8 });
-    Some(function.total_for(|pattern| pattern.last() != Some(&b'\\')))
+    Kernel::new(kernel)
 }
 
 /// The bytes that every match of a `LIKE` pattern starts with.

@@ -1,8 +1,15 @@
 //! What a regular expression says of the plain text in its matches.
 
+use super::entry::{Entry, Failure, without_kernel};
+
+pub const ENTRIES: &[Entry] = &[
+    without_kernel("textregexeq", Failure::OnSomeValues).failing_by_pattern(|_| Failure::Never).implying(implied_like),
+    without_kernel("textregexne; texticregex{eq|ne}", Failure::OnSomeValues).failing_by_pattern(|_| Failure::Never),
+];
+
 /// A `LIKE` pattern that matches whatever the regular expression finds a match in. `None` if it would rule out little,
 /// or the expression has syntax that is not understood here.
-pub fn implied_like(mut expression: &[u8]) -> Option<Vec<u8>> {
+fn implied_like(mut expression: &[u8]) -> Option<Vec<u8>> {
     if expression.starts_with(b"***") {
         return None;
     }

@@ -7,49 +7,55 @@ use memchr::memmem::Finder;
 
 use super::byte_positions::{self, BytePositions};
 use super::characters::{CONTINUATION, CONTINUATION_BITS, Characters};
+use super::entry::{Entry, Site, partial, stepping, total};
 use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
-use super::{Case, CaseRules, Encoding, Environment, Function, Output};
+use super::{Case, CaseRules, Kernel, Output, Test};
 use crate::{Bytes, BytesBuilder, Data, MOST_RESULT_BYTES, Span, Vector, size, without_padding};
 
-pub fn find(name: &str, environment: &dyn Environment) -> Option<Function> {
-    let characters = || match environment.encoding() {
-        Encoding::Other => None,
-        encoding => Some(Characters { is_utf8: encoding == Encoding::Utf8 }),
-    };
-    let searchable = || characters().filter(|_| environment.equates_bytewise());
-    let stepping = |make: &dyn Fn(Characters) -> Function| characters().map(|each| each.guarding(make(each)));
-    let function = match name {
-        "textoctetlen" | "byteaoctetlen" | "bpcharoctetlen" => {
-            return Some(Function::total(|arguments| {
-                Some(map(&each_string(&arguments[0])?.spans, |span| i64::from(span.len)).into())
-            }));
-        }
-        "textlen" => stepping(&length)?,
-        "bpcharlen" => stepping(&padded_length)?,
-        "rtrim1" => stepping(&|_| trim(false, true))?,
-        "ltrim1" => stepping(&|_| trim(true, false))?,
-        "btrim1" => stepping(&|_| trim(true, true))?,
-        "text_substr" | "text_substr_no_len" => stepping(&substring)?,
-        "text_left" => stepping(&|characters| side(characters, true))?,
-        "text_right" => stepping(&|characters| side(characters, false))?,
-        "split_part" => searchable().map(|_| Function::partial(split_part).fixing(&[1, 2]))?,
-        "textpos" => searchable().and(stepping(&position))?,
-        "text_starts_with" => searchable().and(stepping(&|_| Function::total(starts_with)))?,
-        "replace_text" => searchable().map(|_| Function::partial(replace).fixing(&[1, 2]))?,
-        "textcat" => Function::partial(concatenate),
-        "lower" => searchable().and_then(|_| stepping(&|_| change_case(Case::Lower, environment)))?,
-        "upper" => searchable().and_then(|_| stepping(&|_| change_case(Case::Upper, environment)))?,
-        _ => return None,
-    };
-    Some(function.costing(8))
+pub const ENTRIES: &[Entry] = &[
+    total("octet_length({text|bpchar|bytea}); length(bytea)", |_| {
+        Kernel::new(|arguments| Some(map(&each_string(&arguments[0])?.spans, |span| i64::from(span.len)).into()))
+    }),
+    stepping("{length|char_length|character_length|textlen}(text)", |site| Characters::guarding(site, length))
+        .costing(8),
+    stepping("{length|char_length|character_length}(bpchar)", |site| Characters::guarding(site, padded_length))
+        .costing(8),
+    stepping("rtrim(text); text(bpchar)", |site| Characters::guarding(site, |_| trim(false, true))).costing(8),
+    stepping("ltrim(text)", |site| Characters::guarding(site, |_| trim(true, false))).costing(8),
+    stepping("btrim(text)", |site| Characters::guarding(site, |_| trim(true, true))).costing(8),
+    stepping("{substr|substring}(text, int4)", |site| Characters::guarding(site, substring))
+        .fixing(&[(1, "1|2|9|0|-1")])
+        .costing(8),
+    partial("{substr|substring}(text, int4, int4)", |site| Characters::guarding(site, substring))
+        .only_where(|site| site.knows_characters())
+        .fixing(&[(1, "1|2|9|0|-1"), (2, "2|0|1|12|-1")])
+        .costing(8),
+    stepping("left", |site| Characters::guarding(site, |characters| side(characters, true))).fixing(COUNT).costing(8),
+    stepping("right", |site| Characters::guarding(site, |characters| side(characters, false))).fixing(COUNT).costing(8),
+    searching(partial("split_part", |_| Kernel::new(split_part))).fixing(&[(1, "/|a|é|//|"), (2, "1|2|3|-1|0")]),
+    searching(stepping("{strpos|position}(text, text)", |site| Characters::guarding(site, position)))
+        .fixing(&[(1, "a|é|/|")]),
+    searching(stepping("starts_with", |site| {
+        Characters::guarding(site, |_| Kernel::new(starts_with).testing(Test::StartsWith))
+    })),
+    searching(partial("replace", |_| Kernel::new(replace))).fixing(&[(1, "a|ß|/|"), (2, "|я|--")]),
+    partial("textcat", |_| Kernel::new(concatenate)).costing(8),
+    searching(stepping("lower(text)", |site| Characters::guarding(site, |_| change_case(Case::Lower, site)))),
+    searching(stepping("upper(text)", |site| Characters::guarding(site, |_| change_case(Case::Upper, site)))),
+];
+
+const COUNT: &[(usize, &str)] = &[(1, "3|0|1|-1|-4")];
+
+const fn searching(entry: Entry) -> Entry {
+    entry.only_where(|site| site.searches_bytes()).costing(8)
 }
 
 fn measure(values: &Bytes, length: impl Fn(&[u8]) -> usize) -> Output {
     values.iter().map(|value| length(value) as i64).collect::<Vec<_>>().into()
 }
 
-fn length(characters: Characters) -> Function {
-    Function::total(move |arguments| {
+fn length(characters: Characters) -> Kernel {
+    Kernel::new(move |arguments| {
         let values = each_string(&arguments[0])?;
         Some(match characters.is_utf8.then(|| BytePositions::new(values, CONTINUATION_BITS, CONTINUATION)).flatten() {
             Some(continuations) => byte_positions::count_others(&continuations, values).into(),
@@ -58,8 +64,8 @@ fn length(characters: Characters) -> Function {
     })
 }
 
-fn padded_length(characters: Characters) -> Function {
-    Function::total(move |arguments| {
+fn padded_length(characters: Characters) -> Kernel {
+    Kernel::new(move |arguments| {
         Some(measure(each_string(&arguments[0])?, |value| characters.count(without_padding(value))))
     })
 }
@@ -75,8 +81,8 @@ fn parts(values: &Vector, part: impl Fn(&[u8]) -> Range<usize>) -> Option<Output
     Some(Output::Values(Data::Bytes(Bytes { spans, buffer: values.buffer.clone() })))
 }
 
-fn trim(leading: bool, trailing: bool) -> Function {
-    Function::total(move |arguments| {
+fn trim(leading: bool, trailing: bool) -> Kernel {
+    Kernel::new(move |arguments| {
         parts(&arguments[0], |value| {
             let kept = if trailing { without_padding(value) } else { value };
             kept.iter().take_while(|&&byte| leading && byte == b' ').count()..kept.len()
@@ -84,7 +90,7 @@ fn trim(leading: bool, trailing: bool) -> Function {
     })
 }
 
-fn substring(characters: Characters) -> Function {
+fn substring(characters: Characters) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let first = fixed_int(&arguments[1])?;
         let skipped = first.max(1) - 1;
@@ -97,11 +103,11 @@ fn substring(characters: Characters) -> Function {
             start..start + characters.prefix(&value[start..], taken)
         })
     };
-    Function::partial(kernel).fixing(&[1, 2])
+    Kernel::new(kernel)
 }
 
 /// `left` or `right`. A negative count is of the characters to leave out at the other end.
-fn side(characters: Characters, is_left: bool) -> Function {
+fn side(characters: Characters, is_left: bool) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let count = fixed_int(&arguments[1]).filter(|&count| count != i64::from(i32::MIN))?;
         let (magnitude, counts_from_start) = (count.unsigned_abs() as usize, (count >= 0) == is_left);
@@ -111,7 +117,7 @@ fn side(characters: Characters, is_left: bool) -> Function {
             if is_left { 0..cut } else { cut..value.len() }
         })
     };
-    Function::total(kernel).fixing(&[1])
+    Kernel::new(kernel)
 }
 
 fn split_part(arguments: &[Vector]) -> Option<Output> {
@@ -150,13 +156,13 @@ fn fields(
     values.spans.iter().map(|&span| field(span).unwrap_or_default()).collect()
 }
 
-fn position(characters: Characters) -> Function {
+fn position(characters: Characters) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
         let finder = Finder::new(fixed_bytes(&arguments[1])?);
         let find = |value: &[u8]| finder.find(value).map_or(0, |found| characters.count(&value[..found]) + 1);
         Some(measure(each_string(&arguments[0])?, find))
     };
-    Function::total(kernel).fixing(&[1])
+    Kernel::new(kernel)
 }
 
 fn starts_with(arguments: &[Vector]) -> Option<Output> {
@@ -203,9 +209,9 @@ fn replace(arguments: &[Vector]) -> Option<Output> {
     )
 }
 
-fn change_case(case: Case, environment: &dyn Environment) -> Function {
-    let changer = CaseChanger::new(case, environment.case_rules());
-    Function::total(move |arguments| Some(Output::Values(Data::Bytes(changer.all(each_string(&arguments[0])?)))))
+fn change_case(case: Case, site: &Site) -> Kernel {
+    let changer = CaseChanger::new(case, site.environment.case_rules());
+    Kernel::new(move |arguments| Some(Output::Values(Data::Bytes(changer.all(each_string(&arguments[0])?)))))
         .only_if(|arguments| size::fit(arguments, MOST_RESULT_BYTES))
 }
 

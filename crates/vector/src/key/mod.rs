@@ -5,6 +5,7 @@ mod numeric;
 
 use std::rc::Rc;
 
+use crate::functions::Order;
 use crate::{Bytes, BytesBuilder, Data, Dictionary, Scalar, Span, Vector, without_padding};
 
 pub use hash::{combine_hashes, hash_bytes, hash_int};
@@ -33,6 +34,18 @@ pub enum KeyKind {
 }
 
 impl KeyKind {
+    /// For the values that an order counts as equal, if they have one normal form.
+    pub fn of(order: Order) -> Option<Self> {
+        match order {
+            Order::Int => Some(Self::Int),
+            Order::Float => Some(Self::Float),
+            Order::Decimal => Some(Self::Numeric),
+            Order::Bytes => Some(Self::Bytes),
+            Order::Padded => Some(Self::PaddedBytes),
+            Order::Interval | Order::DateToTimestamp | Order::TimestampToDate => None,
+        }
+    }
+
     /// Whether two normalized values are equal. NULL equals NULL.
     #[inline]
     pub fn equal(&self, left: Scalar<'_>, right: Scalar<'_>) -> bool {

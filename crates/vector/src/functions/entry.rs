@@ -1,0 +1,157 @@
+//! All that is known of a built-in function. The compiler, the planner, block skipping and the tests learn it here.
+
+use super::{Comparison, Encoding, Environment, Function, Kernel, Test};
+use crate::catalog::{Patterns, Signature, Type};
+
+/// For which arguments PostgreSQL raises an error. Each variant includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Failure {
+    Never,
+    /// For text that is not valid in its encoding, which kernels decline.
+    OnDamagedText,
+    OnSomeValues,
+}
+
+/// An argument that a kernel needs to be the same in every row: its position, and typical values with `|` between them.
+pub type Fixed = (usize, &'static str);
+
+pub struct Entry {
+    pub patterns: Patterns,
+    make: Option<fn(&Site) -> Kernel>,
+    applies: fn(&Site) -> bool,
+    pub fixed: &'static [Fixed],
+    failure: Failure,
+    /// The failure with a second argument that is known.
+    failure_with_pattern: Option<fn(&[u8]) -> Failure>,
+    /// For exact arithmetic that fails only by overflow: the most digits before the point, from those of the arguments.
+    pub digits: Option<fn(&[u32]) -> u32>,
+    /// Roughly, the nanoseconds that a row takes.
+    pub cost: u32,
+    /// From the second argument, a `LIKE` pattern that the first matches wherever the result is true.
+    pub implied_like: Option<ImpliedLike>,
+    /// Whether the result tells how a heap table's value is stored, which a batch does not keep.
+    pub shows_storage: bool,
+}
+
+type ImpliedLike = fn(&[u8]) -> Option<Vec<u8>>;
+
+/// What a kernel is made for: one of its entry's functions, called under some collation and settings.
+pub(super) struct Site<'a> {
+    pub arguments: &'a [Type],
+    pub result: Type,
+    pub environment: &'a dyn Environment,
+}
+
+impl Site<'_> {
+    pub fn knows_characters(&self) -> bool {
+        self.environment.encoding() != Encoding::Other
+    }
+
+    /// Whether a search for bytes finds what PostgreSQL's search does.
+    pub fn searches_bytes(&self) -> bool {
+        self.knows_characters() && self.environment.equates_bytewise()
+    }
+}
+
+/// Functions that PostgreSQL evaluates, of which something is known all the same.
+pub(super) const fn without_kernel(patterns: &'static str, failure: Failure) -> Entry {
+    Entry {
+        patterns: Patterns(patterns),
+        make: None,
+        applies: |_| true,
+        fixed: &[],
+        failure,
+        failure_with_pattern: None,
+        digits: None,
+        cost: 1,
+        implied_like: None,
+        shows_storage: false,
+    }
+}
+
+/// Functions that never fail.
+pub(super) const fn total(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    Entry { make: Some(make), ..without_kernel(patterns, Failure::Never) }
+}
+
+/// Functions that fail for some values.
+pub(super) const fn partial(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    Entry { failure: Failure::OnSomeValues, ..total(patterns, make) }
+}
+
+/// Functions that step through the characters of text, and fail only where it is damaged.
+pub(super) const fn stepping(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    Entry { failure: Failure::OnDamagedText, ..total(patterns, make) }.only_where(|site| site.knows_characters())
+}
+
+impl Entry {
+    pub(super) const fn only_where(self, applies: fn(&Site) -> bool) -> Self {
+        Self { applies, ..self }
+    }
+
+    pub(super) const fn fixing(self, fixed: &'static [Fixed]) -> Self {
+        Self { fixed, ..self }
+    }
+
+    pub(super) const fn costing(self, cost: u32) -> Self {
+        Self { cost, ..self }
+    }
+
+    pub(super) const fn failing_by_pattern(self, failure: fn(&[u8]) -> Failure) -> Self {
+        Self { failure_with_pattern: Some(failure), ..self }
+    }
+
+    pub(super) const fn with_digits(self, digits: fn(&[u32]) -> u32) -> Self {
+        Self { digits: Some(digits), ..self }
+    }
+
+    pub(super) const fn implying(self, like: ImpliedLike) -> Self {
+        Self { implied_like: Some(like), ..self }
+    }
+
+    pub(super) const fn showing_storage(self) -> Self {
+        Self { shows_storage: true, ..self }
+    }
+
+    pub fn has_kernel(&self) -> bool {
+        self.make.is_some()
+    }
+
+    /// Where the kernel applies. `pattern` gives the second argument, if it is a string that the statement spells out.
+    pub fn failure(&self, pattern: impl FnOnce() -> Option<Vec<u8>>) -> Failure {
+        self.failure_with_pattern.and_then(|failure| Some(failure(&pattern()?))).unwrap_or(self.failure)
+    }
+}
+
+/// A function that has an entry.
+pub struct Builtin {
+    pub signature: Signature,
+    pub entry: &'static Entry,
+}
+
+impl Builtin {
+    /// It goes through all entries, so callers keep the result.
+    pub fn find(signature: Signature) -> Option<Self> {
+        Some(Self { entry: signature.find_in(super::ENTRIES, |entry| entry.patterns)?, signature })
+    }
+
+    fn site<'a>(&'a self, environment: &'a dyn Environment) -> Site<'a> {
+        Site { arguments: &self.signature.arguments, result: self.signature.result, environment }
+    }
+
+    /// [`Entry::failure`], under any collation.
+    pub fn failure(&self, pattern: impl FnOnce() -> Option<Vec<u8>>, environment: &dyn Environment) -> Failure {
+        self.entry.failure(|| (self.entry.applies)(&self.site(environment)).then(pattern)?)
+    }
+
+    /// Its kernel, unless an argument that is not the same in every row has to be.
+    pub fn function(&self, is_fixed: impl Fn(usize) -> bool, environment: &dyn Environment) -> Option<Function> {
+        let (entry, site) = (self.entry, self.site(environment));
+        let make = entry.make.filter(|_| entry.fixed.iter().all(|&(position, _)| is_fixed(position)))?;
+        (entry.applies)(&site).then(|| Function::new(make(&site), entry.fixed, entry.cost))
+    }
+
+    pub fn comparison(&self, environment: &dyn Environment) -> Option<Comparison> {
+        self.function(|_| false, environment)?.test().and_then(Test::as_comparison)
+    }
+}
