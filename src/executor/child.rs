@@ -13,7 +13,7 @@ use crate::pg::plan::tuples::TupleReader;
 use crate::pg::plan::{Node, PlanState, expr, state};
 
 /// A parent may want only a few rows, so batches of tuples start this small.
-const FIRST_TUPLES: usize = 32;
+const FIRST_TUPLES: usize = 2;
 
 pub(super) fn open(state: PlanState) -> Box<dyn Input> {
     Box::new(Child::new(state))
@@ -79,6 +79,12 @@ impl Input for Child {
         self.state.has_changed_parameters()
     }
 
+    fn catch_up(&mut self) {
+        if self.state.catch_up() {
+            self.restart();
+        }
+    }
+
     fn request(&mut self, request: Request) -> bool {
         self.catch_up();
         match &mut self.source {
@@ -105,12 +111,6 @@ impl Child {
         let source = Source::without_tuples(state)
             .unwrap_or_else(|| Source::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES });
         Self { state, source, is_done: false }
-    }
-
-    fn catch_up(&mut self) {
-        if self.state.catch_up() {
-            self.restart();
-        }
     }
 
     /// Follows a rescan, which PostgreSQL itself passes on to the plans below.

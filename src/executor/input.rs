@@ -8,6 +8,9 @@ pub trait Input: BatchSource {
     /// In a parent's rescan, whether this plan may now return other rows.
     fn has_changed_parameters(&self) -> bool;
 
+    /// Carries out the rescan that changed parameters call for, which would otherwise wait for the next batch.
+    fn catch_up(&mut self);
+
     /// Passes a request down, and says whether any node took it up.
     fn request(&mut self, request: Request) -> bool;
 

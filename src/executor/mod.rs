@@ -8,6 +8,8 @@ mod exchange;
 pub mod expression;
 mod input;
 pub mod join;
+pub mod lookup;
+pub mod memo;
 pub mod operator;
 mod output;
 mod partitioner;
@@ -24,6 +26,8 @@ pub use provider::path;
 pub fn install() {
     provider::register::<aggregate::Aggregate>();
     provider::register::<join::HashJoin>();
+    provider::register::<lookup::Lookup>();
+    provider::register::<memo::Memo>();
     provider::register::<scan::TableScan>();
     provider::register::<sort::Sort>();
     provider::register::<top_n::TopN>();

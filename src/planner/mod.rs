@@ -4,6 +4,8 @@ mod aggregate;
 mod costs;
 mod fetches;
 mod join;
+mod lookup;
+mod memo;
 mod rewrite;
 mod scan;
 mod sort;
@@ -13,7 +15,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use crate::pg::plan::builtins;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
-use crate::pg::plan::query::Query;
+use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans};
 use crate::pg::storage::relation::Relation;
 
@@ -34,6 +36,7 @@ pub fn install_hooks() {
         base_paths: add_base_paths,
         join_paths: add_join_paths,
         upper_paths: add_upper_paths,
+        final_paths: memo::replace_paths,
     });
 }
 
@@ -45,9 +48,21 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     if hooks::is_vectorized(root) && needs_tuples(root) {
         hooks::stop_vectorizing(root);
     }
-    if entry.rtekind != pg_sys::RTEKind::RTE_RELATION || entry.inh {
-        return;
+    if entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh {
+        add_table_paths(root, rel, entry);
     }
+    if ENABLE_VECTORIZATION.get() && lookup::is_correlated(root, rel) && !needs_tuples(root) {
+        // A subquery is planned before the tables of the levels above it.
+        if !hooks::is_vectorized(root) && root.levels().any(|level| query::reads_ao_table(level.parse())) {
+            hooks::start_vectorizing(root);
+        }
+        if hooks::is_vectorized(root) {
+            lookup::replace_full_scan(root, rel, entry);
+        }
+    }
+}
+
+fn add_table_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     Relation::with(entry.relid, |table| {
         if !table.is_ao() {
             return;

@@ -34,6 +34,7 @@ fn a_named_portal_has_a_current_row() {
         // The second query's condition and the third's output have no kernel, so their rows take other ways out.
         for query in [
             "id FROM p WHERE id % 7 = 0",
+            "id, (SELECT count(*) FROM p1 WHERE p1.x = p.id) FROM p",
             "id FROM p WHERE to_char(id, '9999') LIKE '%7'",
             "id, 1 / ascii(id::text) FROM p",
         ] {

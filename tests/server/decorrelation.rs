@@ -16,7 +16,9 @@ fn tables(database: &Database) -> Twins {
 }
 
 fn has_subplan(twins: &mut Twins, sql: &str) -> bool {
-    twins.ao_column().explain(sql).nodes().iter().any(|node| node["Parent Relationship"] == "SubPlan")
+    // Without an order, a scan of one table stays as it is, for `WHERE CURRENT OF`.
+    let sql = format!("SELECT * FROM ({sql}) rows ORDER BY rows");
+    twins.ao_column().explain(&sql).nodes().iter().any(|node| node["Parent Relationship"] == "SubPlan")
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod hidden_rows;
 mod joins;
 mod lifecycle;
 mod loader;
+mod lookups;
 mod manual;
 mod memory;
 mod options;

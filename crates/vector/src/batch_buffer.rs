@@ -23,8 +23,8 @@ pub struct BatchBuffer {
 
 impl BatchBuffer {
     pub fn push(&mut self, mut batch: Batch) {
+        self.bytes += Self::bytes_of(&batch);
         for column in &mut batch.columns {
-            self.bytes += VECTOR_OVERHEAD + memory(column);
             if !self.can_keep(column) {
                 *column = Vector::concat(&[column.flatten()]);
             }
@@ -49,6 +49,11 @@ impl BatchBuffer {
             }
             _ => true,
         }
+    }
+
+    /// What a batch adds to [`Self::bytes`].
+    pub fn bytes_of(batch: &Batch) -> usize {
+        batch.columns.iter().map(|column| VECTOR_OVERHEAD + memory(column)).sum()
     }
 
     pub fn rows(&self) -> usize {

@@ -32,8 +32,7 @@ impl SortedAggregate {
     /// As [`ForeignAggregate::new`]. The sort goes to a temporary file past `memory_limit`.
     pub fn new(calls: &[Aggref], memory_limit: usize, node: PlanState) -> Self {
         let call = calls[0];
-        let group =
-            SortKey { column: 0, operator: pg_sys::Int8LessOperator.into(), nulls_first: false, equality: None };
+        let group = SortKey::ascending_integers(0);
         let key = |clause: GroupClause| {
             let argument = call.args().iter().position(|entry| entry.ressortgroupref == clause.tleSortGroupRef);
             SortKey::new(1 + argument.expect("a sort key is among the arguments"), clause)

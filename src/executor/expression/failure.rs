@@ -8,7 +8,7 @@ use crate::pg::plan::environment::Collation;
 use crate::pg::plan::{Expr, List, builtins, expr, query};
 
 /// Whether PostgreSQL might raise an error for some values, or the evaluation might have any other effect.
-pub(super) fn can_fail(source: Expr) -> bool {
+pub fn can_fail(source: Expr) -> bool {
     expr::is_volatile(source) || expr::any(source, part_can_fail)
 }
 

@@ -26,7 +26,7 @@ use std::rc::Rc;
 use ao_vector::{Batch, Vector};
 
 pub use compile::has_kernels;
-pub use failure::part_can_fail;
+pub use failure::{can_fail, part_can_fail};
 pub use filter::{Filter, Verdict};
 pub use probing::Rows;
 pub use projection::Projection;
@@ -155,6 +155,10 @@ impl Expression {
 
     /// `None` if the results are too large for one vector, which a single row's never is.
     pub fn evaluate(&mut self, batch: &Batch) -> Option<Vector> {
-        self.term.values(batch, Mode::Raise)
+        self.evaluate_in(batch, Mode::Raise)
+    }
+
+    pub fn evaluate_in(&mut self, batch: &Batch, mode: Mode) -> Option<Vector> {
+        self.term.values(batch, mode)
     }
 }

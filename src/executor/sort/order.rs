@@ -26,6 +26,10 @@ impl SortKey {
         Self { column, operator: clause.sortop, nulls_first: clause.nulls_first, equality: None }
     }
 
+    pub fn ascending_integers(column: usize) -> Self {
+        Self { column, operator: pgrx::pg_sys::Int8LessOperator.into(), nulls_first: false, equality: None }
+    }
+
     /// For the column of `target` that the clause refers to.
     pub fn of_target(target: Target, clause: GroupClause) -> Option<Self> {
         let key = grouping::target_column(target, clause)?;

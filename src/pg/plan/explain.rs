@@ -55,10 +55,7 @@ impl Explain {
     }
 
     pub fn sort_key(&self, key: Expr, operator: pg_sys::Oid, nulls_first: bool) -> Vec<u8> {
-        let mut is_descending = false;
-        // SAFETY: a catalog lookup that fills one variable.
-        unsafe { pg_sys::get_equality_op_for_ordering_op(operator, &raw mut is_descending) };
-        let suffix = match (is_descending, nulls_first) {
+        let suffix = match (super::sorting::is_descending(operator), nulls_first) {
             (false, false) => "",
             (false, true) => " NULLS FIRST",
             (true, true) => " DESC",

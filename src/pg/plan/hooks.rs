@@ -36,6 +36,8 @@ pub struct Hooks {
     pub join_paths: fn(Root, Rel, &JoinInputs),
     /// Only for a statement that is vectorized.
     pub upper_paths: fn(Root, Rel, &UpperInputs),
+    /// For the relation that holds a query level's results, in a statement that is vectorized.
+    pub final_paths: fn(Root, Rel),
 }
 
 struct Chain {
@@ -213,9 +215,12 @@ unsafe extern "C-unwind" fn add_upper_paths(
         unsafe {
             call_previous!(chain().upper_paths, root, stage, input, rel, extra);
             let (root, rel) = (Root::wrap(root), Rel::wrap(rel));
-            // A set operation has no single input. The last stage has freed paths of its input, and needs none of ours.
-            let input = Option::<Rel>::wrap(input).filter(|_| stage != pg_sys::UpperRelationKind::UPPERREL_FINAL);
-            let Some(input) = input.filter(|_| is_vectorized(root)) else { return };
+            // A set operation has no single input.
+            let Some(input) = Option::<Rel>::wrap(input).filter(|_| is_vectorized(root)) else { return };
+            // The last stage has freed paths of its input.
+            if stage == pg_sys::UpperRelationKind::UPPERREL_FINAL {
+                return (chain().ours.final_paths)(root, rel);
+            }
             if stage == pg_sys::UpperRelationKind::UPPERREL_ORDERED {
                 order_inputs::forget_freed(root, input, rel);
             }

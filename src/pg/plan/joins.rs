@@ -20,6 +20,8 @@ functions! {
     pub fn is_strict(operator: Oid) -> bool = op_strict;
     pub fn round_rows(rows: f64) -> f64 = clamp_row_est;
     pub fn base_rel(root: Root, index: i32) -> Rel = find_base_rel;
+    fn can_hash(operator: Oid, left_type: Oid) -> bool = op_hashjoinable;
+    fn add_join_paths(root: Root, rel: Rel, outer: Rel, inner: Rel, kind: u32, join: JoinInfo, clauses: List<Clause>) = add_paths_to_joinrel;
     fn is_subset(part: Relids, whole: Relids) -> bool = bms_is_subset;
     fn pull_vars(expr: Expr, flags: i32) -> List<Expr> = pull_var_clause;
 }
@@ -27,6 +29,37 @@ functions! {
 pub fn hash_joins_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_hashjoin }
+}
+
+pub fn loops_enabled() -> bool {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::enable_nestloop }
+}
+
+pub fn is_hashable(operator: Node<pg_sys::OpExpr>) -> bool {
+    operator.args().get(0).is_some_and(|left| can_hash(operator.opno, expr::type_of(left)))
+}
+
+pub fn inner_side_of_loop(path: Path) -> Option<Path> {
+    // SAFETY: a join has an inner side.
+    path.cast::<pg_sys::NestPath>().map(|join| unsafe { Path::wrap(join.jpath.innerjoinpath) })
+}
+
+/// Has PostgreSQL offer its joins of two relations again, now that the loops that beat the others are gone.
+pub fn add_paths_without_loops(root: Root, rel: Rel, inputs: &super::hooks::JoinInputs) {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            // SAFETY: a backend has one thread.
+            unsafe { pg_sys::enable_nestloop = self.0 };
+        }
+    }
+
+    // SAFETY: as above.
+    let _setting = Restore(unsafe { (&raw mut pg_sys::enable_nestloop).replace(false) });
+    let extra = inputs.extra;
+    add_join_paths(root, rel, inputs.outer, inputs.inner, inputs.join_type, extra.sjinfo(), extra.restrictlist());
 }
 
 /// If the clause is a hashable equality between the two relations, which argument is the first one's.

@@ -29,6 +29,12 @@ impl Root {
         self.glob().subroots().iter().any(|root| is_volatile(root) && root.levels().any(Self::runs_for_each_row))
     }
 
+    /// Whether the level, which has been planned, gives the same rows whenever its parameters are the same.
+    pub fn is_repeatable(self) -> bool {
+        let inside = self.glob().subroots().iter().filter(|root| root.levels().any(|level| level == self));
+        inside.chain([self]).all(|root| !expr::is_volatile(root.parse().base()) && !root.parse().hasForUpdate)
+    }
+
     /// Whether a security barrier around this level may hide some of its rows from the user.
     pub fn may_be_behind_barrier(self) -> bool {
         self.levels().skip(1).any(|level| level.parse().rtable().iter().any(|entry| entry.security_barrier))

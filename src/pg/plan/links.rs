@@ -53,6 +53,7 @@ tagged! {
         IndexPath: T_IndexPath,
         CustomPath: T_CustomPath,
         HashPath: T_HashPath,
+        NestPath: T_NestPath,
         ProjectionPath: T_ProjectionPath,
         SortPath: T_SortPath | T_IncrementalSortPath,
         SubqueryScanPath: T_SubqueryScanPath,

@@ -16,6 +16,7 @@ mod links;
 mod list;
 mod node;
 mod order_inputs;
+pub mod parameters;
 pub mod paths;
 pub mod privileges;
 pub mod query;

@@ -15,24 +15,6 @@ fn holder(root: Root) -> Rel {
     unsafe { Rel::wrap(pg_sys::fetch_upper_rel(root.raw(), stage, pg_sys::bms_make_singleton(0))) }
 }
 
-/// A copy that nothing else lists, of the kinds of path that can yield batches. It shares the paths below.
-fn private_copy(path: Path) -> Option<Path> {
-    let size = match path.tag() {
-        NodeTag::T_CustomPath => size_of::<pg_sys::CustomPath>(),
-        NodeTag::T_AppendPath => size_of::<pg_sys::AppendPath>(),
-        NodeTag::T_SubqueryScanPath => size_of::<pg_sys::SubqueryScanPath>(),
-        _ => return None,
-    };
-    // Another extension's path may be longer than its tag tells.
-    let is_whole = path.tag() != NodeTag::T_CustomPath || super::custom_path::capabilities(path).is_some();
-    // SAFETY: the path has that size.
-    is_whole.then(|| unsafe {
-        let copy = pg_sys::palloc(size).cast::<u8>();
-        copy.copy_from_nonoverlapping(path.raw().cast(), size);
-        Path::wrap(copy)
-    })
-}
-
 /// Call when a hook has seen the relation's paths.
 pub(super) fn set_aside(root: Root, rel: Rel) {
     // The genetic optimizer tries joins in memory that it frees again.
@@ -41,7 +23,7 @@ pub(super) fn set_aside(root: Root, rel: Rel) {
         return;
     }
     let unsorted = rel.pathlist().iter().filter(|path| path.pathkeys().is_empty() && path.param_info().is_none());
-    let spare = List::from_iter(unsorted.filter_map(private_copy).take(1));
+    let spare = List::from_iter(unsorted.filter(|path| path.tag() != NodeTag::T_Path).filter_map(paths::copy).take(1));
     holder(root).update(|holder| holder.pathlist = spare.raw());
 }
 

@@ -1,6 +1,6 @@
 //! The planner's functions for paths and their costs.
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, NodeTag};
 
 use super::{Expr, List, Path, Raw, Rel, Root, Target, functions};
 
@@ -41,11 +41,36 @@ fn rank(rel: Rel, list: fn(&mut pg_sys::RelOptInfo) -> &mut *mut pg_sys::List, a
     }
 }
 
+/// A copy that nothing else lists, of a plain scan or a path that can yield batches. It shares the paths below.
+pub(super) fn copy(path: Path) -> Option<Path> {
+    let size = match path.tag() {
+        NodeTag::T_Path => size_of::<pg_sys::Path>(),
+        NodeTag::T_CustomPath => size_of::<pg_sys::CustomPath>(),
+        NodeTag::T_AppendPath => size_of::<pg_sys::AppendPath>(),
+        NodeTag::T_SubqueryScanPath => size_of::<pg_sys::SubqueryScanPath>(),
+        _ => return None,
+    };
+    // Another extension's path may be longer than its tag tells.
+    let is_whole = path.tag() != NodeTag::T_CustomPath || super::custom_path::capabilities(path).is_some();
+    // SAFETY: the path has that size.
+    is_whole.then(|| unsafe {
+        let copy = pg_sys::palloc(size).cast::<u8>();
+        copy.copy_from_nonoverlapping(path.raw().cast(), size);
+        Path::wrap(copy)
+    })
+}
+
 /// Takes paths, partial ones too, out of the running.
 pub fn remove(rel: Rel, is_unwanted: impl Fn(Path) -> bool) {
     let others = |paths: List<Path>| paths.iter().filter(|&path| !is_unwanted(path)).collect::<List<_>>().raw();
     let lists = (others(rel.pathlist()), others(rel.partial_pathlist()));
     rel.update(|rel| (rel.pathlist, rel.partial_pathlist) = lists);
+}
+
+/// Puts other paths in the places of some that are not partial, whatever they cost.
+pub fn replace(rel: Rel, mut replacement: impl FnMut(Path) -> Option<Path>) {
+    let paths: List<Path> = rel.pathlist().iter().map(|path| replacement(path).unwrap_or(path)).collect();
+    rel.update(|rel| rel.pathlist = paths.raw());
 }
 
 /// Adds to the cost of running each of the relation's paths, and ranks them again.

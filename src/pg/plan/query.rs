@@ -6,6 +6,7 @@ use ao_vector::{Scalar, numeric};
 use pgrx::pg_sys::{self, Oid};
 
 use super::{Expr, List, Node, Raw, expr, functions, links};
+use crate::pg::options::catalog::Table;
 use crate::pg::sys;
 
 pub type Query = Node<pg_sys::Query>;
@@ -57,12 +58,26 @@ pub fn indivisible(condition: Expr) -> Expr {
 /// Whether the entry's table, and every table that it includes, is an ordinary one.
 pub fn is_stored_locally(entry: Entry) -> bool {
     let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE, pg_sys::RELKIND_MATVIEW];
+    tables_of(entry).iter().all(|table| kinds.contains(&(kind_of(table) as u8)))
+}
+
+/// Whether one of the level's tables, or of the subqueries in its `FROM`, is or includes an AO table.
+pub fn reads_ao_table(query: Query) -> bool {
+    super::state::check_stack_depth();
+    query.rtable().iter().any(|entry| match entry.rtekind {
+        pg_sys::RTEKind::RTE_RELATION => tables_of(entry).iter().filter_map(Table::find).any(|table| table.is_ao()),
+        pg_sys::RTEKind::RTE_SUBQUERY => entry.subquery().is_some_and(reads_ao_table),
+        _ => false,
+    })
+}
+
+/// The entry's table, and those that inherit from it.
+fn tables_of(entry: Entry) -> List<Oid> {
     // SAFETY: a catalog lookup that returns a list of OIDs.
-    let tables: List<Oid> = unsafe {
+    unsafe {
         let find = || sys::find_all_inheritors(entry.relid, pg_sys::NoLock as i32, std::ptr::null_mut());
         List::wrap(pg_sys::ffi::pg_guard_ffi_boundary(find))
-    };
-    tables.iter().all(|table| kinds.contains(&(kind_of(table) as u8)))
+    }
 }
 
 /// Whether the planner will put an expression in the place of a column of the entry's table, as it does from 18 on.

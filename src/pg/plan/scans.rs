@@ -46,6 +46,34 @@ pub fn columns_of(rel: Rel, exprs: impl Iterator<Item = Expr>) -> Vec<Node<pg_sy
     columns
 }
 
+/// The same full scan, but with only these conditions and these columns. It keeps the cost of the original.
+pub fn narrowed(root: Root, scan: Path, conditions: List<Restriction>, columns: super::Target) -> Option<Path> {
+    let (rel, copy) = (scan.parent(), super::paths::copy(scan)?);
+    // SAFETY: a scan's plan takes its conditions from its path's relation, so it gets a relation of its own.
+    unsafe {
+        let own = pg_sys::palloc(size_of::<pg_sys::RelOptInfo>()).cast::<pg_sys::RelOptInfo>();
+        own.write(pg_sys::RelOptInfo { baserestrictinfo: conditions.raw(), reltarget: columns.raw(), ..*rel });
+        let share = selectivity(root, rel, expr::bare_clauses(conditions, false));
+        copy.update(|path| {
+            (path.parent, path.pathtarget, path.pathkeys) = (own, columns.raw(), std::ptr::null_mut());
+            path.rows = super::joins::round_rows(rel.tuples * share);
+        });
+    }
+    Some(copy)
+}
+
+/// Whether reading ahead in the `WITH` query of this entry can neither go on for ever nor call a volatile function.
+pub fn is_plain_cte(root: Root, entry: Node<pg_sys::RangeTblEntry>) -> bool {
+    // SAFETY: an entry of this kind and every `WITH` query have a name.
+    let is_named = |cte: &super::query::Cte| unsafe { libc::strcmp(cte.ctename, entry.ctename) == 0 };
+    let owner = root.levels().nth(entry.ctelevelsup as usize);
+    let is_finite = |level: Root| !level.parse().hasRecursive;
+    root.levels().all(is_finite)
+        && owner.and_then(|owner| owner.parse().cteList().iter().find(is_named)).is_some_and(|cte| {
+            cte.ctequery().commandType == pg_sys::CmdType::CMD_SELECT && !expr::is_volatile(cte.ctequery().base())
+        })
+}
+
 pub fn has_joins(root: Root) -> bool {
     // SAFETY: the set is null or live.
     unsafe { pg_sys::bms_num_members(root.all_baserels) > 1 }

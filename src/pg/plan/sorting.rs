@@ -13,7 +13,7 @@ use crate::pg::datum::ValueType;
 use crate::pg::function::Scratch;
 
 functions! {
-    fn sort_path(root: Root, rel: Rel, input: Path, keys: List<Node<pg_sys::PathKey>>, limit: f64) -> Path = create_sort_path;
+    pub fn sort_path(root: Root, rel: Rel, input: Path, keys: List<Node<pg_sys::PathKey>>, limit: f64) -> Path = create_sort_path;
     fn keys_for(root: Root, clauses: List<GroupClause>, entries: List<Node<pg_sys::TargetEntry>>) -> List<Node<pg_sys::PathKey>> = make_pathkeys_for_sortclauses;
     fn unique_path(root: Root, rel: Rel, input: Path, keys: i32, groups: f64) -> Path = create_upper_unique_path;
     fn with_target(root: Root, rel: Rel, path: Path, target: Target) -> Path = apply_projection_to_path;
@@ -50,6 +50,21 @@ pub fn distinct_on(root: Root, rel: Rel, sorted: Path) -> Option<Path> {
     let (keys, groups) = (root.distinct_pathkeys(), rel.pathlist().get(0)?.rows);
     let leads = keys.iter().eq(sorted.pathkeys().iter().take(keys.len()));
     (leads && !keys.is_empty()).then(|| unique_path(root, rel, sorted, keys.len() as i32, groups))
+}
+
+pub fn is_descending(operator: Oid) -> bool {
+    let mut is_descending = false;
+    // SAFETY: a catalog lookup that fills one variable.
+    unsafe { pg_sys::get_equality_op_for_ordering_op(operator, &raw mut is_descending) };
+    is_descending
+}
+
+/// The operators that sort a type up and down by default. Both are invalid if it has no order.
+pub fn default_operators(type_oid: Oid) -> [Oid; 2] {
+    let wanted = pg_sys::TYPECACHE_LT_OPR | pg_sys::TYPECACHE_GT_OPR;
+    // SAFETY: entries of the type cache are never freed.
+    let entry = unsafe { &*pg_sys::lookup_type_cache(type_oid, wanted as i32) };
+    [entry.lt_opr, entry.gt_opr]
 }
 
 pub fn is_enabled() -> bool {

@@ -2,6 +2,7 @@
 
 mod costs;
 mod estimate;
+mod loops;
 
 use ao_vector::join::JoinKind;
 use pgrx::pg_sys::{self, JoinType};
@@ -54,10 +55,18 @@ struct Join {
 }
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
+    let had_risky_loops = loops::remove_risky(rel, inputs);
+    if offer_hash_joins(root, rel, inputs).is_none() && had_risky_loops {
+        joins::add_paths_without_loops(root, rel, inputs);
+    }
+}
+
+/// `None` if our join cannot do what is asked.
+fn offer_hash_joins(root: Root, rel: Rel, inputs: &JoinInputs) -> Option<()> {
     let &JoinInputs { outer, inner, join_type, extra } = inputs;
     let is_unsupported = |side: Rel| joins::has_row_identity(side) || !expr::can_be_explained(side.reltarget().exprs());
     if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() || is_unsupported(outer) || is_unsupported(inner) {
-        return;
+        return None;
     }
     let kind = match join_type {
         JoinType::JOIN_INNER | JoinType::JOIN_UNIQUE_INNER | JoinType::JOIN_UNIQUE_OUTER => JoinKind::Inner,
@@ -67,9 +76,9 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
         JoinType::JOIN_SEMI => JoinKind::Semi,
         JoinType::JOIN_ANTI => JoinKind::Anti,
         // Later versions also ask for mirrored semi and anti joins, which are offered below for all versions.
-        _ => return,
+        _ => return None,
     };
-    let Some(join) = Join::new(root, rel, kind, inputs) else { return };
+    let join = Join::new(root, rel, kind, inputs)?;
     estimate::correct_rows(&join, inputs);
     let unique = |side: Rel| {
         let path = side.cheapest_total_path().filter(|path| path.param_info().is_none())?;
@@ -83,6 +92,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     if let Some(mirrored) = join.mirrored() {
         mirrored.offer(Candidates::of(inner), Candidates::of(outer));
     }
+    rel.pathlist().iter().any(|path| path.param_info().is_none()).then_some(())
 }
 
 /// The best paths of one side.
@@ -138,7 +148,8 @@ impl Join {
             inputs.outer,
             inputs.inner,
         ));
-        let (conditions, filter) = (in_test_order(root, conditions), in_test_order(root, filter));
+        let [conditions, filter] =
+            [conditions, filter].map(|clauses| in_test_order(root, clauses).iter().map(|it| it.clause()).collect());
         Some(Self { root, rel, kind, equalities, conditions, filter, key_selectivity })
     }
 
@@ -208,9 +219,12 @@ impl Join {
 }
 
 /// By security level, then cheapest first, as PostgreSQL tests them.
-fn in_test_order(root: Root, clauses: Vec<Clause>) -> List<Expr> {
-    let cost = |clause: Clause| paths::evaluation_cost(root, List::from_iter([clause.clause()])).per_tuple;
-    let mut ranked: Vec<_> = clauses.into_iter().map(|clause| (clause.security_level, cost(clause), clause)).collect();
-    ranked.sort_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1)));
-    ranked.into_iter().map(|(_, _, clause)| clause.clause()).collect()
+pub(super) fn in_test_order(root: Root, mut clauses: Vec<Clause>) -> Vec<Clause> {
+    let rank = |clause: &Clause| {
+        let cost = paths::evaluation_cost(root, List::from_iter([clause.clause()])).per_tuple;
+        let is_promoted = clause.leakproof && cost < 10.0 * paths::prices().operator;
+        (if is_promoted { 0 } else { clause.security_level }, cost.to_bits())
+    };
+    clauses.sort_by_cached_key(rank);
+    clauses
 }

@@ -12,7 +12,7 @@ use pgrx::pg_sys;
 use super::{Rewrite, infallible};
 use crate::executor::expression::part_can_fail;
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
-use crate::pg::plan::{Expr, Node, builtins, expr, grouping};
+use crate::pg::plan::{Expr, Node, builtins, expr, grouping, state};
 
 pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
 
@@ -23,7 +23,8 @@ fn applies(query: Query) -> bool {
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
 /// the outer table, which SQL allows, but which is not worth it for a few outer rows.
 fn required_gain(statement: Query, _cost: f64) -> Option<f64> {
-    Some(if statement.sortClause.is_null() && has_plain_outputs(statement) { 10.0 } else { 1.0 })
+    let keeps_order = statement.sortClause.is_null() && has_plain_outputs(statement);
+    (!may_have_current_row(statement)).then_some(if keeps_order { 10.0 } else { 1.0 })
 }
 
 fn accepts_joins(query: Query) -> bool {
@@ -31,6 +32,23 @@ fn accepts_joins(query: Query) -> bool {
         && query.commandType == pg_sys::CmdType::CMD_SELECT
         && query.rowMarks.is_null()
         && query.setOperations.is_null()
+}
+
+/// Any named portal can be the target of `WHERE CURRENT OF`, which does not look below a join.
+fn may_have_current_row(query: Query) -> bool {
+    state::check_stack_depth();
+    let keeps_rows = query.sortClause.is_null() && query.distinctClause.is_null() && !query.hasWindowFuncs;
+    let sources = || query.rtable().iter().filter(|entry| entry.inFromCl || query.set_operation().is_some());
+    let is_scan = |entry: Node<pg_sys::RangeTblEntry>| match entry.rtekind {
+        pg_sys::RTEKind::RTE_SUBQUERY => entry.subquery().is_some_and(may_have_current_row),
+        kind => kind == pg_sys::RTEKind::RTE_RELATION || kind == pg_sys::RTEKind::RTE_CTE,
+    };
+    let has_join = query.set_operation().is_none() && sources().count() > 1;
+    query.commandType == pg_sys::CmdType::CMD_SELECT
+        && keeps_rows
+        && has_plain_outputs(query)
+        && !has_join
+        && sources().any(is_scan)
 }
 
 /// Whether the outputs are computed from the rows of the `FROM` clause, rather than from groups of them.

@@ -40,7 +40,11 @@ impl Generator {
             }
             _ => {
                 let id = inner.scope.last()?;
-                (self.safely(|this| this.any_value(&inner.scope)), format!(" ORDER BY {} LIMIT 1", id.sql))
+                let first = self.any_column(&inner.scope[..inner.scope.len() - 1]).sql;
+                let first = self.choices.pick(&["", "#, ", "# DESC, ", "# NULLS FIRST, "]).replace('#', &first);
+                let direction = self.choices.pick(&["", " DESC"]);
+                let order = format!(" ORDER BY {first}{}{direction} LIMIT 1", id.sql);
+                (self.safely(|this| this.any_value(&inner.scope)), order)
             }
         };
         Some(Value {
@@ -72,6 +76,12 @@ impl Generator {
                 vec![format!("{} = {}", other.sql, key.sql)]
             }
         };
+        while by_id.is_none() && conditions.len() < 3 && self.choices.percent(40) {
+            let references: Vec<Value> = outer.iter().filter(|value| value.is_reference()).cloned().collect();
+            let limit = self.any_column(&references);
+            let bounded = self.column(&inner.scope, limit.kind).expect("a table has every type");
+            conditions.push(format!("{} {} {}", bounded.sql, self.choices.pick(&["<", "<=", ">", ">="]), limit.sql));
+        }
         if self.choices.percent(25) {
             let unpromised = &inner.scope[..inner.scope.len() - 1];
             conditions.push(self.safely(|this| this.condition(unpromised)));

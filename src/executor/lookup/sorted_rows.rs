@@ -1,0 +1,202 @@
+//! Rows in the order of their keys' hashes, and then of some columns, in memory or in a temporary file.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use ao_vector::functions::{Comparison, Relation};
+use ao_vector::{Batch, BatchBuffer, Data, Kind, Scalar, Vector, VectorBuilder, size, wire};
+use pgrx::pg_sys::{self, Oid};
+
+use crate::executor::sort::order::{RowOrder, SortKey};
+use crate::executor::sort::sorter::Sorter;
+use crate::pg::aggregate::placeholder;
+use crate::pg::plan::{Expr, List, expr, sorting};
+use crate::pg::team::{self, FilePlace, Team};
+
+/// A lookup reads a whole page from the file. Memory holds one fence for each page.
+const PAGE_ROWS: usize = 256;
+const PAGE_BYTES: usize = 32 << 10;
+/// A parent often wants only the first row.
+const FIRST_ROWS: usize = 4;
+
+enum Page {
+    Held(Rc<Batch>),
+    Filed(FilePlace, usize),
+}
+
+/// Its batches have the hash as a last column.
+pub(super) struct SortedRows {
+    sorter: Sorter,
+    /// The column that searches may bound, whether it descends, and how its values are held.
+    bounded: Option<(usize, bool, Kind)>,
+    pages: Vec<Page>,
+    /// The hash and the bounded value of each page's last row. `None` until all rows have come.
+    fences: Option<(Vec<i64>, Vector)>,
+    /// For its temporary file.
+    team: Team,
+    spilled_bytes: u64,
+    last_read: Option<(usize, Rc<Batch>)>,
+}
+
+pub(super) struct Search {
+    hash: i64,
+    /// What the bounded column must meet.
+    limits: Vec<(Comparison, Vector)>,
+    page: usize,
+    /// The next row of that page, once the first has been found.
+    row: Option<usize>,
+}
+
+impl SortedRows {
+    pub(super) fn new(order: &[SortKey], columns: List<Expr>) -> Self {
+        let columns: Vec<_> = columns.iter().chain([placeholder(pg_sys::INT8OID, Oid::INVALID)]).collect();
+        let by_hash = SortKey::ascending_integers(columns.len() - 1);
+        let keys: Vec<_> = [by_hash].into_iter().chain(order.iter().copied()).collect();
+        let bounded = |key: &SortKey| {
+            (key.column, sorting::is_descending(key.operator), expr::value_type(columns[key.column]).kind())
+        };
+        Self {
+            sorter: Sorter::new(Rc::new(RowOrder::new(&keys, &columns)), team::hash_memory_limit()),
+            bounded: order.first().map(bounded),
+            pages: Vec::new(),
+            fences: None,
+            team: Team::alone(),
+            spilled_bytes: 0,
+            last_read: None,
+        }
+    }
+
+    pub(super) fn push(&mut self, hashes: Vec<i64>, mut rows: Batch) {
+        if rows.len > 0 {
+            rows.columns.push(Vector { len: rows.len, data: Data::Int(Rc::new(hashes)), nulls: None });
+            self.sorter.push(rows);
+        }
+    }
+
+    /// Follows the last row.
+    pub(super) fn complete(&mut self) {
+        let (mut hashes, mut values) = (Vec::new(), VectorBuilder::new(self.bounded.map_or(Kind::Int, |it| it.2)));
+        let (mut held_bytes, mut written) = (0, Vec::new());
+        while let Some(sorted) = self.sorter.next() {
+            let mut start = 0;
+            while start < sorted.len {
+                let mut page = sorted.slice(start..sorted.len.min(start + PAGE_ROWS));
+                while !size::fit(&page.columns, PAGE_BYTES) {
+                    page = page.slice(0..page.len / 2);
+                }
+                start += page.len;
+                hashes.push(hash_at(&page, page.len - 1));
+                values.push(self.bounded.map_or(Scalar::Null, |(column, ..)| page.columns[column].get(page.len - 1)));
+                self.pages.push(if held_bytes < team::hash_memory_limit() {
+                    // The copy keeps nothing else of the sort alive.
+                    let mut copy = BatchBuffer::default();
+                    copy.push(Batch { len: page.len, columns: page.columns.iter().map(Vector::flatten).collect() });
+                    held_bytes += copy.bytes();
+                    Page::Held(Rc::new(copy.take_all()))
+                } else {
+                    written.clear();
+                    wire::write(&page, &mut written);
+                    Page::Filed(self.team.append(&written), written.len())
+                });
+            }
+        }
+        self.spilled_bytes += self.sorter.clear() + self.team.spilled_bytes();
+        self.fences = Some((hashes, values.finish()));
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.fences.is_some()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.pages.is_empty()
+    }
+
+    pub(super) fn take_spilled_bytes(&mut self) -> u64 {
+        std::mem::take(&mut self.spilled_bytes)
+    }
+
+    /// Forgets its rows and removes its files.
+    pub(super) fn clear(&mut self) {
+        self.spilled_bytes += self.sorter.clear();
+        std::mem::take(&mut self.team).restart();
+        (self.pages, self.fences, self.last_read) = Default::default();
+    }
+
+    /// Where a row lies relative to those that are sought. `None` if its value cannot be compared here.
+    fn place(&self, search: &Search, hash: i64, value: Scalar<'_>) -> Option<Ordering> {
+        if hash != search.hash {
+            return Some(hash.cmp(&search.hash));
+        }
+        let is_descending = self.bounded.is_some_and(|(_, is_descending, _)| is_descending);
+        let mut place = Ordering::Equal;
+        for (comparison, limit) in &search.limits {
+            if !comparison.relation.holds(comparison.order.compare(value, limit.get(0))?) {
+                let is_too_small = matches!(comparison.relation, Relation::Greater | Relation::GreaterOrEqual);
+                if is_too_small != is_descending {
+                    return Some(Ordering::Less);
+                }
+                place = Ordering::Greater;
+            }
+        }
+        Some(place)
+    }
+
+    pub(super) fn search(&self, hash: i64, limits: Vec<(Comparison, Vector)>) -> Search {
+        let (hashes, values) = self.fences.as_ref().expect("all rows have come");
+        let has_null = limits.iter().any(|(_, limit)| limit.get(0) == Scalar::Null);
+        let mut search = Search { hash, limits, page: self.pages.len(), row: None };
+        if !has_null {
+            let is_before = |page: usize| self.place(&search, hashes[page], values.get(page)) == Some(Ordering::Less);
+            search.page = first_where(0..hashes.len(), |page| !is_before(page));
+        }
+        search
+    }
+
+    /// The next of the rows that are sought, and maybe some others of the same hash.
+    pub(super) fn next(&mut self, search: &mut Search) -> Option<Batch> {
+        let page = self.page(search.page)?;
+        let place = |row: usize| {
+            let value = self.bounded.map_or(Scalar::Null, |(column, ..)| page.columns[column].get(row));
+            self.place(search, hash_at(&page, row), value)
+        };
+        let start = search.row.unwrap_or_else(|| first_where(0..page.len, |row| place(row) != Some(Ordering::Less)));
+        let most = if search.row.is_none() { page.len.min(start + FIRST_ROWS) } else { page.len };
+        let end = first_where(start..most, |row| place(row) == Some(Ordering::Greater));
+        (search.page, search.row) = match end {
+            _ if end < most => (self.pages.len(), None),
+            _ if end == page.len => (search.page + 1, Some(0)),
+            _ => (search.page, Some(end)),
+        };
+        let columns = page.columns[..page.columns.len() - 1].iter().map(|column| column.slice(start..end));
+        Some(if start < end { Batch { len: end - start, columns: columns.collect() } } else { Batch::default() })
+    }
+
+    fn page(&mut self, number: usize) -> Option<Rc<Batch>> {
+        let (place, len) = match self.pages.get(number)? {
+            Page::Held(page) => return Some(page.clone()),
+            &Page::Filed(place, len) => (place, len),
+        };
+        self.last_read.take_if(|(known, _)| *known != number);
+        let (_, page) = self.last_read.get_or_insert_with(|| {
+            let mut bytes = vec![0; len];
+            self.team.read(place, &mut bytes);
+            (number, Rc::new(wire::read(&bytes)))
+        });
+        Some(page.clone())
+    }
+}
+
+fn hash_at(page: &Batch, row: usize) -> i64 {
+    let Some(Scalar::Int(hash)) = page.columns.last().map(|hashes| hashes.get(row)) else { unreachable!("a hash") };
+    hash
+}
+
+/// A binary search. `test` holds at the result unless that is the end, and fails just before it unless that is the start.
+fn first_where(mut range: std::ops::Range<usize>, test: impl Fn(usize) -> bool) -> usize {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        if test(middle) { range.end = middle } else { range.start = middle + 1 }
+    }
+    range.start
+}

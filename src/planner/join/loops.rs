@@ -1,0 +1,36 @@
+//! Takes out the nested loops that would take quadratic time if an estimate were wrong.
+
+use pgrx::pg_sys::{self, Oid};
+
+use crate::pg::plan::custom_path::{self, Filters};
+use crate::pg::plan::hooks::JoinInputs;
+use crate::pg::plan::{Path, Rel, joins, paths};
+
+/// Removes the loops that read their whole inner side for each row although an equality could be hashed, and says whether
+/// there were any. A hash join costs little more even where both sides are as small as expected.
+pub(super) fn remove_risky(rel: Rel, inputs: &JoinInputs) -> bool {
+    let &JoinInputs { outer, inner, extra, .. } = inputs;
+    let is_outer_join = !matches!(extra.sjinfo().jointype, pg_sys::JoinType::JOIN_INNER | pg_sys::JoinType::JOIN_SEMI);
+    let can_hash = extra.restrictlist().iter().any(|clause| {
+        clause.hashjoinoperator != Oid::INVALID
+            && joins::argument_of(clause, outer, inner).is_some()
+            && !(is_outer_join && joins::tests_result(clause, rel))
+    });
+    let is_lateral = [rel, outer, inner].iter().any(|rel| !rel.lateral_relids.is_null());
+    if !can_hash || is_lateral || !joins::hash_joins_enabled() || !joins::loops_enabled() {
+        return false;
+    }
+    let is_risky = |path: Path| {
+        let reads_all = |side: Path| {
+            side.param_info().is_none()
+                || custom_path::capabilities(side).is_some_and(|it| it.filters == Filters::Applies)
+        };
+        let side = joins::inner_side_of_loop(path).filter(|side| side.parent() == inner);
+        path.param_info().is_none() && side.is_some_and(reads_all)
+    };
+    let has_any = rel.pathlist().iter().chain(rel.partial_pathlist().iter()).any(is_risky);
+    if has_any {
+        paths::remove(rel, is_risky);
+    }
+    has_any
+}

@@ -1,0 +1,109 @@
+//! No equality between tables or subqueries takes quadratic time: scans index themselves, and subqueries remember.
+
+use ao_tests::{Database, Plan, Twins};
+
+/// Heap has indexes, so that it answers in time. `notes` is a heap table for all.
+fn tables(database: &Database) -> Twins {
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE device AS SELECT i AS id, nullif(i % 300, 7) AS k, 'D' || i % 200 AS name, i * 9 AS at FROM generate_series(1, 900) i;
+         CREATE TABLE reading AS
+         SELECT nullif(i % 250, 3)::int8 AS k, 'd' || i % 150 AS name, nullif(i * 7919 % 10007, 5) AS at, i AS id,
+                CASE WHEN i % 999 = 0 THEN 'NaN' ELSE i % 70 / 8.0 END AS price, (i % 250 < 240)::int AS divisor
+         FROM generate_series(1, 10000) i;
+         CREATE TABLE notes USING heap AS SELECT k, id FROM reading WHERE id < 3000",
+    );
+    twins.heap().run("CREATE INDEX ON reading (k); CREATE INDEX ON reading (at); ANALYZE reading");
+    twins
+}
+
+fn run(twins: &mut Twins, sql: &str) -> Plan {
+    twins.run(sql);
+    twins.ao_column().explain_analyze(sql)
+}
+
+const LOOKUPS: &[&str] = &[
+    "SELECT id, (SELECT id FROM reading r WHERE r.k = d.k ORDER BY at DESC NULLS LAST, id LIMIT 1) FROM device d",
+    "SELECT d.id, r.id FROM device d, LATERAL (SELECT id FROM reading WHERE k = d.k ORDER BY price, id DESC LIMIT 3) r",
+    "SELECT id FROM device d WHERE id < 9 OR EXISTS (SELECT FROM reading r WHERE r.k = d.k AND r.at > d.at + 3000)",
+    "SELECT id, (SELECT max(at) FROM reading r WHERE r.k = d.k AND r.at <= d.at) FROM device d",
+    "SELECT id, (SELECT at FROM reading r WHERE d.at > r.at ORDER BY at DESC LIMIT 1) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.at BETWEEN d.at AND d.at + 20) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.k = d.k AND price >= d.id / 100.0) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE repeat(name, 1) = lower(d.name) AND id % 7 = d.id % 7) FROM device d",
+    "SELECT id, ARRAY(SELECT id FROM notes n WHERE n.k = d.k) FROM device d",
+    "WITH r AS MATERIALIZED (SELECT * FROM reading) SELECT id, (SELECT avg(at) FROM r WHERE r.k = d.id) FROM device d",
+];
+
+#[test]
+fn scans_index_themselves() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for settings in ["RESET work_mem", "ANALYZE device, reading, notes; SET work_mem = '64kB'"] {
+        twins.run(settings);
+        for sql in LOOKUPS {
+            let plan = run(&mut twins, sql);
+            assert!(plan.node("AoLookup").number("Lookups") > 0, "{sql}\n{plan}");
+        }
+    }
+    assert!(run(&mut twins, LOOKUPS[1]).total("Disk Usage") > 0);
+}
+
+#[test]
+fn a_lookup_raises_only_the_errors_of_a_scan() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for condition in [
+        "r.k = d.id % 240 AND 10 / divisor + id > 0",
+        "divisor > 0 AND id / divisor = d.id",
+        "r.k = d.k AND r.k < 0 AND r.id = 1 / (d.id - 500)",
+    ] {
+        let plan =
+            run(&mut twins, &format!("SELECT id, (SELECT count(*) FROM reading r WHERE {condition}) FROM device d"));
+        assert!(plan.has("AoLookup"), "{plan}");
+    }
+    let failing = "SELECT (SELECT count(*) FROM reading r WHERE r.k = d.id AND 10 / divisor + id > 0) FROM device d";
+    assert!(twins.check(failing).is_err());
+    twins.run(&format!("{failing} LIMIT 200"));
+}
+
+#[test]
+fn a_lookup_follows_the_parameters_of_its_source() {
+    let database = Database::create();
+    run(
+        &mut tables(&database),
+        "SELECT (WITH r AS MATERIALIZED (SELECT * FROM reading WHERE id % 3 = step)
+                 SELECT sum((SELECT min(id) FROM r WHERE r.k = d.k)) FROM device d WHERE id < 60)
+         FROM generate_series(0, 2) step",
+    );
+}
+
+#[test]
+fn subqueries_remember_their_rows() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for sql in [
+        "SELECT id, (SELECT avg(price) FROM reading r WHERE r.divisor <> d.k) FROM (SELECT id, id % 3 AS k FROM device OFFSET 0) d",
+        "SELECT * FROM (SELECT id, id % 3 AS k FROM device OFFSET 0) d
+         WHERE id % 5 + 1 IN (SELECT id FROM reading r WHERE r.id > d.k ORDER BY id LIMIT 3)",
+    ] {
+        let memo = run(&mut twins, sql).node("AoMemo");
+        assert_eq!((memo.number("Hits"), memo.number("Misses")), (897, 3), "{sql}");
+    }
+    twins.run(
+        "SELECT (SELECT min(x::text || id) FROM reading WHERE id < 3) FROM unnest('{1.0, 1.00, 1.0}'::numeric[]) x",
+    );
+}
+
+#[test]
+fn an_equality_is_hashed_whatever_the_estimates() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let guessed = "(SELECT * FROM reading WHERE id + 0 = id AND id * 1 = id OFFSET 0)";
+    for condition in ["a.id = b.id", "a.id = b.id AND a.at + b.at + random() > 0"] {
+        let sql = format!("SELECT count(*) FROM {guessed} a JOIN {guessed} b ON {condition}");
+        twins.heap().run("SET enable_nestloop = off");
+        let plan = run(&mut twins, &sql);
+        assert!(!plan.has("Nested Loop"), "{plan}");
+    }
+}
