@@ -115,3 +115,32 @@ fn a_binary_file_is_never_read_as_text() {
     place.shell("echo 1 > a.csv; echo 2 > b.csv; zip -q two.zip a.csv b.csv; LC_ALL=C sed -i s/b.csv/a.csv/g two.zip");
     place.load("-t t two.zip").exits(1).says("two members with one name");
 }
+
+#[test]
+fn delimited_text_may_start_as_another_format_does() {
+    let mut place = Place::new("CREATE TABLE t (word text, n int)");
+    for first in ["PAR1", r#"{"a b",c}"#, r#"{"a"}"#, r#"{"a": 1}"#] {
+        place.write("in", format!("{first}\t1\n"));
+        place.load("-t t in --truncate").exits(0);
+        assert_eq!(place.sql.lines("TABLE t"), [format!("{first}|1")]);
+    }
+}
+
+#[test]
+fn objects_that_have_none_of_the_listed_keys_are_refused() {
+    let mut place = Place::new("CREATE TABLE t (doc jsonb)");
+    let others = "{\"a\": 1}\n".repeat(200);
+    place.write("in", &others);
+    place.load("-t t in --columns doc").exits(1).says("--json-column");
+    place.write("in", others + "{\"doc\": 2}");
+    place.load("-t t in --columns doc").exits(0);
+    assert_eq!(place.sql.lines("SELECT count(*), count(doc) FROM t"), ["201|1"]);
+}
+
+#[test]
+fn times_written_with_nine_digits_keep_their_types() {
+    let mut place = Place::new("");
+    place.write("in.csv", "at,clock\n2024-01-31T01:02:03.500000000,01:02:03.000001000\n");
+    place.load("-t t in.csv --create").exits(0);
+    assert_eq!(place.sql.lines("TABLE t"), ["2024-01-31 01:02:03.5|01:02:03.000001"]);
+}

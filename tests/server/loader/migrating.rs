@@ -86,3 +86,32 @@ fn a_database_without_an_encoding_takes_the_one_given() {
     place.load("--from dbname=without_encoding --truncate --encoding latin1").exits(0);
     assert_eq!(place.rows(), "(café)(ok)");
 }
+
+#[test]
+fn no_table_is_passed_over_for_what_its_parent_is() {
+    let source = Database::create();
+    source.psql(
+        "CREATE TABLE nothing (); CREATE TABLE heir (n int) INHERITS (nothing); INSERT INTO heir VALUES (1);
+         CREATE TABLE whole (n int) PARTITION BY LIST (n); CREATE TABLE t PARTITION OF whole DEFAULT; INSERT INTO t VALUES (2)",
+    );
+    let from = format!("--from dbname={} --create", source.name());
+    let mut place = Place::new("");
+    place.load(&from).exits(0).says("any rows of public.nothing, which has no columns");
+    assert_eq!(schema(&place.database), schema(&source));
+    assert_eq!(place.sql.lines("TABLE heir UNION ALL TABLE whole"), ["1", "2"]);
+    let mut place = Place::new("");
+    place.load(&format!("{from} --pattern public.t")).exits(0);
+    assert_eq!(place.rows(), "(2)");
+}
+
+#[test]
+fn a_materialized_view_that_needs_a_key_gets_its_rows() {
+    let source = Database::create();
+    source.psql(
+        "CREATE TABLE u (n int PRIMARY KEY, word text); INSERT INTO u VALUES (1, 'a');
+         CREATE MATERIALIZED VIEW t AS SELECT n, word FROM u GROUP BY n",
+    );
+    let mut place = Place::new("");
+    place.load(&format!("--from dbname={} --create", source.name())).exits(0);
+    assert_eq!(place.rows(), "(1,a)");
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::types::{Int32Type, IntervalDayTime};
+use arrow_array::types::{Decimal256Type, Int32Type, IntervalDayTime};
 use arrow_array::*;
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::Field;
@@ -32,6 +32,9 @@ fn parquet<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
 /// Values, the type that `--create` gives them, the same in SQL, and the types to cast them to.
 fn cases() -> Vec<(ArrayRef, &'static str, &'static str, &'static str)> {
     let lists = [Some(vec![Some(1), None]), Some(vec![]), None];
+    let zoned = array(TimestampMillisecondArray::from(vec![0]).with_timezone("+00:00"));
+    let item = Arc::new(Field::new_list_field(zoned.data_type().clone(), true));
+    let cubes = [i64::MAX, -5].map(|root| <Decimal256Type as ArrowPrimitiveType>::Native::from(root).wrapping_pow(3));
     vec![
         (array(Int64Array::from(vec![Some(-7), None])), "int8", "-7|", "int2 float4 numeric(5,1) text"),
         (array(UInt64Array::from(vec![u64::MAX, 0])), "numeric(20)", "18446744073709551615|0", "float8 text"),
@@ -48,6 +51,12 @@ fn cases() -> Vec<(ArrayRef, &'static str, &'static str, &'static str)> {
             "numeric(30,3)",
             "1.250|-0.005|1e26",
             "numeric(40,1) float8 text",
+        ),
+        (
+            array(Decimal256Array::from_iter_values(cubes).with_precision_and_scale(60, 4).unwrap()),
+            "numeric(60,4)",
+            "78463771692333509522426190271025445444293359109474248.2943|-0.0125",
+            "numeric text",
         ),
         (
             array(Date32Array::from(vec![19_782, -719_163, i32::MAX])),
@@ -76,13 +85,15 @@ fn cases() -> Vec<(ArrayRef, &'static str, &'static str, &'static str)> {
             "{1,NULL}|{}|",
             "int8[] numeric[] text[] text",
         ),
+        (array(FixedSizeListArray::new(item, 1, zoned, None)), "timestamptz[]", "{1970-01-01 00:00Z}", "date[] day[]"),
     ]
 }
 
 #[test]
 fn a_typed_value_converts_as_an_assignment_cast_would() {
     const ZONE: &str = "America/New_York";
-    let mut place = Place::new(&format!("SET timezone = '{ZONE}'"));
+    let mut place =
+        Place::new(&format!("SET timezone = '{ZONE}'; CREATE DOMAIN plain AS date; CREATE DOMAIN day AS plain"));
     let (mut job, mut tables) = (String::new(), Vec::new());
     for (index, (values, own_type, spellings, others)) in cases().into_iter().enumerate() {
         let types: Vec<_> = [own_type].into_iter().chain(others.split(' ')).collect();
@@ -169,4 +180,51 @@ fn a_failed_load_of_parquet_resumes() {
     place.sql.run("ALTER TABLE t DROP CONSTRAINT odd");
     place.load(words).exits(0).says("resuming");
     assert_eq!(place.sql.lines("SELECT count(*), count(DISTINCT n) FROM t"), ["150000|150000"]);
+}
+
+#[test]
+fn the_same_file_in_another_folder_is_not_one_that_has_moved() {
+    let mut place = Place::new("CREATE TABLE t (n int, year int)");
+    for year in [2023, 2024] {
+        place.write(&format!("year={year}/a"), parquet([("n", numbers(3))]));
+    }
+    place.load("-t t year=2023 --drop-indexes --after SELECT(1/0)").exits(1);
+    place.load("-t t year=2024").exits(0);
+    assert_eq!(place.sql.lines("SELECT year, count(*) FROM t GROUP BY 1 ORDER BY 1"), ["2023|3", "2024|3"]);
+}
+
+#[test]
+fn joined_streams_all_load_and_joined_files_are_refused() {
+    let stream = |name| {
+        let batch = RecordBatch::try_from_iter([(name, numbers(2))]).unwrap();
+        let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+        writer.write(&batch).and_then(|()| writer.into_inner()).unwrap()
+    };
+    let mut place = Place::new("");
+    place.load_new("n int", [stream("n"), stream("n")].concat(), "").exits(0);
+    assert_eq!(place.rows(), "(1)(1)(2)(2)");
+    place.load_new("n int", [stream("n"), stream("m")].concat(), "").exits(1).says("other columns");
+    let batch = RecordBatch::try_from_iter([("n", numbers(2))]).unwrap();
+    let mut file = FileWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    file.write(&batch).unwrap();
+    for bytes in [parquet([("n", numbers(2))]), file.into_inner().unwrap()] {
+        place.load_new("n int", bytes.repeat(2), "").exits(1).says("are joined");
+    }
+}
+
+#[test]
+fn a_stored_number_is_no_time() {
+    let mut place = Place::new("");
+    let stored = parquet([("v", array(Int64Array::from(vec![1_704_070_101, 20_240_131])))]);
+    for bytes in [&stored[..], b"{\"v\": 1704070101}\n{\"v\": 20240131}\n"] {
+        for (column, rows) in
+            [("v date", "(2024-01-31)"), ("v timestamp", "(\"2024-01-31 00:00:00\")"), ("v interval", "")]
+        {
+            let ran = place.load_new(column, bytes, "--format jsonl");
+            ran.exits(3).says("1704070101 is a number of unknown units");
+            assert_eq!(place.rows(), rows);
+        }
+    }
+    place.load_new("v date[]", "{\"v\": [1704070101]}\n{\"v\": [20240131]}\n", "--format jsonl").exits(3);
+    assert_eq!(place.rows(), "({2024-01-31})");
 }

@@ -68,14 +68,14 @@ const TABLE: &str = "
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = to_regclass($1)";
 
-/// A domain counts as the type at the bottom of its chain.
+/// A domain counts as the type at the bottom of its chain, also as an array's element.
 const COLUMNS: &str = "
     SELECT a.attname, format_type(a.atttypid, a.atttypmod), t.typtype = 'd', a.attgenerated <> '',
            ' COLLATE ' || nullif(a.attcollation, 0)::regcollation,
            CASE WHEN base.typtype = 'e' THEN 'enum' WHEN base.typcategory = 'A' THEN 'array'
                 WHEN base.typnamespace = 'pg_catalog'::regnamespace THEN base.typname END,
            greatest(a.atttypmod, t.typtypmod), a.atthasdef OR a.attidentity <> '' OR t.typdefault IS NOT NULL, e.oid,
-           CASE WHEN e.typtype = 'e' THEN 'enum' WHEN e.typnamespace = 'pg_catalog'::regnamespace THEN e.typname END
+           CASE WHEN item.typtype = 'e' THEN 'enum' WHEN item.typnamespace = 'pg_catalog'::regnamespace THEN item.typname END
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid,
          LATERAL (WITH RECURSIVE chain AS (
                       SELECT t.oid, t.typbasetype, t.typtype, t.typcategory, t.typnamespace, t.typname, t.typelem
@@ -84,6 +84,9 @@ const COLUMNS: &str = "
                       FROM chain JOIN pg_type b ON b.oid = chain.typbasetype)
                   SELECT * FROM chain WHERE typbasetype = 0 LIMIT 1) base
          LEFT JOIN pg_type e ON e.oid = base.typelem AND e.typarray = base.oid
+         LEFT JOIN LATERAL (WITH RECURSIVE chain (oid) AS (
+                                SELECT e.oid UNION ALL SELECT typbasetype FROM chain JOIN pg_type USING (oid))
+                            SELECT * FROM chain JOIN pg_type USING (oid) WHERE typbasetype = 0) item ON true
     WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped
     ORDER BY a.attnum";
 

@@ -90,6 +90,7 @@ fn by_key(
     let known = Names::new(columns);
     // A column keeps its default only if no line has its key, which may take reading them all.
     let mut unseen: BTreeSet<usize> = (0..columns.len()).filter(is_wanted).collect();
+    let wanted = unseen.len();
     let (mut keys, mut counts, mut lines) = (Vec::new(), BTreeMap::new(), 0);
     scan_objects(input, reading, |members| {
         lines += 1;
@@ -104,7 +105,7 @@ fn by_key(
             *counts.entry(key.clone()).or_insert(0) += usize::from(lines <= SAMPLE_LINES);
         }
         let may_default = |index: &usize| columns[*index].has_default && !from_folders.contains(index);
-        if lines < SAMPLE_LINES || unseen.iter().any(may_default) {
+        if lines < SAMPLE_LINES || !listed.is_empty() && unseen.len() == wanted || unseen.iter().any(may_default) {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())
@@ -125,6 +126,10 @@ fn by_key(
         slot.and_then(Slot::column).map(|index| unseen.remove(&index));
         slots.extend(slot.map(|slot| (key.clone(), slot)));
     }
+    ensure!(
+        listed.is_empty() || keys.is_empty() || unseen.len() < wanted,
+        "no line has any of the keys in --columns; --json-column loads whole objects"
+    );
     let is_left =
         |index: &usize| unseen.contains(index) && (columns[*index].has_default || from_folders.contains(index));
     let filled: Vec<usize> = (0..columns.len()).filter(|index| is_wanted(index) && !is_left(index)).collect();

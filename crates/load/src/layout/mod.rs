@@ -126,6 +126,12 @@ impl Target {
         }
     }
 
+    /// Its own, or that of an array's elements.
+    #[inline]
+    fn scalar_kind(&self) -> Kind {
+        self.element.map_or(self.kind, |element| element.kind)
+    }
+
     #[inline(always)]
     fn is_null(&self, text: &[u8]) -> bool {
         self.nulls.iter().any(|null| null.as_bytes() == text)
@@ -161,7 +167,7 @@ impl Layout {
 
     /// Whether binary COPY is likely to carry all the values.
     pub fn suits_binary(&self) -> bool {
-        self.targets.iter().all(|target| match target.element.map_or(target.kind, |element| element.kind) {
+        self.targets.iter().all(|target| match target.scalar_kind() {
             Kind::Money | Kind::Array | Kind::Other => false,
             _ => target.kind.has_binary_form() || self.typed().is_some() && !target.is_written,
         })
@@ -337,10 +343,28 @@ fn unpack<'a>(
                 let blame = |problem| format!("column \"{}\": {problem}", target.name);
                 field = objects::convert(field.text, target, out).map_err(blame)?;
             }
+            if field.form == Form::Spelled && target.scalar_kind().is_temporal() {
+                require_unit(field.text, target)?;
+            }
             field.form == Form::String && target.is_null(field.text)
         }
     };
     Ok(if is_null { Field::NULL } else { field })
+}
+
+/// Refuses a stored number as a time. The server would read its digits as a date's or a clock's, or as seconds, whatever
+/// the writer counted. Only `20240131` is plain enough.
+fn require_unit(spelled: &[u8], target: &Target) -> Result<(), String> {
+    let is_count = |text: &&str| {
+        let is_day = target.scalar_kind().has_date() && text.len() == 8 && text.parse::<u32>().is_ok();
+        !is_day && text.parse().is_ok_and(f64::is_finite)
+    };
+    let text = str::from_utf8(spelled).unwrap_or_default();
+    let count = match target.element {
+        Some(_) => text.split(['{', '}', ',', '"']).find(is_count),
+        None => Some(text).filter(is_count),
+    };
+    count.map_or(Ok(()), |count| Err(format!("column \"{}\": {count} is a number of unknown units", target.name)))
 }
 
 #[cold]

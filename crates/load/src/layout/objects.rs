@@ -102,10 +102,6 @@ pub(super) fn convert<'a>(value: &'a [u8], target: &Target, out: &'a mut Vec<u8>
         {
             Field { text: value, form: Form::String }
         }
-        // The server would take the digits for a date's, where the writer counted seconds or milliseconds.
-        (b'-' | b'0'..=b'9', Kind::Timestamp | Kind::TimestampTz { .. } | Kind::Interval) => {
-            return Err(format!("{} is a number of unknown units", String::from_utf8_lossy(value)));
-        }
         _ => Field { text: value, form: Form::Spelled },
     })
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer as _};
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Error};
@@ -32,6 +32,12 @@ impl<'a, F: FnMut(&str, &'a [u8])> Visitor<'a> for Members<F> {
 pub fn members<'a>(object: &'a [u8], visit: impl FnMut(&str, &'a [u8])) -> Result<(), String> {
     let mut parser = Deserializer::from_str(simdutf8::basic::from_utf8(object).map_err(|error| error.to_string())?);
     parser.deserialize_map(Members(visit)).and_then(|()| parser.end()).map_err(problem)
+}
+
+/// What follows the value with which the text starts, if that is whole.
+pub fn after_value(text: &[u8]) -> Option<&[u8]> {
+    let mut values = Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next()?.ok().map(|_| &text[values.byte_offset()..])
 }
 
 pub fn elements(array: &[u8]) -> Result<Vec<&[u8]>, String> {

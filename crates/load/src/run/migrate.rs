@@ -27,6 +27,8 @@ pub struct Migration {
     pub dump: Option<Result<Dump>>,
     /// Whether the whole database is copied.
     pub takes_all: bool,
+    /// The names and OIDs of the tables that are only defined, having no column to copy.
+    pub columnless: Vec<(String, String)>,
 }
 
 impl Run<'_> {
@@ -49,6 +51,11 @@ impl Run<'_> {
                 }
             }
         }
+        for (name, oid) in &migration.columnless {
+            if Table::find(connection, name)?.is_none() {
+                tables.insert(oid.clone());
+            }
+        }
         if !bare.is_empty() {
             let cause = match &dump {
                 Ok(_) => {
@@ -62,7 +69,8 @@ impl Run<'_> {
         let Some(dump) = dump.ok().filter(|_| !tables.is_empty()) else { return Ok(Vec::new()) };
         require_method(connection, method)?;
         self.report.note(
-            "not carried over: owners, tablespaces, large objects, publications, subscriptions and security labels",
+            "not carried over: roles, owners, the database's settings, rows in extensions' tables, tablespaces, \
+             large objects, publications, subscriptions and security labels",
         );
         let (mut later, mut refreshes) = (Vec::new(), Vec::new());
         for entry in dump.select(&tables, migration.takes_all) {
@@ -70,25 +78,22 @@ impl Run<'_> {
             let is_build = matches!(entry.kind.as_str(), "INDEX" | "CONSTRAINT");
             let stage = if is_build { BUILD_STAGE } else { BUILD_STAGE + 1 + later.len() as u32 };
             let mut step = Rebuild { index: entry.title(), stage, sql: entry.sql };
-            match entry.kind.as_str() {
-                _ if entry.follows_rows => {
-                    later.push(step);
-                    continue;
-                }
-                "SEQUENCE" => match migration.server.position_of(&name)? {
+            // One that depends on a key is defined only after the rows.
+            if entry.kind == "MATERIALIZED VIEW" {
+                refreshes.push((format!("the rows of {}", step.index), format!("REFRESH MATERIALIZED VIEW {name}")));
+            }
+            if entry.follows_rows {
+                later.push(step);
+                continue;
+            }
+            if entry.kind == "SEQUENCE" {
+                match migration.server.position_of(&name)? {
                     Some(Position { value, is_used }) => {
-                        step.sql += &format!(
-                            "\nSELECT setval({}, {}, {is_used});",
-                            quote_literal(&name),
-                            quote_literal(&value)
-                        );
+                        let (name, value) = (quote_literal(&name), quote_literal(&value));
+                        step.sql += &format!("\nSELECT setval({name}, {value}, {is_used});");
                     }
                     None => self.report.warn(format_args!("not carried over: the position of {}", step.index)),
-                },
-                "MATERIALIZED VIEW" => {
-                    refreshes.push((format!("the rows of {}", step.index), format!("REFRESH MATERIALIZED VIEW {name}")))
                 }
-                _ => {}
             }
             self.define(connection, &step)?;
         }

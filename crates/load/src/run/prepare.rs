@@ -13,7 +13,7 @@ use crate::job::{Job, Load};
 use crate::layout::Content;
 use crate::load::{Source, TableLoad};
 use crate::report::{Report, TableSummary};
-use crate::source::{Input, SourceServer, find_inputs};
+use crate::source::{Input, Listing, SourceServer, find_inputs};
 
 /// A load whose inputs have been found.
 pub struct Planned {
@@ -37,14 +37,19 @@ pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(
         report.warn("the source server cannot share a snapshot, so each table is read as of its own moment");
     }
     let dump = job.loads.iter().any(|load| load.create.is_some() && !load.columns_only).then(|| server.dump(uri));
-    let (mut loads, children, takes_all): (VecDeque<_>, _, _) = match job.loads.as_slice() {
+    let (mut loads, listing, takes_all): (VecDeque<_>, _, _) = match job.loads.as_slice() {
         [all] if all.table.is_empty() => {
-            let (names, children) = server.table_names(all.pattern.as_ref())?;
-            ensure!(!names.is_empty(), "the source server has no table to copy");
-            (names.into_iter().map(|table| Load { table, ..all.clone() }).collect(), children, all.pattern.is_none())
+            let listing = server.list(all.pattern.as_ref())?;
+            ensure!(!listing.roots.is_empty(), "the source server has no table to copy");
+            let loads = listing.roots.iter().map(|table| Load { table: table.clone(), ..all.clone() }).collect();
+            (loads, listing, all.pattern.is_none())
         }
-        loads => (loads.iter().cloned().collect(), Vec::new(), false),
+        loads => (loads.iter().cloned().collect(), Listing::default(), false),
     };
+    for (name, _) in &listing.columnless {
+        let what = if matches!(dump, Some(Ok(_))) { "any rows of " } else { "" };
+        report.warn(format_args!("not carried over: {what}{name}, which has no columns"));
+    }
     let is_same_database = server.is_also(connection)?;
     let (mut planned, mut names) = (Vec::new(), HashSet::new());
     while let Some(load) = loads.pop_front() {
@@ -60,12 +65,12 @@ pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(
             planned.push(Planned { load, inputs: vec![input] });
         }
     }
-    for child in children.iter().filter(|child| !names.contains(*child)) {
+    for child in listing.wider_children.iter().filter(|child| !names.contains(*child)) {
         report.warn(format_args!(
             "{child} is copied only as part of its parent, without its own columns; --table copies it whole"
         ));
     }
-    Ok((planned, Some(Migration { server, dump, takes_all })))
+    Ok((planned, Some(Migration { server, dump, takes_all, columnless: listing.columnless })))
 }
 
 impl Run<'_> {

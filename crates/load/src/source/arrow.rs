@@ -10,7 +10,7 @@ use arrow_schema::{DataType as Arrow, Field, IntervalUnit, Schema, TimeUnit};
 
 use super::RowSink;
 use crate::db::NewColumn;
-use crate::typed::{DataType, INFINITY, NANOSECONDS, SECONDS_A_DAY, Value};
+use crate::typed::{DataType, INFINITY, NANOSECONDS, SECONDS_A_DAY, Value, write_decimal};
 
 /// The names of extension types, which say what a field's stored values mean. The last three are our own.
 pub const EXTENSION: &str = "ARROW:extension:name";
@@ -294,7 +294,13 @@ fn decimal(units: i128, scale: i8) -> Value<'static> {
 
 #[cold]
 fn long_decimal(units: impl std::fmt::Display, scale: i8) -> Value<'static> {
-    Value::Number(format!("{units}e{}", -i32::from(scale)).into_bytes().into())
+    let mut digits = units.to_string();
+    if digits != "0" {
+        digits.extend(std::iter::repeat_n('0', scale.min(0).unsigned_abs().into()));
+    }
+    let mut text = Vec::new();
+    write_decimal(&digits, scale.max(0) as usize, &mut text).expect("a vector takes any bytes");
+    Value::Number(text.into())
 }
 
 fn interval(months: i32, days: i32, count: i64, microseconds_each: i128) -> Value<'static> {

@@ -1,8 +1,13 @@
 //! What the first bytes of a file say that it is.
 
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
 use anyhow::{Result, bail, ensure};
 
 use crate::cli::Format;
+use crate::parse::json;
 
 /// Enough for every signature, and for a binary file to show as one.
 pub const HEAD_BYTES: usize = 1024;
@@ -13,7 +18,7 @@ const MANY_CONTROLS: u32 = 5;
 /// The format, if the bytes leave no doubt of it. It fails for files that are known not to load.
 pub fn format_of_content(head: &[u8]) -> Result<Option<Format>> {
     let (name, remedy) = match head {
-        [b'P', b'A', b'R', b'1', ..0x20, ..] => return Ok(Some(Format::Parquet)),
+        [b'P', b'A', b'R', b'1', next @ ..0x20, ..] if !next.is_ascii_whitespace() => return Ok(Some(Format::Parquet)),
         // A stream starts with a marker and a length.
         [0xFF, 0xFF, 0xFF, 0xFF, _, _, _, 0, ..] => return Ok(Some(Format::Arrow)),
         _ if head.starts_with(ARROW_FILE) => return Ok(Some(Format::Arrow)),
@@ -37,15 +42,36 @@ pub fn format_of_content(head: &[u8]) -> Result<Option<Format>> {
     bail!("{name} are not supported; {remedy}")
 }
 
-/// Whether it starts as a JSON object with a key does.
+/// Whether it starts as a JSON object with a key does. Delimited text may start with an array, or with an object in the
+/// first of several fields.
 pub fn starts_with_object(head: &[u8]) -> bool {
     let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
-    text.strip_prefix(b"{").is_some_and(|rest| rest.trim_ascii_start().starts_with(b"\""))
+    let Some(key @ [b'"', ..]) = text.strip_prefix(b"{").map(<[u8]>::trim_ascii_start) else { return false };
+    let is_array = matches!(json::after_value(key), Some([b',' | b'}', ..]));
+    let is_field = matches!(json::after_value(text), Some([b',' | b'\t' | b';' | b'|', ..]));
+    !is_array && !is_field
 }
 
 /// `head` is decoded. A few odd bytes in a file of text only make bad rows.
 pub fn require_text(head: &[u8]) -> Result<()> {
     ensure!(!is_binary(head), "this is a binary file; if it is text after all, add --encoding or --format");
+    Ok(())
+}
+
+/// For a format that starts and ends with `signature`. Of files that `cat` has joined, the last one's footer would lead to
+/// the first one's rows. `gap` lies between those rows and the footer.
+pub fn require_one_file(file: &File, gap: Range<u64>, signature: &[u8]) -> Result<()> {
+    const STEP: usize = 1 << 16;
+    // The zero is the highest byte of a footer's length.
+    let seam = [&[0], signature, signature].concat();
+    for offset in gap.clone().step_by(STEP) {
+        let mut block = vec![0; (STEP + seam.len()).min((gap.end - offset) as usize)];
+        file.read_exact_at(&mut block, offset)?;
+        ensure!(
+            memchr::memmem::find(&block, &seam).is_none(),
+            "several files are joined here; name each of them instead"
+        );
+    }
     Ok(())
 }
 

@@ -27,7 +27,7 @@ pub use charset::Charset;
 pub use dump::Dump;
 pub use find::{REJECT_SUFFIX, find_inputs, plain_name};
 pub use hive::Folder;
-pub use server::{RemoteTable, SourceServer};
+pub use server::{Listing, RemoteTable, SourceServer};
 use stored::Stored;
 pub use stored::temporary_file;
 
@@ -174,13 +174,14 @@ impl Input {
         if let Origin::Server(table) = &self.origin { Some(table) } else { None }
     }
 
-    /// A digest of the content. It fails if the file has changed since it was found.
+    /// A digest of the content, of which the folders' values are a part. It fails if the file has changed since it was found.
     pub fn content(&self) -> Result<String> {
         match &self.origin {
             Origin::Stored { data, companions } => [data]
                 .into_iter()
                 .chain(&companions.memo)
                 .map(Stored::digest)
+                .chain(self.folders.iter().map(|folder| Ok(format!("/{}", folder.name))))
                 .collect::<Result<_>>()
                 .context(self.name.clone()),
             Origin::Server(_) => Ok(self.location.clone()),

@@ -9,6 +9,8 @@ use parquet::file::metadata::{
     FileMetaData, FooterTail, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
 };
 
+use super::content::require_one_file;
+
 /// The numbers of the Thrift fields that lead from the file through row groups and chunks to a Bloom filter's length.
 const BLOOM_FILTER_LENGTH: [u64; 4] = [4, 1, 3, 15];
 const MAX_DEPTH: usize = 32;
@@ -42,6 +44,9 @@ pub fn read(file: &File) -> Result<(FileMetaData, Vec<RowGroupMetaData>)> {
             next_start = own_start;
         }
     }
+    let ranges = groups.iter().flat_map(|group| group.columns()).map(|chunk| chunk.byte_range());
+    let pages_end = ranges.map(|(offset, length)| offset.saturating_add(length)).max().unwrap_or(0);
+    require_one_file(file, pages_end..start, b"PAR1")?;
     Ok((about, groups))
 }
 

@@ -1,5 +1,6 @@
 //! Tables on another server. The SQL here is old enough for Greenplum, which descends from PostgreSQL 8.
 
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
@@ -24,13 +25,13 @@ const LATER_SETTINGS: [(i32, &str); 6] = [
     (90600, "SET idle_in_transaction_session_timeout = 0"),
 ];
 
-/// The tables that users made, and whether each has a parent. Reading a parent reads its partitions and children too,
-/// so only those children are listed that have columns of their own.
+/// The tables that users made, and whether each has columns, and any that it does not inherit.
 const ALL_TABLES: &str = "
-    SELECT quote_ident(nspname) || '.' || quote_ident(relname), EXISTS (SELECT 1 FROM pg_inherits WHERE inhrelid = c.oid)
+    SELECT quote_ident(nspname) || '.' || quote_ident(relname), c.oid,
+           EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
+           EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND nspname !~ '^(pg_|gp_toolkit$|information_schema$)' AND relname !~ '^pg_aoload_'
-      AND EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped)
       AND NOT EXISTS (SELECT 1 FROM pg_depend WHERE objid = c.oid AND deptype = 'e')
     ORDER BY 1";
 
@@ -51,6 +52,17 @@ pub struct SourceServer {
     login: Login,
     snapshot: Option<String>,
     has_unknown_encoding: bool,
+}
+
+/// The tables that match a pattern.
+#[derive(Default)]
+pub struct Listing {
+    /// Those to copy. Reading one reads its partitions and children too.
+    pub roots: Vec<String>,
+    /// The children that have columns of their own.
+    pub wider_children: Vec<String>,
+    /// The names and OIDs of those that have no column to copy.
+    pub columnless: Vec<(String, String)>,
 }
 
 pub struct RemoteTable {
@@ -125,13 +137,24 @@ impl SourceServer {
         Ok(probe.is_some_and(|locked| !locked.flag(0)))
     }
 
-    /// The tables that match: those to copy, and the children whose own columns a copy of their parents leaves out.
-    pub fn table_names(&mut self, pattern: Option<&glob::Pattern>) -> Result<(Vec<String>, Vec<String>)> {
-        let mut rows = self.connection.query(ALL_TABLES, &[])?;
-        rows.retain(|row| pattern.is_none_or(|pattern| pattern.matches(row.text(0))));
-        let names =
-            |is_child| rows.iter().filter(|row| row.flag(1) == is_child).map(|row| row.text(0).to_owned()).collect();
-        Ok((names(false), names(true)))
+    pub fn list(&mut self, pattern: Option<&glob::Pattern>) -> Result<Listing> {
+        let mut tables = self.connection.query(ALL_TABLES, &[])?;
+        tables.retain(|table| pattern.is_none_or(|pattern| pattern.matches(table.text(0))));
+        let (tables, columnless): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.flag(2));
+        let links = self.connection.query("SELECT inhparent, inhrelid FROM pg_inherits", &[])?;
+        let mut children: HashMap<_, Vec<_>> = HashMap::new();
+        links.iter().for_each(|link| children.entry(link.text(0)).or_default().push(link.text(1)));
+        let (mut covered, mut waiting) = (HashSet::new(), Vec::from_iter(tables.iter().map(|table| table.text(1))));
+        while let Some(parent) = waiting.pop() {
+            waiting.extend(children.get(parent).into_iter().flatten().filter(|&&child| covered.insert(child)));
+        }
+        let (inner, roots): (Vec<&Row>, Vec<&Row>) = tables.iter().partition(|table| covered.contains(table.text(1)));
+        let name = |table: &Row| table.text(0).to_owned();
+        Ok(Listing {
+            roots: roots.into_iter().map(name).collect(),
+            wider_children: inner.into_iter().filter(|table| table.flag(3)).map(name).collect(),
+            columnless: columnless.into_iter().map(|table| (name(table), table.text(1).to_owned())).collect(),
+        })
     }
 
     /// `defined_as` is the name for which the source's schema is wanted, if it is.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ::parquet::data_type::{ByteArrayType, DataType, FixedLenByteArrayType, Int32Type, Int64Type, Int96Type};
-use ::parquet::file::metadata::ParquetMetaDataWriter;
+use ::parquet::file::metadata::{ParquetMetaDataBuilder, ParquetMetaDataWriter};
 use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use ::parquet::schema::parser::parse_message_type;
@@ -180,18 +180,24 @@ fn parquet_values_keep_their_meaning() {
     assert_eq!(text.replace('\t', "|"), (rows.join("\n") + "\n").repeat(2));
 }
 
-#[test]
-fn a_footer_may_have_a_dictionary_at_zero_and_a_list_for_a_bloom_filters_length() {
-    let schema = Arc::new(parse_message_type("message m { required int96 at; }").unwrap());
+/// A file of one plain page, and its metadata to amend.
+fn one_value<T: DataType>(field: &str, value: T::T) -> (Vec<u8>, ParquetMetaDataBuilder) {
+    let schema = Arc::new(parse_message_type(&format!("message m {{ required {field}; }}")).unwrap());
     let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
     let mut bytes = Vec::new();
     let mut writer = SerializedFileWriter::new(&mut bytes, schema, properties.into()).unwrap();
     let mut group = writer.next_row_group().unwrap();
     let mut column = group.next_column().unwrap().unwrap();
-    column.typed::<Int96Type>().write_batch(&[vec![1000, 0, 5_373_484].into()], None, None).unwrap();
+    column.typed::<T>().write_batch(&[value], None, None).unwrap();
     column.close().unwrap();
     group.close().unwrap();
-    let mut metadata = writer.close().unwrap().into_builder();
+    let metadata = writer.close().unwrap().into_builder();
+    (bytes, metadata)
+}
+
+#[test]
+fn a_footer_may_have_a_dictionary_at_zero_and_a_list_for_a_bloom_filters_length() {
+    let (mut bytes, mut metadata) = one_value::<Int96Type>("int96 at", vec![1000, 0, 5_373_484].into());
     let mut groups = metadata.take_row_groups();
     let chunk = &mut groups[0].columns_mut()[0];
     let odd = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).set_bloom_filter_offset(Some(4));
@@ -203,6 +209,24 @@ fn a_footer_may_have_a_dictionary_at_zero_and_a_list_for_a_bloom_filters_length(
     bytes[at..at + 5].copy_from_slice(b"\x19\x33\x1F\x1F\x1F");
     let expected = (vec!["at timestamptz".to_owned()], "9999-12-31 00:00:00.000001+00\n".to_owned());
     assert_eq!(read_parquet(&bytes).unwrap(), expected);
+}
+
+#[test]
+fn a_page_must_match_its_checksum() {
+    let (written, mut metadata) = one_value::<Int32Type>("int32 n", 7);
+    let mut groups = metadata.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    // The library writes no checksums. This is the CRC-32 of the value as field 4 of the page's header, and the start of
+    // field 5.
+    let checksum = b"\x15\xB5\xE1\xE0\xB6\x08\x1C";
+    let mut bytes = [&written[..10], checksum, &written[11..4 + chunk.compressed_size() as usize]].concat();
+    let value_at = bytes.len() - 4;
+    *chunk = chunk.clone().into_builder().set_total_compressed_size(bytes.len() as i64 - 4).build().unwrap();
+    let metadata = metadata.set_row_groups(groups).set_page_index(None).build();
+    ParquetMetaDataWriter::new(&mut bytes, &metadata).finish().unwrap();
+    assert_eq!(read_parquet(&bytes).unwrap().1, "7\n");
+    bytes[value_at] = 8;
+    assert!(format!("{:#}", read_parquet(&bytes).unwrap_err()).contains("checksum"));
 }
 
 proptest! {

@@ -12,6 +12,7 @@ use std::borrow::Cow;
 
 pub use binary::{read_binary, write_binary_array};
 pub use data_type::DataType;
+pub use spell::write_decimal;
 pub use zone::Zone;
 
 pub const NANOSECONDS: i64 = 1_000_000_000;

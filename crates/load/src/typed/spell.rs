@@ -138,7 +138,7 @@ fn write_float<F: Copy + Display + LowerExp + Into<f64>>(
     write!(out, "{mantissa}e{:+03}", exponent.parse::<i32>().expect("it is a number"))
 }
 
-fn write_decimal(units: &str, scale: usize, out: &mut Vec<u8>) -> io::Result<()> {
+pub fn write_decimal(units: &str, scale: usize, out: &mut Vec<u8>) -> io::Result<()> {
     let (sign, digits) = units.split_at(usize::from(units.starts_with('-')));
     write!(out, "{sign}{digits:0>width$}", width = scale + 1)?;
     if scale > 0 {

@@ -95,6 +95,10 @@ impl Kind {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampTz { .. })
     }
 
+    pub fn is_temporal(self) -> bool {
+        self.has_date() || matches!(self, Self::Time | Self::TimeTz | Self::Interval)
+    }
+
     /// For a kind of integer, turns `3.0` into `3`.
     pub fn without_zero_fraction(self, number: &[u8]) -> &[u8] {
         let point = memchr::memchr(b'.', number).filter(|_| self.is_integer());

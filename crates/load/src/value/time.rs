@@ -67,6 +67,11 @@ fn clock(text: &[u8]) -> Option<(i64, &[u8])> {
     let seconds = minutes + below(60, [s0, s1])? * SECOND;
     let [b'.', rest @ ..] = rest else { return Some((seconds, rest)) };
     let (fraction, rest) = split_digits(rest);
+    // polars and pandas write nanoseconds even where there are none.
+    let fraction = match fraction.split_at_checked(6) {
+        Some((microseconds, b"000")) => microseconds,
+        _ => fraction,
+    };
     let missing_digits = 6usize.checked_sub(fraction.len()).filter(|&missing| missing < 6)?;
     Some((seconds + digits(fraction)? as i64 * 10i64.pow(missing_digits as u32), rest))
 }
