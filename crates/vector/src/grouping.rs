@@ -118,7 +118,7 @@ impl Grouping {
         }
     }
 
-    /// Partial groups, for `merge`. The grouping is cleared before they are used again.
+    /// Partial groups, for `merge`. They are not used again, unless all aggregates are kernels.
     pub fn export(&mut self, groups: &[u32]) -> Batch {
         let mut columns = self.index.keys(groups);
         columns.extend(self.aggregates.iter_mut().flat_map(|aggregate| aggregate.accumulator.export(groups)));

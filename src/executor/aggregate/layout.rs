@@ -12,6 +12,8 @@ pub struct Layout {
     pub keys: Vec<GroupKey>,
     /// The keys of each grouping set. A plain `GROUP BY` has one set, of all keys.
     pub sets: Vec<Vec<usize>>,
+    /// For each set, a finer one whose groups it takes in place of the rows.
+    pub sources: Vec<Option<usize>>,
     pub feeds: Vec<Feed>,
     /// For each aggregate, the position of its feed.
     pub calls: Vec<usize>,

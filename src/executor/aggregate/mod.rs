@@ -84,8 +84,8 @@ impl CustomScan for Aggregate {
             input: start.inputs.remove(0),
             keys: start.columns.iter().take(layout.keys.len()).collect(),
             is_foreign: all_keys.iter().map(|key| matches!(key.equality, Some(KeyKind::Foreign(_)))).collect(),
-            main: Rc::new(RefCell::new(Pass::new(main))),
-            distinct: Pass::new(distinct.collect()),
+            main: Rc::new(RefCell::new(Pass::new(main, layout.heirs(1)))),
+            distinct: Pass::new(distinct.collect(), layout.heirs(distinct_feeds.len())),
             key_filters: Vec::new(),
             has_read_input: false,
             layout,
@@ -108,6 +108,8 @@ impl Aggregate {
         }
         if self.distinct.begin(&node.team, "distinct", self.memory) {
             self.read_input();
+            self.main.borrow_mut().settle_heirs();
+            self.distinct.settle_heirs();
             self.distinct.finish();
         }
         let mut main = self.main.borrow_mut();
@@ -127,7 +129,7 @@ impl Aggregate {
         let needs_rows =
             feeds.iter().any(|feed| feed.distinct.is_empty()) || feeds.iter().all(|feed| feed.filter.is_some());
         while let Some(batch) = self.input.next_batch() {
-            for set in 0..self.layout.sets.len() {
+            for set in (0..self.layout.sets.len()).filter(|&set| self.layout.sources[set].is_none()) {
                 pg::check_for_interrupts();
                 if needs_rows {
                     self.main.borrow_mut().add(set, &self.layout.plain_rows(set, &batch));
@@ -172,8 +174,12 @@ impl Operator for Aggregate {
         };
         match self.layout.sets.as_slice() {
             [set] => explain.list(c"Group Key", names(set)),
-            sets => explain
-                .list(c"Grouping Sets", sets.iter().map(|set| [b"(", &names(set).join(&b", "[..])[..], b")"].concat())),
+            sets => {
+                let shown = |set: &Vec<usize>| [b"(", &names(set).join(&b", "[..])[..], b")"].concat();
+                explain.list(c"Grouping Sets", sets.iter().map(shown));
+                let derived = sets.iter().zip(&self.layout.sources).filter(|(_, source)| source.is_some());
+                explain.list(c"From Finer Sets", derived.map(|(set, _)| shown(set)));
+            }
         }
         let foreign_keys = self.keys.iter().zip(&self.is_foreign).filter(|(_, is_foreign)| **is_foreign);
         explain.expressions(c"Keys Row by Row", foreign_keys.map(|(&key, _)| key));

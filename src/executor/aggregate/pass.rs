@@ -4,8 +4,11 @@
 //! parallel plan every grouping does so at the end too. Each partition is then finished by whichever process claims
 //! it, and is split again if it is still too large. Where states cannot be merged, the groups in memory stay there,
 //! and it is the rows of other groups that go to the partitioner.
+//!
+//! A grouping may have heirs, with some of its keys. They get its groups before it parts with them, and when the input ends.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use ao_vector::accumulate::{Output, Overflow};
 use ao_vector::grouping::{Exported, Grouping};
@@ -40,6 +43,24 @@ pub(super) struct Member {
     progress: Progress,
 }
 
+/// A member that takes another's partial groups in place of the input's rows.
+pub(super) struct Heir {
+    pub(super) member: usize,
+    pub(super) source: usize,
+    /// Its keys, among the first `source_keys` columns of those groups. It takes all the later columns too.
+    pub(super) keys: Vec<usize>,
+    pub(super) source_keys: usize,
+}
+
+/// What a member is given.
+#[derive(Clone, Copy, PartialEq)]
+enum Intake {
+    Rows,
+    FinerGroups,
+    /// Its own partial groups, from a partition.
+    OwnGroups,
+}
+
 /// What starts anew with each partition.
 #[derive(Default)]
 struct Progress {
@@ -66,37 +87,26 @@ impl Member {
         self.progress = Progress::default();
     }
 
-    /// Takes in rows, or partial groups. `index` is its own among the members.
-    fn absorb(
-        &mut self,
-        batch: &Batch,
-        is_partial: bool,
-        limit: usize,
-        partitioner: &mut HashPartitioner,
-        index: usize,
-    ) {
+    /// Returns whether it is time to `flush`.
+    fn absorb(&mut self, batch: &Batch, intake: Intake, limit: usize, partitioner: &HashPartitioner) -> bool {
         let is_mergeable = self.grouping.is_mergeable();
         if self.progress.has_overflowed && !is_mergeable {
             self.progress.rows_left.push(or_raise(self.grouping.add_to_existing(batch)));
-            if self.progress.rows_left.bytes() > CACHED_BYTES.min(limit / 4) {
-                self.flush(partitioner, index);
-            }
-            return;
+            return self.progress.rows_left.bytes() > CACHED_BYTES.min(limit / 4);
         }
         let known = self.grouping.len();
         self.progress.rows += batch.len;
-        or_raise(if is_partial { self.grouping.merge(batch) } else { self.grouping.add(batch) });
+        or_raise(if intake == Intake::Rows { self.grouping.add(batch) } else { self.grouping.merge(batch) });
         let is_full = self.grouping.memory() > limit || self.grouping.len() > MOST_GROUPS;
         let can_split = self.grouping.len() > 1 && partitioner.has_bits_left();
-        if can_split
-            && (is_full || (is_mergeable && !is_partial && self.is_cold(self.grouping.len() - known, batch.len)))
-        {
-            self.progress.has_overflowed = true;
-            if !is_partial {
-                self.progress.exported.record(self.grouping.group_hashes());
-            }
-            self.flush(partitioner, index);
+        let is_input = intake != Intake::OwnGroups;
+        let overflows = can_split
+            && (is_full || (is_mergeable && is_input && self.is_cold(self.grouping.len() - known, batch.len)));
+        self.progress.has_overflowed |= overflows;
+        if overflows && is_input {
+            self.progress.exported.record(self.grouping.group_hashes());
         }
+        overflows
     }
 
     /// Whether the groups are better sent on than kept. Those that keep coming back are given more room instead.
@@ -112,7 +122,7 @@ impl Member {
         is_cold
     }
 
-    /// Sends what it holds after what has gone before, if anything has.
+    /// Sends what it holds after what has gone before, if anything has. `index` is its own among the members.
     fn flush(&mut self, partitioner: &mut HashPartitioner, index: usize) {
         if self.progress.rows_left.rows() > 0 {
             let rows = self.progress.rows_left.take_all();
@@ -133,6 +143,10 @@ impl Member {
 
 pub(super) struct Pass {
     pub(super) members: Vec<Member>,
+    /// In an order in which a member is an heir before it is a source.
+    heirs: Rc<[Heir]>,
+    /// Whether the heirs have had all that is theirs.
+    is_settled: bool,
     /// The memory for each member's groups.
     limit: usize,
     /// The team's partitioner, then those of the partitions that are being split again.
@@ -143,8 +157,16 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    pub(super) fn new(members: Vec<Member>) -> Self {
-        Self { members, limit: 0, partitioners: Vec::new(), complete: 0..0, next_group: 0 }
+    pub(super) fn new(members: Vec<Member>, heirs: Vec<Heir>) -> Self {
+        Self {
+            members,
+            heirs: heirs.into(),
+            is_settled: false,
+            limit: 0,
+            partitioners: Vec::new(),
+            complete: 0..0,
+            next_group: 0,
+        }
     }
 
     /// Each member may use `memory` in each process. False if the other processes have been through the input: then
@@ -154,12 +176,40 @@ impl Pass {
         self.limit = (memory / 2).clamp(LEAST_BYTES, MOST_BYTES);
         let partitioner = HashPartitioner::new(team, name, self.members.len(), memory / 8 * 3 * self.members.len());
         self.members.iter_mut().for_each(|member| member.progress.has_overflowed = partitioner.is_shared());
+        self.is_settled = false;
         self.partitioners.push(partitioner);
         self.partitioners[0].takes_input()
     }
 
     pub(super) fn add(&mut self, member: usize, rows: &Batch) {
-        self.members[member].absorb(rows, false, self.limit, &mut self.partitioners[0], member);
+        self.take_in(member, rows, Intake::Rows);
+    }
+
+    fn take_in(&mut self, member: usize, batch: &Batch, intake: Intake) {
+        if self.members[member].absorb(batch, intake, self.limit, &self.partitioners[0]) {
+            if !self.is_settled {
+                self.heirs.clone().iter().filter(|heir| heir.source == member).for_each(|heir| self.hand_down(heir));
+            }
+            self.members[member].flush(&mut self.partitioners[0], member);
+        }
+    }
+
+    fn hand_down(&mut self, heir: &Heir) {
+        let groups = self.members[heir.source].grouping.len();
+        for first in (0..groups).step_by(BATCH_ROWS) {
+            pg::check_for_interrupts();
+            let chosen: Vec<u32> = (first as u32..groups.min(first + BATCH_ROWS) as u32).collect();
+            let mut partial = self.members[heir.source].grouping.export(&chosen);
+            let keys: Vec<_> = heir.keys.iter().map(|&key| partial.columns[key].clone()).collect();
+            partial.columns.splice(..heir.source_keys, keys);
+            self.take_in(heir.member, &partial, Intake::FinerGroups);
+        }
+    }
+
+    /// Follows the input's last row. Rows that are added later count for their own member alone.
+    pub(super) fn settle_heirs(&mut self) {
+        self.heirs.clone().iter().for_each(|heir| self.hand_down(heir));
+        self.is_settled = true;
     }
 
     /// Follows this process's last row.
@@ -208,7 +258,9 @@ impl Pass {
         member.progress = Progress::default();
         let is_partial = member.grouping.is_mergeable();
         for batch in sources.into_iter().flat_map(|source| source.oldest_first(!is_partial)) {
-            member.absorb(&batch, is_partial, self.limit, &mut nested, index);
+            if member.absorb(&batch, if is_partial { Intake::OwnGroups } else { Intake::Rows }, self.limit, &nested) {
+                member.flush(&mut nested, index);
+            }
         }
         if member.progress.has_overflowed {
             member.flush(&mut nested, index);

@@ -1,7 +1,10 @@
 //! Builds the groupings of an aggregate node, and arranges the input's columns for them.
 //!
 //! Each grouping set has one grouping for its aggregates. Each `DISTINCT` argument adds another, keyed by the set's
-//! keys and that argument, whose finished groups are then the rows of those aggregates.
+//! keys and that argument, whose finished groups are then the rows of those aggregates. A set with a source
+//! takes the groups of that set's groupings in place of rows.
+
+use std::cmp::Reverse;
 
 use ao_vector::accumulate::Output;
 use ao_vector::group::KeyColumn;
@@ -10,7 +13,7 @@ use ao_vector::{Batch, Scalar, Vector};
 
 use super::kernels::kernel_of;
 use super::layout::{Feed, GroupKey, Layout};
-use super::pass::Member;
+use super::pass::{Heir, Member};
 use super::sorted::SortedAggregate;
 use crate::pg::aggregate::ForeignAggregate;
 use crate::pg::datum::ValueType;
@@ -71,6 +74,24 @@ impl Layout {
         let is_first =
             |(position, feed): &(usize, &Feed)| !feed.distinct.is_empty() && !self.feeds[..*position].contains(feed);
         self.feeds.iter().enumerate().filter(is_first).map(|(_, feed)| feed.clone()).collect()
+    }
+
+    /// Who takes whose groups in a pass that has `per_set` members for each set. The finest sets come first.
+    pub(super) fn heirs(&self, per_set: usize) -> Vec<Heir> {
+        let mut derived: Vec<_> =
+            self.sources.iter().enumerate().filter_map(|(set, source)| Some((set, (*source)?))).collect();
+        derived.sort_by_key(|&(_, source)| Reverse((self.sets[source].len(), source)));
+        let heirs_of = |(set, source): (usize, usize)| {
+            let finer = &self.sets[source];
+            let position = move |key| finer.iter().position(|other| other == key).expect("a source has all the keys");
+            (0..per_set).map(move |offset| Heir {
+                member: set * per_set + offset,
+                source: source * per_set + offset,
+                keys: self.sets[set].iter().map(position).collect(),
+                source_keys: finer.len(),
+            })
+        };
+        derived.into_iter().flat_map(heirs_of).collect()
     }
 
     fn keys_in(&self, set: usize, input: &Batch) -> Vec<Vector> {

@@ -1,5 +1,6 @@
 //! Paths for the aggregate node.
 
+mod sets;
 mod spec;
 
 use pgrx::pg_sys::{self, UpperRelationKind};
@@ -34,7 +35,7 @@ const DISTINCT_OPERATORS: f64 = 4.0;
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let serial_input = inputs.input.cheapest_total_path()?;
-    let (spec, target) = match inputs.stage {
+    let (mut spec, target) = match inputs.stage {
         UpperRelationKind::UPPERREL_GROUP_AGG => {
             (AggregateSpec::of_grouping(root, rel, inputs.input, inputs.grouping?)?, rel.reltarget())
         }
@@ -49,12 +50,18 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let keys_of = |set: &Vec<usize>| set.iter().map(|&key| spec.inputs[spec.layout.keys[key].column]).collect();
     let estimates: Vec<_> =
         spec.layout.sets.iter().map(|set| likely_groups(root, keys_of(set), serial_input.rows)).collect();
+    // Only kernels leave a state as it is when they hand it on, and take their rows in any order.
+    spec.layout.sources = match spec.foreign_calls() {
+        0 => sets::sources(&spec.layout.sets, &estimates, serial_input.rows),
+        _ => vec![None; estimates.len()],
+    };
     let offer = Offer {
         root,
         rel,
         target,
         input_target: grouping::target_of(root, &spec.inputs),
         groups: estimates.iter().sum(),
+        groups_by_set: &estimates,
         rows: rel.pathlist().get(0)?.rows,
         spec: &spec,
     };
@@ -96,6 +103,7 @@ struct Offer<'a> {
     input_target: Target,
     spec: &'a AggregateSpec,
     groups: f64,
+    groups_by_set: &'a [f64],
     /// The groups that pass `HAVING`.
     rows: f64,
 }
@@ -135,9 +143,12 @@ impl Offer<'_> {
         let foreign = self.spec.foreign_calls() as f64 * ROW_BY_ROW / BATCH_DISCOUNT;
         let sorting = self.spec.sorted_calls() as f64 * SORT_OPERATORS;
         let per_set = layout.feeds.len() as f64 + foreign + sorting + distinct * DISTINCT_OPERATORS;
-        let per_row: f64 = layout.sets.iter().map(|set| set.len() as f64 + per_set).sum();
+        let work = |(set, &from): (&Vec<usize>, _)| {
+            (set.len() as f64 + per_set) * sets::work(from, self.groups_by_set, source.rows)
+        };
+        let updates: f64 = layout.sets.iter().zip(&layout.sources).map(work).sum();
         let per_group = GROUP_OPERATORS + if is_partial { EXCHANGE_OPERATORS } else { 0.0 };
-        let grouping = operator * (per_row * source.rows + per_group * self.groups.min(source.rows));
+        let grouping = operator * (updates + per_group * self.groups.min(source.rows));
         let read_share = if self.needs_footers_only(source) { FOOTER_SHARE } else { 1.0 };
         let having = paths::evaluation_cost(self.root, self.spec.having);
         let results = having.per_tuple * self.groups + (self.target.cost.per_tuple + prices.tuple) * self.rows;

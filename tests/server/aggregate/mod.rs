@@ -282,3 +282,15 @@ fn footers_answer_for_whole_blocks() {
     twins.run("DELETE FROM m WHERE id = 30000");
     twins.run(query);
 }
+
+#[test]
+fn coarse_sets_come_from_finer_ones() {
+    let database = Database::create();
+    let mut twins = loaded(&database);
+    let mut derived = |aggregate: &str| {
+        let plan = twins.ao_column().explain(&format!("SELECT {aggregate} FROM m GROUP BY CUBE (g, t)"));
+        plan.node(NODE)["From Finer Sets"].as_array().map_or(0, Vec::len)
+    };
+    assert_eq!(derived("sum(price)"), 3);
+    assert_eq!(derived("array_agg(id)"), 0);
+}

@@ -14,16 +14,35 @@ const ENTRIES_PER_ROW: usize = 16;
 #[derive(Clone, Copy, PartialEq)]
 enum Domain {
     Nothing,
-    Dictionary { id: u64, len: usize },
-    Range { min: i64, max: i64, scale: u8 },
+    Dictionary {
+        id: u64,
+        len: usize,
+    },
+    /// A dictionary with the same codes as an earlier key's, as the columns of a join's build side have.
+    Twin {
+        id: u64,
+        of: usize,
+    },
+    Range {
+        min: i64,
+        max: i64,
+        scale: u8,
+    },
 }
 
 impl Domain {
-    fn of(key: &Vector) -> Option<Self> {
+    fn of(key: &Vector, earlier: &[Vector]) -> Option<Self> {
         let (values, scale) = match &key.data {
             Data::Null => return Some(Self::Nothing),
-            Data::Dictionary { dictionary, .. } => {
-                return Some(Self::Dictionary { id: dictionary.id, len: dictionary.values.len });
+            Data::Dictionary { codes, dictionary } => {
+                let (id, len) = (dictionary.id, dictionary.values.len);
+                let is_twin = |other: &Vector| {
+                    matches!(&other.data, Data::Dictionary { codes: others, dictionary } if dictionary.values.len == len && others == codes)
+                        && other.nulls == key.nulls
+                };
+                return Some(
+                    earlier.iter().position(is_twin).map_or(Self::Dictionary { id, len }, |of| Self::Twin { id, of }),
+                );
             }
             Data::Int(values) => (values, 0),
             Data::Decimal(Decimal { units, scale, shown: None }) => (units, *scale),
@@ -37,6 +56,7 @@ impl Domain {
     /// does.
     fn cover(self, needed: Self) -> Self {
         match (self, needed) {
+            (Self::Twin { .. }, _) => needed,
             (_, Self::Nothing) => self,
             (Self::Range { min, max, scale }, Self::Range { min: low, max: high, scale: other }) if scale == other => {
                 let slack = (max.abs_diff(min) / 8) as i64;
@@ -52,7 +72,7 @@ impl Domain {
 
     fn positions(self) -> usize {
         match self {
-            Self::Nothing => 1,
+            Self::Nothing | Self::Twin { .. } => 1,
             Self::Dictionary { len, .. } => len + 1,
             Self::Range { min, max, .. } => (max.abs_diff(min) as usize).saturating_add(2),
         }
@@ -112,6 +132,7 @@ impl DirectMap {
         for (key, domain) in keys.iter().zip(&self.domains) {
             let (positions, nulls) = (domain.positions() as u32, key.nulls.as_deref().map(Vec::as_slice));
             match (&key.data, *domain) {
+                (_, Domain::Twin { .. }) => {}
                 (Data::Dictionary { codes, .. }, _) => add_key(&mut self.entries, positions, codes, 0, nulls),
                 (Data::Int(values) | Data::Decimal(Decimal { units: values, .. }), Domain::Range { min, .. }) => {
                     add_key(&mut self.entries, positions, values, min, nulls);
@@ -140,8 +161,8 @@ impl DirectMap {
     fn lay_out(&mut self, keys: &[Vector]) -> Option<()> {
         self.domains.resize(keys.len(), Domain::Nothing);
         let mut is_new = false;
-        for (key, domain) in keys.iter().zip(&mut self.domains) {
-            let covering = domain.cover(Domain::of(key)?);
+        for (at, domain) in self.domains.iter_mut().enumerate() {
+            let covering = domain.cover(Domain::of(&keys[at], &keys[..at])?);
             is_new |= matches!(covering, Domain::Dictionary { .. }) && covering != *domain;
             if covering != *domain {
                 *domain = covering;

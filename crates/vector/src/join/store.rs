@@ -7,7 +7,9 @@ use crate::wire::Layout;
 use crate::{Batch, Data, Dictionary, Vector, batch_buffer};
 
 /// Up to this many rows, strings come out as codes, so that the nodes above work once for each build row.
-const DICTIONARY_ROWS: usize = 1 << 14;
+const DICTIONARY_ROWS: usize = 1 << 17;
+/// Up to this many rows, each process copies a shared table.
+const COPIED_ROWS: usize = 1 << 15;
 
 /// The rows that one process contributed to a shared table: a written batch, which is read in place.
 pub struct Slab {
@@ -44,7 +46,7 @@ impl Store {
     pub fn shared(mut slabs: Vec<Slab>, rows: usize, width: usize) -> Self {
         slabs.sort_by_key(|slab| slab.first_row);
         let shared = Self::Shared(slabs);
-        if rows > DICTIONARY_ROWS {
+        if rows > COPIED_ROWS {
             return shared;
         }
         let all: Vec<u32> = (0..rows as u32).collect();
