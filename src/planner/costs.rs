@@ -12,6 +12,11 @@ pub fn step() -> f64 {
     paths::prices().operator * BATCH_DISCOUNT
 }
 
+/// What the leader does alone before workers join in. The price of starting them was set for work that goes row by row.
+pub fn head_start() -> f64 {
+    5.0 * paths::prices().parallel_setup
+}
+
 static SMALL_INPUT_ROWS: GucSetting<i32> = GucSetting::<i32>::new(10_000);
 
 pub fn define_settings() {

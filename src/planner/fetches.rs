@@ -4,8 +4,8 @@
 
 use pgrx::pg_sys::{self, NodeTag};
 
-use super::costs::step;
-use crate::pg::plan::{Path, Rel, Root, expr, paths, scans};
+use super::costs::{head_start, step};
+use crate::pg::plan::{Path, Rel, Root, expr, paths, scans, statistics};
 
 /// Finding a row, and reading one of its values, far from the last one.
 const FAR_ROW_STEPS: f64 = 300.0;
@@ -26,13 +26,20 @@ pub fn reprice(root: Root, rel: Rel) {
     charge_for_old_versions(root, rel);
     let conditions = expr::bare_clauses(rel.baserestrictinfo(), false);
     let columns = scans::columns_of(rel, rel.reltarget().exprs().iter().chain(conditions.iter())).len() as f64;
-    paths::surcharge(rel, |path| {
-        let Some((share, nearness)) = access_pattern(root, path) else { return 0.0 };
+    let fetching = |path: Path, processes: f64| {
+        let (share, nearness) = access_pattern(root, path)?;
         let values = if path.pathtype == NodeTag::T_IndexOnlyScan { 0.0 } else { columns };
         let (far, near) = (FAR_ROW_STEPS + values * FAR_VALUE_STEPS, NEAR_ROW_STEPS + values * NEAR_VALUE_STEPS);
-        let later_rows = (share * rel.tuples - 1.0).max(0.0) / paths::parallel_divisor(path.parallel_workers);
-        (far + later_rows * (nearness * near + (1.0 - nearness) * far)) * step()
-    });
+        let later_rows = (share * rel.tuples - 1.0).max(0.0) / processes;
+        Some((far + later_rows * (nearness * near + (1.0 - nearness) * far)) * step())
+    };
+    // PostgreSQL counts a page for each row that is fetched, and so plans a worker for as few as a thousand.
+    if !scans::has_joins(root) && rel.rel_parallel_workers < 0 {
+        paths::remove(rel, |path| {
+            path.parallel_workers > 0 && fetching(path, 1.0).is_some_and(|cost| cost < head_start())
+        });
+    }
+    paths::surcharge(rel, |path| fetching(path, paths::parallel_divisor(path.parallel_workers)).unwrap_or(0.0));
 }
 
 /// For one row of a tiny table, PostgreSQL drops the index paths in favour of Seq Scan, since heap prunes old versions.
@@ -59,7 +66,7 @@ pub fn is_lookup(root: Root, rel: Rel) -> bool {
 /// The share of the table's rows that the path fetches, and the share of those that lie near the one before.
 fn access_pattern(root: Root, path: Path) -> Option<(f64, f64)> {
     if let Some(index) = path.cast::<pg_sys::IndexPath>() {
-        let correlation = scans::first_key(index).and_then(|key| scans::correlation(root, key)).unwrap_or(0.0);
+        let correlation = scans::first_key(index).and_then(|key| statistics::correlation(root, key)).unwrap_or(0.0);
         return Some((index.indexselectivity, correlation * correlation));
     }
     let bitmap = path.cast::<pg_sys::BitmapHeapPath>()?.bitmapqual();

@@ -9,6 +9,7 @@ mod memo;
 mod rewrite;
 mod scan;
 mod sort;
+mod statistics;
 mod top_n;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
@@ -16,7 +17,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 use crate::pg::plan::builtins;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::{self, Query};
-use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans};
+use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans, supplied_statistics};
 use crate::pg::storage::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -31,6 +32,7 @@ pub fn install_hooks() {
         GucFlags::EXPLAIN,
     );
     costs::define_settings();
+    supplied_statistics::install(statistics::unanalyzed::supply);
     hooks::install(Hooks {
         statement: plan_statement,
         base_paths: add_base_paths,
@@ -45,6 +47,7 @@ fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Stateme
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
+    statistics::overlap::forget();
     if hooks::is_vectorized(root) && needs_tuples(root) {
         hooks::stop_vectorizing(root);
     }
@@ -68,6 +71,7 @@ fn add_table_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
             return;
         }
         scans::project_used_columns(rel);
+        statistics::patterns::correct_rows(root, rel, table);
         fetches::reprice(root, rel);
         if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) && !needs_tuples(root) {
             hooks::start_vectorizing(root);

@@ -3,8 +3,8 @@
 use ao_vector::Kind;
 use pgrx::pg_sys::{self, NodeTag};
 
-use super::costs::{BATCH_DISCOUNT, step};
-use super::fetches;
+use super::costs::{BATCH_DISCOUNT, head_start, step};
+use super::{fetches, statistics};
 use crate::executor;
 use crate::executor::expression;
 use crate::executor::scan::{Settings, TableScan};
@@ -18,9 +18,6 @@ const STARTUP_STEPS: f64 = 2000.0;
 /// Reading footers and the first blocks, which an index lookup is spared. A small table's are short.
 const OPENING_STEPS: f64 = 30_000.0;
 const OPENING_STEPS_PER_ROW: f64 = 10.0;
-/// The leader scans this many times the price of starting workers before they join in: that price was set for work
-/// that goes row by row.
-const HEAD_START: f64 = 5.0;
 const ROW_STEPS: f64 = 0.1;
 /// A tail row is taken apart on its own.
 const TAIL_ROW_STEPS: f64 = 30.0;
@@ -33,8 +30,6 @@ const BLOCK_SHARE: f64 = 0.2;
 const BLOCK_ROWS: f64 = ao_format::ROW_ALIGNMENT as f64;
 /// What judging a block by its summary costs, as a share of reading it.
 const JUDGING_SHARE: f64 = 0.01;
-/// From this correlation on, the blocks of a column hardly overlap.
-const CLUSTERED: f64 = 0.99;
 /// For fewer rows than this, a closer look at the conditions costs more than it can save.
 const FEW_ROWS: f64 = 4.0 * BLOCK_ROWS;
 /// Seq Scan has read this many rows by the time that the node is planned and set up.
@@ -119,7 +114,7 @@ impl Offer {
         let startup_cost = steps * step() + rel.baserestrictcost.startup + rel.reltarget().cost.startup;
         // The partitions of a table share one start, which none of them can be charged for.
         let is_whole_table = rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL;
-        let alone = if is_whole_table { run_cost.min(HEAD_START * paths::prices().parallel_setup) } else { 0.0 };
+        let alone = if is_whole_table { run_cost.min(head_start()) } else { 0.0 };
         executor::path::<TableScan>(NewPath {
             rel,
             target: rel.reltarget(),
@@ -186,7 +181,7 @@ impl Offer {
             let operands = expr::as_call(*condition).map(|(_, _, operands)| operands).unwrap_or_default();
             let [column] = scans::columns_of(rel, operands.iter())[..] else { return false };
             operands.iter().any(|operand| expr::without_relabeling(operand) == column.base())
-                && scans::correlation(root, column.base()).is_some_and(|correlation| correlation.abs() >= CLUSTERED)
+                && statistics::is_clustered(root, column.base())
         };
         let share = scans::selectivity(
             root,

@@ -5,6 +5,7 @@ mod builtins;
 mod clients;
 mod cursors;
 mod decorrelation;
+mod estimates;
 mod expressions;
 mod generated;
 mod harness;

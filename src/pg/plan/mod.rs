@@ -24,6 +24,8 @@ pub mod scans;
 pub mod set_operations;
 pub mod sorting;
 pub mod state;
+pub mod statistics;
+pub mod supplied_statistics;
 pub mod tuple_writer;
 pub mod tuples;
 pub mod windows;

@@ -1,7 +1,7 @@
 //! What a scan of a table needs from the planner and the executor.
 
 use ao_vector::{Batch, VectorBuilder};
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys;
 
 use super::tuples::Slot;
 use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
@@ -130,23 +130,6 @@ pub fn bitmap_share(bitmap: Path) -> f64 {
     // SAFETY: the path is one of a bitmap.
     unsafe { pg_sys::cost_bitmap_tree_node(bitmap.raw(), &raw mut cost, &raw mut share) };
     share
-}
-
-/// How closely a column's order follows that of the rows, from -1 to 1, if `ANALYZE` has found out.
-pub fn correlation(root: Root, column: Expr) -> Option<f64> {
-    let (mut variable, mut slot) = (pg_sys::VariableStatData::default(), pg_sys::AttStatsSlot::default());
-    let (kind, content) = (pg_sys::STATISTIC_KIND_CORRELATION as i32, pg_sys::ATTSTATSSLOT_NUMBERS as i32);
-    // SAFETY: this kind of statistic has one number, and both lookups are released.
-    unsafe {
-        pg_sys::examine_variable(root.raw(), column.unwrap_raw(), 0, &raw mut variable);
-        let (statistics, release) = (variable.statsTuple, variable.freefunc);
-        let release = release.filter(|_| !statistics.is_null())?;
-        let correlation = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind, Oid::INVALID, content)
-            .then(|| slot.numbers.read());
-        pg_sys::free_attstatsslot(&raw mut slot);
-        pg_sys::ffi::pg_guard_ffi_boundary(|| release(statistics));
-        correlation.map(f64::from)
-    }
 }
 
 impl Node<pg_sys::CustomScanState> {

@@ -34,6 +34,12 @@ impl Snapshot {
         Self(&raw mut pg_sys::SnapshotAnyData)
     }
 
+    /// That of the running statement, which keeps it alive.
+    pub fn active() -> Option<Self> {
+        // SAFETY: there is one whenever it is asked for.
+        unsafe { pg_sys::ActiveSnapshotSet().then(|| Self(pg_sys::GetActiveSnapshot())) }
+    }
+
     /// Runs `body` under the snapshot that a statement starting now would get.
     pub fn with_fresh<R>(body: impl FnOnce(Self) -> R) -> R {
         // SAFETY: the snapshot is active for the length of the call. An error leaves popping it to the abort.

@@ -7,6 +7,7 @@ mod loops;
 use ao_vector::join::JoinKind;
 use pgrx::pg_sys::{self, JoinType};
 
+use super::statistics::overlap;
 use super::yields_batches;
 use crate::executor;
 use crate::executor::join::{HashJoin, Settings};
@@ -142,12 +143,9 @@ impl Join {
             return None;
         }
         let keys = equalities.iter().map(|equality| equality.clause).collect();
-        let key_selectivity = estimate::key_selectivity(root, &equalities).max(joins::selectivity(
-            root,
-            keys,
-            inputs.outer,
-            inputs.inner,
-        ));
+        let overlap: f64 = equalities.iter().map(|equality| overlap::factor(root, equality.keys())).fold(1.0, f64::max);
+        let expected = (joins::selectivity(root, keys, inputs.outer, inputs.inner) * overlap).min(1.0);
+        let key_selectivity = estimate::key_selectivity(root, &equalities).max(expected);
         let [conditions, filter] =
             [conditions, filter].map(|clauses| in_test_order(root, clauses).iter().map(|it| it.clause()).collect());
         Some(Self { root, rel, kind, equalities, conditions, filter, key_selectivity })
