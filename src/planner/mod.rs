@@ -17,7 +17,9 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 use crate::pg::plan::builtins;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::{self, Query};
-use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans, supplied_statistics};
+use crate::pg::plan::{
+    Expr, List, Node, Path, Rel, Root, custom_path, expr, grouping, paths, scans, supplied_statistics,
+};
 use crate::pg::storage::relation::Relation;
 
 static ENABLE_VECTORIZATION: GucSetting<bool> = GucSetting::<bool>::new(true);

@@ -94,6 +94,18 @@ fn may_scroll(root: Root) -> bool {
     hooks::may_be_cursor(root) && !scans::has_joins(root) && root.levels().all(passes_rows_on)
 }
 
+/// PostgreSQL prices an `EXISTS` that it could hash as if it ran for each row, and chooses only once the plan is made.
+/// Beside that price, all orders of the joins above would look alike.
+fn with_hashed_subplans(condition: Expr) -> Expr {
+    if !expr::has_subplan(condition) {
+        return condition;
+    }
+    expr::replace(condition, |part| {
+        let mut alternatives = part.cast::<pg_sys::AlternativeSubPlan>()?.subplans().iter();
+        alternatives.find(|subplan| subplan.useHashTable).map(Node::base)
+    })
+}
+
 struct Offer {
     root: Root,
     rel: Rel,
@@ -168,7 +180,9 @@ impl Offer {
             return on_batches;
         }
         let left = rows.min(self.rel.tuples * scans::selectivity(self.root, self.rel, vectorized));
-        on_batches + left * (per_row(interpreted) + INTERPRETER_STEPS * step())
+        let hashed = paths::evaluation_cost(self.root, interpreted.iter().map(with_hashed_subplans).collect());
+        let interpreting = (left * per_row(interpreted)).min(hashed.startup + left * hashed.per_tuple);
+        on_batches + interpreting + left * INTERPRETER_STEPS * step()
     }
 
     /// The rows of the blocks that cannot be skipped: by a column whose values follow the order of the rows, few.

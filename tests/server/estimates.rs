@@ -119,3 +119,15 @@ fn a_few_rows_from_an_index_get_no_worker() {
     session.run("ALTER TABLE sales SET (parallel_workers = 1)");
     assert!(session.explain(sql).has("Gather"));
 }
+
+#[test]
+fn a_subquery_that_will_be_hashed_is_priced_so() {
+    let database = Database::create();
+    let mut session = session(&database);
+    let mut cost = |sql: &str| session.explain(sql).number("Total Cost");
+    let alone = cost("SELECT day FROM sales WHERE shop = '1'");
+    assert!(
+        cost("SELECT id FROM days WHERE year = 1 OR EXISTS (SELECT FROM sales WHERE shop = '1' AND day = days.id)")
+            < 100 * alone
+    );
+}

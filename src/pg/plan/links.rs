@@ -17,6 +17,7 @@ macro_rules! tagged {
 tagged! {
     Expr {
         Aggref: T_Aggref,
+        AlternativeSubPlan: T_AlternativeSubPlan,
         BoolExpr: T_BoolExpr,
         BooleanTest: T_BooleanTest,
         CaseExpr: T_CaseExpr,
@@ -77,6 +78,7 @@ type SortClauses = List<Node<pg_sys::SortGroupClause>>;
 type PathKeys = List<Node<pg_sys::PathKey>>;
 
 links! {
+    AlternativeSubPlan { subplans: List<Node<pg_sys::SubPlan>> }
     BoolExpr { args: List<Expr> }
     BooleanTest { arg: Expr }
     CaseExpr { arg: Option<Expr>, args: List<Node<pg_sys::CaseWhen>>, defresult: Expr }

@@ -160,7 +160,8 @@ impl AggregateSpec {
         if call.aggdirectargs().iter().any(|argument| argument.cast::<pg_sys::Const>().is_none()) {
             return None;
         }
-        let filter = match call.aggfilter() {
+        let choice = as_filtered(call);
+        let filter = match call.aggfilter().or(choice.map(|(condition, _)| condition)) {
             Some(condition) => Some(self.input_column(condition)?),
             None => None,
         };
@@ -173,7 +174,8 @@ impl AggregateSpec {
         for entry in call.args().iter().filter(|_| fields.is_empty()) {
             let clause = call.aggdistinct().iter().find(|clause| clause.tleSortGroupRef == entry.ressortgroupref);
             // Only `DISTINCT` takes a type and a collation from the input's column.
-            let argument = if clause.is_some() { entry.expr() } else { expr::without_relabeling(entry.expr()) };
+            let argument = choice.map_or(entry.expr(), |(_, column)| column);
+            let argument = if clause.is_some() { argument } else { expr::without_relabeling(argument) };
             let column = self.input_column(guarded(argument, call.aggfilter()))?;
             feed.arguments.push(column);
             if let Some(clause) = clause {
@@ -206,6 +208,17 @@ fn counted_fields(call: Aggref) -> Option<Vec<(Expr, pg_sys::Oid)>> {
     let row = argument.expr().cast::<pg_sys::RowExpr>().filter(|row| row.row_typeid == pg_sys::RECORDOID)?;
     kernel_of(call).filter(|kernel| kernel.entry.growth == Growth::Count)?;
     row.args().iter().map(|field| Some((field, grouping::default_equality(expr::type_of(field))?))).collect()
+}
+
+/// The condition and the column of `sum(CASE WHEN condition THEN column END)` and its like. Kernels leave NULLs out, so
+/// the condition does as a `FILTER`, and no column is built.
+fn as_filtered(call: Aggref) -> Option<(Expr, Expr)> {
+    let is_plain = call.aggfilter().is_none() && call.aggdistinct().is_empty() && kernel_of(call).is_some();
+    let [argument] = call.args().exactly().filter(|_| is_plain)?;
+    let case = argument.expr().cast::<pg_sys::CaseExpr>().filter(|case| case.arg().is_none())?;
+    let [arm] = case.args().exactly()?;
+    case.defresult().cast::<pg_sys::Const>().filter(|otherwise| otherwise.constisnull)?;
+    (arm.result().tag() == pg_sys::NodeTag::T_Var).then_some((arm.expr(), arm.result()))
 }
 
 fn hashed_by(clause: GroupClause) -> Option<pg_sys::Oid> {

@@ -27,6 +27,7 @@ SELECT g, t, grouping(g, t), grouping(t), count(*), count(DISTINCT i2) FROM m GR
 SELECT g, g + 1, url, sum(price) FROM m GROUP BY GROUPING SETS ((g), (g + 1), (url), (), ()) HAVING grouping(g) = 1 OR g > 1
 SELECT g, count(*), sum(i2) FROM m WHERE i2 > 1000 GROUP BY ROLLUP (g)
 SELECT g, i4, url, count(*), sum(price), min(t), var_samp(i2), count(DISTINCT i2) FILTER (WHERE b) FROM m GROUP BY ROLLUP (g, i4, url)
+SELECT g, sum(CASE WHEN b THEN price END), count(CASE WHEN i2 > 0 THEN t END), max(CASE WHEN t = 'a' THEN c END), sum(price) FILTER (WHERE b), sum(CASE WHEN b THEN i2 ELSE 0 END) FROM m GROUP BY 1
 SELECT e, c, run, count(DISTINCT g), sum(DISTINCT i2) FROM m GROUP BY GROUPING SETS ((c), (run, e, c), (c, e), (e, c), (), ())
 SELECT d.url, d.t, d.c, count(*) FROM m LEFT JOIN (SELECT * FROM m WHERE id < 90) d ON d.id = m.i2 GROUP BY 1, 2, 3
 SELECT n, count(*), avg(total) FROM (SELECT i4, count(*) AS n, sum(price) AS total FROM m GROUP BY 1) s GROUP BY 1

@@ -211,7 +211,14 @@ impl Generator {
         }
         let guard = self.choices.percent(3).then(|| self.guard(scope)).flatten();
         let arguments = guard.as_ref().map_or(scope, |(_, guarded)| guarded);
-        let mut call = self.fill(&template.replace("{M}", "{T}"), arguments, kind, 1);
+        let mut template_used = template.replace("{M}", "{T}");
+        if self.choices.percent(10) {
+            let chosen = |kind| (format!("({kind})"), format!("(CASE WHEN {{Bool}} THEN {kind} END)"));
+            for (plain, chosen) in ["{T}", "{Int}", "{Numeric}"].map(chosen) {
+                template_used = template_used.replace(&plain, &chosen);
+            }
+        }
+        let mut call = self.fill(&template_used, arguments, kind, 1);
         if let Some((test, _)) = guard {
             call += &format!(" FILTER (WHERE {test})");
         } else if self.choices.percent(if self.hazard == Hazard::Calls { 60 } else { 15 }) {
