@@ -131,3 +131,12 @@ fn a_subquery_that_will_be_hashed_is_priced_so() {
             < 100 * alone
     );
 }
+
+#[test]
+fn a_primary_key_does_not_make_a_product_of_two_tables_match() {
+    let database = Database::create();
+    let mut session = session(&database);
+    session.run("ALTER TABLE sales ADD PRIMARY KEY (id); ANALYZE");
+    let sql = "SELECT 1 FROM days a, days b, sales WHERE a.id = sales.id AND b.id = sales.day AND a.year <> b.year";
+    assert_well_estimated(&mut session, sql);
+}

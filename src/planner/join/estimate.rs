@@ -21,14 +21,20 @@ pub(super) fn key_selectivity(root: Root, equalities: &[Equality]) -> f64 {
         let rel =
             columns.iter().all(|var| var.varno == columns[0].varno).then(|| joins::base_rel(root, columns[0].varno))?;
         let attributes: Vec<i16> = columns.iter().map(|var| var.varattno).collect();
-        Some((rel.tuples.max(rel.rows).max(1.0), joins::is_unique_on(rel, &attributes)))
+        let others = |spare: usize| [&attributes[..spare], &attributes[spare + 1..]].concat();
+        let has_spare_key = (0..attributes.len()).any(|spare| joins::is_unique_on(rel, &others(spare)));
+        Some((rel.tuples.max(rel.rows).max(1.0), joins::is_unique_on(rel, &attributes), has_spare_key))
     };
     if equalities.len() < 2 {
         return 0.0;
     }
     match (table(0), table(1)) {
-        (Some((rows, true)), Some((_, false)) | None) | (Some((_, false)) | None, Some((rows, true))) => 1.0 / rows,
-        (Some((left, _)), Some((right, _))) => 1.0 / left.max(right),
+        // Some keys find the row, and the others may test it against further tables.
+        (Some((_, _, true)), None) | (None, Some((_, _, true))) => 0.0,
+        (Some((rows, true, _)), Some((_, false, _)) | None) | (Some((_, false, _)) | None, Some((rows, true, _))) => {
+            1.0 / rows
+        }
+        (Some((left, ..)), Some((right, ..))) => 1.0 / left.max(right),
         _ => 0.0,
     }
 }
