@@ -20,6 +20,7 @@ mod request;
 pub mod scan;
 pub mod sort;
 pub mod top_n;
+pub mod window;
 
 pub use provider::path;
 
@@ -31,6 +32,8 @@ pub fn install() {
     provider::register::<scan::TableScan>();
     provider::register::<sort::Sort>();
     provider::register::<top_n::TopN>();
+    provider::register::<top_n::per_group::TopPerGroup>();
+    provider::register::<window::Window>();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();
 }

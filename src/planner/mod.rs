@@ -11,6 +11,8 @@ mod scan;
 mod sort;
 mod statistics;
 mod top_n;
+mod top_per_group;
+mod window;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
@@ -109,6 +111,7 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
     aggregate::add_paths(root, rel, inputs);
     sort::add_paths(root, rel, inputs);
     top_n::add_paths(root, rel, inputs);
+    window::add_paths(root, rel, inputs);
 }
 
 /// Whether each of the input's columns can be told by its expression, which is how the finished plan finds them. A set
@@ -126,11 +129,7 @@ fn has_named_columns(root: Root, inputs: &UpperInputs) -> bool {
 
 /// The cheapest of these paths that yields batches and needs no parameter.
 fn cheapest_batches(paths: List<Path>) -> Option<Path> {
-    paths.iter().find(|path| is_unsorted_input(*path) && yields_batches(*path))
-}
-
-fn is_unsorted_input(path: Path) -> bool {
-    path.pathkeys().is_empty() && path.param_info().is_none()
+    paths.iter().find(|path| path.param_info().is_none() && yields_batches(*path))
 }
 
 /// Whether a node of ours can return the path's rows as they are. The finished plan finds its columns by their

@@ -27,3 +27,4 @@ mod shards;
 mod sort;
 mod storage;
 mod top_n;
+mod windows;

@@ -22,7 +22,8 @@ fn rows_come_in_heaps_order() {
             "SELECT * FROM t ORDER BY few DESC, noise, id",
             "SELECT id, id + few FROM t ORDER BY n NULLS FIRST, f DESC, id",
             "SELECT id FROM t ORDER BY 'same start ' || note COLLATE \"C\" DESC NULLS LAST, span, id",
-            "SELECT DISTINCT ON (few, span) id, note FROM t ORDER BY few, span DESC, noise, id",
+            "SELECT id FROM t ORDER BY few, note COLLATE \"en-x-icu\" DESC, id",
+            "SELECT DISTINCT ON (few, id / 2) id, note FROM t ORDER BY few, id / 2 DESC, noise, id",
             "SELECT id, rank() OVER (PARTITION BY few ORDER BY noise, id) FROM t",
         ] {
             twins.run_ordered(sql);
@@ -54,20 +55,23 @@ fn windows_are_shared_by_all_processes() {
         for sql in [
             "SELECT id, lag(id) OVER (PARTITION BY few ORDER BY noise, id), sum(id) OVER (PARTITION BY few, span) FROM t",
             "SELECT id, count(*) OVER (PARTITION BY left(note, 3) COLLATE \"en-x-icu\" ORDER BY note COLLATE \"en-x-icu\") FROM t",
-            "SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY n ORDER BY id) AS place FROM t) w WHERE place <= 2",
-            "SELECT DISTINCT few, max(f) OVER (PARTITION BY few) FROM t",
+            "SELECT id FROM (SELECT id, dense_rank() OVER (PARTITION BY n ORDER BY id) AS place FROM t) w WHERE place <= 2",
+            "SELECT DISTINCT few, max(f) OVER (PARTITION BY few ORDER BY span) FROM t",
             "SELECT few, noise % 999, rank() OVER (PARTITION BY few ORDER BY count(*)) FROM t GROUP BY 1, 2",
         ] {
             twins.run(sql);
-            let sort = twins.ao_column().explain(sql).node("AoSort");
-            assert!(sort["Parallel Aware"] == true && !sort["Spread By"].is_null(), "{sort}");
+            let plan = twins.ao_column().explain(sql);
+            assert!(
+                plan.nodes().iter().any(|node| node["Parallel Aware"] == true && !node["Spread By"].is_null()),
+                "{plan}"
+            );
         }
     }
     twins.run(
         "CREATE FUNCTION alone(int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL RESTRICTED AS 'BEGIN RETURN $1; END'",
     );
     for sql in [
-        "SELECT count(*) OVER (PARTITION BY few), count(*) OVER (PARTITION BY span) FROM t",
+        "SELECT rank() OVER (PARTITION BY few ORDER BY id), rank() OVER (ORDER BY span) FROM t",
         "SELECT max(alone(id)) OVER (PARTITION BY few) FROM t",
         "SELECT count(*) OVER (PARTITION BY few ORDER BY id ROWS alone(3) PRECEDING) FROM t",
     ] {
@@ -105,4 +109,21 @@ fn a_sort_runs_again_and_a_cursor_still_scrolls() {
     );
     twins.run("BEGIN; DECLARE sorted CURSOR FOR SELECT id FROM t ORDER BY noise, id; MOVE 100 IN sorted");
     twins.run_ordered("FETCH BACKWARD 5 FROM sorted");
+}
+
+#[test]
+fn percentiles_and_modes_are_heaps_in_memory_and_beyond() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    for memory in MEMORY {
+        twins.run(memory);
+        twins.run_with_node(
+            "AoAggregate",
+            "SELECT few % 3, percentile_cont(0.31) WITHIN GROUP (ORDER BY f), mode() WITHIN GROUP (ORDER BY noise % 99 DESC),
+                    percentile_cont('{{0.9,0},{1,0.5}}'::float8[]) WITHIN GROUP (ORDER BY f),
+                    percentile_disc(0.7) WITHIN GROUP (ORDER BY noise DESC) FILTER (WHERE few > 3),
+                    mode() WITHIN GROUP (ORDER BY left(note, 3) COLLATE \"en-x-icu\")
+             FROM t GROUP BY 1",
+        );
+    }
 }

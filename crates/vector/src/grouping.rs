@@ -69,6 +69,11 @@ impl Grouping {
         self.update(&groups, rows)
     }
 
+    /// The group of each of these keys, all of which have one.
+    pub fn groups_of(&mut self, keys: &Batch) -> Vec<u32> {
+        self.index.insert(keys).of_each_row()
+    }
+
     /// Aggregates the rows whose group exists, and returns the others.
     pub fn add_to_existing(&mut self, rows: &Batch) -> Result<Batch, Overflow> {
         let groups = self.index.find(&self.keys_of(rows));

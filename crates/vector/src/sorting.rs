@@ -21,6 +21,20 @@ impl Sorting {
         !self.ties.is_empty()
     }
 
+    pub fn tie_sizes(&self) -> impl Iterator<Item = usize> {
+        self.ties.iter().map(Range::len)
+    }
+
+    /// For each row, the place of the first that it ties with.
+    pub fn into_ranks(self) -> Vec<i64> {
+        let mut ranks = vec![0; self.rows.len()];
+        (0..).zip(&self.rows).for_each(|(place, &row)| ranks[row as usize] = place);
+        for tie in self.ties {
+            self.rows[tie.clone()].iter().for_each(|&row| ranks[row as usize] = tie.start as i64);
+        }
+        ranks
+    }
+
     pub fn into_rows(self) -> Vec<u32> {
         self.rows
     }

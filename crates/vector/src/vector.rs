@@ -100,6 +100,10 @@ impl Vector {
         Self { len, data: Data::Null, nulls: None }
     }
 
+    pub fn of_integers(values: Vec<i64>) -> Self {
+        Self { len: values.len(), data: Data::Int(Rc::new(values)), nulls: None }
+    }
+
     pub fn constant(value: Scalar<'_>, len: usize) -> Self {
         fn single<T>(units: T, scale: u8) -> Decimal<T> {
             Decimal { units: Rc::new(vec![units]), scale, shown: None }

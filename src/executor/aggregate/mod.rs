@@ -5,6 +5,7 @@
 mod footers;
 pub mod kernels;
 pub mod layout;
+mod ordered_set;
 mod pass;
 mod sets;
 mod sorted;
@@ -18,6 +19,7 @@ use ao_vector::{Batch, mask};
 
 use self::layout::{Feed, Layout};
 use self::pass::Pass;
+pub use self::pass::raise_overflow;
 use self::sets::Blueprint;
 use super::counters::Counter;
 use super::expression::RuntimeFilter;

@@ -280,11 +280,13 @@ impl Pass {
 }
 
 fn or_raise<T>(result: Result<T, Overflow>) -> T {
-    result.unwrap_or_else(|overflow| {
-        let message = match overflow {
-            Overflow::Float => "value out of range: overflow",
-            Overflow::Numeric => "value overflows numeric format",
-        };
-        Error::new(PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, message).raise()
-    })
+    result.unwrap_or_else(|overflow| raise_overflow(overflow))
+}
+
+pub fn raise_overflow(overflow: Overflow) -> ! {
+    let message = match overflow {
+        Overflow::Float => "value out of range: overflow",
+        Overflow::Numeric => "value overflows numeric format",
+    };
+    Error::new(PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, message).raise()
 }

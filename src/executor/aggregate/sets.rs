@@ -13,6 +13,7 @@ use ao_vector::{Batch, Scalar, Vector};
 
 use super::kernels::kernel_of;
 use super::layout::{Feed, GroupKey, Layout};
+use super::ordered_set::OrderedSet;
 use super::pass::{Heir, Member};
 use super::sorted::SortedAggregate;
 use crate::pg::aggregate::ForeignAggregate;
@@ -53,6 +54,7 @@ impl Blueprint<'_> {
             }
             let accumulator = match kernel_of(calls[0]) {
                 Some(kernel) => kernel.accumulator(&Collation(calls[0].inputcollid)),
+                None if let Some(set) = OrderedSet::new(&calls, self.memory) => Box::new(set),
                 None if calls[0].is_sorted() => Box::new(SortedAggregate::new(&calls, self.memory, self.node)),
                 None => Box::new(ForeignAggregate::new(&calls, self.node.plan().parallel_aware, self.node)),
             };

@@ -1,14 +1,14 @@
 //! Aggregates that take their rows in an order: with `ORDER BY`, `DISTINCT` or `WITHIN GROUP`.
 //!
-//! The rows of all groups go through one sort, by group first, and the groups are then aggregated one after another. An
-//! ordered-set aggregate sorts again by itself, which is quick for rows that are in order.
+//! The rows of all groups go through one sort, by group first, and the groups are then aggregated one after another. A
+//! hypothetical-set aggregate sorts again by itself, which is quick for rows that are in order.
 
 use std::rc::Rc;
 
 use ao_vector::accumulate::{Accumulator, Output, Overflow};
 use ao_vector::group::Groups;
 use ao_vector::grouping::rows_where;
-use ao_vector::{Batch, Data, Scalar, Vector, VectorBuilder};
+use ao_vector::{Batch, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys::{self, Oid};
 
 use crate::executor::sort::order::{RowOrder, SortKey};
@@ -17,21 +17,18 @@ use crate::pg::aggregate::{ForeignAggregate, placeholder};
 use crate::pg::plan::grouping::{Aggref, GroupClause};
 use crate::pg::plan::{PlanState, expr};
 
-pub struct SortedAggregate {
-    /// Holds one group at a time.
-    inner: ForeignAggregate,
+/// The rows of an aggregate, sorted by group and then as it asks. Without an error, call `clear` before it goes.
+pub struct SortedGroups {
     /// Of the group, then the aggregate's arguments and sort expressions.
+    pub order: Rc<RowOrder>,
     sorter: Sorter,
-    /// Sorted rows, and how many of them have been aggregated.
+    /// Sorted rows, and how many of them have been taken.
     sorted: (Batch, usize),
-    /// The first of the groups last finished, and their results for each final function.
-    finished: Option<(u32, Vec<Vector>)>,
 }
 
-impl SortedAggregate {
-    /// As [`ForeignAggregate::new`]. The sort goes to a temporary file past `memory_limit`.
-    pub fn new(calls: &[Aggref], memory_limit: usize, node: PlanState) -> Self {
-        let call = calls[0];
+impl SortedGroups {
+    /// The sort goes to a temporary file past `memory_limit`.
+    pub fn new(call: Aggref, memory_limit: usize) -> Self {
         let group = SortKey::ascending_integers(0);
         let key = |clause: GroupClause| {
             let argument = call.args().iter().position(|entry| entry.ressortgroupref == clause.tleSortGroupRef);
@@ -43,10 +40,46 @@ impl SortedAggregate {
         let columns: Vec<_> = std::iter::once(placeholder(pg_sys::INT8OID, Oid::INVALID))
             .chain(expr::of_entries(call.args()).iter())
             .collect();
+        let order = Rc::new(RowOrder::new(&keys, &columns));
+        Self { sorter: Sorter::new(order.clone(), memory_limit), order, sorted: Default::default() }
+    }
+
+    pub fn push(&mut self, groups: &Groups, arguments: &[Vector]) {
+        let numbers = Vector::of_integers(groups.of_each_row().into_iter().map(i64::from).collect());
+        self.sorter.push(Batch { len: numbers.len, columns: [&[numbers], arguments].concat() });
+    }
+
+    /// More rows of `group`, once those of all earlier groups have been taken.
+    pub fn next_of(&mut self, group: u32) -> Option<Batch> {
+        if self.sorted.1 == self.sorted.0.len {
+            self.sorted = (self.sorter.next()?, 0);
+        }
+        let (rows, taken) = &mut self.sorted;
+        let is_own = |row: &usize| rows.columns[0].get(*row) == Scalar::Int(group.into());
+        let end = if is_own(&(rows.len - 1)) { rows.len } else { (*taken..rows.len).take_while(is_own).last()? + 1 };
+        Some(rows.slice(std::mem::replace(taken, end)..end))
+    }
+
+    pub fn clear(&mut self) {
+        self.sorter.clear();
+        self.sorted = Default::default();
+    }
+}
+
+pub struct SortedAggregate {
+    /// Holds one group at a time.
+    inner: ForeignAggregate,
+    sorted: SortedGroups,
+    /// The first of the groups last finished, and their results for each final function.
+    finished: Option<(u32, Vec<Vector>)>,
+}
+
+impl SortedAggregate {
+    /// As [`ForeignAggregate::new`] and [`SortedGroups::new`].
+    pub fn new(calls: &[Aggref], memory_limit: usize, node: PlanState) -> Self {
         Self {
             inner: ForeignAggregate::new(calls, false, node),
-            sorter: Sorter::new(Rc::new(RowOrder::new(&keys, &columns)), memory_limit),
-            sorted: Default::default(),
+            sorted: SortedGroups::new(calls[0], memory_limit),
             finished: None,
         }
     }
@@ -55,28 +88,16 @@ impl SortedAggregate {
     fn take_group(&mut self, group: u32) -> Result<(), Overflow> {
         self.inner.clear();
         self.inner.grow(1);
-        loop {
-            if self.sorted.1 == self.sorted.0.len {
-                let Some(rows) = self.sorter.next() else { return Ok(()) };
-                self.sorted = (rows, 0);
-            }
-            let (rows, taken) = &mut self.sorted;
-            let count =
-                (*taken..rows.len).take_while(|&row| rows.columns[0].get(row) == Scalar::Int(group.into())).count();
-            if count == 0 {
-                return Ok(());
-            }
-            let columns = rows.columns[1..=self.inner.argument_count()].iter();
-            let mut own =
-                Batch { len: count, columns: columns.map(|column| column.slice(*taken..*taken + count)).collect() };
-            *taken += count;
+        while let Some(rows) = self.sorted.next_of(group) {
+            let mut own = Batch { len: rows.len, columns: rows.columns[1..=self.inner.argument_count()].to_vec() };
             if self.inner.skips_nulls()
-                && let Some(present) = rows_where(&Vector::constant(Scalar::Int(1), count), &own.columns)
+                && let Some(present) = rows_where(&Vector::constant(Scalar::Int(1), own.len), &own.columns)
             {
                 own = own.take(&present);
             }
             self.inner.update(&Groups::single(0, own.len), &own.columns)?;
         }
+        Ok(())
     }
 }
 
@@ -85,8 +106,8 @@ impl Accumulator for SortedAggregate {
 
     fn clear(&mut self) {
         self.inner.clear();
-        self.sorter.clear();
-        (self.sorted, self.finished) = Default::default();
+        self.sorted.clear();
+        self.finished = None;
     }
 
     /// The sort keeps to a limit of its own.
@@ -100,10 +121,7 @@ impl Accumulator for SortedAggregate {
     }
 
     fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
-        let mut numbers = Vec::with_capacity(arguments[0].len);
-        groups.for_each(|group, _| numbers.push(group as i64));
-        let numbers = Vector { len: numbers.len(), data: Data::Int(Rc::new(numbers)), nulls: None };
-        self.sorter.push(Batch { len: numbers.len, columns: [&[numbers], arguments].concat() });
+        self.sorted.push(groups, arguments);
         Ok(())
     }
 

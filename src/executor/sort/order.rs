@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 
 use ao_vector::functions::{Comparison, Order, Relation};
-use ao_vector::{Batch, Data, Decimal, Scalar, Sorting, Vector, mask, without_padding};
+use ao_vector::group::{GroupIndex, KeyColumn};
+use ao_vector::key::KeyKind;
+use ao_vector::{BATCH_ROWS, Batch, Data, Decimal, Kind, Scalar, Sorting, Vector, mask, without_padding};
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +36,20 @@ impl SortKey {
     pub fn of_target(target: Target, clause: GroupClause) -> Option<Self> {
         let key = grouping::target_column(target, clause)?;
         Some(Self::new(target.exprs().iter().position(|column| column == key)?, clause))
+    }
+
+    /// The same key with the clause's equality, if that can be hashed.
+    pub fn hashed_by(self, clause: GroupClause) -> Self {
+        Self { equality: clause.hashable.then_some(clause.eqop), ..self }
+    }
+
+    /// How its equality hashes. The result lasts as long as the current memory context.
+    pub fn kind(self, column: Expr) -> Option<KeyKind> {
+        Some(keys::key_kind(self.equality?, expr::collation_of(column), expr::type_of(column)))
+    }
+
+    pub fn grouped(self, column: Expr) -> KeyColumn {
+        KeyColumn { kind: expr::value_type(column).kind(), equality: self.kind(column) }
     }
 
     /// Its relation is `Less` or `Greater`.
@@ -84,12 +100,83 @@ impl OrderKey {
         (ranks, is_exact)
     }
 
+    /// Ranks that hold from one batch to the next: a value with a lesser one comes first.
+    pub fn lasting_ranks(&self, values: &Vector) -> Option<Vec<i64>> {
+        let (kernel, values) = (self.kernel?, values.flatten());
+        let mut ranks: Vec<i64> = match (kernel.order, &values.data) {
+            (Order::Int, Data::Int(values)) => values.to_vec(),
+            (Order::Float, Data::Float(values)) => values.iter().map(|&value| Order::float_rank(value)).collect(),
+            // Both operands are exact, so the quotient is the float nearest to the value, whatever its scale.
+            (Order::Decimal, Data::Decimal(Decimal { units, scale: scale @ ..=18, .. }))
+                if units.iter().all(|units| units.unsigned_abs() < 1 << f64::MANTISSA_DIGITS) =>
+            {
+                let divisor = 10i64.pow((*scale).into()) as f64;
+                units.iter().map(|&units| Order::float_rank(units as f64 / divisor)).collect()
+            }
+            (Order::Bytes, Data::Bytes(strings)) => strings.iter().map(Order::prefix_rank).collect(),
+            _ => return None,
+        };
+        if kernel.relation == Relation::Greater {
+            ranks.iter_mut().for_each(|rank| *rank = !*rank);
+        }
+        self.rank_nulls(&values, &mut ranks, [i64::MIN, i64::MAX]);
+        Some(ranks)
+    }
+
+    /// Gives each NULL the rank for the first or the last place.
+    fn rank_nulls(&self, values: &Vector, ranks: &mut [i64], [first, last]: [i64; 2]) {
+        let nulls = values.nulls.iter().flat_map(|nulls| mask::selection(nulls));
+        nulls.for_each(|row| ranks[row as usize] = if self.nulls_first { first } else { last });
+    }
+
+    /// Orders tied rows by strings that only PostgreSQL can compare, with as few comparisons as it can.
+    fn sort_foreign(&self, values: &Vector, sorting: &mut Sorting) {
+        let comparisons = |rows: usize| rows * rows.max(1).ilog2() as usize;
+        let direct: usize = sorting.tie_sizes().map(comparisons).sum();
+        if direct <= values.len {
+            return sorting.by_comparison(|left, right| self.compare_rows(values, left, right));
+        }
+        let mut index =
+            GroupIndex::new(&[KeyColumn { kind: Kind::Bytes, equality: Some(KeyKind::Bytes) }], values.len * 32);
+        let number = |first: usize| {
+            let part = values.slice(first..values.len.min(first + BATCH_ROWS));
+            index.insert(&Batch { len: part.len, columns: vec![part] }).of_each_row()
+        };
+        let numbers: Vec<_> = (0..values.len).step_by(BATCH_ROWS).flat_map(number).collect();
+        if comparisons(index.len()) > direct / 2 {
+            return self.sort_abbreviated(values, sorting);
+        }
+        let distinct = index.keys(&(0..index.len() as u32).collect::<Vec<_>>()).remove(0);
+        let mut order = Sorting::new(distinct.len);
+        self.sort_abbreviated(&distinct, &mut order);
+        let ranks = order.into_ranks();
+        sorting.by_ranks(&numbers.into_iter().map(|number| ranks[number as usize]).collect::<Vec<_>>());
+    }
+
+    fn sort_abbreviated(&self, values: &Vector, sorting: &mut Sorting) {
+        if let Some(mut ranks) = self.comparator.abbreviations(values) {
+            self.rank_nulls(&Vector { nulls: values.null_mask(), ..values.clone() }, &mut ranks, [i64::MIN, i64::MAX]);
+            sorting.by_ranks(&ranks);
+        }
+        sorting.by_comparison(|left, right| self.compare_rows(values, left, right));
+    }
+
     #[inline]
-    fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
+    fn compare_rows(&self, values: &Vector, left: u32, right: u32) -> Ordering {
+        self.compare(values.get(left as usize), values.get(right as usize))
+    }
+
+    #[inline]
+    pub fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
         crate::pg::check_for_interrupts();
         let (is_left_null, is_right_null) = (matches!(left, Scalar::Null), matches!(right, Scalar::Null));
         if is_left_null || is_right_null {
             return if self.nulls_first { is_right_null.cmp(&is_left_null) } else { is_left_null.cmp(&is_right_null) };
+        }
+        if self.kernel.is_none()
+            && matches!((left, right), (Scalar::Bytes(left), Scalar::Bytes(right)) if left == right)
+        {
+            return Ordering::Equal;
         }
         let by_kernel = |kernel: Comparison| {
             kernel
@@ -141,6 +228,29 @@ impl RowOrder {
         self.keys.iter().map(by).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
     }
 
+    /// For each row, in how many of the first keys it equals the row before. The very first row does so in all.
+    pub fn keys_shared_with_previous(&self, previous: Option<&Batch>, batch: &Batch) -> Vec<usize> {
+        let mut shared = vec![0; batch.len];
+        for (position, key) in self.keys.iter().enumerate() {
+            let values = &batch.columns[key.column];
+            let is_equal = |left: Scalar<'_>, right| left == right || key.compare(left, right).is_eq();
+            let continues = |previous: &Batch| is_equal(previous.columns[key.column].get(0), values.get(0));
+            shared[0] += usize::from(shared[0] == position && previous.is_none_or(continues));
+            let rows = shared.iter_mut().enumerate().skip(1);
+            match (key.kernel.map(|kernel| kernel.order), &values.data, &values.nulls) {
+                (Some(Order::Int), Data::Int(values), None) => {
+                    rows.for_each(|(row, shared)| {
+                        *shared += usize::from((*shared == position) & (values[row - 1] == values[row]))
+                    });
+                }
+                _ => rows.for_each(|(row, shared)| {
+                    *shared += usize::from(*shared == position && is_equal(values.get(row - 1), values.get(row)));
+                }),
+            }
+        }
+        shared
+    }
+
     /// The batch's rows in order. Ties keep the order that they have.
     pub fn sorted(&self, batch: &Batch) -> Vec<u32> {
         let mut sorting = Sorting::new(batch.len);
@@ -149,10 +259,14 @@ impl RowOrder {
                 break;
             }
             let values = &batch.columns[key.column];
+            if key.kernel.is_none() && values.kind() == Some(Kind::Bytes) {
+                key.sort_foreign(values, &mut sorting);
+                continue;
+            }
             let (ranks, is_exact) = key.ranks(values);
             sorting.by_ranks(&ranks);
             if !is_exact {
-                sorting.by_comparison(|left, right| key.compare(values.get(left as usize), values.get(right as usize)));
+                sorting.by_comparison(|left, right| key.compare_rows(values, left, right));
             }
         }
         sorting.into_rows()

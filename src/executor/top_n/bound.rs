@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 use ao_vector::functions::{Comparison, Relation};
-use ao_vector::{Batch, Scalar, Vector, mask};
+use ao_vector::{Batch, Data, Scalar, Vector, mask};
 
 use crate::executor::expression::{Outcomes, Question, RuntimeFilter, ValueRange};
 use crate::executor::request::Request;
@@ -37,11 +37,13 @@ impl Ranking {
 pub struct Bound {
     order: Rc<Ranking>,
     row: RefCell<Option<Batch>>,
+    /// A dictionary of the first key, and which of its entries are known to come after the bound.
+    beaten: RefCell<(u64, Vec<bool>)>,
 }
 
 impl Bound {
     pub fn new(order: Rc<Ranking>) -> Self {
-        Self { order, row: RefCell::new(None) }
+        Self { order, row: RefCell::new(None), beaten: RefCell::default() }
     }
 
     /// What the nodes below can do with the first key.
@@ -66,10 +68,30 @@ impl Bound {
         let by_first_key = self.select(&batch.columns[self.order.rows.keys[0].column]);
         let mut rows = by_first_key.map_or_else(|| (0..batch.len as u32).collect(), |kept| mask::selection(&kept));
         if let Some(bound) = &*self.row.borrow() {
+            self.drop_beaten_entries(batch, bound, &mut rows);
             let limit = if self.order.keeps_ties { Ordering::Equal } else { Ordering::Less };
             rows.retain(|&row| self.order.rows.compare((batch, row), (bound, 0)) <= limit);
         }
         rows
+    }
+
+    /// Where only PostgreSQL can compare the first key, an entry that has lost once is not compared again.
+    fn drop_beaten_entries(&self, batch: &Batch, bound: &Batch, rows: &mut Vec<u32>) {
+        let key = &self.order.rows.keys[0];
+        let values = &batch.columns[key.column];
+        let (None, Data::Dictionary { codes, dictionary }) = (key.kernel, &values.data) else { return };
+        let (id, beaten) = &mut *self.beaten.borrow_mut();
+        if std::mem::replace(id, dictionary.id) != dictionary.id {
+            *beaten = vec![false; dictionary.values.len];
+        }
+        rows.retain(|&row| {
+            let value = values.get(row as usize);
+            value == Scalar::Null || {
+                let is_beaten = &mut beaten[codes[row as usize] as usize];
+                *is_beaten = *is_beaten || key.compare(value, bound.columns[key.column].get(0)).is_gt();
+                !*is_beaten
+            }
+        });
     }
 
     fn test(&self) -> Option<FirstKeyTest> {

@@ -4,6 +4,7 @@
 //! the rows that it holds outgrow `work_mem`.
 
 mod bound;
+pub mod per_group;
 
 use std::ffi::CStr;
 use std::rc::Rc;

@@ -125,6 +125,7 @@ unsafe extern "C-unwind" fn begin(state: *mut pg_sys::CustomScanState, estate: *
         // SAFETY: the arguments are the executor's own, for a state of ours.
         unsafe {
             let plan = Node::<pg_sys::CustomScan>::wrap((*state).ss.ps.plan);
+            super::windows::make_explainable(plan);
             let start = |child: super::Plan| PlanState::wrap(pg_sys::ExecInitNode(child.raw(), estate, flags));
             (*state).custom_ps = plan.custom_plans().iter().map(start).collect::<List<_>>().raw();
             let node = ((*state.cast::<State>()).launcher)(Launch { plan, state: Node::wrap(state) });

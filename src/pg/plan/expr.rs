@@ -181,11 +181,9 @@ pub fn as_call(expr: Expr) -> Option<(Oid, Oid, List<Expr>)> {
 }
 
 /// Whether these can be the columns of a custom scan. `EXPLAIN` names the fields of a subquery's `record` by that
-/// subquery's plan, and from 18 on a window by its node, and finds neither below a custom scan.
+/// subquery's plan, and does not find that below a custom scan.
 pub fn can_be_explained(exprs: List<Expr>) -> bool {
-    let needs_plan = |part: Expr| {
-        part.tag() == pg_sys::NodeTag::T_WindowFunc
-            || part.cast::<pg_sys::Var>().is_some_and(|var| var.vartype == pg_sys::RECORDOID && var.varattno > 0)
-    };
+    let needs_plan =
+        |part: Expr| part.cast::<pg_sys::Var>().is_some_and(|var| var.vartype == pg_sys::RECORDOID && var.varattno > 0);
     !exprs.iter().any(|expr| any(expr, needs_plan))
 }

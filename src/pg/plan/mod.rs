@@ -20,6 +20,7 @@ pub mod parameters;
 pub mod paths;
 pub mod privileges;
 pub mod query;
+pub mod range_test;
 pub mod scans;
 pub mod set_operations;
 pub mod sorting;

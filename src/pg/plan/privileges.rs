@@ -12,10 +12,14 @@ functions! {
 pub fn check_calls(source: Expr) {
     expr::any(source, |part| {
         if let Some((function, ..)) = expr::as_call(part) {
-            check_execute(function, current_user(), pg_sys::ObjectType::OBJECT_FUNCTION);
+            check_function(function);
         }
         false
     });
+}
+
+pub fn check_function(function: Oid) {
+    check_execute(function, current_user(), pg_sys::ObjectType::OBJECT_FUNCTION);
 }
 
 pub(in crate::pg) fn check_execute(function: Oid, role: Oid, object: pg_sys::ObjectType::Type) {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use ao_vector::Scalar;
+use ao_vector::{Scalar, Vector};
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
 use super::grouping::GroupClause;
@@ -35,14 +35,6 @@ pub fn with_final_target(root: Root, rel: Rel, sorted: Path) -> Path {
 /// The order that the clauses of the query ask for.
 pub fn path_keys(root: Root, clauses: List<GroupClause>) -> List<Node<pg_sys::PathKey>> {
     keys_for(root, clauses, root.processed_tlist())
-}
-
-/// PostgreSQL's Sort, unless the keys are all constant. It is as safe in a worker as its input.
-pub fn sort_again(root: Root, rel: Rel, input: Path, clauses: List<GroupClause>) -> Path {
-    let Some(keys) = Some(path_keys(root, clauses)).filter(|keys| !keys.is_empty()) else { return input };
-    let sorted = sort_path(root, rel, input, keys, -1.0);
-    sorted.update(|sorted| sorted.parallel_safe = input.parallel_safe);
-    sorted
 }
 
 /// Keeps the first of each group of the query's `DISTINCT ON`, unless its keys are all constant.
@@ -77,9 +69,16 @@ pub fn work_memory() -> usize {
     unsafe { pg_sys::work_mem as usize * 1024 }
 }
 
+unsafe extern "C-unwind" {
+    /// Only its address is used, which pgrx's wrapper does not have.
+    fn ssup_datum_unsigned_cmp(left: pg_sys::Datum, right: pg_sys::Datum, support: pg_sys::SortSupport) -> i32;
+}
+
 /// The order of a sort operator. It lasts as long as the current memory context.
 pub struct Comparator {
     support: *mut pg_sys::SortSupportData,
+    /// The same order with abbreviated keys, if the type has some that compare as unsigned integers.
+    abbreviating: Option<*mut pg_sys::SortSupportData>,
     value_type: ValueType,
     scratch: RefCell<Scratch>,
 }
@@ -87,12 +86,35 @@ pub struct Comparator {
 impl Comparator {
     pub fn new(operator: Oid, collation: Oid, value_type: ValueType) -> Self {
         // SAFETY: zeros are what the fields that are not set should hold.
-        unsafe {
+        let [support, abbreviating] = [false, true].map(|abbreviates| unsafe {
             let support = pg_sys::palloc0(size_of::<pg_sys::SortSupportData>()).cast::<pg_sys::SortSupportData>();
             ((*support).ssup_cxt, (*support).ssup_collation) = (pg_sys::CurrentMemoryContext, collation);
+            (*support).abbreviate = abbreviates;
             pg_sys::PrepareSortSupportFromOrderingOp(operator, support);
-            Self { support, value_type, scratch: RefCell::new(Scratch::new()) }
-        }
+            support
+        });
+        // SAFETY: the support is prepared.
+        let (converter, comparator) = unsafe { ((*abbreviating).abbrev_converter, (*abbreviating).comparator) };
+        let is_unsigned = comparator.map(|compare| compare as *const ()) == Some(ssup_datum_unsigned_cmp as *const ());
+        let abbreviating = (converter.is_some() && is_unsigned).then_some(abbreviating);
+        Self { support, abbreviating, value_type, scratch: RefCell::new(Scratch::new()) }
+    }
+
+    /// An integer for each value that is not NULL, such that a lesser one comes first.
+    pub fn abbreviations(&self, values: &Vector) -> Option<Vec<i64>> {
+        let support = self.abbreviating?;
+        // SAFETY: the support is prepared.
+        let (convert, is_reversed) = unsafe { ((*support).abbrev_converter?, (*support).ssup_reverse) };
+        let abbreviate = |row: usize| {
+            check_for_interrupts();
+            self.scratch.borrow_mut().run(|arena| {
+                let value = self.value_type.datum(values.get(row), arena);
+                // SAFETY: the support was prepared for values of this type.
+                let key = (!value.isnull).then(|| unsafe { pg_guard_ffi_boundary(|| convert(value.value, support)) });
+                key.map_or(0, |key| key.value() as i64) ^ if is_reversed { i64::MAX } else { i64::MIN }
+            })
+        };
+        Some((0..values.len).map(abbreviate).collect())
     }
 
     /// `Less` when `left` comes first. Neither is NULL.

@@ -250,7 +250,8 @@ pub const AGGREGATES: &[(&str, Type, bool)] = &[
     ("array_agg(DISTINCT {Small}::int)", Array, false),
     ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {Int})", Int, false),
     ("percentile_cont(0.3) WITHIN GROUP (ORDER BY {Tame} {ASC|DESC})", Float, true),
-    ("mode() WITHIN GROUP (ORDER BY {M})", Int, true),
+    ("percentile_disc({0|0.34|1}) WITHIN GROUP (ORDER BY {M} {ASC|DESC})", Int, true),
+    ("mode() WITHIN GROUP (ORDER BY {M} {ASC|DESC})", Int, true),
 ];
 
 /// Their last digits depend on the order of the rows, so nothing else may be computed from them.

@@ -35,8 +35,18 @@ use oracle::{Fault, judge};
 const QUERIES_PER_DATABASE: u64 = 1000;
 /// Planning a query again takes time, so the nodes are counted for only one in this many.
 const PLAN_SAMPLING: u64 = 4;
-const EXPECTED_NODES: &[&str] =
-    &["AoAggregate", "AoHashJoin", "AoLookup", "AoMemo", "AoScan", "AoSort", "Gather", "WindowAgg"];
+const EXPECTED_NODES: &[&str] = &[
+    "AoAggregate",
+    "AoHashJoin",
+    "AoLookup",
+    "AoMemo",
+    "AoScan",
+    "AoSort",
+    "AoTopPerGroup",
+    "AoWindow",
+    "Gather",
+    "WindowAgg",
+];
 const ICU_DATABASE: &str = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US' LOCALE 'C.UTF-8'";
 
 #[test]

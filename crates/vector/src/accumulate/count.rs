@@ -1,7 +1,7 @@
 //! `count`.
 
 use super::entry::{Entry, Growth, State, entry};
-use super::states::{Fold, boxed, integers};
+use super::states::{Fold, boxed};
 use super::{Output, Overflow, Summary};
 use crate::Vector;
 use crate::group::Groups;
@@ -35,6 +35,6 @@ impl Fold for Count {
     }
 
     fn finish(&self, _: Output, counts: impl ExactSizeIterator<Item = i64>) -> Result<Vector, Overflow> {
-        Ok(integers(counts.collect()))
+        Ok(Vector::of_integers(counts.collect()))
     }
 }

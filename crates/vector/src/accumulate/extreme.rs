@@ -115,7 +115,7 @@ impl Fold for Extreme {
     fn finish(&self, _: Output, states: impl ExactSizeIterator<Item = Best>) -> Result<Vector, Overflow> {
         let values = states.map(|best| match best.rank ^ self.flip() {
             _ if best.is_set == 0 => Scalar::Null,
-            ordered if self.is_float => Scalar::Float(f64::from_bits(reverse_negative(ordered) as u64)),
+            ordered if self.is_float => Scalar::Float(float_of_order(ordered)),
             value => Scalar::Int(value),
         });
         Ok(collect(if self.is_float { Kind::Float } else { Kind::Int }, values))
@@ -124,8 +124,12 @@ impl Fold for Extreme {
 
 /// An integer that sorts as PostgreSQL sorts the float: NaN highest.
 #[inline(always)]
-fn float_order(value: f64) -> i64 {
+pub fn float_order(value: f64) -> i64 {
     reverse_negative(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
+}
+
+pub fn float_of_order(order: i64) -> f64 {
+    f64::from_bits(reverse_negative(order) as u64)
 }
 
 #[inline(always)]

@@ -11,6 +11,7 @@ mod numeric_extreme;
 mod numeric_spread;
 mod numeric_sum;
 mod regression;
+mod sliding;
 mod states;
 mod text_extreme;
 
@@ -18,7 +19,9 @@ use std::cmp::Ordering;
 use std::rc::Rc;
 
 pub use self::entry::{Builtin, Entry, Growth};
+pub use self::extreme::{float_of_order, float_order};
 pub use self::regression::Statistic;
+pub use self::sliding::{Arguments, Frame, Reader, Sliding, Stop};
 use crate::group::Groups;
 use crate::{Scalar, Vector};
 
@@ -92,6 +95,14 @@ pub trait Accumulator {
 
     fn merge(&mut self, _groups: &Groups, _states: &[Vector]) -> Result<(), Overflow> {
         unreachable!("the states cannot be merged")
+    }
+
+    /// For each pair in turn, merges the second group's state into the first's.
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        steps.iter().try_for_each(|&(into, from)| {
+            let state = self.export(&[from]);
+            self.merge(&Groups::single(into, 1), &state)
+        })
     }
 
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow>;

@@ -96,6 +96,18 @@ impl Accumulator for NumericExtreme {
         Ok(())
     }
 
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        for &(into, from) in steps {
+            if !self.others.is_empty() && self.others.contains_key(&(from as usize)) {
+                let best = self.finish(Output::Value, &[from])?;
+                self.offer(into as usize, best.get(0));
+            } else if let Some(best) = self.scaled[from as usize] {
+                offer_scaled(self.end, &mut self.scaled[into as usize], best);
+            }
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, _: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         let mut values = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
         for group in groups.iter().map(|&group| group as usize) {

@@ -93,6 +93,11 @@ impl Accumulator for NumericSpread {
         self.squares.merge(groups, squares)
     }
 
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        self.values.merge_within(steps)?;
+        self.squares.merge_within(steps)
+    }
+
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         let Output::Spread { sample, root } = output else { return self.values.finish(output, groups) };
         let mut results = VectorBuilder::with_capacity(Kind::Numeric, groups.len());

@@ -284,6 +284,20 @@ impl Accumulator for NumericSum {
         Ok(())
     }
 
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        for (into, from) in steps.iter().map(|&(into, from)| (into as usize, from as usize)) {
+            if self.totals[from].count != 0 {
+                self.add(into, self.totals[from]);
+            }
+            if !self.excess.is_empty()
+                && let Some(excess) = self.excess.get(&from).cloned()
+            {
+                self.add_big(into, &excess, 0);
+            }
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         let mut results = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
         for group in groups.iter().map(|&group| group as usize) {

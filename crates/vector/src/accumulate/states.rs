@@ -75,6 +75,13 @@ impl<F: Fold> Accumulator for States<F> {
         try_fold(&mut self.states, groups, &from_words(states), |state, other| self.fold.merge(state, other))
     }
 
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        steps.iter().try_for_each(|&(into, from)| {
+            let other = self.states[from as usize];
+            self.fold.merge(&mut self.states[into as usize], other)
+        })
+    }
+
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         self.fold.finish(output, groups.iter().map(|&group| self.states[group as usize]))
     }
@@ -87,7 +94,9 @@ pub(super) const fn words_in<S>() -> usize {
 /// The states of the given groups, as one vector of integers for each of their words.
 pub(super) fn to_words<S: Pod>(states: &[S], groups: &[u32]) -> Vec<Vector> {
     let words: &[i64] = bytemuck::cast_slice(states);
-    let column = |word| integers(groups.iter().map(|&group| words[group as usize * words_in::<S>() + word]).collect());
+    let column = |word| {
+        Vector::of_integers(groups.iter().map(|&group| words[group as usize * words_in::<S>() + word]).collect())
+    };
     (0..words_in::<S>()).map(column).collect()
 }
 
@@ -99,10 +108,6 @@ pub(super) fn from_words<S: Pod>(columns: &[Vector]) -> Vec<S> {
         words.chunks_exact_mut(words_in::<S>()).zip(values.iter()).for_each(|(state, &value)| state[word] = value);
     }
     states
-}
-
-pub(super) fn integers(values: Vec<i64>) -> Vector {
-    Vector { len: values.len(), data: Data::Int(Rc::new(values)), nulls: None }
 }
 
 pub(super) fn integers_of(vector: &Vector) -> Rc<Vec<i64>> {

@@ -142,6 +142,16 @@ impl Accumulator for TextExtreme {
         Ok(())
     }
 
+    fn merge_within(&mut self, steps: &[(u32, u32)]) -> Result<(), Overflow> {
+        let mut value = Vec::new();
+        for &(into, from) in steps {
+            let Some(best) = self.best(from as usize) else { continue };
+            best.clone_into(&mut value);
+            self.offer(into as usize, &value);
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, _: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         Ok(self.values(groups))
     }

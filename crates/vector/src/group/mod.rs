@@ -65,6 +65,13 @@ impl Groups {
         }
     }
 
+    pub fn of_each_row(&self) -> Vec<u32> {
+        let (each, runs) = self.split();
+        let mut groups = each.to_vec();
+        runs.iter().for_each(|(group, run)| groups.resize(run.end, *group));
+        groups
+    }
+
     /// The groups of the given rows, which ascend.
     pub fn take(&self, rows: &[u32]) -> Self {
         let taken = |groups: &[u32]| rows.iter().map(|&row| groups[row as usize]).collect();
