@@ -65,6 +65,12 @@ impl Dataset {
         }
     }
 
+    /// What DuckDB runs before the queries.
+    pub fn duckdb_macros(self) -> impl Iterator<Item = &'static str> {
+        let name = format!("{}-duckdb", self.title());
+        workload_file(&name).exists().then(|| statements(name)).into_iter().flatten()
+    }
+
     /// `parameters` seeds TPC-H's substitution parameters.
     pub fn queries(self, parameters: Option<u64>) -> Vec<String> {
         match self {

@@ -42,6 +42,7 @@ impl DuckDb {
         let output = BufReader::new(process.stdout.take().expect("the output is piped"));
         let mut duckdb = DuckDb { process, output };
         duckdb.run("SET threads = 2; SET TimeZone = 'UTC'; SET default_null_order = 'nulls_last_on_asc_first_on_desc'");
+        dataset.duckdb_macros().for_each(|statement| drop(duckdb.run(statement)));
         duckdb
     }
 
@@ -77,7 +78,13 @@ fn load(dataset: Dataset, database: &Database, path: &Path) {
     let mut script = String::new();
     for (table, create) in dataset.tables() {
         dataset.csv(table, database);
-        script += &format!("{create}; COPY {table} FROM '{table}.csv' (HEADER, ALLOW_QUOTED_NULLS false);\n");
+        let as_text = create.replace(" jsonb", " json").replace(" text[]", " text");
+        script += &format!("{as_text}; COPY {table} FROM '{table}.csv' (HEADER, ALLOW_QUOTED_NULLS false);\n");
+        // It does not read PostgreSQL's form of an array.
+        for array in create.split(", ").filter_map(|column| column.strip_suffix(" text[]")) {
+            script +=
+                &format!("ALTER TABLE {table} ALTER {array} TYPE text[] USING split(trim({array}, '{{}}'), ',');\n");
+        }
     }
     command(PROGRAM).arg(path).current_dir(dataset.directory()).run_on(script.as_bytes());
 }

@@ -53,7 +53,12 @@ impl<'a> Lab<'a> {
 
     /// Works in a new database, for tables whose names another dataset has too.
     pub fn apart<R>(&mut self, work: impl FnOnce(&mut Lab) -> R) -> R {
-        let mut other = Lab::new(self.database.server().database_with(""));
+        self.apart_with("", work)
+    }
+
+    /// The same, with options of `CREATE DATABASE`.
+    pub fn apart_with<R>(&mut self, options: &str, work: impl FnOnce(&mut Lab) -> R) -> R {
+        let mut other = Lab::new(self.database.server().database_with(options));
         other.report = std::mem::take(&mut self.report);
         let result = work(&mut other);
         self.report = other.report;

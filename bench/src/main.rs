@@ -42,6 +42,9 @@ pub struct Options {
     /// Rows in the trips table
     #[arg(long, default_value_t = 2_000_000)]
     trips: u64,
+    /// Rows in the activity table of the reports part
+    #[arg(long, default_value_t = 2_000_000)]
+    activity: u64,
     /// Rows in the larger table of the features part
     #[arg(long, default_value_t = 1_000_000)]
     feature_rows: u64,

@@ -46,7 +46,7 @@ pub enum Part {
     SmallTable,
     /// Twenty queries over an unordered table of trips
     Trips,
-    /// Windows, percentiles and set operations over the trips
+    /// Fifty reports on a product's activity: windows, percentiles, collations, everyday functions, arrays and jsonb
     Reports,
     /// The 22 TPC-H queries, without indexes and with them
     Tpch,

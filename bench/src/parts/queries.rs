@@ -1,7 +1,7 @@
 //! The workloads' queries, beside heap and DuckDB.
 
 use crate::chart::Bars;
-use crate::dataset::{Dataset, statements};
+use crate::dataset::Dataset;
 use crate::duckdb::DuckDb;
 use crate::lab::{AO_COLUMN, HEAP, LAYOUTS, Lab, Layout, UNANALYZED};
 use crate::report::Bound::AtMost;
@@ -20,12 +20,8 @@ struct Workload {
 
 impl Workload {
     fn new(dataset: Dataset, options: &Options) -> Workload {
-        Workload::of_queries(dataset, dataset.queries(options.parameters), options)
-    }
-
-    fn of_queries(dataset: Dataset, queries: Vec<String>, options: &Options) -> Workload {
         let is_chosen = |(number, _): &(usize, String)| options.chooses(*number);
-        let (numbers, queries) = (1..).zip(queries).filter(is_chosen).unzip();
+        let (numbers, queries) = (1..).zip(dataset.queries(options.parameters)).filter(is_chosen).unzip();
         Workload { dataset, numbers, queries, layouts: if options.column_only { &[AO_COLUMN] } else { &LAYOUTS } }
     }
 
@@ -109,21 +105,21 @@ pub fn trips(lab: &mut Lab, options: &Options) {
     lab.report.heading("Trips queries");
     lab.report.paragraph(&format!("The table has {} rows. {MEANS}", options.trips));
     let workload = Workload::new(Dataset::Scripted { name: "trips", rows: options.trips }, options);
-    workload.compare(lab, 1.0, |lab, layout| workload.time(lab, layout, ""));
+    workload.compare(lab, 0.7, |lab, layout| workload.time(lab, layout, ""));
 }
 
 pub fn reports(lab: &mut Lab, options: &Options) {
-    lab.report.heading("Reports on trips");
+    lab.report.heading("Reports");
     lab.report.paragraph(&format!(
-        "Window functions (1 to 5), `DISTINCT ON`, a percentile, `UNION`, `EXCEPT`, a `WITH` query that is used twice, \
-         and distinct pairs. {MEANS}"
+        "Windows (1 to 16), `DISTINCT ON`, percentiles and ordered aggregates (19 to 25), the order of text, everyday \
+         functions (30 to 41), arrays, `jsonb` and set operations, over {} rows under an English ICU collation. {MEANS}",
+        options.activity
     ));
-    let queries = statements("trips-reports".into()).map(Into::into).collect();
-    let workload = Workload::of_queries(Dataset::Scripted { name: "trips", rows: options.trips }, queries, options);
-    let mut times: Vec<_> =
-        workload.layouts.iter().map(|&layout| (layout.name, workload.time(lab, layout, ""))).collect();
-    times.push(("DuckDB", workload.time_duckdb(lab)));
-    workload.print(lab, &times);
+    let workload = Workload::new(Dataset::Scripted { name: "activity", rows: options.activity }, options);
+    lab.apart_with("TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US' LOCALE 'C.UTF-8'", |lab| {
+        let [ours, duckdb] = workload.compare(lab, 0.7, |lab, layout| workload.time(lab, layout, ""));
+        workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&ours, &duckdb), 3.0);
+    });
 }
 
 pub fn low_memory(lab: &mut Lab, options: &Options) {
