@@ -1,10 +1,8 @@
 //! Callbacks that add rows.
 
 use ao_format::table::Origin;
-use pgrx::PgSqlErrorCode;
-use pgrx::pg_sys::PublicationActions;
 
-use crate::pg::Error;
+use super::decoding;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::{InsertOptions, Inserts};
@@ -14,21 +12,7 @@ use crate::storage::{self, Route, RowHeader, RowNumber};
 /// `COPY` hands over up to a thousand rows at a time. This many say that more are coming.
 const BULK_ROWS: usize = 256;
 
-/// Logical decoding passes over our WAL, so a subscriber would miss the change without a word.
-#[inline]
-pub fn refuse_if_published(relation: Relation, verb: &str, is_published: fn(PublicationActions) -> bool) {
-    if is_published(relation.published_actions()) {
-        let message =
-            format!("cannot {verb} append-optimized table \"{}\", because a publication includes it", relation.name());
-        Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
-            .detail("Changes to append-optimized tables cannot be decoded, so subscribers would miss them.")
-            .hint("Take the table out of the publication, or change it to heap with ALTER TABLE ... SET ACCESS METHOD.")
-            .raise();
-    }
-}
-
 fn insert_all(relation: Relation, slots: &[Slot], origin: Origin, insert: impl Fn(Slot) -> RowNumber) {
-    refuse_if_published(relation, "insert into", |actions| actions.pubinsert);
     for &slot in slots {
         let header = RowHeader { number: insert(slot), origin, mark: None };
         slot.identify(relation, header.number, header.system_columns());
@@ -46,6 +30,7 @@ impl Inserts for AoInserts {
         let route =
             if is_first_load || origin.frozen || slots.len() >= BULK_ROWS { Route::Bulk } else { Route::Unknown };
         insert_all(relation, slots, origin, |slot| storage::insert(relation, origin, slot, route));
+        decoding::inserted(relation, slots);
     }
 
     fn insert_speculatively(relation: Relation, slot: Slot, command: u32, speculative_token: u32) {
@@ -55,7 +40,9 @@ impl Inserts for AoInserts {
 
     fn settle_speculation(relation: Relation, slot: Slot, keep: bool) {
         storage::settle_speculation(relation, slot.row_number().expect("the slot's row was inserted"), keep);
-        if !keep {
+        if keep {
+            decoding::inserted(relation, &[slot]);
+        } else {
             relation.count_delete();
         }
     }

@@ -4,6 +4,7 @@ mod analyze;
 mod block_scan;
 mod cluster;
 mod cursor;
+mod decoding;
 mod fetch;
 mod index_build;
 mod insert;

@@ -3,20 +3,16 @@
 use ao_format::table::{LockMode, Successor};
 use pgrx::PgSqlErrorCode;
 
-use super::insert::refuse_if_published;
+use super::decoding;
 use crate::pg::Error;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::{Change, Locked, Modifications, Refusal, Updated};
 use crate::storage::{self, Fetcher, RowNumber};
 
-fn refuse_published_delete(relation: Relation) {
-    refuse_if_published(relation, "delete from", |actions| actions.pubdelete);
-}
-
 pub fn delete_many(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
-    refuse_published_delete(relation);
     let deleted = storage::delete_uncontested(relation, rows, command);
+    decoding::deleted(relation, &rows[..deleted]);
     (0..deleted).for_each(|_| relation.count_delete());
     deleted
 }
@@ -25,18 +21,18 @@ pub struct AoModifications;
 
 impl Modifications for AoModifications {
     fn delete(change: Change, successor: Successor) -> Result<(), Refusal> {
-        refuse_published_delete(change.relation);
         change.delete(successor)?;
+        decoding::deleted(change.relation, &[change.row]);
         change.relation.count_delete();
         Ok(())
     }
 
     fn update(change: Change, slot: Slot) -> Updated {
         let relation = change.relation;
-        refuse_if_published(relation, "update", |actions| actions.pubupdate);
         let mode = change.update_mode(slot);
         let needs_index_entries = change.update(slot, mode).map(|new| {
             slot.identify(relation, new.number, new.system_columns());
+            decoding::updated(change, mode, slot);
             let is_indexed = storage::has_passed_many(relation)
                 && mode == LockMode::NoKeyExclusive
                 && relation.index_unchecked(change.row, new.number, slot);

@@ -16,6 +16,7 @@ fn update_tables_of_0_1_0() {
     if extension::is_new() {
         return;
     }
+    extension::announce_update();
     let inspect = |relation: Relation| {
         if !relation.is_within_reach() {
             return false;

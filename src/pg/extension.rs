@@ -1,6 +1,10 @@
 //! The extension in this database. The library may be loaded before it is created, and after it is dropped.
 
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
 use ao_format::Orientation;
+use pgrx::FromDatum;
 use pgrx::pg_sys::SysCacheIdentifier::AMOID;
 use pgrx::pg_sys::{self, Oid};
 
@@ -28,6 +32,31 @@ pub fn is_new() -> bool {
             pg_sys::TransactionIdIsCurrentTransactionId(inserter)
         }
     }
+}
+
+/// Whether the database has the catalog of 0.1.0 still.
+pub(super) fn is_first_release() -> bool {
+    let lock = pg_sys::AccessShareLock as i32;
+    // SAFETY: both columns are never NULL, and each row is read before the next is fetched.
+    unsafe {
+        let catalog = pg_sys::table_open(pg_sys::ExtensionRelationId, lock);
+        let scan = pg_sys::systable_beginscan(catalog, Oid::INVALID, false, null_mut(), 0, null_mut());
+        let mut rows = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null()));
+        let found = rows.any(|row| {
+            let column = |number: u32| pg_sys::heap_getattr(row, number as i32, (*catalog).rd_att, &mut false);
+            CStr::from_ptr(column(pg_sys::Anum_pg_extension_extname).cast_mut_ptr()) == c"pg_ao"
+                && <&[u8]>::from_datum(column(pg_sys::Anum_pg_extension_extversion), false) == Some(b"0.1.0")
+        });
+        pg_sys::systable_endscan(scan);
+        pg_sys::table_close(catalog, lock);
+        found
+    }
+}
+
+/// Makes every backend forget what it has concluded from the extension's version.
+pub fn announce_update() {
+    // SAFETY: it only queues a message.
+    unsafe { pg_sys::CacheInvalidateRelcacheAll() }
 }
 
 /// Before 17, an option records that a partitioned table's method is heap. It depends on no method of ours, and

@@ -5,7 +5,10 @@
 /* ICU's headers may be missing. Without them, pg_locale_struct differs only in its last field, which is never read. */
 #undef USE_ICU
 
+#include "access/heapam_xlog.h"
+#include "access/heaptoast.h"
 #include "access/nbtxlog.h"
+#include "access/toast_internals.h"
 #include "access/xloginsert.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
@@ -19,3 +22,8 @@
 #include "utils/pg_locale.h"
 
 static const int REUSE_PAGE_RECORD_BYTES = SizeOfBtreeReusePage;
+static const int HEAP_INSERT_BYTES = SizeOfHeapInsert;
+static const int HEAP_UPDATE_BYTES = SizeOfHeapUpdate;
+static const int HEAP_DELETE_BYTES = SizeOfHeapDelete;
+static const int COMPRESSED_TUPLE_BYTES = TOAST_TUPLE_THRESHOLD;
+static const int LARGEST_TUPLE_BYTES = MaxHeapTupleSize;

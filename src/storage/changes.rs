@@ -259,12 +259,17 @@ impl Change {
 
     /// The lock that replacing the row by the slot's takes: the strongest only if a key changes.
     pub fn update_mode(&self, slot: Slot) -> LockMode {
-        let (keys, mut new, mut differs) = (self.relation.key_columns(), slot.values(), false);
-        if !keys.is_empty() {
+        if self.alters(&self.relation.key_columns(), slot) { LockMode::Exclusive } else { LockMode::NoKeyExclusive }
+    }
+
+    /// Whether the slot's row differs from the stored one in any of these columns.
+    pub fn alters(&self, columns: &[usize], slot: Slot) -> bool {
+        let (mut new, mut differs) = (slot.values(), false);
+        if !columns.is_empty() {
             let compare = |column: usize, old: Scalar<'_>| differs |= !is_same_image(old, new.get(column));
-            Fetcher::with_recent(self.relation, |fetcher| fetcher.values(self.row, &keys, compare));
+            Fetcher::with_recent(self.relation, |fetcher| fetcher.values(self.row, columns, compare));
         }
-        if differs { LockMode::Exclusive } else { LockMode::NoKeyExclusive }
+        differs
     }
 
     /// Returns the new version.

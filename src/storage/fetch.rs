@@ -248,6 +248,14 @@ impl Fetcher {
         self.read(self.table.relation.descriptor(), columns.iter().copied(), |column, _, value| each(column, value));
     }
 
+    /// As [`Self::values`], into a slot whose other columns become NULL.
+    pub fn store_columns(&mut self, row: RowNumber, columns: &[usize], slot: Slot) {
+        let descriptor = slot.descriptor();
+        slot.store(|new| {
+            self.values(row, columns, |column, value| new.set(column, descriptor.value_type(column), value))
+        });
+    }
+
     /// A row in another backend's buffer yields nothing.
     #[inline]
     fn read(

@@ -100,18 +100,26 @@ unsafe fn prepare(tree: *mut pg_sys::Node) -> Option<Pending> {
     }
 }
 
+/// The parse tree for which an event trigger has called `function`.
+pub(super) fn triggering_statement(call: &Call, function: &str) -> *mut pg_sys::Node {
+    // SAFETY: the context's tag is checked.
+    unsafe {
+        let context = (*call.raw()).context;
+        if !pgrx::is_a(context, pg_sys::NodeTag::T_EventTriggerData) {
+            let message = format!("{function}() is only for its event trigger");
+            Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message).raise();
+        }
+        (*context.cast::<pg_sys::EventTriggerData>()).parsetree
+    }
+}
+
 export_function!(ao_prepare_ddl, prepare_ddl);
 
 /// The event trigger on `ddl_command_start`. Calling it loads the library, too late for the hook to see this statement.
 fn prepare_ddl(call: Call) -> Datum {
-    // SAFETY: the context's tag is checked. PostgreSQL has copied a read-only tree before it fires event triggers.
+    let tree = triggering_statement(&call, "ao.prepare_ddl");
+    // SAFETY: PostgreSQL has copied a read-only tree before it fires event triggers.
     unsafe {
-        let context = (*call.raw()).context;
-        if !pgrx::is_a(context, pg_sys::NodeTag::T_EventTriggerData) {
-            Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "ao.prepare_ddl() is only for its event trigger")
-                .raise();
-        }
-        let tree = (*context.cast::<pg_sys::EventTriggerData>()).parsetree;
         // A statement of another kind has no scope of its own, and must leave the enclosing statement's alone.
         if Statement::new(tree).is_some() && !SCOPE.with_borrow(|scope| scope.seen_by_hook) {
             let pending =

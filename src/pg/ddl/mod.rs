@@ -1,6 +1,7 @@
 //! Lets us see and edit the statements that define tables, before PostgreSQL runs them.
 
 mod hooks;
+mod publications;
 mod settings;
 mod statements;
 

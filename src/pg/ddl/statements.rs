@@ -154,6 +154,11 @@ pub enum Change<'a> {
 pub struct AlterTable<'a>(&'a mut pg_sys::AlterTableStmt);
 
 impl AlterTable<'_> {
+    pub(super) fn name(&self) -> TableName<'_> {
+        // SAFETY: the statement names a relation.
+        TableName(unsafe { &*self.0.relation })
+    }
+
     /// Takes the lock that the statement will take, after the same check of ownership.
     pub fn lock_table(&mut self) -> Option<Table> {
         // SAFETY: the statement is whole.

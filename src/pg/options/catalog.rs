@@ -196,6 +196,15 @@ impl Table {
         name_text(&self.0.relname)
     }
 
+    pub fn schema(&self) -> Oid {
+        self.0.relnamespace
+    }
+
+    pub fn can_be_published(&self) -> bool {
+        self.0.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
+            && (self.is_partitioned() || self.0.relkind as u8 == pg_sys::RELKIND_RELATION)
+    }
+
     pub fn is_partitioned(&self) -> bool {
         self.0.relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
     }

@@ -31,16 +31,18 @@ pub enum Name {
     CompressLevel,
     BlockSize,
     Checksum,
+    Decoded,
 }
 
 impl Name {
-    pub const ALL: [Name; 6] = [
+    pub const ALL: [Name; 7] = [
         Self::AppendOptimized,
         Self::Orientation,
         Self::CompressType,
         Self::CompressLevel,
         Self::BlockSize,
         Self::Checksum,
+        Self::Decoded,
     ];
 
     pub fn parse(text: &[u8]) -> Option<Name> {
@@ -58,6 +60,7 @@ impl Name {
             Self::CompressLevel => "compresslevel",
             Self::BlockSize => "blocksize",
             Self::Checksum => "checksum",
+            Self::Decoded => "decoded",
         }
     }
 
@@ -71,7 +74,7 @@ impl Name {
 
     fn valid_values(self) -> String {
         match self {
-            Self::AppendOptimized | Self::Checksum => "true and false".to_owned(),
+            Self::AppendOptimized | Self::Checksum | Self::Decoded => "true and false".to_owned(),
             Self::Orientation => list(&ORIENTATIONS),
             Self::CompressType => list(&CODECS),
             Self::CompressLevel => format!("0 to {HIGHEST_LEVEL}"),
@@ -101,6 +104,7 @@ pub struct Options {
     pub level: Option<u8>,
     pub block_bytes: Option<u32>,
     pub checksum: Option<bool>,
+    pub decoded: Option<bool>,
 }
 
 impl Options {
@@ -131,6 +135,7 @@ impl Options {
                 self.block_bytes = Some(bytes? as u32);
             }
             Name::Checksum => self.checksum = Some(boolean(value)?),
+            Name::Decoded => self.decoded = Some(boolean(value)?),
         }
         Some(())
     }
@@ -143,6 +148,7 @@ impl Options {
             Name::CompressLevel => self.level = None,
             Name::BlockSize => self.block_bytes = None,
             Name::Checksum => self.checksum = None,
+            Name::Decoded => self.decoded = None,
         }
     }
 
@@ -155,6 +161,7 @@ impl Options {
             Name::CompressLevel => self.level.map(|value| value.to_string()),
             Name::BlockSize => self.block_bytes.map(|value| value.to_string()),
             Name::Checksum => self.checksum.map(|value| value.to_string()),
+            Name::Decoded => self.decoded.map(|value| value.to_string()),
         }
     }
 
@@ -172,6 +179,7 @@ impl Options {
             level: self.level.or(base.level.filter(|_| keeps_codec)),
             block_bytes: self.block_bytes.or(base.block_bytes),
             checksum: self.checksum.or(base.checksum),
+            decoded: self.decoded.or(base.decoded),
         }
     }
 

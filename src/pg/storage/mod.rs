@@ -1,6 +1,7 @@
 //! What storage needs of PostgreSQL: relations, pages, WAL, transactions, slots and the table access method.
 
 pub mod buffer;
+pub mod decoding;
 pub mod index;
 pub mod lifecycle;
 mod plain_delete;

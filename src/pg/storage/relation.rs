@@ -187,23 +187,6 @@ impl Descriptor {
 }
 
 impl Relation {
-    /// Which changes to the table some publication would replicate.
-    #[inline]
-    pub fn published_actions(self) -> pg_sys::PublicationActions {
-        let mut description = pg_sys::PublicationDesc::default();
-        // SAFETY: the relation is open, and PostgreSQL drops what it has cached when a publication changes.
-        unsafe {
-            if let Some(cached) = self.data().rd_pubdesc.as_ref() {
-                return cached.pubactions;
-            }
-            // A rewrite's transient table is never replicated.
-            if self.class().relrewrite == pg_sys::InvalidOid {
-                pg_sys::RelationBuildPublicationDesc(self.raw(), &mut description);
-            }
-        }
-        description.pubactions
-    }
-
     /// The most rows that `ANALYZE` asks for.
     pub fn sample_size(self) -> u64 {
         // SAFETY: the backend has one thread, and the catalog has a row for each column.

@@ -100,6 +100,7 @@ fn a_cluster_of_the_last_release_works_before_and_after_the_update() {
     let directory = tempfile::tempdir().unwrap();
     old.leave_data(&directory.path().join("data"));
     let server = Server::adopt(&directory.path().join("data"));
+    server.configure(&["wal_level = logical"]);
     server.resume();
     let database = server.existing_database("postgres");
     let mut session = database.session();
@@ -114,7 +115,17 @@ fn a_cluster_of_the_last_release_works_before_and_after_the_update() {
     assert_eq!(session.value("SELECT rows IS NULL FROM ao.tables WHERE table_name = 'holds_heap'::regclass"), "t");
     assert!(!has_toast_table(&mut session, "ao_row.t") && !has_toast_table(&mut session, "ao_row.once_ao"));
 
+    let mut writer = database.session();
+    let write = "INSERT INTO ao_row.untouched SELECT 2, string_agg(md5(i::text), '') FROM generate_series(1, 5000) i";
+    writer.run("CREATE PUBLICATION changes FOR TABLE ao_row.untouched");
+    assert_eq!(writer.error(write).hint, "Run ALTER EXTENSION pg_ao UPDATE.");
+
     session.run("ALTER EXTENSION pg_ao UPDATE");
+    writer.run("SELECT pg_create_logical_replication_slot('reader', 'pgoutput', true)");
+    writer.run(write);
+    let sent = "pg_logical_slot_get_binary_changes('reader', NULL, NULL, 'proto_version', '1', 'publication_names', 'changes')";
+    assert!(writer.number(&format!("SELECT max(length(data)) FROM {sent}")) > 160_000);
+    writer.run("DROP PUBLICATION changes; DELETE FROM ao_row.untouched WHERE id = 2");
     let warnings = session.notices();
     assert!(warnings.len() == 2 && warnings.iter().zip(swaps).all(|(text, swap)| text.contains(swap)), "{warnings:?}");
     assert_eq!(schema(&database), schema(&server.database()));

@@ -1,8 +1,9 @@
 //! `kill -9` of a backend or of the whole server.
 
-use ao_tests::{AO_METHODS, Server, quick_or_soak};
+use ao_tests::{AO_METHODS, Database, Server, quick_or_soak};
 use fastrand::Rng;
 
+use super::subscription::{self, Subscription};
 use super::workload::{self, Chores, TABLES, Workload, assert_equal, on_each};
 use super::{assert_clean_log, assert_no_page_leaked, first_seed, workload_server};
 
@@ -10,25 +11,33 @@ use super::{assert_clean_log, assert_no_page_leaked, first_seed, workload_server
 const FEW_BUFFERS: &str = "shared_buffers = 3MB";
 const RECOVERIES_PER_TABLE: u64 = 25;
 
+/// Returns the number of transactions, once the server has recovered.
+fn work_until_crash(database: &Database, round: u64, random: &mut Rng) -> u64 {
+    let server = database.server();
+    Workload::run(database, first_seed() + round, Chores::VacuumAndDdl, |workload, backends| {
+        workload.wait_for(random.u64(4..20));
+        if round.is_multiple_of(3) {
+            workload::leave_prepared(&mut database.session(), random);
+        }
+        workload.expect_crash();
+        if round.is_multiple_of(2) {
+            server.crash()
+        } else {
+            server.crash_backend(backends[random.usize(..backends.len())])
+        }
+    })
+}
+
 fn crash_repeatedly(settings: &[&str], recoveries: u64) {
     let server = workload_server(settings);
     let database = server.database();
     let (mut transactions, mut prepared) = (0, 0);
     for round in 0..recoveries {
-        let seed = first_seed() + round;
-        let mut random = Rng::with_seed(seed);
+        let mut random = Rng::with_seed(first_seed() + round);
         if round % RECOVERIES_PER_TABLE == 0 {
             workload::create_tables(&mut database.session());
         }
-        transactions += Workload::run(&database, seed, Chores::VacuumAndDdl, |workload, backends| {
-            workload.wait_for(random.u64(4..20));
-            if round % 3 == 0 {
-                workload::leave_prepared(&mut database.session(), &mut random);
-            }
-            workload.expect_crash();
-            if round % 2 == 0 { server.crash() } else { server.crash_backend(backends[random.usize(..backends.len())]) }
-        });
-
+        transactions += work_until_crash(&database, round, &mut random);
         let mut session = database.session();
         assert_equal(&mut session);
         let finished = workload::finish_prepared(&mut session, &mut random);
@@ -58,6 +67,26 @@ fn tables_equal_heap_with_minimal_wal() {
 #[test]
 fn replay_gives_the_pages_that_were_written() {
     crash_repeatedly(&["wal_consistency_checking = generic", "shared_buffers = 16MB"], quick_or_soak(3, 100));
+}
+
+#[test]
+fn a_subscriber_equals_its_publisher_after_each_recovery() {
+    let server = workload_server(&subscription::SETTINGS);
+    let (source, target) = (server.database(), server.database());
+    workload::create_tables(&mut source.session());
+    workload::create_tables(&mut target.session());
+    target.session().run(&on_each("ALTER TABLE $t ADD extra text"));
+    source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", TABLES.join(", ")));
+    let subscription = Subscription::start(&source, &target, "streaming = on");
+    for round in 0..quick_or_soak(3, 100) {
+        let mut random = Rng::with_seed(first_seed() + round);
+        work_until_crash(&source, round, &mut random);
+        workload::finish_prepared(&mut source.session(), &mut random);
+        subscription.catch_up();
+        assert_eq!(assert_equal(&mut target.session()), assert_equal(&mut source.session()));
+    }
+    TABLES[1..].iter().for_each(|table| assert_no_page_leaked(&mut source.session(), table));
+    assert_clean_log(&server);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod backups;
 mod crashes;
 mod damage;
+mod decoding;
 mod directory;
 #[cfg(feature = "failure-points")]
 mod failure_points;
@@ -14,6 +15,7 @@ mod running_out;
 mod scale;
 mod specimen;
 mod standbys;
+mod subscription;
 mod workload;
 mod wraparound;
 

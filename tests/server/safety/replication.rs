@@ -1,84 +1,99 @@
-//! Logical replication: an AO table can subscribe, and refuses the writes that a subscriber would miss.
+//! Logical replication to and from AO tables.
 
-use ao_tests::{AO_METHODS, Database, Server};
+use ao_tests::{AO_METHODS, METHODS, Server};
 
-use super::assert_sound;
+use super::subscription::{self, Subscription};
+use super::workload::{self, Chores, Workload, assert_equal};
+use super::{assert_sound, first_seed, workload_server};
 
 #[test]
 fn a_subscriber_follows_its_publisher() {
-    let server = Server::start(&["wal_level = logical", "wal_retrieve_retry_interval = 50ms"]);
+    let server = Server::start(&subscription::SETTINGS);
     let (source, target) = (server.database(), server.database());
-    let (mut publisher, mut subscriber) = (source.session(), target.session());
-    let tables = "CREATE TABLE keyed (id int PRIMARY KEY, v int, note text); CREATE TABLE keyless (LIKE keyed);
-                  CREATE TABLE emptied (id int); ALTER TABLE keyless REPLICA IDENTITY FULL";
-    let in_each_schema = |sql: &str| AO_METHODS.map(|method| format!("SET search_path = {method}; {sql}")).join("; ");
-    let insert = |keys: &str| {
-        let rows =
-            format!("SELECT i, i % 10, repeat(md5(i::text), (i % 500 = 0)::int * 400) FROM generate_series({keys}) i");
-        format!("INSERT INTO keyed {rows}; INSERT INTO keyless {rows}; INSERT INTO emptied VALUES (1)")
-    };
-    for method in AO_METHODS {
-        publisher.run(&format!("CREATE SCHEMA {method}; SET search_path = {method}; {tables}; {}", insert("1, 2000")));
-        target.session_using(method).run(tables);
-    }
-    publisher.run("CREATE PUBLICATION everything FOR ALL TABLES");
-    // A subscription cannot make its own slot in the same cluster.
-    publisher.run("SELECT pg_create_logical_replication_slot('follower', 'pgoutput')");
-    subscriber.run(&format!(
-        "CREATE SUBSCRIPTION follower CONNECTION 'host={} dbname={} user=postgres' PUBLICATION everything
-         WITH (create_slot = false)",
-        server.directory().display(),
-        source.name()
+    let (mut publishers, mut publisher, mut subscriber) = (source.twins(), source.session(), target.session());
+    let tables = "
+        CREATE TABLE keyed (id int PRIMARY KEY, v int, note text); CREATE TABLE filtered (LIKE keyed INCLUDING ALL);
+        CREATE TABLE keyless (LIKE keyed); ALTER TABLE keyless REPLICA IDENTITY FULL;
+        CREATE TABLE parted (LIKE keyed INCLUDING ALL) PARTITION BY RANGE (id)";
+    publishers.run(&format!(
+        "{tables}; CREATE TABLE low PARTITION OF parted FOR VALUES FROM (MINVALUE) TO (0);
+         CREATE TABLE high (note text, v int, id int NOT NULL); ALTER TABLE parted ATTACH PARTITION high DEFAULT"
     ));
-    subscriber.wait_until("SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel");
-
-    for round in 1..=2 {
-        publisher.run(&in_each_schema(&format!(
-            "{}; UPDATE keyed SET v = v + 1 WHERE id % 4 = 0; UPDATE keyed SET id = -id WHERE id % 100 = {round};
-             DELETE FROM keyed WHERE id % 7 = {round}; UPDATE keyless SET v = v + 1 WHERE id % 250 = 0;
-             DELETE FROM keyless WHERE id % 300 = {round}; TRUNCATE emptied; INSERT INTO emptied VALUES (-{round})",
-            insert(&format!("{round}0001, {round}0600"))
-        )));
-        subscriber.wait_until(&format!("SELECT min(id) = -{round} FROM ao_column.emptied"));
+    for (schema, method) in METHODS.into_iter().zip(["ao_column", "ao_row", "ao_column"]) {
+        let mut session = target.session_using(schema);
+        session.run(&format!("SET default_table_access_method = {method}"));
+        session.run(&format!("{tables}; CREATE TABLE rest PARTITION OF parted DEFAULT"));
+    }
+    let names = ["keyed", "filtered", "keyless", "parted"];
+    let on_each = |sql: &str| names.map(|name| sql.replace("$t", name)).join("; ");
+    let insert = |keys: &str| {
+        let note = "repeat(md5(i::text), (i % 200 = 0)::int * 400)";
+        on_each(&format!("INSERT INTO $t SELECT i, i % 10, {note} FROM generate_series({keys}) i"))
+    };
+    publishers.run(&insert("1, 400"));
+    let members = METHODS
+        .map(|schema| format!("{schema}.keyed, {schema}.filtered WHERE (id > 0), {schema}.keyless, {schema}.parted"));
+    publisher
+        .run(&format!("CREATE PUBLICATION changes FOR TABLE {} WITH (publish_via_partition_root)", members.join(", ")));
+    let subscription = Subscription::start(&source, &target, "streaming = on, two_phase = on");
+    subscriber.wait_until("SELECT subtwophasestate = 'e' FROM pg_subscription");
+    let mut compare = || {
+        subscription.catch_up();
+        for (schema, name) in METHODS.iter().flat_map(|schema| names.map(|name| (schema, name))) {
+            let query = |filter| format!("SELECT id, v, md5(note) FROM {schema}.{name} WHERE {filter} ORDER BY id");
+            let expected = publisher.rows(&query(if name == "filtered" { "id > 0" } else { "true" }));
+            assert!(subscriber.rows(&query("true")) == expected, "{schema}.{name} differs");
+            assert_sound(&mut subscriber, &format!("{schema}.{name}"));
+        }
         subscriber.run("VACUUM (TRUNCATE false) ao_row.keyed, ao_row.keyless, ao_column.keyed, ao_column.keyless");
+    };
+
+    publishers.run(&insert("401, 1000"));
+    publishers.run(&on_each(
+        "UPDATE $t SET v = v + 1 WHERE id % 50 = 0; UPDATE $t SET id = -id WHERE id % 100 < 2;
+         UPDATE $t SET id = 5000 WHERE id = -200; DELETE FROM $t WHERE id % 70 = 1",
+    ));
+    publishers.run(
+        "UPDATE keyed SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 100000) i) WHERE id = 5;
+         INSERT INTO keyed VALUES (6, 0, 'old'), (6000, 0, 'new') ON CONFLICT (id) DO UPDATE SET v = -1;
+         COPY parted (id) FROM PROGRAM 'seq 7000 7300'",
+    );
+    publishers.run(&format!(
+        "BEGIN; DELETE FROM keyed WHERE id = 9; SAVEPOINT s; {}; ROLLBACK TO s; COMMIT",
+        insert("2001, 2600")
+    ));
+    compare();
+
+    for (method, end) in AO_METHODS.into_iter().zip(["COMMIT", "ROLLBACK"]) {
+        let mut session = source.session_using(method);
+        session.run(&format!("BEGIN; {}; PREPARE TRANSACTION 'two phases'", insert("3001, 3300")));
+        session.wait_until(&format!("SELECT count(*) = 1 FROM pg_prepared_xacts WHERE database = '{}'", target.name()));
+        session.run(&format!("{end} PREPARED 'two phases'"));
+        subscription.catch_up();
     }
-    for table in
-        AO_METHODS.iter().flat_map(|method| ["keyed", "keyless", "emptied"].map(|name| format!("{method}.{name}")))
-    {
-        let query = format!("SELECT * FROM {table} ORDER BY id");
-        assert!(subscriber.rows(&query) == publisher.rows(&query), "{table} differs");
-        assert_sound(&mut subscriber, &table);
-    }
+    compare();
+
+    publishers.run(&format!("{}; {}", on_each("TRUNCATE $t"), insert("1, 3")));
+    compare();
+    source.session().wait_until("SELECT stream_txns > 0 FROM pg_stat_replication_slots WHERE slot_name = 'follower'");
     assert!(!server.log().contains("ERROR"), "{}", server.log());
 }
 
+/// What Citus does to move a shard: it copies the table and then follows its changes, while the writes go on.
 #[test]
-fn a_write_that_would_be_published_is_refused() {
-    let database = Database::create();
-    for method in AO_METHODS {
-        let mut session = database.session_using(method);
-        session.run(
-            "CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY HASH (id);
-             CREATE TABLE t PARTITION OF parted FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO t VALUES (1)",
-        );
-        let writes = [
-            "INSERT INTO t VALUES (2)",
-            "INSERT INTO parted VALUES (3) ON CONFLICT DO NOTHING",
-            "COPY t FROM PROGRAM 'echo 4'",
-            "UPDATE t SET id = -id",
-            "DELETE FROM parted WHERE abs(id) = 1",
-        ];
-        for members in ["TABLE t", "TABLE parted", &format!("TABLES IN SCHEMA {method}"), "ALL TABLES"] {
-            database.session_using(method).run(&format!("CREATE PUBLICATION changes FOR {members}"));
-            for sql in writes {
-                let error = session.error(sql);
-                assert!(error.code == "0A000" && error.message.contains("a publication"), "{members}: {sql}: {error}");
-            }
-            session.run("SELECT FROM t FOR UPDATE; CLUSTER t USING t_pkey; DROP PUBLICATION changes");
-        }
-        session.run("CREATE PUBLICATION truncations FOR TABLE t WITH (publish = truncate)");
-        writes.iter().for_each(|sql| session.run(sql));
-        assert_eq!(session.lines("SELECT id FROM t ORDER BY id"), ["-4", "-3", "-2"]);
-        session.run("DROP PUBLICATION truncations");
-    }
+fn a_table_moves_under_writes() {
+    let server = workload_server(&subscription::SETTINGS);
+    let (source, target) = (server.database(), server.database());
+    workload::create_tables(&mut source.session());
+    workload::create_tables(&mut target.session());
+    source.session().run(&workload::on_each(&workload::load("1, 3000")));
+    let mut subscription = None;
+    Workload::run(&source, first_seed(), Chores::Vacuum, |workload, _| {
+        workload.wait_for(5);
+        source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", workload::TABLES.join(", ")));
+        subscription = Some(Subscription::start(&source, &target, "binary = on"));
+        workload.wait_for(10);
+    });
+    subscription.expect("it was started").catch_up();
+    assert_eq!(assert_equal(&mut target.session()), assert_equal(&mut source.session()));
 }
