@@ -19,3 +19,23 @@ CREATE EVENT TRIGGER ao_check_publications ON ddl_command_end
                  'CREATE SCHEMA', 'ALTER TABLE')
     EXECUTE FUNCTION ao.check_publications();
 ALTER EVENT TRIGGER ao_check_publications ENABLE ALWAYS;
+
+CREATE FUNCTION ao.estimate(table_name regclass, method text DEFAULT 'ao_column')
+RETURNS TABLE (rows bigint, heap_bytes bigint, estimated_bytes bigint, index_bytes bigint)
+STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'estimate_wrapper';
+
+CREATE FUNCTION ao.needs_vacuum(table_name regclass) RETURNS boolean
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'needs_vacuum_wrapper';
+
+CREATE OR REPLACE VIEW ao.tables AS
+SELECT class.oid::pg_catalog.regclass AS table_name, method.amname AS access_method,
+       summary.rows, summary.deleted_rows,
+       pg_catalog.round(summary.deleted_rows OPERATOR(pg_catalog./) pg_catalog.numeric_larger(
+           summary.rows OPERATOR(pg_catalog.+) summary.deleted_rows, 1), 4) AS deleted_share,
+       summary.tail_rows, summary.segment_files, summary.file_bytes, summary.live_bytes, summary.uncompressed_bytes,
+       summary.compression_ratio, class.reloptions AS options, ao.needs_vacuum(class.oid) AS needs_vacuum
+FROM pg_catalog.pg_class AS class
+JOIN pg_catalog.pg_am AS method ON method.oid OPERATOR(pg_catalog.=) class.relam
+LEFT JOIN LATERAL ao.table_summary(class.oid) AS summary ON true
+WHERE method.amname OPERATOR(pg_catalog.=) ANY ('{ao_row,ao_column}')
+  AND class.relkind OPERATOR(pg_catalog.=) ANY ('{r,m}');

@@ -6,7 +6,7 @@ use ao_format::Orientation;
 use pgrx::PgSqlErrorCode::ERRCODE_INVALID_PARAMETER_VALUE;
 
 use super::defaults::Defaults;
-use super::{check_level, inherited_method, is_ao, method_holder, parse, require_ao, with_method};
+use super::{check_level, inherited_method, is_ao, method_holder, parse, partman, require_ao, with_method};
 use crate::pg::Error;
 use crate::pg::ddl::{self, CreateTable, Pending, TextSetting};
 use crate::pg::options::catalog::PARTITIONED_TABLES_TAKE_METHODS;
@@ -15,7 +15,7 @@ use crate::pg::options::{Options, orientation_of};
 pub fn prepare(mut statement: CreateTable) -> Option<Pending> {
     let given = parse(statement.options.take_ours());
     let Defaults(defaults) = Defaults::current();
-    let parent = statement.partition_of.and_then(|name| name.find());
+    let parent = statement.partition_of.and_then(|name| name.find()).or_else(|| partman::model(&statement));
     let chosen = stated_method(&statement, given, defaults).or_else(|| inherited_method(parent?));
 
     // The defaults are for tables that hold rows, so a partitioned table keeps only what it was told.

@@ -6,6 +6,7 @@
 mod alter;
 mod create;
 mod defaults;
+mod partman;
 mod repack;
 
 use std::ffi::{CStr, CString};

@@ -30,7 +30,17 @@ fn ratio(uncompressed_bytes: u64, stored_bytes: u64) -> Option<f64> {
     (stored_bytes > 0).then(|| (uncompressed_bytes as f64 / stored_bytes as f64 * 100.0).round() / 100.0)
 }
 
-/// Behind the view `ao.tables`. A table that cannot be read, at once and by this user, gives no row.
+/// `None` for a table that cannot be read, at once and by this user.
+fn monitor<R>(table: Oid, body: impl FnOnce(Relation) -> R) -> Option<R> {
+    with_table_at_once(table, |relation| {
+        (relation.is_ao() && relation.is_within_reach() && relation.is_monitorable()).then(|| {
+            storage::flush_table(relation);
+            catch_damage(|| body(relation)).ok()
+        })?
+    })?
+}
+
+/// Behind the view `ao.tables`.
 #[pg_extern(sql = false)]
 #[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn table_summary(
@@ -62,13 +72,13 @@ fn table_summary(
             ratio(estimate.uncompressed_bytes, estimate.stored_bytes),
         )
     };
-    let summary = with_table_at_once(table, |relation| {
-        (relation.is_ao() && relation.is_within_reach() && relation.is_readable()).then(|| {
-            storage::flush_table(relation);
-            catch_damage(|| summarize(relation)).ok()
-        })?
-    });
-    TableIterator::new(summary.flatten())
+    TableIterator::new(monitor(table, summarize))
+}
+
+/// Behind the view `ao.tables`.
+#[pg_extern(sql = false)]
+fn needs_vacuum(table: Oid) -> Option<bool> {
+    monitor(table, |relation| Table::open(relation).needs_vacuum())
 }
 
 #[pg_extern(sql = false)]

@@ -54,6 +54,18 @@ pub fn with_ao_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> R {
     with_table(oid, checked).unwrap_or_else(|| vanished(oid))
 }
 
+/// As [`with_table`], but anything other than a heap table is an error.
+pub fn with_heap_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> R {
+    let checked = |table: Relation| {
+        if !table.is_heap() || table.class().relkind as u8 == pg_sys::RELKIND_SEQUENCE {
+            table.refuse_kind("a heap table");
+        }
+        table.require_within_reach();
+        body(table)
+    };
+    with_table(oid, checked).unwrap_or_else(|| vanished(oid))
+}
+
 fn vanished(oid: Oid) -> ! {
     Error::new(ERRCODE_UNDEFINED_TABLE, format!("relation with OID {} does not exist", oid.to_u32())).raise()
 }
@@ -111,10 +123,17 @@ impl Relation {
             if self.class().relam == pg_sys::HEAP_TABLE_AM_OID && !self.is_partitioned() && self.is_within_reach() {
                 self.require_own_file();
             }
-            let error =
-                Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not an append-optimized table", self.name()));
-            if self.is_partitioned() { error.hint("Name one of its partitions.") } else { error }.raise();
+            self.refuse_kind("an append-optimized table");
         }
+        self.require_within_reach();
+    }
+
+    fn refuse_kind(self, wanted: &str) -> ! {
+        let error = Error::new(ERRCODE_WRONG_OBJECT_TYPE, format!("\"{}\" is not {wanted}", self.name()));
+        if self.is_partitioned() { error.hint("Name one of its partitions.") } else { error }.raise()
+    }
+
+    fn require_within_reach(self) {
         if !self.is_within_reach() {
             let what = if self.file_id().temporary {
                 "temporary tables of other sessions"
@@ -143,6 +162,18 @@ impl Relation {
     /// Whether the user could read every row and column anyway, so that counts and sizes tell nothing new.
     pub fn is_readable(self) -> bool {
         self.grants_select() && !self.hides_rows()
+    }
+
+    /// Whether the user may see its counts and sizes. `pg_monitor` is a member of the role that may for any table.
+    pub fn is_monitorable(self) -> bool {
+        // SAFETY: catalog lookups.
+        self.is_readable()
+            || unsafe {
+                pg_sys::has_privs_of_role(
+                    pg_sys::GetUserId(),
+                    pg_sys::get_role_oid(c"pg_stat_scan_tables".as_ptr(), false),
+                )
+            }
     }
 
     pub fn is_column_readable(self, column: usize) -> bool {

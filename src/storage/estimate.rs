@@ -74,11 +74,13 @@ pub fn record_live_rows(relation: Relation, live_rows: f64) {
 }
 
 /// A tail below this is not reported.
-const HARMLESS_TAIL_ROWS: u64 = 100_000;
-/// So many more bring autovacuum, however large the table.
-const SUMMONING_ROWS: f64 = 400_000.0;
+pub(super) const HARMLESS_TAIL_ROWS: u64 = 10_000;
+/// This share of the table more brings autovacuum. It grows with the table, because `VACUUM` may read every index.
+const SUMMONING_SHARE: f64 = 0.001;
+const FEWEST_SUMMONING_ROWS: f64 = 10_000.0;
+const MOST_SUMMONING_ROWS: f64 = 400_000.0;
 /// What a small segment file costs a scan, in tail rows.
-const SMALL_SEGMENT_WEIGHT: u32 = 1000;
+pub(super) const SMALL_SEGMENT_WEIGHT: u32 = 1000;
 
 /// Autovacuum waits for a share of the table, which in a large one is far too long. So there, rows that wait to be
 /// packed are reported as dead ones, each as this many.
@@ -86,7 +88,9 @@ pub fn unpacked_row_weight(relation: Relation, tail_rows: u64) -> f64 {
     if tail_rows <= HARMLESS_TAIL_ROWS {
         return 0.0;
     }
-    Some(relation.autovacuum_threshold() / SUMMONING_ROWS).filter(|weight| *weight > 1.0).unwrap_or(0.0)
+    let rows = f64::from(relation.class().reltuples);
+    let summoning_rows = (rows * SUMMONING_SHARE).clamp(FEWEST_SUMMONING_ROWS, MOST_SUMMONING_ROWS);
+    Some(relation.autovacuum_threshold() / summoning_rows).filter(|weight| *weight > 1.0).unwrap_or(0.0)
 }
 
 pub fn report_tail_growth(relation: Relation, new_rows: u32, tail_rows: u64) {

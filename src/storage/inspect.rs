@@ -5,10 +5,11 @@ use std::rc::Rc;
 use ao_format::ColumnReport;
 use ao_format::table::{Entry, Inserters, RowNumber};
 
-use super::Table;
+use super::estimate::{HARMLESS_TAIL_ROWS, SMALL_SEGMENT_WEIGHT, estimate};
 use super::segments::SegmentCursor;
-use super::vacuum::dead_rows_in;
+use super::vacuum::{TINY_ROWS, dead_rows_in, is_small};
 use super::visibility::changer;
+use super::{COMPACTION_THRESHOLD, Table};
 use crate::pg::check_for_interrupts;
 use crate::pg::storage::xact::{self, Status};
 
@@ -39,6 +40,16 @@ impl Table {
             _ => dead_rows_in(self, entry),
         };
         rows + self.stored_at(self.meta().clock).iter().map(of_entry).sum::<u64>()
+    }
+
+    /// Whether a long tail, many tiny segment files or many deleted rows slow its scans down.
+    pub fn needs_vacuum(&self) -> bool {
+        let is_tiny = |entry: &&Rc<Entry>| {
+            entry.segment().is_some_and(|file| u64::from(file.rows) < TINY_ROWS && is_small(entry, file.rows.into()))
+        };
+        let (estimate, tiny_files) = (estimate(self.relation), self.directory().segments().filter(is_tiny).count());
+        estimate.tail_rows + tiny_files as u64 * u64::from(SMALL_SEGMENT_WEIGHT) > HARMLESS_TAIL_ROWS
+            || self.deleted_rows() * 100 > estimate.stored_rows * COMPACTION_THRESHOLD.get() as u64
     }
 
     pub fn segment_file_count(&self) -> usize {

@@ -216,6 +216,10 @@ impl PartReader {
         }
     }
 
+    pub fn is_tail(&self) -> bool {
+        !matches!(self.body, Body::Segment(_))
+    }
+
     /// Whether every row's [`Self::header`] is that of a live row.
     pub fn is_plain(&self) -> bool {
         let is_settled = |cursor: &SegmentCursor| match cursor.file().inserters {

@@ -36,6 +36,7 @@ static CHUNKS: Counter = Counter::ByProcess(c"Chunks Claimed", c"Chunks by Proce
 static BLOCKS_READ: Counter = Counter::Total(c"Blocks Read");
 static BLOCKS_SKIPPED: Counter = Counter::Total(c"Blocks Skipped");
 static BLOCKS_SUMMARIZED: Counter = Counter::Rare(c"Blocks Answered from Footers");
+static TAIL_ROWS: Counter = Counter::Rare(c"Rows Read from Tail");
 static COLUMN_BLOCKS: Counter = Counter::Total(c"Column Blocks Decoded");
 static REMOVED_AT_RUN_TIME: Counter = Counter::Rare(c"Rows Removed by Run-time Filter");
 static ENCODED_TESTS: Counter = Counter::Rare(c"Tests on Encoded Values");
@@ -89,6 +90,7 @@ impl CustomScan for TableScan {
         &BLOCKS_READ,
         &BLOCKS_SKIPPED,
         &BLOCKS_SUMMARIZED,
+        &TAIL_ROWS,
         &COLUMN_BLOCKS,
         &REMOVED_AT_RUN_TIME,
         &ENCODED_TESTS,
@@ -207,6 +209,9 @@ impl TableScan {
         let rows = start
             ..part.end_within_memory(&self.stored, start..pass.judged.end.min((start + 1).next_multiple_of(stride)));
         pass.judged.start = rows.end;
+        if part.is_tail() && !self.hides_rows {
+            node.counters.add(&TAIL_ROWS, rows.len() as u64);
+        }
 
         let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
         let mut source =

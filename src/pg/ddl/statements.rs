@@ -28,7 +28,10 @@ impl Statement<'_> {
                 NodeTag::T_CreateStmt => {
                     let create = &mut *tree.cast::<pg_sys::CreateStmt>();
                     let parent = PgList::<pg_sys::RangeVar>::from_pg(create.inhRelations).head();
+                    let first = PgList::<pg_sys::Node>::from_pg(create.tableElts).head();
+                    let like = first.filter(|&first| is_a(first, NodeTag::T_TableLikeClause));
                     Some(Self::Create(CreateTable {
+                        like: like.map(|like| TableName(&*(*like.cast::<pg_sys::TableLikeClause>()).relation)),
                         name: TableName(&*create.relation),
                         partition_of: parent.filter(|_| !create.partbound.is_null()).map(|name| TableName(&*name)),
                         is_partitioned: !create.partspec.is_null(),
@@ -40,6 +43,7 @@ impl Statement<'_> {
                     let into = &mut *(*tree.cast::<pg_sys::CreateTableAsStmt>()).into;
                     Some(Self::Create(CreateTable {
                         name: TableName(&*into.rel),
+                        like: None,
                         partition_of: None,
                         is_partitioned: false,
                         options: OptionList(&mut into.options),
@@ -90,6 +94,8 @@ impl TableName<'_> {
 pub struct CreateTable<'a> {
     pub name: TableName<'a>,
     pub partition_of: Option<TableName<'a>>,
+    /// The table of a `LIKE` that comes first among its columns.
+    pub like: Option<TableName<'a>>,
     pub is_partitioned: bool,
     pub options: OptionList<'a>,
     method: &'a mut *mut c_char,

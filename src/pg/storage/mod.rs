@@ -2,6 +2,7 @@
 
 pub mod buffer;
 pub mod decoding;
+mod heap_sample;
 pub mod index;
 pub mod lifecycle;
 mod plain_delete;

@@ -19,7 +19,7 @@ use crate::storage::{COMPACTION_THRESHOLD, Part, PartReader, SEGMENT_ROWS, Table
 
 const TAIL_PAGES_AT_ONCE: usize = 64;
 /// Files below this are merged whenever there is anything to merge them with.
-const TINY_ROWS: u64 = 16_384;
+pub const TINY_ROWS: u64 = 16_384;
 /// A larger file is merged only with a quarter of its size or more, so that a row is rewritten only a few times.
 const MERGE_RATIO: u64 = 4;
 
@@ -58,8 +58,7 @@ impl Vacuum<'_> {
         for entry in segments {
             vacuum::pause();
             let (rows, dead) = (Part::Segment(Rc::clone(&entry)).rows(), dead_rows_in(&self.table, &entry));
-            let is_small = rows - dead < u64::from(SEGMENT_ROWS) / 4
-                && (entry.page_count() as usize * PAGE_BYTES) < write_budget() / 4;
+            let is_small = is_small(&entry, rows - dead);
             let needs_erasing = self.is_purging && (dead > 0 || holds_dropped_values(&self.table, &entry));
             if needs_erasing || dead == rows || dead * 100 > rows * COMPACTION_THRESHOLD.get() as u64 {
                 loose_rows += if is_small { rows - dead } else { 0 };
@@ -122,6 +121,11 @@ impl Vacuum<'_> {
             parts.iter().flat_map(Part::entries).map(|entry| entry.page_count()).sum::<u64>();
         self.command.report_pages_done(self.outcome.rewritten_pages);
     }
+}
+
+/// Whether a segment file gains from being merged.
+pub fn is_small(entry: &Entry, live_rows: u64) -> bool {
+    live_rows < u64::from(SEGMENT_ROWS) / 4 && (entry.page_count() as usize * PAGE_BYTES) < write_budget() / 4
 }
 
 pub(super) fn is_committed(entry: &Entry) -> bool {

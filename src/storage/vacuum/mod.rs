@@ -11,7 +11,7 @@ mod release;
 mod shrink;
 
 pub use census::RowCensus;
-pub(super) use compact::dead_rows_in;
+pub(super) use compact::{TINY_ROWS, dead_rows_in, is_small};
 pub use purge::purge;
 
 use ao_format::table::Xid;

@@ -1,7 +1,9 @@
 //! A table's life beyond its rows: changes of method, swapped files, updates of the extension, and leaving it.
 
+mod estimate;
 mod functions;
 mod leaving;
+mod partman;
 mod repack;
 mod toast;
 mod update;

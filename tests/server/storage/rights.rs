@@ -31,6 +31,9 @@ fn functions_follow_privileges_and_row_security() {
         check("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (open < 5)".into(), &[], None),
         0
     );
+    assert_eq!(check(format!("GRANT pg_monitor TO {role}"), &[], Some("1000")), 0);
+    owner.run("CREATE TABLE h (i int) USING heap");
+    assert_eq!(user.error("SELECT ao.estimate('h')").code, DENIED);
 }
 
 #[test]
@@ -43,7 +46,14 @@ fn other_relations_are_refused_and_partitioned_tables_are_walked() {
          CREATE TABLE high PARTITION OF t DEFAULT USING heap;
          INSERT INTO t SELECT generate_series(1, 60000)",
     );
-    for call in ["ao.columns('high')", "ao.verify('high')", "ao.chunks('t')", "ao.salvage(1)"] {
+    for call in [
+        "ao.columns('high')",
+        "ao.verify('high')",
+        "ao.chunks('t')",
+        "ao.salvage(1)",
+        "ao.estimate('t')",
+        "ao.estimate('low')",
+    ] {
         assert_eq!(session.error(&format!("SELECT * FROM {call}")).code, "42809", "{call}");
     }
     assert_eq!(session.error("SELECT ao.compression_ratio(0)").code, "42P01");

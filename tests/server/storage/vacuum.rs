@@ -108,12 +108,43 @@ fn under_steady_updates_the_file_stops_growing_without_being_truncated() {
 #[test]
 fn a_long_tail_summons_autovacuum_to_a_large_table() {
     for_both_methods(|_, session| {
-        session.run("CREATE TABLE t (i int PRIMARY KEY) WITH (autovacuum_enabled = off)");
-        session.run("UPDATE pg_class SET reltuples = 1e9 WHERE oid = 't'::regclass");
-        session.run("INSERT INTO t SELECT generate_series(1, 140000) ON CONFLICT DO NOTHING");
-        session.run("SELECT pg_stat_force_next_flush()");
-        // Past the first 100,000 rows, a tenth of the 400,000 that stand for 20% of the table.
-        let reported = session.number("SELECT n_dead_tup FROM pg_stat_user_tables WHERE relid = 't'::regclass");
-        assert!((19_000_000..21_000_000).contains(&reported), "{reported}");
+        // Autovacuum is due at 20% of the table, for which 10,000 rows stand, or 400,000 in the larger table.
+        for (table, rows, due_share) in [("large", 2e6, 1.0), ("huge", 1e9, 0.025)] {
+            session.run(&format!(
+                "CREATE TABLE {table} (i int PRIMARY KEY); UPDATE pg_class SET reltuples = {rows} WHERE oid = '{table}'::regclass;
+                 INSERT INTO {table} SELECT generate_series(1, 20000) ON CONFLICT DO NOTHING"
+            ));
+            session.run("SELECT pg_stat_force_next_flush()");
+            let reported = session.number(&format!("SELECT pg_stat_get_dead_tuples('{table}'::regclass)"));
+            assert!((0.9..1.1).contains(&(reported as f64 / (0.2 * rows * due_share))), "{table}: {reported}");
+        }
+    });
+}
+
+#[test]
+fn what_slows_scans_shows_until_vacuum() {
+    for_both_methods(|_, session| {
+        let needs_vacuum = "SELECT needs_vacuum FROM ao.tables WHERE table_name = 't'::regclass";
+        let shows_tail = |session: &mut ao_tests::Session| {
+            session
+                .lines("EXPLAIN ANALYZE SELECT sum(i) FROM t")
+                .iter()
+                .any(|line| line.ends_with("Rows Read from Tail: 12000"))
+        };
+        session.run("CREATE TABLE t (i int PRIMARY KEY)");
+        for (index, sql) in [
+            "INSERT INTO t SELECT generate_series(1, 12000) ON CONFLICT DO NOTHING",
+            "DELETE FROM t WHERE i % 5 = 0",
+            "DO 'BEGIN FOR n IN 20..31 LOOP INSERT INTO t SELECT n * 1000 + generate_series(1, 300); END LOOP; END'",
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            assert_eq!(session.value(needs_vacuum), "f", "{sql}");
+            session.run(sql);
+            assert_eq!((session.value(needs_vacuum), shows_tail(session)), ("t".into(), index == 0), "{sql}");
+            session.run("VACUUM (TRUNCATE false) t");
+        }
+        assert_eq!(session.value(needs_vacuum), "f");
     });
 }
