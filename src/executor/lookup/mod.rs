@@ -27,8 +27,10 @@ use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::{Expr, List, Node, builtins, expr};
 
-/// Building starts after this many runs, and then gets a growing multiple of the time that they have taken.
+/// Building starts after this many runs.
 const FREE_RUNS: u32 = 3;
+/// The more runs there have been, the more are likely to come. After so many, building gets as long as they have taken.
+const EVEN_RUNS: u32 = 16;
 
 static SCANS: Counter = Counter::Total(c"Scans");
 static LOOKUPS: Counter = Counter::Total(c"Lookups");
@@ -144,7 +146,7 @@ impl Lookup {
         if effort.runs < FREE_RUNS || (self.first_key_can_fail && !effort.has_scanned_all) {
             return;
         }
-        let (began, allowance) = (Instant::now(), effort.scanning.saturating_mul(effort.runs / FREE_RUNS));
+        let (began, allowance) = (Instant::now(), effort.scanning.saturating_mul(effort.runs) / EVEN_RUNS);
         while !self.rows.is_complete() && effort.building + began.elapsed() <= allowance {
             if effort.portions.is_empty() {
                 match self.source.next_batch() {

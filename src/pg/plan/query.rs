@@ -29,6 +29,7 @@ functions! {
     pub fn is_mutable(expr: Expr) -> bool = contain_mutable_functions;
     /// Whether the query reads a column of the one that is so many levels up.
     pub fn reads_level(query: Query, levels_up: i32) -> bool = contain_vars_of_level;
+    fn any_of(alternatives: List<Expr>) -> Expr = make_orclause;
     pub fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
     pub fn is_collatable(type_oid: Oid) -> bool = type_is_collatable;
@@ -83,6 +84,18 @@ fn tables_of(entry: Entry) -> List<Oid> {
 /// Whether the planner will put an expression in the place of a column of the entry's table, as it does from 18 on.
 pub fn has_virtual_columns(entry: Entry) -> bool {
     (1..=entry.eref().colnames().len()).any(|attribute| generation_of(entry.relid, attribute as i16) as u8 == b'v')
+}
+
+/// From 18 on, a query reads its grouping keys through an entry of their own.
+#[cfg(from_pg18)]
+pub fn grouping_key(entry: Entry, number: i16) -> Option<Expr> {
+    // SAFETY: the field is a list of expressions, and empty in other kinds of entry.
+    unsafe { List::<Expr>::wrap(entry.groupexprs) }.get(usize::try_from(number - 1).ok()?)
+}
+
+#[cfg(not(from_pg18))]
+pub fn grouping_key(_entry: Entry, _number: i16) -> Option<Expr> {
+    None
 }
 
 /// Whether a `numeric` constant is a finite number of at most 38 digits.
@@ -149,7 +162,36 @@ fn alias(name: &CStr, columns: List<Expr>) -> *mut pg_sys::Alias {
     unsafe { pg_sys::makeAlias(name.as_ptr(), columns.raw()) }
 }
 
+pub fn disjunction(alternatives: List<Expr>) -> Expr {
+    alternatives.exactly().map_or_else(|| any_of(alternatives), |[only]| only)
+}
+
+/// An expression of one table, as a query would write it whose only table that is.
+pub fn of_first_table(source: Expr) -> Expr {
+    let copy = expr::copy(source);
+    for var in expr::vars(copy) {
+        var.update(|var| (var.varno, var.varnosyn, var.varattnosyn) = (1, 1, var.varattno));
+    }
+    copy
+}
+
 impl Cte {
+    /// Whether an entry of a query that lies so many levels below the `WITH` clause names this query.
+    pub fn is_read_by(self, entry: Entry, depth: u32) -> bool {
+        let is_at_level = entry.rtekind == pg_sys::RTEKind::RTE_CTE && entry.ctelevelsup == depth;
+        // SAFETY: an entry of that kind and every `WITH` query have a name.
+        is_at_level && unsafe { CStr::from_ptr(self.ctename) == CStr::from_ptr(entry.ctename) }
+    }
+
+    /// Makes it `SELECT * FROM (query) WHERE conditions`.
+    pub fn keep_only(self, conditions: List<Expr>) {
+        let outer = Query::zeroed();
+        outer.update(|outer| (outer.commandType, outer.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true));
+        outer.select_all(self.ctequery(), std::iter::repeat(0));
+        outer.set_conditions(conditions);
+        self.update(|cte| cte.ctequery = outer.unwrap_raw());
+    }
+
     /// Makes it `NOT MATERIALIZED`, with `OFFSET 0`.
     pub fn inline_behind_fence(self) {
         self.ctequery().update(|query| query.limitOffset = zero().unwrap_raw());

@@ -64,8 +64,7 @@ pub fn narrowed(root: Root, scan: Path, conditions: List<Restriction>, columns: 
 
 /// Whether reading ahead in the `WITH` query of this entry can neither go on for ever nor call a volatile function.
 pub fn is_plain_cte(root: Root, entry: Node<pg_sys::RangeTblEntry>) -> bool {
-    // SAFETY: an entry of this kind and every `WITH` query have a name.
-    let is_named = |cte: &super::query::Cte| unsafe { libc::strcmp(cte.ctename, entry.ctename) == 0 };
+    let is_named = |cte: &super::query::Cte| cte.is_read_by(entry, entry.ctelevelsup);
     let owner = root.levels().nth(entry.ctelevelsup as usize);
     let is_finite = |level: Root| !level.parse().hasRecursive;
     root.levels().all(is_finite)

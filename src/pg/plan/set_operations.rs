@@ -100,7 +100,7 @@ impl Query {
     }
 
     /// Makes a query that has no tables return the rows of `inner`. Its clauses know each column by a reference.
-    fn select_all(self, inner: Self, references: impl Iterator<Item = u32>) {
+    pub(super) fn select_all(self, inner: Self, references: impl Iterator<Item = u32>) {
         move_down(inner, 1, 1);
         let (table, from) = (self.add_subquery(inner, c"rows"), Node::<pg_sys::FromExpr>::zeroed());
         from.update(|from| from.fromlist = List::from_iter([query::reference(table)]).raw());

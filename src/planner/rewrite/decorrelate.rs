@@ -9,7 +9,8 @@
 use ao_vector::accumulate::Growth;
 use pgrx::pg_sys;
 
-use super::{Rewrite, infallible};
+use super::Rewrite;
+use super::infallible::{self, Plain};
 use crate::executor::expression::part_can_fail;
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
 use crate::pg::plan::{Expr, Node, builtins, expr, grouping, state};
@@ -131,7 +132,7 @@ impl Correlation {
             _ => return None,
         };
         let outer = expr::without_relabeling(equality.args().get(1 - inner)?).cast()?;
-        (!part_can_fail(equality.base()) && infallible::is_stored_column(outer, parent)).then_some(Self {
+        (!part_can_fail(equality.base()) && infallible::is_plain_column(outer, parent, Plain::Stored)).then_some(Self {
             equality,
             inner,
             grouping: Grouping::of(equality, inner)?,

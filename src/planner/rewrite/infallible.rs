@@ -30,20 +30,40 @@ pub(super) fn tables(query: Query) -> bool {
     query.rtable().iter().all(is_plain) && query.jointree().fromlist().iter().all(join_conditions)
 }
 
-/// Whether a column of one of the query's tables will still be a plain column when subqueries have been pulled up.
-pub(super) fn is_stored_column(var: Node<pg_sys::Var>, query: Query) -> bool {
+/// What a column may turn out to be once subqueries have been pulled up.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Plain {
+    Stored,
+    StoredOrConstant,
+}
+
+/// For a column of one of the query's tables.
+pub(super) fn is_plain_column(var: Node<pg_sys::Var>, query: Query, plain: Plain) -> bool {
     state::check_stack_depth();
     let Some(entry) = query.rtable().get(var.varno as usize - 1) else { return false };
     match entry.rtekind {
         pg_sys::RTEKind::RTE_RELATION => !query::has_virtual_columns(entry),
-        pg_sys::RTEKind::RTE_SUBQUERY => {
-            let inner = entry.subquery().filter(|inner| inner.set_operation().is_none());
-            let output = inner.and_then(|inner| inner.targetList().get(usize::try_from(var.varattno - 1).ok()?));
-            let column = output.and_then(|output| expr::without_relabeling(output.expr()).cast::<pg_sys::Var>());
-            column.zip(inner).is_some_and(|(column, inner)| column.varlevelsup == 0 && is_stored_column(column, inner))
-        }
-        _ => false,
+        pg_sys::RTEKind::RTE_SUBQUERY => entry.subquery().is_some_and(|inner| is_plain_output(inner, var.varattno, plain)),
+        _ => query::grouping_key(entry, var.varattno).is_some_and(|key| is_plain_value(key, query, plain)),
     }
+}
+
+/// For an output of the query, in every arm of a set operation. Arms of another type would be cast.
+pub(super) fn is_plain_output(query: Query, number: i16, plain: Plain) -> bool {
+    state::check_stack_depth();
+    let output = |query: Query| Some(query.targetList().get(usize::try_from(number - 1).ok()?)?.expr());
+    if query.set_operation().is_some() {
+        let is_alike = |arm: Query| output(arm).map(expr::type_of) == output(query).map(expr::type_of);
+        let mut arms = query.rtable().iter().filter_map(|entry| entry.subquery());
+        return arms.all(|arm| is_alike(arm) && is_plain_output(arm, number, plain));
+    }
+    output(query).is_some_and(|value| is_plain_value(value, query, plain))
+}
+
+fn is_plain_value(value: Expr, query: Query, plain: Plain) -> bool {
+    let value = expr::without_relabeling(value);
+    let is_stored = |var: Node<pg_sys::Var>| var.varlevelsup == 0 && is_plain_column(var, query, plain);
+    value.cast().map_or(plain == Plain::StoredOrConstant && value.tag() == NodeTag::T_Const, is_stored)
 }
 
 fn join_conditions(item: Expr) -> bool {

@@ -1,5 +1,6 @@
 //! Other forms of a statement that give the same answer, and may suit the vectorized nodes better.
 
+mod cte_filters;
 mod decorrelate;
 mod infallible;
 mod set_operations;
@@ -10,7 +11,7 @@ use pgrx::pg_sys;
 use super::costs::small_input_rows;
 use crate::pg::plan::hooks::{self, Statement};
 use crate::pg::plan::query::{self, Query};
-use crate::pg::plan::{Expr, expr, paths, state};
+use crate::pg::plan::{expr, paths, state};
 
 /// A smaller gain is within the error of the estimates.
 const REQUIRED_GAIN: f64 = 1.2;
@@ -23,7 +24,7 @@ struct Rewrite {
     required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-const REWRITES: [Rewrite; 3] = [decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
+const REWRITES: [Rewrite; 4] = [decorrelate::REWRITE, shared_ctes::REWRITE, cte_filters::REWRITE, set_operations::REWRITE];
 
 /// Tries each rewrite on top of those that have paid, and returns the cheapest plan.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
@@ -62,13 +63,20 @@ fn any_query(query: Query, test: &mut dyn FnMut(Query) -> bool) -> bool {
     if query.commandType == pg_sys::CmdType::CMD_UTILITY {
         return false;
     }
+    subqueries(query).into_iter().any(|inner| any_query(inner, test)) || test(query)
+}
+
+/// The queries one level down: in `FROM`, in `WITH` and in its expressions.
+fn subqueries(query: Query) -> Vec<Query> {
     let in_from = query.rtable().iter().filter(|entry| entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY);
     // The `UNION` of a recursive query must stay as it is.
     let ctes = query.cteList().iter().filter(|cte| !cte.cterecursive).map(|cte| cte.ctequery());
-    if in_from.filter_map(|entry| entry.subquery()).chain(ctes).any(|inner| any_query(inner, test)) {
-        return true;
+    let mut found: Vec<_> = in_from.filter_map(|entry| entry.subquery()).chain(ctes).collect();
+    for source in query.expressions().filter(|_| query.hasSubLinks) {
+        expr::any(source, |part| {
+            found.extend(part.cast::<pg_sys::SubLink>().map(|link| link.subselect()));
+            false
+        });
     }
-    let mut exprs = query.targetList().iter().map(|entry| entry.expr()).chain(query.jointree().quals());
-    let mut in_link = |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| any_query(link.subselect(), test));
-    query.hasSubLinks && exprs.any(|expr| expr::any(expr, &mut in_link)) || test(query)
+    found
 }

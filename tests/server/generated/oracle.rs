@@ -7,7 +7,8 @@ use super::connections::{Connections, Transcript};
 
 /// How much more memory than heap's a backend may ever have had.
 const SPARE_KILOBYTES: u64 = 128 << 10;
-const INTERNAL_ERROR: &str = "XX000";
+/// An internal error, too deep a stack, and a row that a concurrent update has moved to another partition.
+const GIVING_UP: [&str; 3] = ["XX000", "54001", "40001"];
 /// Where heap's plain plan disagrees with ours, these get a say too.
 const OTHER_PLANS: &[&str] =
     &["SET enable_hashagg = off", "SET enable_sort = off", "SET enable_hashjoin = off; SET enable_nestloop = off"];
@@ -22,7 +23,7 @@ pub struct Fault {
 pub struct Verdict {
     pub fault: Option<Fault>,
     pub fails_on_heap: bool,
-    /// Whether PostgreSQL met a bug of its own, and so gave no answer to compare with.
+    /// Whether PostgreSQL met a bug or a limit of its own, and so gave no answer to compare with.
     pub breaks_postgresql: bool,
     pub needed_other_plan: bool,
 }
@@ -31,7 +32,7 @@ pub fn judge([heap, ao_row, ao_column]: &mut [Connections; 3], case: &Case) -> V
     let expected = heap.run(case, &[]);
     let error = expected.outcomes.last().and_then(|outcome| outcome.as_ref().err());
     let mut verdict = Verdict { fails_on_heap: error.is_some(), ..Verdict::default() };
-    if error.is_some_and(|error| error.code == INTERNAL_ERROR) {
+    if error.is_some_and(|error| GIVING_UP.contains(&error.code.as_str())) {
         return Verdict { breaks_postgresql: true, ..verdict };
     }
     if let Some(error) = error.filter(|error| case.ways_to_fail == 0 || !is_about_data(error)) {
