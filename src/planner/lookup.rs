@@ -1,9 +1,12 @@
-//! Lets the full scans of correlated subqueries index themselves.
+//! Lets full scans index themselves: those of correlated subqueries, and the inner sides of joins on a range.
 //!
-//! The path keeps the scan's cost, so that the planner still prefers whatever avoids running the subquery for each row.
+//! In a subquery the path keeps the scan's cost, so that the planner still prefers whatever avoids running it for each row.
 
+use ao_vector::Kind;
+use ao_vector::functions::Relation;
 use pgrx::pg_sys::{self, NodeTag};
 
+use super::costs::step;
 use super::join::in_test_order;
 use crate::executor;
 use crate::executor::expression::can_fail;
@@ -11,48 +14,97 @@ use crate::executor::lookup::{Lookup, Settings};
 use crate::executor::sort::order::SortKey;
 use crate::pg::keys;
 use crate::pg::plan::custom_path::{self, Filters, NewPath};
-use crate::pg::plan::scans::{self, Restriction};
+use crate::pg::plan::scans::{self, Parameters, Restriction};
 use crate::pg::plan::{
     Expr, List, Node, Path, Rel, Root, Target, builtins, expr, grouping, joins, parameters, paths, sorting,
 };
 
-/// Whether a condition of the relation reads the rows of a level above.
-pub fn is_correlated(root: Root, rel: Rel) -> bool {
+/// Sorting a row, and finding the rows for one set of parameters.
+const BUILD_STEPS: f64 = 150.0;
+const LOOKUP_STEPS: f64 = 2000.0;
+
+/// Whether a condition of the relation reads the rows of a level above, or compares its rows with another table's.
+pub fn may_help(root: Root, rel: Rel) -> bool {
+    is_correlated(root, rel) || scans::movable_clauses(rel).nth(1).is_some()
+}
+
+fn is_correlated(root: Root, rel: Rel) -> bool {
     let numbers = root.outer_parameters();
     rel.baserestrictinfo().iter().any(|clause| parameters::reads_any(clause.clause(), &numbers))
 }
 
-pub fn replace_full_scan(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
-    let is_full_scan = |path: Path| match path.pathtype {
+pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Option<()> {
+    let is_full_scan = |path: &Path| match path.pathtype {
         NodeTag::T_SeqScan => true,
         NodeTag::T_CteScan => scans::is_plain_cte(root, entry),
-        _ => custom_path::capabilities(path).is_some_and(|can| can.filters == Filters::Applies),
+        _ => custom_path::capabilities(*path).is_some_and(|can| can.filters == Filters::Applies),
     };
     // A recheck of a locked row gives that row to only one scan of its table.
-    if root.rowMarks.is_null() && root.parse().resultRelation == 0 {
-        paths::replace(rel, |path| (path.param_info().is_none() && is_full_scan(path)).then(|| over(root, path))?);
+    let is_rechecked = !root.rowMarks.is_null() || root.parse().resultRelation != 0;
+    let scan = rel.pathlist().iter().filter(is_full_scan).find(|path| path.param_info().is_none() && !is_rechecked)?;
+    // PostgreSQL could not translate the path's conditions for the join of two partitions.
+    let mut offered = Vec::new();
+    for clause in scans::movable_clauses(rel).filter(|_| rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL) {
+        let Some(joined) = scans::parameters(root, rel, Some(clause)).filter(|it| !offered.contains(it)) else {
+            continue;
+        };
+        offered.push(joined);
+        if let Some(lookup) = over(root, scan, Some(joined)) {
+            paths::remove(rel, |path| path.param_info() == Some(joined) && is_full_scan(&path));
+            paths::add(rel, lookup);
+        }
+    }
+    let lookup = is_correlated(root, rel).then(|| over(root, scan, None))??;
+    paths::replace(rel, |path| (path == scan).then_some(lookup));
+    Some(())
+}
+
+/// Tells what changes from one run of a scan to the next.
+struct Outside {
+    table: i32,
+    parameters: Vec<i32>,
+}
+
+impl Outside {
+    fn is_read_by(&self, source: Expr) -> bool {
+        parameters::reads_any(source, &self.parameters) || expr::vars(source).iter().any(|var| var.varno != self.table)
+    }
+
+    fn is_all_of(&self, source: Expr) -> bool {
+        expr::vars(source).iter().all(|var| var.varno != self.table)
     }
 }
 
-/// A condition that compares an expression of the row with one of the parameters.
+/// A condition that compares an expression of the row with one from outside.
 #[derive(Clone, Copy)]
 struct Correlation {
     clause: Restriction,
     operator: Node<pg_sys::OpExpr>,
     stored: Expr,
+    is_stored_first: bool,
 }
 
 impl Correlation {
-    fn of(clause: Restriction, numbers: &[i32]) -> Option<Self> {
+    fn of(clause: Restriction, outside: &Outside) -> Option<Self> {
         let source = clause.clause();
         let operator = source.cast::<pg_sys::OpExpr>().filter(|_| source.tag() == NodeTag::T_OpExpr)?;
         let [left, right] = operator.args().exactly().filter(|_| !expr::has_subplan(source))?;
-        let (stored, sought) = if expr::vars(left).is_empty() { (right, left) } else { (left, right) };
-        let is_split = !expr::vars(stored).is_empty()
-            && expr::vars(sought).is_empty()
-            && !parameters::reads_any(stored, numbers)
-            && joins::is_strict(operator.opno);
-        is_split.then_some(Self { clause, operator, stored })
+        let is_stored_first = !outside.is_all_of(left);
+        let (stored, sought) = if is_stored_first { (left, right) } else { (right, left) };
+        let is_split = !outside.is_all_of(stored) && !outside.is_read_by(stored) && outside.is_all_of(sought);
+        (is_split && joins::is_strict(operator.opno)).then_some(Self { clause, operator, stored, is_stored_first })
+    }
+
+    /// Whether it is a bound that asks for large stored values. `None` if it is no bound.
+    fn is_lower_bound(&self) -> Option<bool> {
+        let relation = builtins::comparison(self.operator.opno, self.operator.inputcollid)?.relation;
+        let is_greater = matches!(relation, Relation::Greater | Relation::GreaterOrEqual);
+        (!relation.is_equality()).then_some(is_greater == self.is_stored_first)
+    }
+
+    /// Whether it can test the end of an interval, when rows are sorted by their starts.
+    fn bounds_end(&self) -> bool {
+        self.is_lower_bound() == Some(true) && expr::value_type(self.stored).kind() == Kind::Int && !can_fail(self.stored)
     }
 
     fn is_equality(&self) -> bool {
@@ -62,38 +114,30 @@ impl Correlation {
     /// The column, if this bounds one in the order of its type and its collation.
     fn bounded_column(&self) -> Option<Expr> {
         let column = expr::without_relabeling(self.stored).cast::<pg_sys::Var>()?.base();
-        let is_bound = !builtins::comparison(self.operator.opno, self.operator.inputcollid)?.relation.is_equality();
         let is_own_order = self.operator.inputcollid == expr::collation_of(column)
             && (self.stored == column || expr::type_of(self.stored) == pg_sys::TEXTOID)
             && sorting::default_operators(expr::type_of(column))[0] != pg_sys::Oid::INVALID;
-        (is_bound && is_own_order).then_some(column)
+        (self.is_lower_bound().is_some() && is_own_order).then_some(column)
     }
 }
 
-fn over(root: Root, scan: Path) -> Option<Path> {
-    let (rel, numbers) = (scan.parent(), root.outer_parameters());
-    let clauses = in_test_order(root, rel.baserestrictinfo().iter().filter(|clause| !clause.pseudoconstant).collect());
-    let conditions = clauses.iter().map(|clause| clause.clause());
-    let columns = scans::columns_of(rel, conditions.clone().chain(rel.reltarget().exprs().iter()));
-    let columns: Vec<Expr> = columns.into_iter().map(Node::base).collect();
-    let is_plain = rel.reltarget().exprs().iter().all(|column| column.tag() == NodeTag::T_Var)
-        && columns.iter().all(|column| column.cast::<pg_sys::Var>().is_some_and(|var| var.varattno > 0));
-    if !is_plain
-        || conditions.clone().any(expr::is_volatile)
-        || !expr::can_be_explained(List::from_iter(columns.clone()))
-    {
-        return None;
-    }
+/// `joined` has the conditions of a nested loop.
+fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
+    let rel = scan.parent();
+    let outside = Outside { table: rel.relid as i32, parameters: root.outer_parameters() };
+    let clauses = rel.baserestrictinfo().iter().chain(joined.into_iter().flat_map(|it| it.ppi_clauses().iter()));
+    let clauses = in_test_order(root, clauses.filter(|clause| !clause.pseudoconstant).collect());
+    let columns = plain_columns(rel, &clauses)?;
 
     // The children read ahead, so they test only what cannot fail, and may see rows that row security hides.
-    let varies = |clause: &Restriction| parameters::reads_any(clause.clause(), &numbers);
+    let varies = |clause: &Restriction| outside.is_read_by(clause.clause());
     let is_harmless = |clause: &Restriction| {
-        scans::is_trusted(*clause, rel) && !can_fail(parameters::as_constants(clause.clause(), &numbers))
+        scans::is_trusted(*clause, rel) && !can_fail(parameters::as_constants(clause.clause(), &outside.parameters))
     };
     let is_steady = |clause: &Restriction| is_harmless(clause) && !varies(clause);
     let first_test = clauses.iter().find(|clause| !is_steady(clause)).copied();
     let correlations = clauses.iter().filter(|clause| varies(clause) && scans::is_trusted(**clause, rel));
-    let correlations: Vec<_> = correlations.filter_map(|&clause| Correlation::of(clause, &numbers)).collect();
+    let correlations: Vec<_> = correlations.filter_map(|&clause| Correlation::of(clause, &outside)).collect();
     let is_key =
         |each: &&Correlation| each.is_equality() && (!can_fail(each.stored) || Some(each.clause) == first_test);
     let equalities: Vec<_> = correlations.iter().filter(is_key).collect();
@@ -101,27 +145,23 @@ fn over(root: Root, scan: Path) -> Option<Path> {
     let target = grouping::target_of(root, &columns);
     let wanted_order = wanted_order(root, rel, target);
     let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns)).unwrap_or_default();
-    let bounded = order
-        .first()
-        .filter(|key| sorting::default_operators(expr::type_of(columns[key.column])).contains(&key.operator));
-    let is_bound = |each: &&Correlation| {
-        each.bounded_column().zip(bounded).is_some_and(|(column, key)| expr::equal(column, columns[key.column]))
-    };
-    let bounds: Vec<_> = correlations.iter().filter(is_bound).collect();
-    // Without a key, only a narrow range or the first rows of one are found sooner than by a scan.
+    let (bounds, end) = order.first().map(|&key| bounds_for(key, columns[key.column], &correlations)).unwrap_or_default();
+    let bound_count = bounds.len() + usize::from(end.is_some());
+    // A scan finds all but a narrow range, or the first rows of one, as fast. A hash join is faster on keys alone.
     let stops_early = wanted_order.is_some() && root.parse().limitCount().is_some();
-    if equalities.is_empty() && bounds.len() < if stops_early { 1 } else { 2 } {
+    if (equalities.is_empty() || joined.is_some()) && bound_count < if stops_early { 1 } else { 2 } {
         return None;
     }
 
-    let child = |test: &dyn Fn(&Restriction) -> bool| {
-        scans::narrowed(root, scan, clauses.iter().copied().filter(test).collect(), target)
+    let child = |test: &dyn Fn(&Restriction) -> bool, joined| {
+        scans::narrowed(root, scan, clauses.iter().copied().filter(test).collect(), target, joined)
     };
-    let (mut direct, source) = (child(&is_harmless)?, child(&is_steady)?);
+    let (mut direct, source) = (child(&is_harmless, joined)?, child(&is_steady, None)?);
     let pathkeys = if wanted_order.is_some() { root.sort_pathkeys() } else { List::default() };
     if !pathkeys.is_empty() {
         direct = sorting::sort_path(root, direct.parent(), direct, pathkeys, -1.0);
     }
+    let (rows, total_cost) = joined.map_or((scan.rows, scan.total_cost), |joined| per_loop(root, scan, joined));
     let sources = |tests: &[&Correlation]| tests.iter().map(|each| each.clause.clause()).collect();
     let filter = clauses.iter().filter(|clause| !is_steady(clause)).map(|clause| clause.clause()).collect();
     let first_key_can_fail =
@@ -129,18 +169,47 @@ fn over(root: Root, scan: Path) -> Option<Path> {
     Some(executor::path::<Lookup>(NewPath {
         rel,
         target: rel.reltarget(),
-        param_info: None,
+        param_info: joined,
         pathkeys,
-        rows: scan.rows,
-        startup_cost: if pathkeys.is_empty() { scan.startup_cost } else { scan.total_cost },
-        total_cost: scan.total_cost,
+        rows,
+        startup_cost: if pathkeys.is_empty() { scan.startup_cost.min(total_cost) } else { total_cost },
+        total_cost,
         parallel_aware: false,
-        parallel_safe: false,
+        parallel_safe: scan.parallel_safe && clauses.iter().all(|it| sorting::is_parallel_safe(root, it.clause())),
         parallel_workers: 0,
         children: vec![direct, source],
-        expressions: vec![sources(&equalities), sources(&bounds), filter],
-        settings: Settings { order, first_key_can_fail },
+        expressions: vec![sources(&equalities), sources(&[&bounds[..], end.as_slice()].concat()), filter],
+        settings: Settings { order, has_end: end.is_some(), first_key_can_fail },
     }))
+}
+
+/// The table's columns that the target and the conditions read, if the node can stand in for a scan with those.
+fn plain_columns(rel: Rel, clauses: &[Restriction]) -> Option<Vec<Expr>> {
+    let sources = clauses.iter().map(|clause| clause.clause()).chain(rel.reltarget().exprs().iter());
+    let columns = scans::columns_of(rel, sources.clone());
+    let is_odd = |source| expr::is_volatile(source) || expr::any(source, |part| part.tag() == NodeTag::T_PlaceHolderVar);
+    let is_plain = columns.iter().all(|var| var.varattno > 0)
+        && rel.reltarget().exprs().iter().all(|column| column.tag() == NodeTag::T_Var)
+        && !sources.into_iter().any(is_odd);
+    let columns: Vec<Expr> = columns.into_iter().map(Node::base).collect();
+    (is_plain && expr::can_be_explained(List::from_iter(columns.clone()))).then_some(columns)
+}
+
+/// The bounds of the column that rows are first sorted by, and that of an interval's end if the column is its start.
+fn bounds_for(key: SortKey, column: Expr, all: &[Correlation]) -> (Vec<&Correlation>, Option<&Correlation>) {
+    let [ascending, descending] = sorting::default_operators(expr::type_of(column));
+    let is_bound = |each: &&Correlation| each.bounded_column().is_some_and(|bounded| expr::equal(bounded, column));
+    let bounds: Vec<_> = all.iter().filter(is_bound).filter(|_| [ascending, descending].contains(&key.operator)).collect();
+    let is_start = key.operator == ascending && bounds.iter().any(|bound| bound.is_lower_bound() == Some(false));
+    (bounds, all.iter().find(|each| is_start && !is_bound(each) && each.bounds_end()))
+}
+
+/// The rows and the cost of one of a nested loop's runs. A point is taken to lie in about one range.
+fn per_loop(root: Root, scan: Path, joined: Parameters) -> (f64, f64) {
+    let loops = scans::loop_count(root, joined);
+    let rows = joins::round_rows(joined.ppi_rows.min(scan.rows / loops));
+    let indexed = (scan.total_cost + scan.rows * BUILD_STEPS * step()) / loops + (LOOKUP_STEPS + rows) * step();
+    (rows, indexed.min(scan.total_cost))
 }
 
 /// The query's `ORDER BY`, if it sorts the rows of this one table by some of its columns.
@@ -158,9 +227,10 @@ fn wanted_order(root: Root, rel: Rel, columns: Target) -> Option<Vec<SortKey>> {
     sorts_rows.then(|| query.sortClause().iter().map(key).collect())?
 }
 
-/// By the first column that is bounded, unless the query takes the first rows as they come.
+/// By a column that is bounded, from above if possible, unless the query takes the first rows as they come.
 fn order_for_bounds(root: Root, correlations: &[Correlation], columns: &[Expr]) -> Option<Vec<SortKey>> {
-    let bounded = correlations.iter().find_map(Correlation::bounded_column)?;
+    let upper_bounds = correlations.iter().filter(|each| each.is_lower_bound() == Some(false));
+    let bounded = upper_bounds.chain(correlations).find_map(Correlation::bounded_column)?;
     let column = columns.iter().position(|&column| expr::equal(column, bounded))?;
     let operator = sorting::default_operators(expr::type_of(bounded))[0];
     let keeps_any_rows = root.parse().limitCount().is_some() && root.parse().sortClause().is_empty();

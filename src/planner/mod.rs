@@ -58,13 +58,13 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     if entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh {
         add_table_paths(root, rel, entry);
     }
-    if ENABLE_VECTORIZATION.get() && lookup::is_correlated(root, rel) && !needs_tuples(root) {
-        // A subquery is planned before the tables of the levels above it.
+    if ENABLE_VECTORIZATION.get() && lookup::may_help(root, rel) && !needs_tuples(root) {
+        // A subquery is planned before the tables of the levels above it, and one table of a join before another.
         if !hooks::is_vectorized(root) && root.levels().any(|level| query::reads_ao_table(level.parse())) {
             hooks::start_vectorizing(root);
         }
         if hooks::is_vectorized(root) {
-            lookup::replace_full_scan(root, rel, entry);
+            lookup::add_paths(root, rel, entry);
         }
     }
 }

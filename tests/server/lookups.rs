@@ -107,3 +107,23 @@ fn an_equality_is_hashed_whatever_the_estimates() {
         assert!(!plan.has("Nested Loop"), "{plan}");
     }
 }
+
+#[test]
+fn a_join_on_a_range_looks_its_rows_up() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    twins.run(
+        "CREATE TABLE rate AS SELECT i AS id, i % 2 AS k, nullif(i * 3, 300) AS since, nullif(i * 3 + 3 + i % 5 * (i % 7), 9000) AS until
+         FROM generate_series(1, 3000) i;
+         CREATE TABLE sale AS SELECT id, divisor, at FROM reading WHERE id <= 1500; ANALYZE rate, sale",
+    );
+    for join in [
+        "JOIN rate r ON s.at >= since AND s.at < until",
+        "LEFT JOIN rate r ON s.at BETWEEN since AND coalesce(until, 99999)",
+        "LEFT JOIN rate r ON r.k = s.divisor AND since <= s.at AND until > s.at AND r.id % 9 > 0",
+        "LEFT JOIN notes r ON r.id > s.at - 3 AND r.id <= s.at",
+    ] {
+        let plan = run(&mut twins, &format!("SELECT s.id, r.id FROM sale s {join}"));
+        assert!(plan.node("AoLookup").number("Lookups") > 0, "{join}\n{plan}");
+    }
+}

@@ -24,6 +24,7 @@ pub fn part_can_fail(part: Expr) -> bool {
         T_Var | T_Const | T_List | T_RelabelType | T_BoolExpr | T_NullTest | T_BooleanTest | T_SQLValueFunction => {
             false
         }
+        T_CoalesceExpr => false,
         _ => true,
     }
 }

@@ -1,4 +1,4 @@
-//! A scan of a correlated subquery that indexes itself once it has been run often enough.
+//! A scan under a correlated subquery or a nested loop that indexes itself once it has been run often enough.
 //!
 //! Its first child scans with the parameters' conditions, and serves the first runs. Its second scans without them, and
 //! is read into a [`SortedRows`] for about as long as the first has taken. So no estimate is needed, and the cost stays
@@ -40,6 +40,8 @@ static LOOKUPS: Counter = Counter::Total(c"Lookups");
 pub struct Settings {
     /// How the rows of one key are sorted. Bounds are of the first of these columns.
     pub order: Vec<SortKey>,
+    /// Whether the last bound is of another value instead: the end of an interval that starts at that column.
+    pub has_end: bool,
     /// Whether the first equality can fail. PostgreSQL must then have had to test it for every row before we do.
     pub first_key_can_fail: bool,
 }
@@ -86,6 +88,7 @@ pub struct Lookup {
     source: Box<dyn Input>,
     keys: Vec<(Test, KeyHasher)>,
     bounds: Vec<(Test, Comparison)>,
+    has_end: bool,
     first_key_can_fail: bool,
     rows: SortedRows,
     effort: Effort,
@@ -123,6 +126,7 @@ impl CustomScan for Lookup {
             direct: start.inputs.remove(0),
             source: start.inputs.remove(0),
             first_key_can_fail: settings.first_key_can_fail,
+            has_end: settings.has_end,
             rows: SortedRows::new(&settings.order, start.columns),
             effort: Effort::default(),
             run: Run::NotStarted,
@@ -168,7 +172,8 @@ impl Lookup {
                 rows = rows.take(&mask::selection(&mask::not(&nulls)));
             }
             let tested: Vec<_> = rows.columns.drain(..tested_count).collect();
-            self.rows.push(hashes(&mut self.keys, &tested, rows.len), rows);
+            let ends = tested.last().filter(|_| self.has_end).cloned();
+            self.rows.push(hashes(&mut self.keys, &tested, rows.len), ends, rows);
         }
         effort.building += began.elapsed();
     }
@@ -184,8 +189,9 @@ impl Lookup {
         let limit = |(bound, comparison): &mut (Test, Comparison)| {
             Some((*comparison, bound.sought.evaluate_in(&row, Mode::Probe)?))
         };
-        let limits = self.bounds.iter_mut().filter_map(limit).collect();
-        Some(self.rows.search(hashes(&mut self.keys, &values, 1)[0], limits))
+        let mut limits: Vec<_> = self.bounds.iter_mut().map(limit).collect();
+        let least_end = limits.pop_if(|_| self.has_end).flatten();
+        Some(self.rows.search(hashes(&mut self.keys, &values, 1)[0], limits.into_iter().flatten().collect(), least_end))
     }
 
     fn start(&mut self, node: &NodeContext) -> Run {

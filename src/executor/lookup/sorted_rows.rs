@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use ao_vector::functions::{Comparison, Relation};
+use ao_vector::functions::{Comparison, Order, Relation};
 use ao_vector::{Batch, BatchBuffer, Data, Kind, Scalar, Vector, VectorBuilder, size, wire};
 use pgrx::pg_sys::{self, Oid};
 
@@ -24,14 +24,15 @@ enum Page {
     Filed(FilePlace, usize),
 }
 
-/// Its batches have the hash as a last column.
+/// Its batches have two more columns. The last is the hash. The one before is the row's reach, if rows are intervals: the
+/// greatest end so far among those of its hash, which rises as the starts do.
 pub(super) struct SortedRows {
     sorter: Sorter,
     /// The column that searches may bound, whether it descends, and how its values are held.
     bounded: Option<(usize, bool, Kind)>,
     pages: Vec<Page>,
-    /// The hash and the bounded value of each page's last row. `None` until all rows have come.
-    fences: Option<(Vec<i64>, Vector)>,
+    /// The last row of each page, with only the bounded value, the reach and the hash. `None` until all rows have come.
+    fences: Option<Batch>,
     /// For its temporary file.
     team: Team,
     spilled_bytes: u64,
@@ -42,6 +43,7 @@ pub(super) struct Search {
     hash: i64,
     /// What the bounded column must meet.
     limits: Vec<(Comparison, Vector)>,
+    least_end: Option<(Comparison, Vector)>,
     page: usize,
     /// The next row of that page, once the first has been found.
     row: Option<usize>,
@@ -49,7 +51,7 @@ pub(super) struct Search {
 
 impl SortedRows {
     pub(super) fn new(order: &[SortKey], columns: List<Expr>) -> Self {
-        let columns: Vec<_> = columns.iter().chain([placeholder(pg_sys::INT8OID, Oid::INVALID)]).collect();
+        let columns: Vec<_> = columns.iter().chain([placeholder(pg_sys::INT8OID, Oid::INVALID); 2]).collect();
         let by_hash = SortKey::ascending_integers(columns.len() - 1);
         let keys: Vec<_> = [by_hash].into_iter().chain(order.iter().copied()).collect();
         let bounded = |key: &SortKey| {
@@ -66,8 +68,9 @@ impl SortedRows {
         }
     }
 
-    pub(super) fn push(&mut self, hashes: Vec<i64>, mut rows: Batch) {
+    pub(super) fn push(&mut self, hashes: Vec<i64>, ends: Option<Vector>, mut rows: Batch) {
         if rows.len > 0 {
+            rows.columns.push(ends.unwrap_or(Vector::null(rows.len)));
             rows.columns.push(Vector { len: rows.len, data: Data::Int(Rc::new(hashes)), nulls: None });
             self.sorter.push(rows);
         }
@@ -75,9 +78,10 @@ impl SortedRows {
 
     /// Follows the last row.
     pub(super) fn complete(&mut self) {
-        let (mut hashes, mut values) = (Vec::new(), VectorBuilder::new(self.bounded.map_or(Kind::Int, |it| it.2)));
-        let (mut held_bytes, mut written) = (0, Vec::new());
-        while let Some(sorted) = self.sorter.next() {
+        let mut fences = [self.bounded.map_or(Kind::Int, |it| it.2), Kind::Int, Kind::Int].map(VectorBuilder::new);
+        let (mut held_bytes, mut written, mut reach) = (0, Vec::new(), None);
+        while let Some(mut sorted) = self.sorter.next() {
+            turn_ends_to_reaches(&mut sorted, &mut reach);
             let mut start = 0;
             while start < sorted.len {
                 let mut page = sorted.slice(start..sorted.len.min(start + PAGE_ROWS));
@@ -85,8 +89,8 @@ impl SortedRows {
                     page = page.slice(0..page.len / 2);
                 }
                 start += page.len;
-                hashes.push(hash_at(&page, page.len - 1));
-                values.push(self.bounded.map_or(Scalar::Null, |(column, ..)| page.columns[column].get(page.len - 1)));
+                let last = Self::position(&page, self.bounded.map(|it| it.0), page.len - 1);
+                fences.iter_mut().zip(last).for_each(|(fence, value)| fence.push(value));
                 self.pages.push(if held_bytes < team::hash_memory_limit() {
                     // The copy keeps nothing else of the sort alive.
                     let mut copy = BatchBuffer::default();
@@ -101,7 +105,7 @@ impl SortedRows {
             }
         }
         self.spilled_bytes += self.sorter.clear() + self.team.spilled_bytes();
-        self.fences = Some((hashes, values.finish()));
+        self.fences = Some(Batch { len: self.pages.len(), columns: fences.map(VectorBuilder::finish).into() });
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -123,10 +127,21 @@ impl SortedRows {
         (self.pages, self.fences, self.last_read) = Default::default();
     }
 
+    /// A row's bounded value, reach and hash.
+    fn position(rows: &Batch, bounded: Option<usize>, row: usize) -> [Scalar<'_>; 3] {
+        let [.., reach, hash] = &rows.columns[..] else { unreachable!("two columns have been added") };
+        [bounded.map_or(Scalar::Null, |column| rows.columns[column].get(row)), reach.get(row), hash.get(row)]
+    }
+
     /// Where a row lies relative to those that are sought. `None` if its value cannot be compared here.
-    fn place(&self, search: &Search, hash: i64, value: Scalar<'_>) -> Option<Ordering> {
-        if hash != search.hash {
-            return Some(hash.cmp(&search.hash));
+    fn place(&self, search: &Search, [value, reach, hash]: [Scalar<'_>; 3]) -> Option<Ordering> {
+        if hash != Scalar::Int(search.hash) {
+            return Order::Int.compare(hash, Scalar::Int(search.hash));
+        }
+        if let Some((comparison, limit)) = &search.least_end
+            && !comparison.relation.holds(comparison.order.compare(reach, limit.get(0))?)
+        {
+            return Some(Ordering::Less);
         }
         let is_descending = self.bounded.is_some_and(|(_, is_descending, _)| is_descending);
         let mut place = Ordering::Equal;
@@ -142,13 +157,18 @@ impl SortedRows {
         Some(place)
     }
 
-    pub(super) fn search(&self, hash: i64, limits: Vec<(Comparison, Vector)>) -> Search {
-        let (hashes, values) = self.fences.as_ref().expect("all rows have come");
-        let has_null = limits.iter().any(|(_, limit)| limit.get(0) == Scalar::Null);
-        let mut search = Search { hash, limits, page: self.pages.len(), row: None };
+    pub(super) fn search(
+        &self,
+        hash: i64,
+        limits: Vec<(Comparison, Vector)>,
+        least_end: Option<(Comparison, Vector)>,
+    ) -> Search {
+        let fences = self.fences.as_ref().expect("all rows have come");
+        let has_null = limits.iter().chain(&least_end).any(|(_, limit)| limit.get(0) == Scalar::Null);
+        let mut search = Search { hash, limits, least_end, page: self.pages.len(), row: None };
         if !has_null {
-            let is_before = |page: usize| self.place(&search, hashes[page], values.get(page)) == Some(Ordering::Less);
-            search.page = first_where(0..hashes.len(), |page| !is_before(page));
+            let place = |page: usize| self.place(&search, Self::position(fences, Some(0), page));
+            search.page = first_where(0..fences.len, |page| place(page) != Some(Ordering::Less));
         }
         search
     }
@@ -156,10 +176,7 @@ impl SortedRows {
     /// The next of the rows that are sought, and maybe some others of the same hash.
     pub(super) fn next(&mut self, search: &mut Search) -> Option<Batch> {
         let page = self.page(search.page)?;
-        let place = |row: usize| {
-            let value = self.bounded.map_or(Scalar::Null, |(column, ..)| page.columns[column].get(row));
-            self.place(search, hash_at(&page, row), value)
-        };
+        let place = |row: usize| self.place(search, Self::position(&page, self.bounded.map(|it| it.0), row));
         let start = search.row.unwrap_or_else(|| first_where(0..page.len, |row| place(row) != Some(Ordering::Less)));
         let most = if search.row.is_none() { page.len.min(start + FIRST_ROWS) } else { page.len };
         let end = first_where(start..most, |row| place(row) == Some(Ordering::Greater));
@@ -168,7 +185,7 @@ impl SortedRows {
             _ if end == page.len => (search.page + 1, Some(0)),
             _ => (search.page, Some(end)),
         };
-        let columns = page.columns[..page.columns.len() - 1].iter().map(|column| column.slice(start..end));
+        let columns = page.columns[..page.columns.len() - 2].iter().map(|column| column.slice(start..end));
         Some(if start < end { Batch { len: end - start, columns: columns.collect() } } else { Batch::default() })
     }
 
@@ -187,9 +204,15 @@ impl SortedRows {
     }
 }
 
-fn hash_at(page: &Batch, row: usize) -> i64 {
-    let Some(Scalar::Int(hash)) = page.columns.last().map(|hashes| hashes.get(row)) else { unreachable!("a hash") };
-    hash
+/// `reach` is the hash and the reach of the row before these.
+fn turn_ends_to_reaches(sorted: &mut Batch, reach: &mut Option<(i64, i64)>) {
+    let [.., ends, hashes] = &mut sorted.columns[..] else { return };
+    let (Data::Int(own), Data::Int(hashes)) = (ends.flatten().data, hashes.flatten().data) else { return };
+    let extend = |(&end, &hash): (&i64, &i64)| {
+        let greatest = reach.filter(|(known, _)| *known == hash).map_or(end, |(_, greatest)| greatest.max(end));
+        reach.insert((hash, greatest)).1
+    };
+    *ends = Vector { len: ends.len, data: Data::Int(Rc::new(own.iter().zip(hashes.iter()).map(extend).collect())), nulls: None };
 }
 
 /// A binary search. `test` holds at the result unless that is the end, and fails just before it unless that is the start.

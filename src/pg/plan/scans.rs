@@ -47,15 +47,22 @@ pub fn columns_of(rel: Rel, exprs: impl Iterator<Item = Expr>) -> Vec<Node<pg_sy
 }
 
 /// The same full scan, but with only these conditions and these columns. It keeps the cost of the original.
-pub fn narrowed(root: Root, scan: Path, conditions: List<Restriction>, columns: super::Target) -> Option<Path> {
+pub fn narrowed(root: Root, scan: Path, conditions: List<Restriction>, columns: super::Target, joined: Option<Parameters>) -> Option<Path> {
     let (rel, copy) = (scan.parent(), super::paths::copy(scan)?);
     // SAFETY: a scan's plan takes its conditions from its path's relation, so it gets a relation of its own.
     unsafe {
         let own = pg_sys::palloc(size_of::<pg_sys::RelOptInfo>()).cast::<pg_sys::RelOptInfo>();
         own.write(pg_sys::RelOptInfo { baserestrictinfo: conditions.raw(), reltarget: columns.raw(), ..*rel });
+        // Under a nested loop, the join's conditions are among those given, and their outer columns become parameters.
+        let param_info = joined.map_or(std::ptr::null_mut(), |joined| {
+            let copy = pg_sys::palloc(size_of::<pg_sys::ParamPathInfo>()).cast::<pg_sys::ParamPathInfo>();
+            copy.write(pg_sys::ParamPathInfo { ppi_clauses: std::ptr::null_mut(), ..*joined });
+            copy
+        });
         let share = selectivity(root, rel, expr::bare_clauses(conditions, false));
         copy.update(|path| {
             (path.parent, path.pathtarget, path.pathkeys) = (own, columns.raw(), std::ptr::null_mut());
+            path.param_info = param_info;
             path.rows = super::joins::round_rows(rel.tuples * share);
         });
     }
@@ -71,6 +78,17 @@ pub fn is_plain_cte(root: Root, entry: Node<pg_sys::RangeTblEntry>) -> bool {
         && owner.and_then(|owner| owner.parse().cteList().iter().find(is_named)).is_some_and(|cte| {
             cte.ctequery().commandType == pg_sys::CmdType::CMD_SELECT && !expr::is_volatile(cte.ctequery().base())
         })
+}
+
+/// How often a nested loop is likely to run a scan: the rows of the smallest table that gives it parameters.
+pub fn loop_count(root: Root, joined: Parameters) -> f64 {
+    // SAFETY: the set is live, and the array has a place for each of its members, which is null for an outer join.
+    unsafe {
+        let next = |&table: &i32| Some(pg_sys::bms_next_member(joined.ppi_req_outer, table)).filter(|&next| next >= 0);
+        let tables = std::iter::successors(next(&-1), next);
+        let rels = tables.filter_map(|table| root.simple_rel_array.add(table as usize).read().as_ref());
+        rels.map(|rel| rel.rows).reduce(f64::min).unwrap_or(1.0).max(1.0)
+    }
 }
 
 pub fn has_joins(root: Root) -> bool {

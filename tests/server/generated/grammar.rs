@@ -45,7 +45,7 @@ impl Type {
             Numeric => format!("trim_scale({sql})"),
             Float | Tame => format!("({sql} + 0::real)"),
             Padded => format!("{sql}::text::bpchar"),
-            Folded => format!("(lower({sql} COLLATE \"C\") COLLATE folded)"),
+            Folded => format!("(lower(normalize({sql}) COLLATE \"C\") COLLATE folded)"),
             Interval => format!("justify_interval({sql})"),
             _ => sql.to_owned(),
         }

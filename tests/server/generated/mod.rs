@@ -74,7 +74,7 @@ fn generated_queries_answer_as_heap_does() {
 
     let Tally { cases, errors, unanswered, failures, needed_other_plan, plans, vectorized, nodes } = tally;
     println!("{cases} cases: {errors} raised an error on heap, {needed_other_plan} needed another of heap's plans");
-    println!("{unanswered} met a bug or a limit of PostgreSQL");
+    println!("{unanswered} had no answer on heap");
     let share = |count: u64| 100.0 * count as f64 / plans.max(1) as f64;
     nodes.iter().for_each(|(node, &count)| println!("{:5.1}% used {node}", share(count)));
     println!("{:5.1}% ran vectorized", share(vectorized));

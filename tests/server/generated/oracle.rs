@@ -23,7 +23,7 @@ pub struct Fault {
 pub struct Verdict {
     pub fault: Option<Fault>,
     pub fails_on_heap: bool,
-    /// Whether PostgreSQL met a bug or a limit of its own, and so gave no answer to compare with.
+    /// Whether PostgreSQL met a bug or a limit of its own, or an error that was not planned, and so gave no answer to compare with.
     pub breaks_postgresql: bool,
     pub needed_other_plan: bool,
 }
@@ -32,10 +32,12 @@ pub fn judge([heap, ao_row, ao_column]: &mut [Connections; 3], case: &Case) -> V
     let expected = heap.run(case, &[]);
     let error = expected.outcomes.last().and_then(|outcome| outcome.as_ref().err());
     let mut verdict = Verdict { fails_on_heap: error.is_some(), ..Verdict::default() };
-    if error.is_some_and(|error| GIVING_UP.contains(&error.code.as_str())) {
+    // Now and then random data fails by itself, and the case has not been made fit for comparing errors.
+    let is_unplanned = |error: &SqlError| case.ways_to_fail == 0 && is_about_data(error);
+    if error.is_some_and(|error| GIVING_UP.contains(&error.code.as_str()) || is_unplanned(error)) {
         return Verdict { breaks_postgresql: true, ..verdict };
     }
-    if let Some(error) = error.filter(|error| case.ways_to_fail == 0 || !is_about_data(error)) {
+    if let Some(error) = error.filter(|error| !is_about_data(error)) {
         let description = format!("the generator did not mean this to fail on heap: {error}");
         return Verdict { fault: Some(Fault { kind: format!("heap {}", error.code), description }), ..verdict };
     }

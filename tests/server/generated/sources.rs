@@ -123,7 +123,13 @@ impl Generator {
         if is_arbitrary {
             let column = self.any_column(&left.scope);
             let other = self.column(&right.scope, column.kind).expect("a table has every type");
-            conditions.push(format!("{} = {}", column.sql, other.sql));
+            if kind == "FULL JOIN" || self.choices.percent(75) {
+                conditions.push(format!("{} = {}", column.sql, other.sql));
+            } else {
+                let end = self.column(&right.scope, column.kind).expect("a table has every type");
+                let [above, below] = [[">", ">="], ["<", "<="]].map(|operators| self.choices.pick(&operators));
+                conditions.push(format!("{0} {above} {1} AND {0} {below} {2}", column.sql, other.sql, end.sql));
+            }
         } else {
             let alias = |source: &Source| source.scope[0].sql.split('.').next().unwrap().to_owned();
             let (left_key, right_key) = self.choices.pick(SELECTIVE_KEYS);
