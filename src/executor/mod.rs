@@ -20,6 +20,7 @@ mod request;
 pub mod scan;
 pub mod sort;
 pub mod top_n;
+pub mod unnest;
 pub mod window;
 
 pub use provider::path;
@@ -34,6 +35,7 @@ pub fn install() {
     provider::register::<top_n::TopN>();
     provider::register::<top_n::per_group::TopPerGroup>();
     provider::register::<window::Window>();
+    provider::register::<unnest::Unnest>();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();
 }

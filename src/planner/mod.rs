@@ -12,6 +12,7 @@ mod sort;
 mod statistics;
 mod top_n;
 mod top_per_group;
+mod unnest;
 mod window;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
@@ -42,7 +43,7 @@ pub fn install_hooks() {
         base_paths: add_base_paths,
         join_paths: add_join_paths,
         upper_paths: add_upper_paths,
-        final_paths: memo::replace_paths,
+        final_paths: finish_paths,
     });
 }
 
@@ -101,6 +102,7 @@ fn needs_tuples(root: Root) -> bool {
 fn add_join_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     if hooks::is_vectorized(root) {
         join::add_paths(root, rel, inputs);
+        unnest::add_join_paths(root, rel, inputs);
     }
 }
 
@@ -108,10 +110,16 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
     if !has_named_columns(root, inputs) {
         return;
     }
+    unnest::replace_project_sets(root, inputs.input);
     aggregate::add_paths(root, rel, inputs);
     sort::add_paths(root, rel, inputs);
     top_n::add_paths(root, rel, inputs);
     window::add_paths(root, rel, inputs);
+}
+
+fn finish_paths(root: Root, rel: Rel) {
+    unnest::replace_project_sets(root, rel);
+    memo::replace_paths(root, rel);
 }
 
 /// Whether each of the input's columns can be told by its expression, which is how the finished plan finds them. A set

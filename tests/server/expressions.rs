@@ -181,6 +181,52 @@ fn dates_and_times() {
 }
 
 #[test]
+fn casts_and_formats() {
+    with_table(|twins| {
+        check_kernels(
+            twins,
+            r"concat(s, '-', n, yes, c, word, d, u); concat_ws(', ', f, r, ts, tz, NULL, line); format('%s/%s', a, word);
+              md5(coalesce(a::text, '_null_') || '-' || coalesce(d::text, '_null_')); lpad(b::text, 5, '0'); rpad(word, 4);
+              l::text::int8; a::text::int; m::text::numeric; g::text::float8; u::text::uuid; d::text::date; ts::text::timestamp;
+              tz::text::timestamptz; to_char(d, 'YYYY-MM'); to_char(ts, 'Dy HH24'); to_char(tz, 'YYYY-MM-DD HH24:MI');
+              to_timestamp(floor(extract(epoch FROM tz) / 300) * 300); width_bucket(f, -100, 500, 20); sqrt(m);
+              width_bucket(n, 0, -150.5, 7); age(ts, '2012-01-31'); extract(month FROM age(tz, ts)); make_date(2000 + b, 2, 28);
+              ts + b * interval '1 day'; tz - interval '1 mon 1 h' * (b % 3); tz >= d; ts < tz; substr(line, b % 7, b % 5)",
+        );
+        for setting in ["SET DateStyle = 'SQL, DMY'", "SET extra_float_digits = -3"] {
+            twins.run(setting);
+            twins.run("SELECT d::text, tz::text, (f / 7)::text, concat(ts, r / 3::real) FROM plain");
+        }
+    });
+}
+
+#[test]
+fn arrays_and_jsonb() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS
+         SELECT i, nullif(i % 5, 4) AS k, (ARRAY[i % 3, nullif(i % 7, 2), -i % 4]::int2[])[1:nullif(i % 5, 4)] AS small,
+                ARRAY[i, 2]::int8[] AS big, ARRAY[i / 8.0, NULL] AS prices, ARRAY[i % 4 / 2.0, 1]::real[] AS floats,
+                ARRAY[md5(i::text)::uuid, NULL] AS ids, ARRAY[i % 2 = 0, true] AS flags,
+                (SELECT jsonb_object_agg('k' || j, CASE j % 3 WHEN 0 THEN to_jsonb(i * j) WHEN 1 THEN to_jsonb('v' || j)
+                                                   ELSE jsonb_build_array(j) END) FROM generate_series(1, i % 50) j) AS doc
+         FROM generate_series(1, 3000) i",
+    );
+    for expression in "small[2]; small[k]; big[1]; prices[k]; floats[1]; ids[1]; flags[k]; cardinality(small); k = ANY (small);
+         1 <> ALL (small); i > ALL (big); 1 = ANY (prices); small @> '{1,1}'; small && '{2,NULL,-3}'; floats @> '{0.5}';
+         doc ->> 'k40'; doc -> 'k3'; doc -> 'k35' ->> 0; (doc ->> 'k9')::int; doc #>> '{k2,0}'; doc ? 'k33'; (doc -> 'k6')::numeric;
+         (string_to_array(i::text, '1'))[2]; (regexp_match(i::text, '([1-9])(0)?'))[2]"
+        .split(';')
+    {
+        let sql = format!("SELECT i, {expression} FROM t");
+        twins.run(&sql);
+        let scan = twins.ao_column().explain_analyze(&sql).node("AoScan");
+        assert!(scan["Row by Row"].is_null() && scan["Row-by-Row Evaluations"].is_null(), "{expression}\n{scan}");
+    }
+}
+
+#[test]
 fn daylight_saving_goes_on_past_a_zones_table_of_changes() {
     let database = Database::create();
     let mut twins = database.twins();
@@ -194,8 +240,7 @@ fn daylight_saving_goes_on_past_a_zones_table_of_changes() {
 #[test]
 fn what_has_no_kernel_runs_once_for_each_entry() {
     with_table(|twins| {
-        let sql =
-            "SELECT initcap(word), count(*) FROM plain WHERE word ~ 'r' OR word < 'b' COLLATE \"en-x-icu\" GROUP BY 1";
+        let sql = "SELECT initcap(word), count(*) FROM plain WHERE word ~ '(?=r)' OR word < 'b' COLLATE \"en-x-icu\" GROUP BY 1";
         twins.run(sql);
         let scan = twins.ao_column().explain_analyze(sql).node("AoScan");
         assert_eq!(scan["Row by Row"].as_array().unwrap().len(), 3, "{scan}");
@@ -256,6 +301,9 @@ fn text_that_is_not_valid_is_left_to_postgresql() {
         "starts_with(v, 'caa')",
         "upper(v COLLATE \"C\")::bytea",
         "v LIKE '%___'",
+        "substring(v FROM 'a(.)')::bytea",
+        "concat(v, 1)::bytea",
+        "reverse(v)::bytea",
     ] {
         for kind in 0..6 {
             _ = twins.check(&format!("SELECT {expression}, count(*) FROM t WHERE kind = {kind} GROUP BY 1"));
@@ -277,8 +325,8 @@ fn what_has_no_kernel_runs_once_for_each_integer_of_a_narrow_range() {
          SET max_parallel_workers_per_gather = 0",
     );
     for sql in [
-        "SELECT to_char(day, 'YYYY-MM'), count(*) FROM t GROUP BY 1",
-        "SELECT count(*) FROM t WHERE coalesce(to_char(day, 'DD'), '01') = '01'",
+        "SELECT to_char(day, 'YYYY-RM'), count(*) FROM t GROUP BY 1",
+        "SELECT count(*) FROM t WHERE coalesce(to_char(day, 'DDth'), '01st') = '01st'",
         "SELECT to_hex(drifting), count(*) FROM t GROUP BY 1",
     ] {
         twins.run(sql);

@@ -122,7 +122,7 @@ impl VectorBuilder {
         let data = match self.values {
             Values::Int(values) => Data::Int(Rc::new(values)),
             Values::Float(values) => Data::Float(Rc::new(values)),
-            Values::Decimal(units, scales) => decimals(&units, scales, &self.nulls),
+            Values::Decimal(units, scales) => Data::of_decimals(&units, scales, &self.nulls),
             Values::Bytes(values) => Data::Bytes(values.finish()),
         };
         let nulls = (!self.nulls.is_empty()).then(|| {
@@ -141,23 +141,23 @@ fn payloads(units: &[i128], scales: &[u8]) -> BytesBuilder {
     payloads
 }
 
-/// Brings values to the largest of their scales.
-fn decimals(units: &[i128], mut scales: Vec<u8>, nulls: &[bool]) -> Data {
-    let scale = scales.iter().copied().max().unwrap_or(0);
-    for (own, &is_null) in scales.iter_mut().zip(nulls) {
-        *own = if is_null { scale } else { *own };
-    }
-    if scales.iter().all(|&own| own == scale) {
-        return Data::decimal(units, scale, None);
-    }
-    let aligned = units.iter().zip(&scales).map(|(&units, &own)| numeric::upscale(units, scale - own));
-    match aligned.collect::<Option<Vec<_>>>() {
-        Some(aligned) => Data::decimal(&aligned, scale, Some(Rc::new(scales))),
-        None => Data::Bytes(payloads(units, &scales).finish()),
-    }
-}
-
 impl Data {
+    /// Brings values to the largest of their scales. `nulls` may end early.
+    pub(crate) fn of_decimals(units: &[i128], mut scales: Vec<u8>, nulls: &[bool]) -> Self {
+        let scale = scales.iter().copied().max().unwrap_or(0);
+        for (own, &is_null) in scales.iter_mut().zip(nulls) {
+            *own = if is_null { scale } else { *own };
+        }
+        if scales.iter().all(|&own| own == scale) {
+            return Self::decimal(units, scale, None);
+        }
+        let aligned = units.iter().zip(&scales).map(|(&units, &own)| numeric::upscale(units, scale - own));
+        match aligned.collect::<Option<Vec<_>>>() {
+            Some(aligned) => Self::decimal(&aligned, scale, Some(Rc::new(scales))),
+            None => Self::Bytes(payloads(units, &scales).finish()),
+        }
+    }
+
     /// `Decimal` where every value fits 64 bits, else `WideDecimal`.
     pub fn decimal(units: &[i128], scale: u8, shown: Option<Rc<Vec<u8>>>) -> Self {
         if units.iter().all(|&units| i64::try_from(units).is_ok()) {

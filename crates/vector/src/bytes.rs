@@ -14,6 +14,12 @@ pub struct Span {
 }
 
 impl Span {
+    /// `range` counts from its start.
+    #[inline]
+    pub fn part(self, range: Range<usize>) -> Self {
+        Self { start: self.start + range.start as u32, len: range.len() as u32 }
+    }
+
     #[inline]
     pub fn end(self) -> usize {
         self.start as usize + self.len as usize
@@ -28,6 +34,20 @@ pub struct Bytes {
 }
 
 impl Bytes {
+    pub fn of_places(buffer: Vec<u8>, places: impl IntoIterator<Item = Range<usize>>) -> Self {
+        Self {
+            spans: Rc::new(places.into_iter().map(|place| Span::default().part(place)).collect()),
+            buffer: Rc::new(buffer),
+        }
+    }
+
+    /// A part of each string. No bytes are copied.
+    #[inline]
+    pub fn parts(&self, parts: impl IntoIterator<Item = Range<usize>>) -> Self {
+        let spans = self.spans.iter().zip(parts).map(|(span, part)| span.part(part)).collect();
+        Self { spans: Rc::new(spans), buffer: self.buffer.clone() }
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         let span = self.spans[row];

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::Kind;
 use crate::functions::Order;
 
 /// How far a type's comparison operators follow an [`Order`].
@@ -15,8 +16,25 @@ pub(crate) enum Comparable {
     ByCollation(Order),
 }
 
+/// How a type's values lie in an array.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub(crate) kind: Kind,
+    /// `None` for values that start with their length.
+    pub(crate) width: Option<usize>,
+    pub(crate) alignment: usize,
+}
+
+const fn fixed(kind: Kind, width: usize, alignment: usize) -> Option<Layout> {
+    Some(Layout { kind, width: Some(width), alignment })
+}
+
+const fn varying(kind: Kind) -> Option<Layout> {
+    Some(Layout { kind, width: None, alignment: 4 })
+}
+
 macro_rules! types {
-    ($($variant:ident $name:literal $comparable:expr,)+) => {
+    ($($variant:ident $name:literal $comparable:expr, $layout:expr;)+) => {
         /// The types that functions with an entry take and return.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Type {
@@ -40,6 +58,12 @@ macro_rules! types {
                 }
             }
 
+            pub fn layout(self) -> Option<Layout> {
+                match self {
+                    $(Self::$variant => $layout,)+
+                }
+            }
+
             pub(crate) fn comparable(self) -> Comparable {
                 use Comparable::*;
                 match self {
@@ -51,31 +75,37 @@ macro_rules! types {
 }
 
 types! {
-    Any "any" No,
-    AnyEnum "anyenum" ForEquality(Order::Int),
-    Bool "bool" Fully(Order::Int),
-    Bpchar "bpchar" ByCollation(Order::Padded),
-    Bytea "bytea" Fully(Order::Bytes),
-    Char "char" ForEquality(Order::Int),
-    CString "cstring" No,
-    Date "date" Fully(Order::Int),
-    Float4 "float4" Fully(Order::Float),
-    Float8 "float8" Fully(Order::Float),
-    Int2 "int2" Fully(Order::Int),
-    Int4 "int4" Fully(Order::Int),
-    Int8 "int8" Fully(Order::Int),
-    Interval "interval" Fully(Order::Interval),
-    Lsn "pg_lsn" ForEquality(Order::Int),
-    Macaddr "macaddr" Fully(Order::Bytes),
-    Macaddr8 "macaddr8" Fully(Order::Bytes),
-    Money "money" Fully(Order::Int),
-    Numeric "numeric" Fully(Order::Decimal),
-    Oid "oid" ForEquality(Order::Int),
-    Text "text" ByCollation(Order::Bytes),
-    Time "time" Fully(Order::Int),
-    Timestamp "timestamp" Fully(Order::Int),
-    Timestamptz "timestamptz" Fully(Order::Int),
-    Uuid "uuid" Fully(Order::Bytes),
+    Any "any" No, None;
+    AnyEnum "anyenum" ForEquality(Order::Int), None;
+    AnyArray "anyarray" No, None;
+    AnyElement "anyelement" No, None;
+    Bool "bool" Fully(Order::Int), fixed(Kind::Int, 1, 1);
+    Bpchar "bpchar" ByCollation(Order::Padded), varying(Kind::Bytes);
+    Bytea "bytea" Fully(Order::Bytes), varying(Kind::Bytes);
+    Char "char" ForEquality(Order::Int), fixed(Kind::Int, 1, 1);
+    CString "cstring" No, None;
+    Date "date" Fully(Order::Int), fixed(Kind::Int, 4, 4);
+    Float4 "float4" Fully(Order::Float), fixed(Kind::Float, 4, 4);
+    Float8 "float8" Fully(Order::Float), fixed(Kind::Float, 8, 8);
+    Int2 "int2" Fully(Order::Int), fixed(Kind::Int, 2, 2);
+    Int4 "int4" Fully(Order::Int), fixed(Kind::Int, 4, 4);
+    Int8 "int8" Fully(Order::Int), fixed(Kind::Int, 8, 8);
+    Interval "interval" Fully(Order::Interval), fixed(Kind::Bytes, 16, 8);
+    Jsonb "jsonb" No, varying(Kind::Bytes);
+    Lsn "pg_lsn" ForEquality(Order::Int), fixed(Kind::Int, 8, 8);
+    Macaddr "macaddr" Fully(Order::Bytes), fixed(Kind::Bytes, 6, 4);
+    Macaddr8 "macaddr8" Fully(Order::Bytes), fixed(Kind::Bytes, 8, 4);
+    Money "money" Fully(Order::Int), fixed(Kind::Int, 8, 8);
+    Numeric "numeric" Fully(Order::Decimal), varying(Kind::Numeric);
+    Oid "oid" ForEquality(Order::Int), fixed(Kind::Int, 4, 4);
+    Text "text" ByCollation(Order::Bytes), varying(Kind::Bytes);
+    TextArray "_text" No, None;
+    Time "time" Fully(Order::Int), fixed(Kind::Int, 8, 8);
+    Timestamp "timestamp" Fully(Order::Int), fixed(Kind::Int, 8, 8);
+    Timestamptz "timestamptz" Fully(Order::Int), fixed(Kind::Int, 8, 8);
+    Unknown "unknown" No, None;
+    Uuid "uuid" Fully(Order::Bytes), fixed(Kind::Bytes, 16, 1);
+    Varchar "varchar" ByCollation(Order::Bytes), varying(Kind::Bytes);
 }
 
 impl Type {

@@ -158,6 +158,17 @@ impl Vector {
         Self { len: self.len, data, nulls }
     }
 
+    /// With `values` in the given rows.
+    pub fn replacing(self, rows: &[u32], values: Self) -> Self {
+        if rows.is_empty() {
+            return self;
+        }
+        let mut is_kept = vec![true; self.len];
+        rows.iter().for_each(|&row| is_kept[row as usize] = false);
+        let kept = mask::selection(&is_kept);
+        Self::interleave(&[(&kept, self.take(&kept)), (rows, values)], self.len)
+    }
+
     /// Also makes NULL the rows where `nulls` is set.
     pub fn with_nulls(mut self, nulls: Option<Rc<Vec<bool>>>) -> Self {
         self.nulls = mask::union(self.nulls, nulls);

@@ -104,6 +104,17 @@ impl Vector {
         Self { len: values.len(), data: Data::Int(Rc::new(values)), nulls: None }
     }
 
+    /// `nulls` has a flag for each string.
+    pub fn of_strings(strings: Bytes, nulls: Vec<bool>) -> Self {
+        Self { len: nulls.len(), data: Data::Bytes(strings), nulls: nulls.contains(&true).then(|| Rc::new(nulls)) }
+    }
+
+    /// By the vector's own mask, which leaves out `Data::Null` and a dictionary's entries.
+    #[inline]
+    pub(crate) fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls[row])
+    }
+
     pub fn constant(value: Scalar<'_>, len: usize) -> Self {
         fn single<T>(units: T, scale: u8) -> Decimal<T> {
             Decimal { units: Rc::new(vec![units]), scale, shown: None }
@@ -127,7 +138,7 @@ impl Vector {
 
     #[inline]
     pub fn get(&self, row: usize) -> Scalar<'_> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls[row]) {
+        if self.is_null(row) {
             return Scalar::Null;
         }
         match &self.data {

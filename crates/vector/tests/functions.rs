@@ -2,7 +2,7 @@
 
 mod plain;
 
-use ao_vector::functions::{Builtin, Function, Order, ValueSet, ZoneRules};
+use ao_vector::functions::{Builtin, Columns, Function, Order, ValueSet, ZoneRules};
 use ao_vector::{Kind, Scalar, Vector, VectorBuilder, mask, numeric};
 use num_bigint::BigInt;
 use plain::{DAY, Plain};
@@ -11,7 +11,10 @@ use proptest::prelude::*;
 const UNIX_TO_POSTGRES: i64 = 10_957 * DAY;
 
 fn function(name: &str, arguments: &[&str], result: &str) -> Function {
-    Builtin::find(plain::signature(name, arguments, result)).unwrap().function(|_| true, &Plain).unwrap()
+    Builtin::find(plain::signature(name, arguments, result))
+        .unwrap()
+        .function(&Columns(arguments.len()), &Plain)
+        .unwrap()
 }
 
 /// An operator on `bigint` or `numeric`.

@@ -284,9 +284,10 @@ fn or_raise<T>(result: Result<T, Overflow>) -> T {
 }
 
 pub fn raise_overflow(overflow: Overflow) -> ! {
-    let message = match overflow {
-        Overflow::Float => "value out of range: overflow",
-        Overflow::Numeric => "value overflows numeric format",
+    let (code, message) = match overflow {
+        Overflow::Float => (PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow"),
+        Overflow::Numeric => (PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "value overflows numeric format"),
+        Overflow::Interval => (PgSqlErrorCode::ERRCODE_DATETIME_FIELD_OVERFLOW, "interval out of range"),
     };
-    Error::new(PgSqlErrorCode::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, message).raise()
+    Error::new(code, message).raise()
 }

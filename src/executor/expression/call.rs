@@ -17,6 +17,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn term(self) -> Term {
+        self.traits().term(self)
+    }
+
     pub fn traits(&self) -> Traits {
         Traits::of(&self.arguments).adding(self.can_fail, self.function.cost)
     }

@@ -1,10 +1,11 @@
 //! Turns PostgreSQL's expression trees into terms.
 
-use ao_vector::functions::{Comparison, Failure, Relation};
+use ao_vector::functions::{self, Comparison, Failure, Relation, Test};
 use ao_vector::{Dictionary, Kind, Vector};
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, NodeTag};
 
 use super::Scope;
+use super::any_element::AnyElement;
 use super::call::{Call, Distinct, NullIf};
 use super::choice::{Case, Coalesce, Extreme, Operand, Results};
 use super::failure::{can_fail, failure_of_call};
@@ -14,11 +15,15 @@ use super::logic;
 use super::membership::HashedSubquery;
 use super::per_entry::PerEntry;
 use super::term::{Term, Traits};
+use crate::pg::plan::call::{FunctionCall, element_type_of};
 use crate::pg::plan::environment::Collation;
 use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
 
 /// PostgreSQL evaluates a deeper expression whole. Compiling looks at each part once for every level above it.
 const MOST_LEVELS: usize = 100;
+
+/// Roughly, the nanoseconds that going through a row's array takes.
+const ELEMENTS_COST: u32 = 20;
 
 #[derive(Clone, Copy)]
 pub struct Compiler<'a> {
@@ -107,18 +112,26 @@ impl<'a> Compiler<'a> {
 
     fn interpreted(&self, source: Expr) -> Term {
         self.scope.shared.interpreted.borrow_mut().push(source);
-        let traits = Traits { columns: self.scope.columns(source), can_fail: can_fail(source), cost: INTERPRETER_COST };
+        let traits = Traits {
+            columns: self.scope.columns(source),
+            can_fail: can_fail(source),
+            cost: INTERPRETER_COST,
+            is_interpreted: true,
+        };
         let form = Interpreted::new(source, self.scope, traits.can_fail);
         traits.term(form)
     }
 
     fn kernel(&self, source: Expr) -> Option<Term> {
         Some(match source.tag() {
-            NodeTag::T_FuncExpr | NodeTag::T_OpExpr | NodeTag::T_CoerceViaIO => {
-                self.call(source).map(|call| call.traits().term(call))?
+            NodeTag::T_FuncExpr if source.cast::<pg_sys::FuncExpr>().is_some_and(is_variadic_any) => return None,
+            NodeTag::T_FuncExpr | NodeTag::T_OpExpr => self.call(FunctionCall::of(source)?)?.term(),
+            NodeTag::T_CoerceViaIO => self.call(FunctionCall::of_cast(source.cast()?)?)?.term(),
+            NodeTag::T_NullIfExpr => self.call(unconverted(source)?).map(|call| call.traits().term(NullIf(call)))?,
+            NodeTag::T_DistinctExpr => {
+                self.call(FunctionCall::of(source)?).map(|call| call.traits().term(Distinct(call)))?
             }
-            NodeTag::T_NullIfExpr => self.call(source).map(|call| call.traits().term(NullIf(call)))?,
-            NodeTag::T_DistinctExpr => self.call(source).map(|call| call.traits().term(Distinct(call)))?,
+            NodeTag::T_SubscriptingRef => self.subscript(source.cast()?)?,
             NodeTag::T_ScalarArrayOpExpr => self.in_list(source.cast()?)?,
             NodeTag::T_BoolExpr => {
                 source.cast().and_then(|both: Node<pg_sys::BoolExpr>| connected(both, self.terms(both.args())))?
@@ -139,30 +152,48 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn call(&self, source: Expr) -> Option<Call> {
-        let (oid, collation, arguments) = match source.cast::<pg_sys::CoerceViaIO>() {
-            Some(cast) => (conversion(cast)?, pg_sys::Oid::INVALID, List::from_iter([cast.arg()])),
-            None => expr::as_call(source)?,
+    fn call(&self, call: FunctionCall) -> Option<Call> {
+        let (function, arguments, target) = (call.kernel()?, call.arguments, call.builtin()?.entry.converts_to);
+        let converted = |argument| match target.and_then(|target| FunctionCall::converting(argument, target)) {
+            // PostgreSQL's function makes no such call, so its entry alone says whether it can fail.
+            Some(conversion) => Some(Call { can_fail: false, ..self.call(conversion)? }.term()),
+            None => Some(self.term(argument)),
         };
-        let is_fixed = |position| arguments.get(position).is_none_or(|argument| expr::vars(argument).is_empty());
-        let function = builtins::function(oid)?.function(is_fixed, &Collation(collation))?;
-        let terms = self.terms(arguments);
+        let terms = arguments.iter().map(converted).collect::<Option<Vec<_>>>()?;
         // Copying PostgreSQL's strings into a vector would cost more than the kernel saves, and they may be huge.
-        let is_foreign_string = |(term, argument): (&Term, Expr)| {
-            term.cost >= INTERPRETER_COST && expr::value_type(argument).kind() == Kind::Bytes
-        };
+        let is_foreign_string =
+            |(term, argument): (&Term, Expr)| term.is_interpreted && expr::value_type(argument).kind() == Kind::Bytes;
         if self.is_per_entry && terms.iter().zip(arguments.iter()).any(is_foreign_string) {
             return None;
         }
-        Some(Call { function, can_fail: kernel_can_fail(oid, collation, arguments), arguments: terms })
+        Some(Call { function, can_fail: kernel_can_fail(call), arguments: terms })
     }
 
     fn in_list(&self, source: Node<pg_sys::ScalarArrayOpExpr>) -> Option<Term> {
-        let operands = source.args().exactly::<2>().filter(|&[_, array]| expr::vars(array).is_empty())?;
-        let (oid, collation) = (source.opfuncid, source.inputcollid);
-        let function = builtins::function(oid)?.function(|position| position == 1, &Collation(collation))?;
-        let can_fail = kernel_can_fail(oid, collation, List::from_iter([operands[0]]));
-        Some(InList::term(operands.map(|operand| self.term(operand)), function, can_fail, source.useOr, self.scope))
+        let (call, sources @ [operand, array]) = (unconverted(source.base())?, source.args().exactly()?);
+        // The array is no pattern.
+        let call = FunctionCall { arguments: List::from_iter([operand, expr::null_like(operand)]), ..call };
+        let (function, can_fail, is_any) = (call.kernel()?, kernel_can_fail(call), source.useOr);
+        // A costly kernel prepares for one pattern, and would do so again for each element.
+        (function.cost <= ELEMENTS_COST).then_some(())?;
+        let comparison = function.test().and_then(Test::as_comparison);
+        let terms = sources.map(|source| self.term(source));
+        if expr::vars(array).is_empty() {
+            return Some(InList::term(terms, function, can_fail, is_any, self.scope));
+        }
+        let (traits, [operand, arrays]) = (Traits::of(&terms).adding(can_fail, ELEMENTS_COST), terms);
+        let layout = comparison.and(element_type_of(array))?.layout()?;
+        Some(traits.term(logic::Boolean(AnyElement { operand, array: arrays, layout, function, is_any })))
+    }
+
+    fn subscript(&self, source: Node<pg_sys::SubscriptingRef>) -> Option<Term> {
+        // Only a slice leaves a bound out.
+        (source.reflowerindexpr.is_null() && source.refassgnexpr.is_null()).then_some(())?;
+        let [index] = source.refupperindexpr().exactly()?;
+        let function = functions::subscript(element_type_of(source.refexpr())?)?;
+        // PostgreSQL evaluates no index of a NULL array.
+        let index = Some(self.term(index)).filter(|index| !index.can_fail)?;
+        Some(Call { function, can_fail: false, arguments: vec![self.term(source.refexpr()), index] }.term())
     }
 
     fn truth_test(&self, source: Node<pg_sys::BooleanTest>) -> Term {
@@ -212,25 +243,25 @@ impl<'a> Compiler<'a> {
 pub fn has_kernels(source: Expr) -> bool {
     !expr::is_deeper_than(source, MOST_LEVELS)
         && !expr::any(source, |part| {
-            let Some((function, collation, _)) = expr::as_call(part) else { return false };
-            builtins::function(function).and_then(|builtin| builtin.function(|_| true, &Collation(collation))).is_none()
-                && !expr::vars(part).is_empty()
+            let is_list = part.tag() == NodeTag::T_ScalarArrayOpExpr;
+            let lacks_kernel = |call: FunctionCall| if is_list { call.builtin().is_none() } else { !call.has_kernel() };
+            FunctionCall::of(part).is_some_and(lacks_kernel) && !expr::vars(part).is_empty()
         })
 }
 
 /// A kernel declines damaged text, and PostgreSQL then sees it only where it may raise errors.
-fn kernel_can_fail(function: pg_sys::Oid, collation: pg_sys::Oid, arguments: List<Expr>) -> bool {
-    failure_of_call(function, collation, arguments) > Failure::OnDamagedText
+fn kernel_can_fail(call: FunctionCall) -> bool {
+    failure_of_call(call) > Failure::OnDamagedText
 }
 
-/// The one function that does the work of a cast to or from text.
-fn conversion(cast: Node<pg_sys::CoerceViaIO>) -> Option<pg_sys::Oid> {
-    let is_text = |type_oid| matches!(type_oid, pg_sys::TEXTOID | pg_sys::VARCHAROID);
-    match (expr::type_of(cast.arg()), cast.resulttype) {
-        (source, target) if is_text(target) => Some(builtins::output_function(source)),
-        (source, target) if is_text(source) => Some(builtins::input_function(target)),
-        _ => None,
-    }
+/// The call, if its kernel takes the arguments as they are.
+fn unconverted(source: Expr) -> Option<FunctionCall> {
+    FunctionCall::of(source).filter(|call| call.builtin().is_some_and(|builtin| builtin.entry.converts_to.is_none()))
+}
+
+/// Whether an array stands for any number of arguments of any types, as in `concat(VARIADIC list)`.
+fn is_variadic_any(call: Node<pg_sys::FuncExpr>) -> bool {
+    call.funcvariadic && unconverted(call.base()).is_none()
 }
 
 fn literal(source: Expr) -> Option<Vector> {

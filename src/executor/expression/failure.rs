@@ -1,11 +1,11 @@
 //! Whether evaluating an expression can raise an error. The compiler and the planner's rewrites both ask here.
 
-use ao_vector::Scalar;
 use ao_vector::functions::Failure;
 use pgrx::pg_sys::{self, NodeTag, Oid};
 
+use crate::pg::plan::call::FunctionCall;
 use crate::pg::plan::environment::Collation;
-use crate::pg::plan::{Expr, List, builtins, expr, query};
+use crate::pg::plan::{Expr, builtins, expr, query};
 
 /// Whether PostgreSQL might raise an error for some values, or the evaluation might have any other effect.
 pub fn can_fail(source: Expr) -> bool {
@@ -15,8 +15,8 @@ pub fn can_fail(source: Expr) -> bool {
 /// The same for one node of an expression, whatever its operands do.
 pub fn part_can_fail(part: Expr) -> bool {
     use NodeTag::*;
-    if let Some((function, collation, arguments)) = expr::as_call(part) {
-        return failure_of_call(function, collation, arguments) != Failure::Never;
+    if let Some(call) = FunctionCall::of(part) {
+        return failure_of_call(call) != Failure::Never;
     }
     match part.tag() {
         // Any other parameter is the result of a subquery, which may run only now.
@@ -29,13 +29,10 @@ pub fn part_can_fail(part: Expr) -> bool {
     }
 }
 
-pub(super) fn failure_of_call(function: Oid, collation: Oid, arguments: List<Expr>) -> Failure {
-    let pattern = || {
-        let pattern = expr::constant_value(expr::without_relabeling(arguments.get(1)?).cast()?);
-        if let Scalar::Bytes(pattern) = pattern.get(0) { Some(pattern.to_vec()) } else { None }
-    };
-    let failure = match builtins::function(function) {
-        Some(builtin) => builtin.failure(pattern, &Collation(collation)),
+pub(super) fn failure_of_call(call: FunctionCall) -> Failure {
+    let FunctionCall { function, collation, arguments } = call;
+    let failure = match call.builtin() {
+        Some(builtin) => builtin.failure(&call, &Collation(collation)),
         None if builtins::is_builtin(function) && expr::is_leakproof(function) => Failure::Never,
         None => Failure::OnSomeValues,
     };

@@ -3,6 +3,7 @@
 //! An expression becomes a tree of terms. A term without a kernel has PostgreSQL evaluate it row by row. When a kernel
 //! declines a batch, PostgreSQL evaluates the whole expression for that batch, and raises whatever error is due.
 
+mod any_element;
 mod call;
 mod choice;
 mod compile;

@@ -50,6 +50,8 @@ pub struct Term {
     pub can_fail: bool,
     /// Roughly, the nanoseconds that a row takes.
     pub cost: u32,
+    /// Whether PostgreSQL evaluates some part.
+    pub is_interpreted: bool,
 }
 
 /// What a term takes over from its parts.
@@ -58,6 +60,7 @@ pub struct Traits {
     pub columns: Vec<usize>,
     pub can_fail: bool,
     pub cost: u32,
+    pub is_interpreted: bool,
 }
 
 impl Traits {
@@ -69,6 +72,7 @@ impl Traits {
         let mut traits = self;
         for part in parts {
             traits.columns.extend(&part.columns);
+            traits.is_interpreted |= part.is_interpreted;
             traits = traits.adding(part.can_fail, part.cost);
         }
         traits.columns.sort_unstable();
@@ -81,7 +85,8 @@ impl Traits {
     }
 
     pub fn term(self, form: impl Form + 'static) -> Term {
-        Term { form: Box::new(form), columns: self.columns, can_fail: self.can_fail, cost: self.cost }
+        let Self { columns, can_fail, cost, is_interpreted } = self;
+        Term { form: Box::new(form), columns, can_fail, cost, is_interpreted }
     }
 }
 

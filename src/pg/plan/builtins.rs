@@ -43,22 +43,6 @@ pub fn comparison(operator: Oid, collation: Oid) -> Option<Comparison> {
     function(expr::operator_function(operator))?.comparison(&Collation(collation))
 }
 
-/// The function that writes a type's values as text.
-pub fn output_function(type_oid: Oid) -> Oid {
-    let (mut output, mut is_varlena) = (Oid::INVALID, false);
-    // SAFETY: a catalog lookup that fills two variables.
-    unsafe { pg_sys::getTypeOutputInfo(type_oid, &raw mut output, &raw mut is_varlena) };
-    output
-}
-
-/// The function that reads a type's values from text.
-pub fn input_function(type_oid: Oid) -> Oid {
-    let (mut input, mut parameter) = (Oid::INVALID, Oid::INVALID);
-    // SAFETY: a catalog lookup that fills two variables.
-    unsafe { pg_sys::getTypeInputInfo(type_oid, &raw mut input, &raw mut parameter) };
-    input
-}
-
 fn remembered<T>(known: &'static LocalKey<Known<T>>, oid: Oid, find: impl FnOnce() -> Option<T>) -> Option<&'static T> {
     is_builtin(oid).then_some(())?;
     known.with_borrow(|known| known.get(&oid).copied()).unwrap_or_else(|| {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::ffi::CString;
 use std::rc::Rc;
 
-use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, ZoneRules};
+use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, Styles, ZoneRules};
 use ao_vector::{Scalar, Vector, VectorBuilder, accumulate};
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
@@ -44,6 +44,10 @@ impl Collation {
 }
 
 impl Environment for Collation {
+    fn major(&self) -> u32 {
+        pg_sys::PG_MAJORVERSION_NUM
+    }
+
     fn encoding(&self) -> Encoding {
         // SAFETY: both only read the database's setting.
         match unsafe { (pg_sys::GetDatabaseEncoding(), pg_sys::pg_database_encoding_max_length()) } {
@@ -85,6 +89,16 @@ impl Environment for Collation {
                 }
             });
         }))
+    }
+
+    fn styles(&self) -> fn() -> Styles {
+        // SAFETY: it only reads two settings.
+        || unsafe {
+            Styles {
+                has_iso_dates: pg_sys::DateStyle == pg_sys::USE_ISO_DATES as i32,
+                has_shortest_floats: pg_sys::extra_float_digits > 0,
+            }
+        }
     }
 
     fn zone_rules(&self) -> Rc<dyn ZoneRules> {

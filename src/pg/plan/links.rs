@@ -37,11 +37,13 @@ tagged! {
         PlaceHolderVar: T_PlaceHolderVar,
         Query: T_Query,
         RangeTblEntry: T_RangeTblEntry,
+        RangeTblFunction: T_RangeTblFunction,
         RangeTblRef: T_RangeTblRef,
         RelabelType: T_RelabelType,
         RowExpr: T_RowExpr,
         ScalarArrayOpExpr: T_ScalarArrayOpExpr,
         SetOperationStmt: T_SetOperationStmt,
+        SubscriptingRef: T_SubscriptingRef,
         SubLink: T_SubLink,
         SubPlan: T_SubPlan,
         TargetEntry: T_TargetEntry,
@@ -56,6 +58,7 @@ tagged! {
         HashPath: T_HashPath,
         NestPath: T_NestPath,
         ProjectionPath: T_ProjectionPath,
+        ProjectSetPath: T_ProjectSetPath,
         SortPath: T_SortPath | T_IncrementalSortPath,
         SubqueryScanPath: T_SubqueryScanPath,
         WindowAggPath: T_WindowAggPath,
@@ -92,6 +95,7 @@ links! {
     RelabelType { arg: Expr }
     RowExpr { args: List<Expr> }
     ScalarArrayOpExpr { args: List<Expr> }
+    SubscriptingRef { refexpr: Expr, refupperindexpr: List<Expr> }
     SubPlan { testexpr: Option<Expr> }
     TargetEntry { expr: Expr }
 

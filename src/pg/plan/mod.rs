@@ -1,6 +1,7 @@
 //! Expressions, paths, plans and the custom scan interface.
 
 pub mod builtins;
+pub mod call;
 pub mod counters;
 pub mod custom_path;
 pub mod custom_state;
@@ -22,6 +23,7 @@ pub mod privileges;
 pub mod query;
 pub mod range_test;
 pub mod scans;
+pub mod set_functions;
 pub mod set_operations;
 pub mod sorting;
 pub mod state;

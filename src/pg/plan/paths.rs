@@ -7,6 +7,7 @@ use super::{Expr, List, Path, Raw, Rel, Root, Target, functions};
 functions! {
     fn add_or_free(rel: Rel, path: Path) = add_path;
     fn add_partial_or_free(rel: Rel, path: Path) = add_partial_path;
+    pub fn choose_cheapest(rel: Rel) = set_cheapest;
     /// Whether the planner has proved that the relation has no rows.
     pub fn is_empty(rel: Rel) -> bool = is_dummy_rel;
     pub fn project(root: Root, rel: Rel, input: Path, target: Target) -> Path = create_projection_path;

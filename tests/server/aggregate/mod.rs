@@ -60,7 +60,7 @@ fn groups_are_finished_below_the_gather_whoever_takes_part() {
         assert_eq!((plan.name(), plan.number("Actual Rows")), ("Gather", 13_000), "{plan}");
         assert_eq!(plan.node(NODE).number("Groups"), 13_000);
         twins.run(MANY_GROUPS);
-        twins.run("SELECT count(*), count(DISTINCT u), sum(span) FROM m WHERE i2 > 1000");
+        twins.run("SELECT count(*), count(DISTINCT u), max(e) FROM m WHERE i2 > 1000");
     }
 }
 
@@ -82,10 +82,10 @@ fn explain_shows_spills_and_what_has_no_kernel() {
     let database = Database::create();
     let mut twins = loaded(&database);
     let session = twins.ao_column();
-    let node = session.explain("SELECT span, g, sum(i2), sum(span) FROM m GROUP BY 1, 2").node(NODE);
+    let node = session.explain("SELECT span, g, sum(i2), max(e) FROM m GROUP BY 1, 2").node(NODE);
     assert_eq!(node["Keys Row by Row"][0], "m.span");
     assert_eq!(node["Aggregates"][0], "sum(m.i2)");
-    assert_eq!(node["Aggregates Row by Row"][0], "sum(m.span)");
+    assert_eq!(node["Aggregates Row by Row"][0], "max(m.e)");
     session.run("SET work_mem = '64MB'");
     assert_eq!(session.explain_analyze(MANY_GROUPS).total("Disk Usage"), 0);
     session.run(LITTLE_MEMORY);

@@ -33,7 +33,7 @@ SELECT d.url, d.t, d.c, count(*) FROM m LEFT JOIN (SELECT * FROM m WHERE id < 90
 SELECT n, count(*), avg(total) FROM (SELECT i4, count(*) AS n, sum(price) AS total FROM m GROUP BY 1) s GROUP BY 1
 WITH s AS MATERIALIZED (SELECT g, i2 FROM m) SELECT g, sum(i2) FROM s GROUP BY 1
 SELECT m.g, count(*), sum(odd.g) FROM m JOIN odd ON odd.g = m.i2 GROUP BY 1
-SELECT count(*), sum(i2), avg(price), max(t), stddev(f8), count(DISTINCT t), sum(span) FROM m WHERE i2 + 0 > 1000
+SELECT count(*), sum(i2), avg(price), max(t), stddev(f8), count(DISTINCT t), sum(span), max(e) FROM m WHERE i2 + 0 > 1000
 SELECT g, count(*) FROM m WHERE i2 > 1000 GROUP BY 1
 SELECT g, sum(f8), avg(f8), min(f8), max(f8), variance(f8), stddev_pop(f8) FROM odd GROUP BY 1
 SELECT g, sum(n), avg(n), min(n) = max(n), max(n) - min(n), variance(n), stddev(n), stddev_pop(n) FROM odd GROUP BY 1

@@ -41,10 +41,11 @@ pub static AGGREGATES: LazyLock<Vec<accumulate::Builtin>> = LazyLock::new(|| {
 /// The type that stands for a declared one in a call.
 pub fn concrete(declared: Type) -> &'static str {
     match declared {
-        Type::Any => "int4",
+        Type::Any | Type::AnyElement => "int4",
         Type::AnyEnum => "mood",
         Type::Char => "\"char\"",
-        Type::CString => "text",
+        Type::CString | Type::Unknown => "text",
+        Type::AnyArray | Type::TextArray => "text[]",
         other => other.name(),
     }
 }
@@ -57,6 +58,9 @@ pub fn literal(value: &str, declared: Type) -> String {
 pub fn call(signature: &Signature, arguments: &[String]) -> String {
     if signature.result == Type::CString || signature.arguments.first() == Some(&Type::CString) {
         return format!("({})::{}", arguments[0], concrete(signature.result));
+    }
+    if let ([first, path], Some(Type::TextArray)) = (arguments, signature.arguments.last()) {
+        return format!("{}({first}, VARIADIC {path})", signature.name);
     }
     format!("\"{}\"({})", signature.name, arguments.join(", "))
 }

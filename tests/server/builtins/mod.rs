@@ -81,6 +81,16 @@ fn rows_with_results(session: &mut Session, call: &Call) -> String {
     found[0][0].clone().unwrap()
 }
 
+/// Whether the kernel gives the result for one of the first rows that have one.
+fn runs_for_some_row(session: &mut Session, sql: &str, passed: &str) -> bool {
+    let ids =
+        format!("SELECT id FROM heap r WHERE CASE WHEN id = ANY ('{passed}') THEN {sql} IS NOT NULL END LIMIT 12");
+    session.lines(&ids).iter().any(|id| {
+        let scan = session.explain_analyze(&format!("SELECT {sql} FROM ao r WHERE id = {id}")).node("AoScan");
+        scan["Row by Row"].is_null() && scan["Row-by-Row Evaluations"].is_null()
+    })
+}
+
 /// `#` in the query stands for the table.
 fn compare(session: &mut Session, query: &str) {
     let on = |table| query.replace("FROM #", &format!("FROM {table} r"));
@@ -107,7 +117,7 @@ fn entries_name_functions_that_are_declared_as_they_assume() {
     }
     for declared in DECLARED.iter() {
         let Some(Builtin { entry, signature }) = Builtin::find(declared.signature.clone()) else { continue };
-        assert!(!declared.is_volatile && (declared.is_strict || !entry.has_kernel()), "{signature}");
+        assert!(!declared.is_volatile && (declared.is_strict == entry.is_strict || !entry.has_kernel()), "{signature}");
     }
 }
 
@@ -124,10 +134,7 @@ fn kernels_take_everyday_values_and_keep_the_order_that_they_claim() {
                 let (sql, passed) = (&call.sql, rows_with_results(session, &call));
                 let query = format!("SELECT {sql} FROM # WHERE id = ANY ('{passed}')");
                 compare(session, &query);
-                if !has_run && passed != "{}" {
-                    let scan = session.explain_analyze(&query.replace("FROM #", "FROM ao r")).node("AoScan");
-                    has_run = scan["Row by Row"].is_null() && scan["Row-by-Row Evaluations"].is_null();
-                }
+                has_run = has_run || runs_for_some_row(session, sql, &passed);
                 // A function that wrongly claims to keep order makes the scan skip the block for one of its results.
                 if call.columns == 1 && passed.split(',').count() == ROWS && signature.result != Type::Bool {
                     let results = format!("SELECT DISTINCT {sql} AS v FROM heap r ORDER BY 1");

@@ -10,15 +10,18 @@ const COLUMNS: usize = 4;
 /// Everyday values, and values at the edges, each with `|` between them.
 pub fn samples(of: Type) -> (&'static str, &'static str) {
     match of {
-        Type::Any | Type::Int4 => ("3|-7|0|12|1|2024|-100", "2147483647|-2147483648|-1|46341|32768"),
+        Type::Any | Type::AnyElement | Type::Int4 => ("3|-7|0|12|1|2024|-100", "2147483647|-2147483648|-1|46341|32768"),
         Type::AnyEnum => ("sad|glad|calm", "glum"),
+        Type::AnyArray | Type::TextArray => {
+            (r"{red}|{a,red,é}|{}|{b,a}", "{NULL}|{a,NULL,red}|{{a,b},{red,d}}|[-1:1]={a,b,red}")
+        }
         Type::Bool => ("t|f", "t"),
         Type::Bpchar => ("a|b |éé|A| a", "|  |a\t|日本語"),
         Type::Bytea => (r"\x00|\xff01|abc", r"|\x0000|\x80"),
         Type::Char => ("a|Z|1", r"|\377"),
-        Type::CString | Type::Text => (
-            "red|Straße|12|ПОИСК it| a/b//c |a1|-7|https://a.example.org/x/1?q=é&a=25",
-            "|İ|ǅ|%|\\|50%_| 1 |1.50|2147483648|1e3|t|2024-02-29|a\nb|😀",
+        Type::CString | Type::Text | Type::Unknown | Type::Varchar => (
+            "red|Straße|12|ПОИСК it| a/b//c |t|-7|2024-02-29|a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|https://a.example.org/x/1?q=é&a=25",
+            "|İ|ǅ|%|\\|50%_| 1 |1.50|2147483648|1e3|-0.0|2023-02-29|2024-11-03T01:30:00.25|2024-03-10 02:30:00-05:30|a\nb|😀",
         ),
         Type::Date => (
             "2024-02-29|1999-12-31|2021-01-03|2024-03-10|1965-07-31",
@@ -34,6 +37,10 @@ pub fn samples(of: Type) -> (&'static str, &'static str) {
         Type::Interval => {
             ("1 day|24 h|-90 min|3 days 1.5 s|0", "1 mon|30 days|-1 year 2 days -3 h|178000000 years|2562047788 h")
         }
+        Type::Jsonb => (
+            r#"{"a": 1.50, "b": "é", "tags": ["x", 2]}|{"a": null, "b": {"c": true}}|["a", [1], null]|7|{}"#,
+            r#""a"|null|true|[]|{"a": 1e100, "": 0, "tags": [{"x": false}, "odd", -0.001]}|[false, "x", {"a": 1}]"#,
+        ),
         Type::Lsn => ("0/1|1/0|0/FF", "FFFFFFFF/FFFFFFFF|0/0"),
         Type::Macaddr | Type::Macaddr8 => {
             ("08:00:2b:01:02:03|88:00:2b:01:02:03|08:00:2b:f1:02:03", "ff:ff:ff:ff:ff:ff")
@@ -72,7 +79,7 @@ pub fn rows(rows: usize, has_edges: bool) -> String {
         let list = values.iter().map(|value| format!("$v${value}$v$")).collect::<Vec<_>>().join(", ");
         (0..COLUMNS).map(move |position| {
             let index = format!("(id + {position} * (id / {count}) + {}) % {count}", position / 2);
-            format!("(ARRAY[{list}]::{}[])[{index} + 1] AS {}", concrete(of), column(of, position))
+            format!("(ARRAY[{list}])[{index} + 1]::{} AS {}", concrete(of), column(of, position))
         })
     });
     format!("SELECT id, {} FROM generate_series(1, {rows}) id", columns.collect::<Vec<_>>().join(", "))

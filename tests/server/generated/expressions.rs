@@ -3,6 +3,7 @@
 use super::case::Case;
 use super::choices::Choices;
 use super::data::{COLUMNS, Column};
+use super::entries;
 use super::grammar::{AGGREGATES, CHOICES, TYPES, Type};
 use super::tripwires::Promise;
 
@@ -191,8 +192,15 @@ impl Generator {
         if let Some(value) = self.promised(scope, 30) {
             return format!("(CASE WHEN {} = 1 THEN {} END)", self.tripwire(&value), self.expression(scope, kind, 0));
         }
-        let templates =
-            if kind.templates().is_empty() || self.choices.percent(15) { CHOICES } else { kind.templates() };
+        let calls = entries::FUNCTIONS.iter().filter(|call| call.1 == kind).map(|call| call.0.as_str());
+        let mut templates = match self.choices.below(100) {
+            0..60 => kind.templates().to_vec(),
+            60..85 => calls.collect(),
+            _ => Vec::new(),
+        };
+        if templates.iter().all(|text| text.starts_with('!')) {
+            templates.extend(CHOICES);
+        }
         let (failing, safe): (Vec<&str>, Vec<&str>) = templates.iter().partition(|text| text.starts_with('!'));
         let may_fail = self.hazard == Hazard::Errors
             && !failing.is_empty()
@@ -205,7 +213,12 @@ impl Generator {
 
     /// An aggregate call, which gives the same value whatever the order of the rows.
     pub fn aggregate(&mut self, scope: &[Value]) -> Value {
-        let (template, mut kind, is_one_of_equals) = self.choices.pick(AGGREGATES);
+        let (template, mut kind, is_one_of_equals) = if self.choices.percent(25) {
+            let (template, kind) = &entries::AGGREGATES[self.choices.below(entries::AGGREGATES.len())];
+            (template.as_str(), *kind, true)
+        } else {
+            self.choices.pick(AGGREGATES)
+        };
         if template.contains("{M}") {
             kind = Some(self.choices.pick(TYPES)).filter(|kind| kind.has_min_and_max()).unwrap_or(kind);
         }

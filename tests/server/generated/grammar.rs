@@ -1,4 +1,4 @@
-//! The expressions and aggregates to choose from.
+//! The expressions and aggregates to choose from, besides the plain calls that `entries.rs` makes.
 //!
 //! In a template, `{Int}` is any expression of that type, `{T}` one of the template's own type, `{U}` one of some other
 //! type that is the same throughout, and `{a|b}` one of those words. Each leading `!` is a way in which it can fail.
@@ -112,6 +112,8 @@ const BOOL: &[&str] = &[
     "{Int} {=|<>|<} {ANY|ALL} ('{{}|{0,1,2}|{3,NULL}}'::{int|bigint}[])",
     "{Int} = ANY ({Array})",
     "{Json} ? 'a'",
+    "{Int} <> ALL ({Array})",
+    "{Array} {@>|&&} '{{1}|{0,2}|{}|{NULL}}'",
     "({Int}, {Text}) {<|=|>=} ({Int}, {Text})",
 ];
 
@@ -136,6 +138,7 @@ const INT: &[&str] = &[
     "{Int} / {2|7|1000|-3|5000000000}",
     "{Int} {&|#} {Int}",
     "{Oid}::int",
+    "{Array}[{Small}]",
     "!{Int} {+|-|*} {Int}",
     "!{Int} {+|-|*} {1|2|1000}",
     "!!{Int} {/|%} {Int}",
@@ -201,6 +204,8 @@ const TEXT: &[&str] = &[
     "{Numeric}::text",
     "{Json} ->> '{a|b}'",
     "concat({Date}, '-', {Text})",
+    "to_char({Date}, '{YYYY-MM|Dy DD}')",
+    "substring({Text} FROM '{//([^/]+)|[0-9]+$|(.)a}')",
     "!substring({Text} FROM 2 FOR {Small})",
     "!split_part({Text}, '/', {Small})",
 ];
@@ -241,11 +246,7 @@ pub const AGGREGATES: &[(&str, Type, bool)] = &[
     ("avg({Int})", Numeric, false),
     ("{sum|avg}(DISTINCT {Int})", Numeric, false),
     ("sum(DISTINCT {Numeric})", Numeric, true),
-    ("{stddev|stddev_pop|variance|var_pop}({Int})", Numeric, false),
-    ("{stddev|stddev_pop|variance|var_pop}({Numeric})", Numeric, false),
     ("{sum|avg}({Tame})", Float, false),
-    ("{bool_and|bool_or|every}({Bool})", Bool, false),
-    ("{bit_or|bit_xor}({Int})", Int, false),
     ("{sum|avg}({Interval})", Interval, false),
     ("array_agg(DISTINCT {Small}::int)", Array, false),
     ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {Int})", Int, false),
@@ -253,7 +254,3 @@ pub const AGGREGATES: &[(&str, Type, bool)] = &[
     ("percentile_disc({0|0.34|1}) WITHIN GROUP (ORDER BY {M} {ASC|DESC})", Int, true),
     ("mode() WITHIN GROUP (ORDER BY {M} {ASC|DESC})", Int, true),
 ];
-
-/// Their last digits depend on the order of the rows, so nothing else may be computed from them.
-pub const INEXACT_AGGREGATES: &[&str] =
-    &["{stddev|stddev_pop|variance|var_pop}({Tame})", "{covar_pop|regr_avgx}({Tame}, {Tame})"];

@@ -10,6 +10,7 @@ mod choices;
 mod connections;
 mod cursors;
 mod data;
+mod entries;
 mod expressions;
 mod grammar;
 mod oracle;

@@ -1,8 +1,9 @@
 //! Random queries, each with one right answer.
 
 use super::case::Statement;
+use super::entries::INEXACT_AGGREGATES;
 use super::expressions::{Generator, Hazard, Value};
-use super::grammar::{INEXACT_AGGREGATES, Type};
+use super::grammar::Type;
 use super::sources::Source;
 
 /// A `SELECT` without its `ORDER BY`.
@@ -67,7 +68,7 @@ impl Generator {
         let order = if is_ordered { self.order(&mut select) } else { String::new() };
         let has_inexact_output = shape > 4 && !is_ordered && self.choices.percent(15);
         if has_inexact_output {
-            let template = self.choices.pick(INEXACT_AGGREGATES);
+            let template = &self.choices.pick(&INEXACT_AGGREGATES).0;
             select.outputs.push(Value::new(self.fill(template, &source.scope, Type::Float, 0), Type::Float));
         }
         Statement {

@@ -88,6 +88,11 @@ impl Generator {
             let own = if may_yield && self.choices.percent(60) { self.choices.pick(yielding_to(kind)) } else { kind };
             // A constant would have the default collation.
             let sql = match self.column(&table.scope, own) {
+                // Other text has values that are equal under that collation, and that `canonical` leaves apart.
+                _ if (kind, own) == (Folded, Text) => {
+                    let is_plain = |value: &&Value| value.column.is_some_and(|column| column.name == "later");
+                    table.scope.iter().find(is_plain).map_or("'W3'".into(), |value| value.sql.clone())
+                }
                 Some(column) if matches!(own, Icu | Folded) || self.choices.percent(70) => column.sql,
                 _ => self.expression(&table.scope, own, 1),
             };

@@ -7,6 +7,7 @@ mod entry;
 mod extreme;
 mod float;
 mod integer;
+mod interval;
 mod numeric_extreme;
 mod numeric_spread;
 mod numeric_sum;
@@ -30,6 +31,7 @@ use crate::{Scalar, Vector};
 pub enum Overflow {
     Float,
     Numeric,
+    Interval,
 }
 
 /// What is computed from a state. Several aggregates may share one.
@@ -137,6 +139,7 @@ pub const ENTRIES: &[&[Entry]] = &[
     numeric_sum::ENTRIES,
     numeric_spread::ENTRIES,
     float::ENTRIES,
+    interval::ENTRIES,
     extreme::ENTRIES,
     bits::ENTRIES,
     regression::ENTRIES,

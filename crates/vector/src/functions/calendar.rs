@@ -59,6 +59,19 @@ impl Civil {
         Self { year, month, day: 1 }.days()
     }
 
+    /// `None` unless there is such a day among [`DAYS`].
+    #[inline]
+    pub fn checked(year: i64, month: i64, day: i64) -> Option<i64> {
+        ((20..20_000).contains(&year) && (1..=12).contains(&month) && (1..=31).contains(&day)).then_some(())?;
+        let date = Self { year: year as u32, month: month as u32, day: day as u32 };
+        (day <= 28 || day <= date.days_in_month().into()).then(|| date.days())
+    }
+
+    pub fn days_in_month(self) -> i32 {
+        (Self::first_of(self.year + self.month / 12, self.month % 12 + 1) - Self::first_of(self.year, self.month))
+            as i32
+    }
+
     /// The same day of another month, or that month's last.
     pub fn plus_months(self, months: i32) -> Option<i64> {
         let target = u32::try_from(i64::from(12 * self.year + self.month - 1) + i64::from(months)).ok();

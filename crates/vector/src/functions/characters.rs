@@ -46,9 +46,11 @@ impl Characters {
     /// byte and may stop at a zero byte, which only then comes to the same as counting here.
     pub fn guarding(site: &Site, make: impl FnOnce(Self) -> Kernel) -> Kernel {
         let characters = Self { is_utf8: site.environment.encoding() == Encoding::Utf8 };
-        make(characters).only_if(move |arguments| {
-            each_string(&arguments[0]).is_some_and(|values| characters.are_well_formed(values))
-        })
+        make(characters)
+            .only_if(move |arguments| {
+                each_string(&arguments[0]).is_some_and(|values| characters.are_well_formed(values))
+            })
+            .flattening_first()
     }
 
     /// Tests the strings together, with what lies between them, unless that is much.

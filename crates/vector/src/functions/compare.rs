@@ -33,6 +33,16 @@ macro_rules! operator {
     };
 }
 
+/// The same for a `timestamptz` against a date or a timestamp.
+macro_rules! zoned {
+    ($suffix:literal, $relation:expr) => {
+        total(concat!("{date|timestamp}_", $suffix, "_timestamptz; timestamptz_", $suffix, "_{date|timestamp}"), |_| {
+            Comparison { relation: $relation, order: Order::Int }.kernel()
+        })
+        .converting_to(Type::Timestamptz)
+    };
+}
+
 pub const ENTRIES: &[Entry] = &[
     operator!("eq", Relation::Equal),
     operator!("ne", Relation::NotEqual),
@@ -40,6 +50,12 @@ pub const ENTRIES: &[Entry] = &[
     operator!("le", Relation::LessOrEqual),
     operator!("gt", Relation::Greater),
     operator!("ge", Relation::GreaterOrEqual),
+    zoned!("eq", Relation::Equal),
+    zoned!("ne", Relation::NotEqual),
+    zoned!("lt", Relation::Less),
+    zoned!("le", Relation::LessOrEqual),
+    zoned!("gt", Relation::Greater),
+    zoned!("ge", Relation::GreaterOrEqual),
     total("text_pattern_lt", |_| by_bytes(Relation::Less)),
     total("text_pattern_le", |_| by_bytes(Relation::LessOrEqual)),
     total("text_pattern_gt", |_| by_bytes(Relation::Greater)),

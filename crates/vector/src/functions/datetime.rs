@@ -8,15 +8,15 @@ use super::calendar::{
     self, Civil, DAYS, MICROS, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND,
 };
 use super::entry::{Entry, Site, partial};
-use super::interval::{self, Interval};
-use super::operand::{checked, each_int, fixed_bytes, ints, map, min_max, try_map, try_zip};
+use super::interval::Interval;
+use super::operand::{each_float, each_int, fixed_bytes, ints, map, min_max, try_map, try_zip};
 use super::{Kernel, Output, Prepared, Zone};
 use crate::catalog::Type;
 use crate::{Data, Decimal, Vector};
 
 /// How a type tells the time.
 #[derive(Clone)]
-enum Clock {
+pub enum Clock {
     Date,
     Local,
     Zoned(Rc<Zone>),
@@ -26,19 +26,18 @@ pub const ENTRIES: &[Entry] = &[
     entry("date_pli", |_| day_arithmetic(|date, days| (date + days, !DAYS.contains(&(date + days)))).monotone()),
     entry("date_mii", |_| day_arithmetic(|date, days| (date - days, !DAYS.contains(&(date - days))))),
     entry("date_mi", |_| day_arithmetic(|date, other| (date - other, !DAYS.contains(&other)))),
-    entry("{timestamp|timestamptz}_mi", |_| Kernel::new(interval::difference)),
+    entry("make_date", |_| Kernel::new(make_date)),
+    entry("to_timestamp(float8)", |_| Kernel::new(from_epoch).monotone()),
     entry("date(timestamp{|tz}); timestamp({date|timestamptz}); timestamptz({date|timestamp})", |site| {
         cast(site.clock(0), Clock::of(site.result, site))
     }),
     entry("time(timestamp{|tz})", |site| time_of_day(site.clock(0))),
     entry("timezone(text, timestamptz)", |site| at_time_zone(site.zone(), Zone::local_times)).fixing(&[(0, ZONES)]),
     entry("timezone(text, timestamp)", |site| at_time_zone(site.zone(), Zone::instants)).fixing(&[(0, ZONES)]),
-    entry("{date|timestamp|timestamptz}_pl_interval; date_add(timestamptz, interval)", |site| shift(site.clock(0), 1))
-        .fixing(&[(1, SHIFTS)]),
+    entry("{date|timestamp|timestamptz}_pl_interval; date_add(timestamptz, interval)", |site| shift(site.clock(0), 1)),
     entry("{date|timestamp|timestamptz}_mi_interval; date_subtract(timestamptz, interval)", |site| {
         shift(site.clock(0), -1)
-    })
-    .fixing(&[(1, SHIFTS)]),
+    }),
     entry("date_bin", |_| Kernel::new(bin).monotone())
         .fixing(&[(0, "15 min|1 day 1 s|0"), (2, "2001-01-01 00:05|2030-06-01")]),
     entry("date_trunc(text, timestamp{|tz})", |site| truncation(site.clock(1))).fixing(&[(0, PERIODS)]),
@@ -48,12 +47,9 @@ pub const ENTRIES: &[Entry] = &[
         extraction(site.clock(1), site.result == Type::Numeric)
     })
     .fixing(&[(0, "year|quarter|month|week|day|hour|minute|second|dow|isodow|doy|isoyear|epoch|decade")]),
-    entry("{extract|date_part}(text, interval)", |site| epoch_of_interval(site.result == Type::Numeric))
-        .fixing(&[(0, "epoch|day")]),
 ];
 
 const ZONES: &str = "UTC|Asia/Kathmandu|America/New_York";
-const SHIFTS: &str = "1 mon|90 days|-1 year 3 days 4 h|100000 years";
 const PERIODS: &str = "second|minute|hour|day|week|month|quarter|year|decade";
 
 const fn entry(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
@@ -66,7 +62,7 @@ impl Site<'_> {
         Rc::new(Zone::new(self.environment.zone_rules()))
     }
 
-    fn clock(&self, argument: usize) -> Clock {
+    pub fn clock(&self, argument: usize) -> Clock {
         Clock::of(self.arguments[argument], self)
     }
 }
@@ -92,7 +88,7 @@ fn since(time: i64, unit: i64) -> i64 {
 }
 
 impl Clock {
-    fn of(values: Type, site: &Site) -> Self {
+    pub fn of(values: Type, site: &Site) -> Self {
         match values {
             Type::Date => Self::Date,
             Type::Timestamptz => Self::Zoned(site.zone()),
@@ -100,7 +96,7 @@ impl Clock {
         }
     }
 
-    fn to_local<'a>(&self, values: &'a [i64]) -> Option<Cow<'a, [i64]>> {
+    pub fn to_local<'a>(&self, values: &'a [i64]) -> Option<Cow<'a, [i64]>> {
         match self {
             Self::Date => Some(Cow::Owned(map(usual(values, DAYS)?, |date| date * MICROS_PER_DAY))),
             Self::Local => usual(values, MICROS).map(Cow::Borrowed),
@@ -108,7 +104,7 @@ impl Clock {
         }
     }
 
-    fn show(&self, local_times: Vec<i64>) -> Option<Vec<i64>> {
+    pub fn show(&self, local_times: Vec<i64>) -> Option<Vec<i64>> {
         match self {
             Self::Date => Some(map(usual(&local_times, MICROS)?, day_of)),
             Self::Local => Some(local_times),
@@ -150,11 +146,19 @@ fn time_of_day(clock: Clock) -> Kernel {
     })
 }
 
-fn epoch_of_interval(is_numeric: bool) -> Kernel {
-    let kernel = move |arguments: &[Vector]| {
-        (Field::named(&arguments[0])? == Field::Epoch).then(|| interval::seconds(&arguments[1], is_numeric))?
+fn make_date(arguments: &[Vector]) -> Option<Output> {
+    let [years, months, days] = [ints(&arguments[0])?, ints(&arguments[1])?, ints(&arguments[2])?];
+    let date = |row| Civil::checked(years.get(row), months.get(row), days.get(row));
+    (0..arguments[0].len).map(date).collect::<Option<Vec<_>>>().map(Output::from)
+}
+
+fn from_epoch(arguments: &[Vector]) -> Option<Output> {
+    const UNIX_EPOCH: f64 = (calendar::UNIX_EPOCH_DAY * MICROS_PER_DAY / MICROS_PER_SECOND) as f64;
+    let instant = |seconds: f64| {
+        let micros = ((seconds + UNIX_EPOCH) * 1e6).round_ties_even();
+        (micros as i64, !(MICROS.start as f64..MICROS.end as f64).contains(&micros))
     };
-    Kernel::new(kernel)
+    try_map(each_float(&arguments[0])?, instant).map(Output::from)
 }
 
 type Conversion = for<'a> fn(&Zone, &'a [i64]) -> Option<Cow<'a, [i64]>>;
@@ -171,29 +175,45 @@ fn at_time_zone(session: Rc<Zone>, convert: Conversion) -> Kernel {
 /// Adds an interval's months and days on the calendar, one after the other, and then its time.
 fn shift(clock: Clock, sign: i32) -> Kernel {
     let kernel = move |arguments: &[Vector]| {
-        let interval = Interval::fixed(&arguments[1])?;
+        let intervals =
+            Interval::fixed(&arguments[1]).map(|only| vec![only]).or_else(|| Interval::each(&arguments[1]))?;
+        let of = |row: usize| intervals[row.min(intervals.len() - 1)];
         let (mut times, clock) = match &clock {
-            Clock::Date => (clock.to_local(each_int(&arguments[0])?)?, &Clock::Local),
-            clock => (Cow::Borrowed(usual(each_int(&arguments[0])?, MICROS)?), clock),
+            Clock::Date => (clock.to_local(each_int(&arguments[0])?)?.into_owned(), &Clock::Local),
+            clock => (usual(each_int(&arguments[0])?, MICROS)?.to_vec(), clock),
         };
-        if interval.months != 0 {
-            let local = clock.to_local(&times)?;
-            let later = |time| {
-                Some(
-                    Civil::of(day_of(time)).plus_months(sign * interval.months)? * MICROS_PER_DAY
-                        + since(time, MICROS_PER_DAY),
-                )
+        if intervals.iter().any(|interval| interval.months != 0) {
+            let later = |time, months| {
+                Some(Civil::of(day_of(time)).plus_months(months)? * MICROS_PER_DAY + since(time, MICROS_PER_DAY))
             };
-            times = clock.show(try_map(usual(&local, MICROS)?, |time| checked(later(time)))?)?.into();
+            move_on_calendar(&mut times, clock, |row| sign * of(row).months, later)?;
         }
-        if interval.days != 0 {
-            let days = i64::from(sign * interval.days) * MICROS_PER_DAY;
-            times = clock.show(map(&clock.to_local(&times)?, |time| time + days))?.into();
+        if intervals.iter().any(|interval| interval.days != 0) {
+            let later = |time, days| Some(time + i64::from(days) * MICROS_PER_DAY);
+            move_on_calendar(&mut times, clock, |row| sign * of(row).days, later)?;
         }
-        let times = map(&times, |time| time + i64::from(sign) * interval.micros);
+        times.iter_mut().enumerate().for_each(|(row, time)| *time += i64::from(sign) * of(row).micros);
         usual(&times, MICROS).is_some().then(|| times.into())
     };
-    Kernel::new(kernel)
+    Kernel::new(kernel).flattening_first()
+}
+
+/// A time that moves by no step stays as it is, though its local time may have two readings.
+fn move_on_calendar(
+    times: &mut [i64],
+    clock: &Clock,
+    steps: impl Fn(usize) -> i32,
+    later: impl Fn(i64, i32) -> Option<i64>,
+) -> Option<()> {
+    let mut local = clock.to_local(times)?.into_owned();
+    usual(&local, MICROS)?;
+    for (row, time) in local.iter_mut().enumerate() {
+        *time = later(*time, steps(row))?;
+    }
+    for (row, (time, moved)) in times.iter_mut().zip(clock.show(local)?).enumerate() {
+        *time = if steps(row) == 0 { *time } else { moved };
+    }
+    Some(())
 }
 
 fn bin(arguments: &[Vector]) -> Option<Output> {
@@ -205,7 +225,7 @@ fn bin(arguments: &[Vector]) -> Option<Output> {
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Field {
+pub enum Field {
     Second,
     Minute,
     Hour,
@@ -222,7 +242,7 @@ enum Field {
 }
 
 impl Field {
-    fn named(argument: &Vector) -> Option<Self> {
+    pub fn named(argument: &Vector) -> Option<Self> {
         Some(match fixed_bytes(argument)?.to_ascii_lowercase().as_slice() {
             b"second" | b"seconds" => Self::Second,
             b"minute" | b"minutes" => Self::Minute,
@@ -239,6 +259,17 @@ impl Field {
             b"epoch" => Self::Epoch,
             _ => return None,
         })
+    }
+
+    /// What `date_part` makes of the field's units.
+    pub fn as_floats(self, units: &[i64]) -> Vec<f64> {
+        match self {
+            Self::Second => {
+                map(units, |micros| (micros / MICROS_PER_SECOND) as f64 + (micros % MICROS_PER_SECOND) as f64 / 1e6)
+            }
+            Self::Epoch => map(units, |micros| micros as f64 / 1e6),
+            _ => map(units, |units| f64::from(units as i32)),
+        }
     }
 
     /// The local times at which the field last began anew.
@@ -361,13 +392,7 @@ fn extraction(clock: Clock, is_numeric: bool) -> Kernel {
             if is_numeric {
                 return Some(Data::Decimal(Decimal { units: Rc::new(units), scale, shown: None }));
             }
-            Some(Data::Float(Rc::new(match field {
-                Field::Second => map(&units, |micros| {
-                    (micros / MICROS_PER_SECOND) as f64 + (micros % MICROS_PER_SECOND) as f64 / 1e6
-                }),
-                Field::Epoch => map(&units, |micros| micros as f64 / 1e6),
-                _ => map(&units, |units| f64::from(units as i32)),
-            })))
+            Some(Data::Float(Rc::new(field.as_floats(&units))))
         };
         match field {
             Field::Second | Field::Epoch => work(each_int(&arguments[1])?).map(Output::Values),

@@ -19,6 +19,11 @@ pub const ENTRIES: &[Entry] = &[
     partial("numeric_div", |_| binary(divide)).costing(15),
     partial("{mod|numeric_mod}(numeric, numeric)", |_| binary(|a, b| align_and(a, b, |_, _| None, i128::checked_rem)))
         .costing(10),
+    partial("{div|numeric_div_trunc}(numeric, numeric)", |_| binary(whole_quotient)).costing(10),
+    partial("{sqrt|numeric_sqrt}(numeric)", |_| unary(square_root)).costing(40),
+    total("sign(numeric)", |_| {
+        unary(|values| Some(narrow_data(map(&values.wide(values.scale)?, |units| units.signum() as i64), 0, None)))
+    }),
     total("numeric_uminus", |_| unary(|values| values.map(i64::overflowing_neg, i128::checked_neg))),
     total("{abs|numeric_abs}(numeric)", |_| unary(|values| values.map(i64::overflowing_abs, i128::checked_abs))),
     partial("round(numeric, int4)", |_| to_places(Rounding::Nearest)).fixing(PLACES).costing(4),
@@ -191,25 +196,49 @@ fn divide(left: &Decimals, right: &Decimals) -> Option<Data> {
         return Some(quotients);
     }
     let (dividends, divisors) = (left.wide(left.scale)?, right.wide(right.scale)?);
-    let mut quotients = VectorBuilder::with_capacity(Kind::Numeric, left.len);
-    for row in 0..left.len {
-        let (dividend, divisor) =
-            ((left.operand(&dividends).get(row), left.scale), (right.operand(&divisors).get(row), right.scale));
-        let scale = numeric::scale_of_quotient(dividend, divisor, left.places().get(row).max(right.places().get(row)))?;
-        quotients.push(Scalar::Decimal { units: numeric::divide_to_scale(dividend, divisor, scale)?, scale });
+    let (dividends, divisors) = (left.operand(&dividends), right.operand(&divisors));
+    let operands = |row| ((dividends.get(row), left.scale), (divisors.get(row), right.scale));
+    let scale_of = |row| {
+        let (dividend, divisor) = operands(row);
+        numeric::scale_of_quotient(dividend, divisor, left.places().get(row).max(right.places().get(row)))
+    };
+    let shown = scales_by_constant(left, right).or_else(|| (0..left.len).map(scale_of).collect())?;
+    let mut units = vec![0; left.len];
+    for (row, units) in units.iter_mut().enumerate() {
+        let (dividend, divisor) = operands(row);
+        *units = numeric::divide_to_scale(dividend, divisor, shown[row])?;
     }
-    Some(quotients.finish().data)
+    Some(Data::of_decimals(&units, shown, &[]))
+}
+
+/// The places of each quotient, if the divisor is a constant and all dividends show as many places.
+fn scales_by_constant(left: &Decimals, right: &Decimals) -> Option<Vec<u8>> {
+    (right.is_constant && left.shown().is_none() && right.shown().is_none()).then_some(())?;
+    numeric::scales_of_quotients(&left.narrow(left.scale)?, left.scale, (right.wide(right.scale)?[0], right.scale))
+}
+
+fn whole_quotient(left: &Decimals, right: &Decimals) -> Option<Data> {
+    let scale = left.scale.max(right.scale);
+    combine(
+        [(left, scale), (right, scale)],
+        |a, b| try_zip(a, b, |a, b| checked(a.checked_div(b))),
+        i128::checked_div,
+        |_, _| 0,
+    )
+}
+
+fn square_root(values: &Decimals) -> Option<Data> {
+    let root = |(row, &units): (usize, &i128)| numeric::square_root((units, values.scale), values.places().get(row));
+    let (units, shown): (Vec<_>, _) = values.wide(values.scale)?.iter().enumerate().map(root).collect::<Option<_>>()?;
+    Some(Data::of_decimals(&units, shown, &[]))
 }
 
 /// Divides by a constant such as 100 or 1024, whose reciprocal has few enough places that nothing is rounded.
 fn divide_exactly(left: &Decimals, right: &Decimals) -> Option<Data> {
-    if !right.is_constant || left.shown().is_some() || right.shown().is_some() {
-        return None;
-    }
-    let divisor = Some(right.wide(right.scale)?[0]).filter(|&units| units != 0)?;
+    let divisor = Some(right.wide(right.scale)?[0]).filter(|&units| units != 0 && right.is_constant)?;
     let more = (0..=18).find(|&more| POWERS_OF_TEN[usize::from(more)] % divisor == 0)?;
     let dividends = left.narrow(left.scale)?;
-    let shown = numeric::scales_of_quotients(&dividends, left.scale, (divisor, right.scale))?;
+    let shown = scales_by_constant(left, right)?;
     let (least, scale) = shown.iter().fold((u8::MAX, 0), |(least, most), &own| (least.min(own), most.max(own)));
     let exact_scale = (left.scale + more).checked_sub(right.scale).filter(|&exact| exact <= least)?;
     let factor = numeric::upscale(POWERS_OF_TEN[usize::from(more)] / divisor, scale - exact_scale)?;

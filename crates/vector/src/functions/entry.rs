@@ -1,6 +1,7 @@
 //! All that is known of a built-in function. The compiler, the planner, block skipping and the tests learn it here.
 
-use super::{Comparison, Encoding, Environment, Function, Kernel, Test};
+use super::{Comparison, Encoding, Environment, Expansion, Function, Kernel, Test};
+use crate::Vector;
 use crate::catalog::{Patterns, Signature, Type};
 
 /// For which arguments PostgreSQL raises an error. Each variant includes those before it.
@@ -18,7 +19,12 @@ pub type Fixed = (usize, &'static str);
 pub struct Entry {
     pub patterns: Patterns,
     make: Option<fn(&Site) -> Kernel>,
+    /// For a function that returns a set.
+    expand: Option<fn(&Site) -> Option<Expansion>>,
     applies: fn(&Site) -> bool,
+    pub is_strict: bool,
+    /// The kernel gets every argument cast to this type. `cstring` stands for the argument's output function.
+    pub converts_to: Option<Type>,
     pub fixed: &'static [Fixed],
     failure: Failure,
     /// The failure with a second argument that is known.
@@ -35,10 +41,57 @@ pub struct Entry {
 
 type ImpliedLike = fn(&[u8]) -> Option<Vec<u8>>;
 
+/// One of PostgreSQL's functions, called for each row. It declines results that are too large.
+pub type Original = Box<dyn FnMut(&[Vector]) -> Option<Vector>>;
+
+/// What is known of a call's arguments before any row is.
+pub trait Operands {
+    fn count(&self) -> usize;
+    /// Whether it is the same in every row.
+    fn is_fixed(&self, position: usize) -> bool;
+    /// Its value, if it is a string that the statement spells out.
+    fn literal(&self, position: usize) -> Option<Vec<u8>>;
+    fn element_type(&self, position: usize) -> Option<Type>;
+    /// The function that is called.
+    fn original(&self) -> Original;
+    /// That of the first argument's type.
+    fn output_function(&self) -> Original;
+}
+
+/// So many columns, of which nothing more is known.
+pub struct Columns(pub usize);
+
+impl Operands for Columns {
+    fn count(&self) -> usize {
+        self.0
+    }
+
+    fn is_fixed(&self, _position: usize) -> bool {
+        false
+    }
+
+    fn literal(&self, _position: usize) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn element_type(&self, _position: usize) -> Option<Type> {
+        None
+    }
+
+    fn original(&self) -> Original {
+        Box::new(|_| None)
+    }
+
+    fn output_function(&self) -> Original {
+        self.original()
+    }
+}
+
 /// What a kernel is made for: one of its entry's functions, called under some collation and settings.
 pub(super) struct Site<'a> {
     pub arguments: &'a [Type],
     pub result: Type,
+    pub operands: &'a dyn Operands,
     pub environment: &'a dyn Environment,
 }
 
@@ -58,6 +111,9 @@ pub(super) const fn without_kernel(patterns: &'static str, failure: Failure) -> 
     Entry {
         patterns: Patterns(patterns),
         make: None,
+        expand: None,
+        is_strict: true,
+        converts_to: None,
         applies: |_| true,
         fixed: &[],
         failure,
@@ -109,6 +165,18 @@ impl Entry {
         Self { implied_like: Some(like), ..self }
     }
 
+    pub(super) const fn not_strict(self) -> Self {
+        Self { is_strict: false, ..self }
+    }
+
+    pub(super) const fn converting_to(self, target: Type) -> Self {
+        Self { converts_to: Some(target), ..self }
+    }
+
+    pub(super) const fn expanding(self, expand: fn(&Site) -> Option<Expansion>) -> Self {
+        Self { expand: Some(expand), ..self }
+    }
+
     pub(super) const fn showing_storage(self) -> Self {
         Self { shows_storage: true, ..self }
     }
@@ -135,23 +203,35 @@ impl Builtin {
         Some(Self { entry: signature.find_in(super::ENTRIES, |entry| entry.patterns)?, signature })
     }
 
-    fn site<'a>(&'a self, environment: &'a dyn Environment) -> Site<'a> {
-        Site { arguments: &self.signature.arguments, result: self.signature.result, environment }
+    fn site<'a>(&'a self, operands: &'a dyn Operands, environment: &'a dyn Environment) -> Site<'a> {
+        Site { arguments: &self.signature.arguments, result: self.signature.result, operands, environment }
     }
 
     /// [`Entry::failure`], under any collation.
-    pub fn failure(&self, pattern: impl FnOnce() -> Option<Vec<u8>>, environment: &dyn Environment) -> Failure {
-        self.entry.failure(|| (self.entry.applies)(&self.site(environment)).then(pattern)?)
+    pub fn failure(&self, operands: &dyn Operands, environment: &dyn Environment) -> Failure {
+        self.entry.failure(|| operands.literal(1).filter(|_| (self.entry.applies)(&self.site(operands, environment))))
     }
 
-    /// Its kernel, unless an argument that is not the same in every row has to be.
-    pub fn function(&self, is_fixed: impl Fn(usize) -> bool, environment: &dyn Environment) -> Option<Function> {
-        let (entry, site) = (self.entry, self.site(environment));
-        let make = entry.make.filter(|_| entry.fixed.iter().all(|&(position, _)| is_fixed(position)))?;
-        (entry.applies)(&site).then(|| Function::new(make(&site), entry.fixed, entry.cost))
+    pub fn has_kernel(&self, operands: &dyn Operands, environment: &dyn Environment) -> bool {
+        self.entry.has_kernel()
+            && self.entry.fixed.iter().all(|&(position, _)| operands.is_fixed(position))
+            && (self.entry.applies)(&self.site(operands, environment))
     }
 
+    pub fn function(&self, operands: &dyn Operands, environment: &dyn Environment) -> Option<Function> {
+        let make = self.entry.make.filter(|_| self.has_kernel(operands, environment))?;
+        let mut function = Function::new(make(&self.site(operands, environment)), self.entry.fixed, self.entry.cost);
+        function.is_strict = self.entry.is_strict;
+        Some(function)
+    }
+
+    pub fn expansion(&self, operands: &dyn Operands, environment: &dyn Environment) -> Option<Expansion> {
+        self.entry.expand?(&self.site(operands, environment))
+    }
+
+    /// How it compares its arguments as they are.
     pub fn comparison(&self, environment: &dyn Environment) -> Option<Comparison> {
-        self.function(|_| false, environment)?.test().and_then(Test::as_comparison)
+        let function = self.function(&Columns(2), environment).filter(|_| self.entry.converts_to.is_none());
+        function?.test().and_then(Test::as_comparison)
     }
 }

@@ -3,7 +3,6 @@
 use super::entry::{Entry, Site, partial, total};
 use super::operand::{Operand, checked, each_int, ints, map, try_map, try_zip};
 use super::{Kernel, Output};
-use crate::{BytesBuilder, Data};
 
 pub const ENTRIES: &[Entry] = &[
     partial("int{2|4|8|24|42|28|82|48|84}pl", |site| binary(site, add).monotone()),
@@ -27,7 +26,6 @@ pub const ENTRIES: &[Entry] = &[
     total("int4({int2|bool}); int8(int{2|4})", |_| Kernel::identity()).costing(0),
     partial("int2(int{4|8}); int4(int8)", |site| unary(site, |value| (value, false)).monotone()),
     total("bool(int4)", |_| Kernel::new(|arguments| Some(map(each_int(&arguments[0])?, |value| value != 0).into()))),
-    total("int{2|4|8}out", |_| Kernel::new(|arguments| Some(to_text(each_int(&arguments[0])?)))).costing(10),
 ];
 
 type Binary = fn(Operand<i64>, Operand<i64>) -> Option<Vec<i64>>;
@@ -48,7 +46,7 @@ fn bitwise(operation: impl Fn(i64, i64) -> i64 + Copy + 'static) -> Kernel {
     })
 }
 
-fn narrowed(values: Vec<i64>, bits: u32) -> Option<Output> {
+pub fn narrowed(values: Vec<i64>, bits: u32) -> Option<Output> {
     (bits == 64 || all_fit(&values, bits)).then(|| values.into())
 }
 
@@ -87,11 +85,4 @@ pub fn multiply(left: Operand<i64>, right: Operand<i64>) -> Option<Vec<i64>> {
         return try_zip(left, right, |a, b| (i64::from(a as i32) * i64::from(b as i32), false));
     }
     try_zip(left, right, i64::overflowing_mul)
-}
-
-fn to_text(values: &[i64]) -> Output {
-    let mut texts = BytesBuilder::with_capacity(values.len(), values.len() * 8);
-    let mut digits = itoa::Buffer::new();
-    values.iter().for_each(|&value| texts.push(digits.format(value).as_bytes()));
-    Output::Values(Data::Bytes(texts.finish()))
 }

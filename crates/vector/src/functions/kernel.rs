@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::entry::Fixed;
+use super::entry::{Fixed, Site};
 use super::{Comparison, operand};
 use crate::{Bytes, Data, Truth, Vector, mask};
 
@@ -46,6 +46,35 @@ impl Kernel {
         Self { compute: Box::new(compute), monotony: None, test: None }
     }
 
+    /// `compute` lists the rows that it leaves to PostgreSQL's own function, which must raise no error for them.
+    pub fn with_exceptions(
+        site: &Site,
+        mut compute: impl FnMut(&[Vector], &mut Vec<u32>) -> Option<Output> + 'static,
+    ) -> Self {
+        let mut original = site.operands.original();
+        Self::new(move |arguments| {
+            let mut rows = Vec::new();
+            let own = match compute(arguments, &mut rows)? {
+                output if rows.is_empty() => return Some(output),
+                Output::Values(data) => Vector { len: arguments[0].len, data, nulls: None },
+                Output::Flags(flags) => Truth::new(flags, None).to_vector(),
+                Output::Nullable(values) => values,
+            };
+            let others = original(&arguments.iter().map(|argument| argument.take(&rows)).collect::<Vec<_>>())?;
+            Some(own.replacing(&rows, others).into())
+        })
+    }
+
+    /// Gives the kernel a first argument that is never a constant.
+    pub fn flattening_first(self) -> Self {
+        let mut compute = self.compute;
+        let flattening = move |arguments: &[Vector]| match arguments[0].data {
+            Data::Constant(_) => compute(&[&[arguments[0].flatten()], &arguments[1..]].concat()),
+            _ => compute(arguments),
+        };
+        Self { compute: Box::new(flattening), ..self }
+    }
+
     /// Returns the first argument unchanged.
     pub fn identity() -> Self {
         Self::new(|arguments| Some(Output::Values(arguments[0].data.clone()))).monotone()
@@ -70,10 +99,12 @@ impl Kernel {
     }
 }
 
-/// A strict function on batches: its result is NULL wherever an argument is.
+/// A function on batches.
 pub struct Function {
     kernel: Kernel,
     fixed: &'static [Fixed],
+    /// Whether the result is NULL wherever an argument is. If not, the kernel may get `Data::Null` and only constants.
+    pub(super) is_strict: bool,
     /// Roughly, the nanoseconds that a row takes.
     pub cost: u32,
 }
@@ -85,7 +116,7 @@ enum Results {
 
 impl Function {
     pub(super) fn new(kernel: Kernel, fixed: &'static [Fixed], cost: u32) -> Self {
-        Self { kernel, fixed, cost }
+        Self { kernel, fixed, is_strict: true, cost }
     }
 
     pub fn values(&mut self, arguments: &[Vector]) -> Option<Vector> {
@@ -118,12 +149,13 @@ impl Function {
 
     fn apply(&mut self, arguments: &[Vector]) -> Option<Results> {
         let len = arguments[0].len;
-        if len == 0 || arguments.iter().any(|argument| matches!(argument.data, Data::Null)) {
+        if len == 0 || self.is_strict && arguments.iter().any(|argument| matches!(argument.data, Data::Null)) {
             return Some(Results::Values(Vector::null(len)));
         }
         let flat: Vec<_> = arguments.iter().map(Vector::without_dictionary).collect();
-        let nulls = flat.iter().fold(None, |nulls, argument| mask::union(nulls, argument.nulls.clone()));
-        if flat.iter().all(|argument| matches!(argument.data, Data::Constant(_))) {
+        let nulls =
+            flat.iter().filter(|_| self.is_strict).fold(None, |nulls, each| mask::union(nulls, each.nulls.clone()));
+        if self.is_strict && flat.iter().all(|argument| matches!(argument.data, Data::Constant(_))) {
             return self.apply_once(&flat).map(|value| Results::Values(value.repeat(len).with_nulls(nulls)));
         }
         match (self.kernel.compute)(&flat) {

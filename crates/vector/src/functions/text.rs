@@ -8,7 +8,8 @@ use memchr::memmem::Finder;
 use super::byte_positions::{self, BytePositions};
 use super::characters::{CONTINUATION, CONTINUATION_BITS, Characters};
 use super::entry::{Entry, Site, partial, stepping, total};
-use super::operand::{Strings, each_string, fixed_bytes, fixed_int, map};
+use super::joining::build;
+use super::operand::{Strings, each_string, fixed_bytes, fixed_int, ints, map};
 use super::{Case, CaseRules, Kernel, Output, Test};
 use crate::{Bytes, BytesBuilder, Data, MOST_RESULT_BYTES, Span, Vector, size, without_padding};
 
@@ -23,15 +24,12 @@ pub const ENTRIES: &[Entry] = &[
     stepping("rtrim(text); text(bpchar)", |site| Characters::guarding(site, |_| trim(false, true))).costing(8),
     stepping("ltrim(text)", |site| Characters::guarding(site, |_| trim(true, false))).costing(8),
     stepping("btrim(text)", |site| Characters::guarding(site, |_| trim(true, true))).costing(8),
-    stepping("{substr|substring}(text, int4)", |site| Characters::guarding(site, substring))
-        .fixing(&[(1, "1|2|9|0|-1")])
-        .costing(8),
+    stepping("{substr|substring}(text, int4)", |site| Characters::guarding(site, substring)).costing(8),
     partial("{substr|substring}(text, int4, int4)", |site| Characters::guarding(site, substring))
         .only_where(|site| site.knows_characters())
-        .fixing(&[(1, "1|2|9|0|-1"), (2, "2|0|1|12|-1")])
         .costing(8),
-    stepping("left", |site| Characters::guarding(site, |characters| side(characters, true))).fixing(COUNT).costing(8),
-    stepping("right", |site| Characters::guarding(site, |characters| side(characters, false))).fixing(COUNT).costing(8),
+    stepping("left", |site| Characters::guarding(site, |characters| side(characters, true))).costing(8),
+    stepping("right", |site| Characters::guarding(site, |characters| side(characters, false))).costing(8),
     searching(partial("split_part", |_| Kernel::new(split_part))).fixing(&[(1, "/|a|é|//|"), (2, "1|2|3|-1|0")]),
     searching(stepping("{strpos|position}(text, text)", |site| Characters::guarding(site, position)))
         .fixing(&[(1, "a|é|/|")]),
@@ -39,12 +37,20 @@ pub const ENTRIES: &[Entry] = &[
         Characters::guarding(site, |_| Kernel::new(starts_with).testing(Test::StartsWith))
     })),
     searching(partial("replace", |_| Kernel::new(replace))).fixing(&[(1, "a|ß|/|"), (2, "|я|--")]),
-    partial("textcat", |_| Kernel::new(concatenate)).costing(8),
+    trimming("rtrim(text, text)", |site| Characters::guarding(site, |_| trim_set(false, true))),
+    trimming("ltrim(text, text)", |site| Characters::guarding(site, |_| trim_set(true, false))),
+    trimming("btrim(text, text)", |site| Characters::guarding(site, |_| trim_set(true, true))),
+    partial("varchar(varchar, int4, bool)", |site| Characters::guarding(site, limit))
+        .only_where(|site| site.knows_characters())
+        .fixing(&[(1, "7|5|54|-1"), (2, "t|t|f")])
+        .costing(8),
     searching(stepping("lower(text)", |site| Characters::guarding(site, |_| change_case(Case::Lower, site)))),
     searching(stepping("upper(text)", |site| Characters::guarding(site, |_| change_case(Case::Upper, site)))),
 ];
 
-const COUNT: &[(usize, &str)] = &[(1, "3|0|1|-1|-4")];
+const fn trimming(patterns: &'static str, make: fn(&Site) -> Kernel) -> Entry {
+    stepping(patterns, make).fixing(&[(1, "r|/ ac||é")]).costing(8)
+}
 
 const fn searching(entry: Entry) -> Entry {
     entry.only_where(|site| site.searches_bytes()).costing(8)
@@ -70,54 +76,71 @@ fn padded_length(characters: Characters) -> Kernel {
     })
 }
 
-/// The part of each string that `part` picks.
-fn parts(values: &Vector, part: impl Fn(&[u8]) -> Range<usize>) -> Option<Output> {
+/// The part of each row's string that `part` picks.
+fn parts(values: &Vector, part: impl Fn(usize, &[u8]) -> Range<usize>) -> Option<Output> {
     let values = each_string(values)?;
-    let narrow = |(span, value): (&Span, &[u8])| {
-        let range = part(value);
-        Span { start: span.start + range.start as u32, len: range.len() as u32 }
-    };
-    let spans = Rc::new(values.spans.iter().zip(values.iter()).map(narrow).collect());
-    Some(Output::Values(Data::Bytes(Bytes { spans, buffer: values.buffer.clone() })))
+    Some(values.parts(values.iter().enumerate().map(|(row, value)| part(row, value))).into())
 }
 
 fn trim(leading: bool, trailing: bool) -> Kernel {
+    Kernel::new(move |arguments| trimmed(&arguments[0], leading, trailing, |byte| byte == b' '))
+}
+
+fn trim_set(leading: bool, trailing: bool) -> Kernel {
     Kernel::new(move |arguments| {
-        parts(&arguments[0], |value| {
-            let kept = if trailing { without_padding(value) } else { value };
-            kept.iter().take_while(|&&byte| leading && byte == b' ').count()..kept.len()
-        })
+        let set = fixed_bytes(&arguments[1]).filter(|set| set.is_ascii() && !set.contains(&0))?;
+        let members = set.iter().fold(0u128, |members, byte| members | 1 << byte);
+        trimmed(&arguments[0], leading, trailing, |byte| byte.is_ascii() && members >> byte & 1 == 1)
+    })
+}
+
+fn trimmed(values: &Vector, leading: bool, trailing: bool, is_trimmed: impl Fn(u8) -> bool) -> Option<Output> {
+    parts(values, |_, value| {
+        let end = value.len() - value.iter().rev().take_while(|&&byte| trailing && is_trimmed(byte)).count();
+        value[..end].iter().take_while(|&&byte| leading && is_trimmed(byte)).count()..end
     })
 }
 
 fn substring(characters: Characters) -> Kernel {
-    let kernel = move |arguments: &[Vector]| {
-        let first = fixed_int(&arguments[1])?;
-        let skipped = first.max(1) - 1;
-        let taken = match arguments.get(2) {
-            Some(count) => (first - 1 + fixed_int(count).filter(|&count| count >= 0)? - skipped).max(0) as usize,
-            None => usize::MAX,
+    Kernel::new(move |arguments| {
+        let (firsts, counts) = (ints(&arguments[1])?, arguments.get(2).map(ints));
+        let counts = match counts {
+            Some(counts) => Some(counts.filter(|counts| (0..arguments[0].len).all(|row| counts.get(row) >= 0))?),
+            None => None,
         };
-        parts(&arguments[0], |value| {
+        parts(&arguments[0], |row, value| {
+            let first = i64::from(firsts.get(row) as i32);
+            let skipped = first.max(1) - 1;
+            let taken = counts
+                .map_or(usize::MAX, |counts| (first - 1 - skipped).saturating_add(counts.get(row)).max(0) as usize);
             let start = characters.prefix(value, skipped as usize);
             start..start + characters.prefix(&value[start..], taken)
         })
-    };
-    Kernel::new(kernel)
+    })
 }
 
 /// `left` or `right`. A negative count is of the characters to leave out at the other end.
 fn side(characters: Characters, is_left: bool) -> Kernel {
-    let kernel = move |arguments: &[Vector]| {
-        let count = fixed_int(&arguments[1]).filter(|&count| count != i64::from(i32::MIN))?;
-        let (magnitude, counts_from_start) = (count.unsigned_abs() as usize, (count >= 0) == is_left);
-        parts(&arguments[0], |value| {
+    Kernel::new(move |arguments| {
+        let counts =
+            ints(&arguments[1]).filter(|counts| (0..arguments[0].len).all(|row| counts.get(row) > i32::MIN.into()))?;
+        parts(&arguments[0], |row, value| {
+            let (magnitude, counts_from_start) =
+                (counts.get(row).unsigned_abs() as usize, (counts.get(row) >= 0) == is_left);
             let before = if counts_from_start { magnitude } else { characters.count(value).saturating_sub(magnitude) };
             let cut = characters.prefix(value, before);
             if is_left { 0..cut } else { cut..value.len() }
         })
-    };
-    Kernel::new(kernel)
+    })
+}
+
+/// Casts to `varchar(n)`, whose typmod is 4 more than `n`. Only an explicit cast may cut a value short.
+fn limit(characters: Characters) -> Kernel {
+    Kernel::new(move |arguments| {
+        let most = usize::try_from(fixed_int(&arguments[1])? - 4).unwrap_or(usize::MAX);
+        (fixed_int(&arguments[2])? != 0 || arguments[0].longest_string() <= most).then_some(())?;
+        parts(&arguments[0], |_, value| 0..characters.prefix(value, most))
+    })
 }
 
 fn split_part(arguments: &[Vector]) -> Option<Output> {
@@ -170,43 +193,19 @@ fn starts_with(arguments: &[Vector]) -> Option<Output> {
     Some((0..arguments[0].len).map(|row| values.get(row).starts_with(prefixes.get(row))).collect::<Vec<_>>().into())
 }
 
-/// New strings, each of which takes at most `size(row)` bytes.
-fn build(rows: usize, size: impl Fn(usize) -> usize, write: impl Fn(usize, &mut Vec<u8>)) -> Option<Output> {
-    let bytes = Some((0..rows).map(size).sum()).filter(|&bytes| bytes <= MOST_RESULT_BYTES)?;
-    let mut results = BytesBuilder::with_capacity(rows, bytes);
-    (0..rows).for_each(|row| results.push_with(|out| write(row, out)));
-    Some(Output::Values(Data::Bytes(results.finish())))
-}
-
-fn concatenate(arguments: &[Vector]) -> Option<Output> {
-    let (left, right) = (Strings::of(&arguments[0])?, Strings::of(&arguments[1])?);
-    build(
-        arguments[0].len,
-        |row| left.get(row).len() + right.get(row).len(),
-        |row, out| {
-            out.extend_from_slice(left.get(row));
-            out.extend_from_slice(right.get(row));
-        },
-    )
-}
-
 fn replace(arguments: &[Vector]) -> Option<Output> {
     let old = fixed_bytes(&arguments[1]).filter(|old| !old.is_empty())?;
     let (values, finder, new) = (each_string(&arguments[0])?, Finder::new(old), fixed_bytes(&arguments[2])?);
     let growth = new.len().div_ceil(old.len()).max(1);
-    build(
-        arguments[0].len,
-        |row| values.get(row).len() * growth,
-        |row, out| {
-            let mut rest = values.get(row);
-            while let Some(found) = finder.find(rest) {
-                out.extend_from_slice(&rest[..found]);
-                out.extend_from_slice(new);
-                rest = &rest[found + old.len()..];
-            }
-            out.extend_from_slice(rest);
-        },
-    )
+    build(arguments[0].len, values.total_len() * growth, |row, out| {
+        let mut rest = values.get(row);
+        while let Some(found) = finder.find(rest) {
+            out.extend_from_slice(&rest[..found]);
+            out.extend_from_slice(new);
+            rest = &rest[found + old.len()..];
+        }
+        out.extend_from_slice(rest);
+    })
 }
 
 fn change_case(case: Case, site: &Site) -> Kernel {

@@ -47,20 +47,34 @@ pub enum Rounding {
 impl Rounding {
     #[inline]
     pub fn divide(self, dividend: i128, divisor: i128) -> Option<i128> {
-        let quotient = match (i64::try_from(dividend), i64::try_from(divisor)) {
-            (Ok(dividend), Ok(divisor @ 1..)) => (dividend / divisor).into(),
-            _ => dividend.checked_div(divisor)?,
-        };
-        let remainder = (dividend - quotient * divisor).unsigned_abs();
+        let (magnitude, step) = (dividend.unsigned_abs(), Some(divisor.unsigned_abs()).filter(|&step| step != 0)?);
+        let quotient = quotient(magnitude, step);
+        let remainder = magnitude - quotient * step;
         let is_negative = (dividend < 0) != (divisor < 0);
         let goes_out = match self {
-            Self::Nearest => remainder >= divisor.unsigned_abs() - remainder,
+            Self::Nearest => remainder >= step - remainder,
             Self::TowardZero => false,
             Self::Up => remainder != 0 && !is_negative,
             Self::Down => remainder != 0 && is_negative,
         };
-        Some(quotient + i128::from(goes_out) * if is_negative { -1 } else { 1 })
+        let rounded = i128::try_from(quotient + u128::from(goes_out)).ok()?;
+        Some(if is_negative { -rounded } else { rounded })
     }
+}
+
+/// By a 64-bit division where that is enough.
+#[inline(always)]
+fn quotient(dividend: u128, divisor: u128) -> u128 {
+    if (dividend | divisor) >> 64 == 0 { (dividend as u64 / divisor as u64).into() } else { dividend / divisor }
+}
+
+/// With sixteen significant digits, by PostgreSQL's estimate, and no fewer places than `least`.
+pub(crate) fn square_root(value: (i128, u8), least: u8) -> Option<(i128, u8)> {
+    let scale =
+        u8::try_from((15 - 2 * leading_digit(value).0).max(least.into())).ok().filter(|&scale| scale <= MAX_SCALE)?;
+    let square = u128::try_from(exactly_at(value, 2 * scale)?).ok()?;
+    let root = square.isqrt();
+    Some(((root + u128::from(square - root * root > root)) as i128, scale))
 }
 
 /// `None` for a divisor of zero, and for a quotient that does not fit.
@@ -72,11 +86,13 @@ pub fn divide(dividend: (i128, u8), divisor: (i128, u8)) -> Option<(i128, u8)> {
 /// The weight and the value of the first digit in base 10,000.
 #[inline]
 fn leading_digit((units, scale): (i128, u8)) -> (i32, u16) {
-    let Some(log) = units.unsigned_abs().checked_ilog10() else { return (0, 0) };
+    let log =
+        u64::try_from(units.unsigned_abs()).map_or_else(|_| units.unsigned_abs().checked_ilog10(), u64::checked_ilog10);
+    let Some(log) = log else { return (0, 0) };
     let weight = (log as i32 - i32::from(scale)) >> 2;
     let later_places = 4 * weight + i32::from(scale);
     let (magnitude, power) = (units.unsigned_abs(), POWERS_OF_TEN[later_places.unsigned_abs() as usize] as u128);
-    (weight, if later_places < 0 { magnitude * power } else { magnitude / power } as u16)
+    (weight, if later_places < 0 { magnitude * power } else { quotient(magnitude, power) } as u16)
 }
 
 #[inline]

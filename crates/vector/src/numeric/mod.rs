@@ -6,7 +6,7 @@
 mod arithmetic;
 
 pub use arithmetic::{Rounding, compare, divide, exactly_at, multiply, upscale};
-pub(crate) use arithmetic::{divide_to_scale, scale_of_quotient, scales_of_quotients};
+pub(crate) use arithmetic::{divide_to_scale, scale_of_quotient, scales_of_quotients, square_root};
 
 use crate::Scalar;
 

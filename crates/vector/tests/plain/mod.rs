@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ao_vector::accumulate::Collation;
 use ao_vector::catalog::Signature;
-use ao_vector::functions::{CaseRules, Encoding, Environment, Period, ZoneRules};
+use ao_vector::functions::{CaseRules, Encoding, Environment, Period, Styles, ZoneRules};
 
 pub const DAY: i64 = 86_400;
 
@@ -16,6 +16,10 @@ pub fn signature(name: &str, arguments: &[&str], result: &str) -> Signature {
 pub struct Plain;
 
 impl Environment for Plain {
+    fn major(&self) -> u32 {
+        18
+    }
+
     fn encoding(&self) -> Encoding {
         Encoding::Utf8
     }
@@ -34,6 +38,10 @@ impl Environment for Plain {
 
     fn case_rules(&self) -> CaseRules {
         CaseRules::Ascii
+    }
+
+    fn styles(&self) -> fn() -> Styles {
+        || Styles { has_iso_dates: true, has_shortest_floats: true }
     }
 
     fn zone_rules(&self) -> Rc<dyn ZoneRules> {

@@ -1,0 +1,113 @@
+//! Paths for `unnest` and its like above batches: in place of a nested loop over the function, or of a ProjectSet.
+
+use pgrx::pg_sys::{self, JoinType};
+
+use super::costs::{BATCH_DISCOUNT, step};
+use super::join::in_test_order;
+use super::{passes_rows_through, yields_batches};
+use crate::executor;
+use crate::executor::unnest::{Settings, Unnest};
+use crate::pg::plan::call::FunctionCall;
+use crate::pg::plan::custom_path::NewPath;
+use crate::pg::plan::hooks::{self, JoinInputs};
+use crate::pg::plan::{Expr, List, Path, Rel, Root, Target, expr, joins, paths, set_functions, sorting};
+
+const ELEMENT_STEPS: f64 = 5.0;
+
+/// What the node does, whatever its input.
+struct Spec {
+    root: Root,
+    rel: Rel,
+    target: Target,
+    call: FunctionCall,
+    /// The element, and its number if that is wanted.
+    added: List<Expr>,
+    filter: List<Expr>,
+}
+
+/// For `FROM t, unnest(t.list)`.
+pub fn add_join_paths(root: Root, rel: Rel, &JoinInputs { outer, inner, join_type, extra }: &JoinInputs) -> Option<()> {
+    (join_type == JoinType::JOIN_INNER && rel.lateral_relids.is_null() && !joins::has_row_identity(outer))
+        .then_some(())?;
+    let (call, added) = set_functions::scanned_by(root, inner)?;
+    let clauses: Vec<_> = inner.baserestrictinfo().iter().chain(extra.restrictlist().iter()).collect();
+    // One-time filters need a node of their own.
+    clauses.iter().all(|clause| !clause.pseudoconstant).then_some(())?;
+    let (target, filter) =
+        (rel.reltarget(), in_test_order(root, clauses).iter().map(|clause| clause.clause()).collect::<List<_>>());
+    let spec = Spec { root, rel, target, call: supported(root, call)?, added, filter };
+    let is_at_hand = |column| outer.reltarget().exprs().iter().chain(added.iter()).any(|own| expr::equal(own, column));
+    let sources = target.exprs().iter().chain(filter.iter()).chain(spec.call.arguments.iter());
+    sources.flat_map(|source| joins::columns_in(source).iter()).all(is_at_hand).then_some(())?;
+
+    let offer = |inputs: List<Path>| {
+        inputs.iter().find_map(|input| spec.path(input, rel.rows / outer.rows.max(1.0), inner.tuples))
+    };
+    paths::add(rel, offer(outer.pathlist())?);
+    paths::add_partial(rel, offer(outer.partial_pathlist()).filter(|path| path.parallel_safe)?);
+    Some(())
+}
+
+/// For `SELECT unnest(list)`. No hook sees ProjectSet paths when they are made, so this looks at a finished relation.
+pub fn replace_project_sets(root: Root, rel: Rel) {
+    let offer = |path: Path| {
+        let (set, above) = match path.cast::<pg_sys::ProjectionPath>() {
+            Some(projection) => (projection.subpath(), Some(path.pathtarget())),
+            None => (path, None),
+        };
+        let (input, target) = (set.cast::<pg_sys::ProjectSetPath>()?.subpath(), set.pathtarget());
+        let added: List<_> = target.exprs().iter().filter(|&column| set_functions::returns_set(column)).collect();
+        let [call] = added.exactly()?;
+        let spec = Spec { root, rel, target, call: supported(root, call)?, added, filter: List::default() };
+        let elements = set.rows / input.rows.max(1.0);
+        let unnest = spec.path(input, elements, elements)?;
+        Some(above.map_or(unnest, |target| paths::project(root, rel, unnest, target)))
+    };
+    let (serial, partial) = (rel.pathlist().iter().find_map(offer), rel.partial_pathlist().iter().find_map(offer));
+    partial.into_iter().for_each(|path| paths::add_partial(rel, path));
+    if let Some(path) = serial {
+        paths::add(rel, path);
+        paths::choose_cheapest(rel);
+    }
+}
+
+/// The node reads a batch ahead, so it is not for a statement that may stop early: a later row may raise an error.
+fn supported(root: Root, call: Expr) -> Option<FunctionCall> {
+    let query = root.parse();
+    let reads_all =
+        query.hasAggs || !query.groupClause().is_empty() || root.levels().all(|level| level.tuple_fraction <= 0.0);
+    (reads_all && !hooks::may_be_cursor(root) && root.rowMarks.is_null()).then_some(())?;
+    FunctionCall::of(call).filter(|call| call.returns_elements())
+}
+
+impl Spec {
+    /// Each row of the input has so many `elements`, and so many `results` after the filter.
+    fn path(&self, input: Path, results: f64, elements: f64) -> Option<Path> {
+        let mut sources = self.target.exprs().iter().chain(self.filter.iter()).chain(self.call.arguments.iter());
+        let is_plain = !sources.any(|source| expr::is_volatile(source) || expr::has_subplan(source));
+        (is_plain
+            && input.param_info().is_none()
+            && input.pathkeys().is_empty()
+            && yields_batches(input)
+            && passes_rows_through(input))
+        .then_some(())?;
+        let price = |sources| paths::evaluation_cost(self.root, sources).per_tuple * BATCH_DISCOUNT;
+        let per_element = (ELEMENT_STEPS + self.target.exprs().len() as f64) * step() + price(self.filter);
+        let is_safe = |source| sorting::is_parallel_safe(self.root, source);
+        Some(executor::path::<Unnest>(NewPath {
+            rel: self.rel,
+            target: self.target,
+            param_info: None,
+            pathkeys: List::default(),
+            rows: joins::round_rows(input.rows * results),
+            startup_cost: input.startup_cost,
+            total_cost: input.total_cost + input.rows * (price(self.call.arguments) + elements * per_element),
+            parallel_aware: false,
+            parallel_safe: self.rel.consider_parallel && input.parallel_safe && self.target.exprs().iter().all(is_safe),
+            parallel_workers: input.parallel_workers,
+            children: vec![input],
+            expressions: vec![self.call.arguments, self.filter, self.added],
+            settings: Settings { function: self.call.function, has_ordinality: self.added.len() > 1 },
+        }))
+    }
+}
