@@ -104,7 +104,9 @@ impl Correlation {
 
     /// Whether it can test the end of an interval, when rows are sorted by their starts.
     fn bounds_end(&self) -> bool {
-        self.is_lower_bound() == Some(true) && expr::value_type(self.stored).kind() == Kind::Int && !can_fail(self.stored)
+        self.is_lower_bound() == Some(true)
+            && expr::value_type(self.stored).kind() == Kind::Int
+            && !can_fail(self.stored)
     }
 
     fn is_equality(&self) -> bool {
@@ -145,7 +147,8 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
     let target = grouping::target_of(root, &columns);
     let wanted_order = wanted_order(root, rel, target);
     let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns)).unwrap_or_default();
-    let (bounds, end) = order.first().map(|&key| bounds_for(key, columns[key.column], &correlations)).unwrap_or_default();
+    let (bounds, end) =
+        order.first().map(|&key| bounds_for(key, columns[key.column], &correlations)).unwrap_or_default();
     let bound_count = bounds.len() + usize::from(end.is_some());
     // A scan finds all but a narrow range, or the first rows of one, as fast. A hash join is faster on keys alone.
     let stops_early = wanted_order.is_some() && root.parse().limitCount().is_some();
@@ -187,7 +190,8 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
 fn plain_columns(rel: Rel, clauses: &[Restriction]) -> Option<Vec<Expr>> {
     let sources = clauses.iter().map(|clause| clause.clause()).chain(rel.reltarget().exprs().iter());
     let columns = scans::columns_of(rel, sources.clone());
-    let is_odd = |source| expr::is_volatile(source) || expr::any(source, |part| part.tag() == NodeTag::T_PlaceHolderVar);
+    let is_odd =
+        |source| expr::is_volatile(source) || expr::any(source, |part| part.tag() == NodeTag::T_PlaceHolderVar);
     let is_plain = columns.iter().all(|var| var.varattno > 0)
         && rel.reltarget().exprs().iter().all(|column| column.tag() == NodeTag::T_Var)
         && !sources.into_iter().any(is_odd);
@@ -199,7 +203,8 @@ fn plain_columns(rel: Rel, clauses: &[Restriction]) -> Option<Vec<Expr>> {
 fn bounds_for(key: SortKey, column: Expr, all: &[Correlation]) -> (Vec<&Correlation>, Option<&Correlation>) {
     let [ascending, descending] = sorting::default_operators(expr::type_of(column));
     let is_bound = |each: &&Correlation| each.bounded_column().is_some_and(|bounded| expr::equal(bounded, column));
-    let bounds: Vec<_> = all.iter().filter(is_bound).filter(|_| [ascending, descending].contains(&key.operator)).collect();
+    let bounds: Vec<_> =
+        all.iter().filter(is_bound).filter(|_| [ascending, descending].contains(&key.operator)).collect();
     let is_start = key.operator == ascending && bounds.iter().any(|bound| bound.is_lower_bound() == Some(false));
     (bounds, all.iter().find(|each| is_start && !is_bound(each) && each.bounds_end()))
 }

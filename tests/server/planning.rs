@@ -151,3 +151,12 @@ fn paths_that_lose_stay_readable() {
     twins.run(&format!("SELECT count(*), sum(s) FROM (SELECT DISTINCT ON (k) k, sum(x) AS s {groups} ORDER BY k) z"));
     twins.run_ordered("SELECT k, a.id + b.id FROM a JOIN b USING (k) WHERE b.id < 9 ORDER BY k, 2 LIMIT 9");
 }
+
+#[test]
+fn of_equal_padded_strings_the_first_is_the_extreme() {
+    let database = Database::create();
+    tables(&database).run_with_node(
+        "AoAggregate",
+        "SELECT min(s), max(s) FROM (SELECT rpad('a', id)::bpchar s FROM a WHERE id < 9) p",
+    );
+}

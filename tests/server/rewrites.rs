@@ -86,7 +86,8 @@ fn a_shared_with_query_computes_only_what_its_readers_want() {
     let database = Database::create();
     let mut twins = database.twins();
     twins.run("CREATE TABLE sale AS SELECT i % 500 AS buyer, 2000 + i % 7 AS year, i AS paid FROM generate_series(1, 7000) i; ANALYZE sale");
-    let totals = "WITH t AS (SELECT buyer, year, sum(paid) AS paid FROM sale GROUP BY 1, 2) SELECT count(*), sum(a.paid)";
+    let totals =
+        "WITH t AS (SELECT buyer, year, sum(paid) AS paid FROM sale GROUP BY 1, 2) SELECT count(*), sum(a.paid)";
     for (readers, rows) in [
         ("FROM t a JOIN t b USING (buyer) WHERE a.year = 2001 AND b.year = 2001 + 1 AND a.paid > 0", 2000),
         ("FROM t a WHERE year < 2001 AND buyer IN (SELECT buyer FROM t WHERE year = 2005 AND paid > 7000)", 2000),
@@ -95,7 +96,11 @@ fn a_shared_with_query_computes_only_what_its_readers_want() {
     ] {
         let sql = format!("{totals} {readers}");
         twins.run(&sql);
-        assert_eq!(twins.ao_column().explain_analyze(&sql).node("AoScan")["Actual Rows"].as_f64(), Some(rows.into()), "{sql}");
+        assert_eq!(
+            twins.ao_column().explain_analyze(&sql).node("AoScan")["Actual Rows"].as_f64(),
+            Some(rows.into()),
+            "{sql}"
+        );
     }
     twins.run(
         "WITH t AS (SELECT 7 / (a.year - 2000) AS share FROM sale a JOIN sale b ON b.paid = a.paid + 1 AND b.year <> 2001)

@@ -212,7 +212,11 @@ fn turn_ends_to_reaches(sorted: &mut Batch, reach: &mut Option<(i64, i64)>) {
         let greatest = reach.filter(|(known, _)| *known == hash).map_or(end, |(_, greatest)| greatest.max(end));
         reach.insert((hash, greatest)).1
     };
-    *ends = Vector { len: ends.len, data: Data::Int(Rc::new(own.iter().zip(hashes.iter()).map(extend).collect())), nulls: None };
+    *ends = Vector {
+        len: ends.len,
+        data: Data::Int(Rc::new(own.iter().zip(hashes.iter()).map(extend).collect())),
+        nulls: None,
+    };
 }
 
 /// A binary search. `test` holds at the result unless that is the end, and fails just before it unless that is the start.

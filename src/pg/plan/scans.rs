@@ -47,7 +47,13 @@ pub fn columns_of(rel: Rel, exprs: impl Iterator<Item = Expr>) -> Vec<Node<pg_sy
 }
 
 /// The same full scan, but with only these conditions and these columns. It keeps the cost of the original.
-pub fn narrowed(root: Root, scan: Path, conditions: List<Restriction>, columns: super::Target, joined: Option<Parameters>) -> Option<Path> {
+pub fn narrowed(
+    root: Root,
+    scan: Path,
+    conditions: List<Restriction>,
+    columns: super::Target,
+    joined: Option<Parameters>,
+) -> Option<Path> {
     let (rel, copy) = (scan.parent(), super::paths::copy(scan)?);
     // SAFETY: a scan's plan takes its conditions from its path's relation, so it gets a relation of its own.
     unsafe {

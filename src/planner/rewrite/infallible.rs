@@ -43,7 +43,9 @@ pub(super) fn is_plain_column(var: Node<pg_sys::Var>, query: Query, plain: Plain
     let Some(entry) = query.rtable().get(var.varno as usize - 1) else { return false };
     match entry.rtekind {
         pg_sys::RTEKind::RTE_RELATION => !query::has_virtual_columns(entry),
-        pg_sys::RTEKind::RTE_SUBQUERY => entry.subquery().is_some_and(|inner| is_plain_output(inner, var.varattno, plain)),
+        pg_sys::RTEKind::RTE_SUBQUERY => {
+            entry.subquery().is_some_and(|inner| is_plain_output(inner, var.varattno, plain))
+        }
         _ => query::grouping_key(entry, var.varattno).is_some_and(|key| is_plain_value(key, query, plain)),
     }
 }

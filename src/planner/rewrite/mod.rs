@@ -24,7 +24,8 @@ struct Rewrite {
     required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-const REWRITES: [Rewrite; 4] = [decorrelate::REWRITE, shared_ctes::REWRITE, cte_filters::REWRITE, set_operations::REWRITE];
+const REWRITES: [Rewrite; 4] =
+    [decorrelate::REWRITE, shared_ctes::REWRITE, cte_filters::REWRITE, set_operations::REWRITE];
 
 /// Tries each rewrite on top of those that have paid, and returns the cheapest plan.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {

@@ -1,5 +1,6 @@
 //! `min` and `max` of integers and floats, and with them `bool_and` and `bool_or`.
 
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
@@ -55,7 +56,12 @@ fn extreme(end: End, values: Type, environment: &dyn Environment) -> Box<dyn Acc
             }
             None => Some(environment.collation()),
         };
-    Box::new(TextExtreme::new(end, collation))
+    // Of equal `char(n)` values, which may differ in padding or case, PostgreSQL keeps the first.
+    let is_padded = matches!(values.comparable(), Comparable::ByCollation(Order::Padded));
+    let tie = if end == End::Least { Ordering::Greater } else { Ordering::Less };
+    let first_of_equals =
+        |compare: Collation| Rc::new(move |new: &[u8], best: &[u8]| compare(new, best).then(tie)) as Collation;
+    Box::new(TextExtreme::new(end, if is_padded { collation.map(first_of_equals) } else { collation }))
 }
 
 /// Keeps the highest rank, where ranks are integers in the order of preference.
