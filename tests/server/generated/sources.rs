@@ -63,7 +63,8 @@ impl Generator {
             46..48 => self.distinct_on(depth),
             48..53 => self.set_operation(),
             53..56 => self.shared_cte(),
-            56..63 => self.projection(depth),
+            56..61 => self.projection(depth),
+            61..63 => self.elements(),
             _ if self.choices.percent(20) => self.long_chain(),
             _ => self.recodings(),
         }
@@ -94,6 +95,16 @@ impl Generator {
         let mut source = Source::like_table(format!("risky {alias}"), &alias);
         source.scope.last_mut().expect("it has an id").stand_in = Some(format!("{alias}.checked"));
         source
+    }
+
+    /// A table, with a row for each element of its array.
+    fn elements(&mut self) -> Source {
+        let (table, alias) = (self.table(&["medium", "small", "parted", "secured"]), self.alias());
+        let array = self.expression(&table.scope, Type::Array, 1);
+        let [element, position] =
+            ["element", "position::int"].map(|column| Value::new(format!("{alias}.{column}"), Type::Small));
+        let sql = format!("{} CROSS JOIN unnest({array}) WITH ORDINALITY {alias} (element, position)", table.sql);
+        Source::new(sql, [table.scope, vec![element]].concat(), [table.identity, vec![position]].concat())
     }
 
     fn union(&mut self) -> Source {
