@@ -1,4 +1,4 @@
-//! Remembers a correlated subquery's first rows for each set of parameter values.
+//! Remembers a correlated subquery's rows for each set of parameter values.
 //!
 //! The subquery still runs for just the rows that its parent asks for, the first time that it does.
 
@@ -28,6 +28,14 @@ struct Entry {
     is_complete: bool,
 }
 
+impl Entry {
+    /// Another run of the subquery may give its rows in another order. So it can go on from an earlier run's first rows
+    /// only if all rows are alike, as under `EXISTS`, where they have no columns.
+    fn is_usable(&self) -> bool {
+        self.is_complete || self.rows.iter().all(|row| row.columns.is_empty())
+    }
+}
+
 pub struct Memo {
     child: PlanState,
     reader: TupleReader,
@@ -40,7 +48,7 @@ pub struct Memo {
 
 #[derive(Default)]
 struct Run {
-    /// `None` if there is no room for one.
+    /// The entry that this run reads or fills. `None` if there is no room for one.
     entry: Option<usize>,
     returned: usize,
     is_child_started: bool,
@@ -82,7 +90,11 @@ impl Memo {
     fn find_entry(&mut self, node: &NodeContext) -> Option<usize> {
         let key = self.parameters.values();
         let known = self.positions.get(&key).copied();
-        node.counters.add(if known.is_some() { &HITS } else { &MISSES }, 1);
+        let usable = known.filter(|&position| self.entries[position].is_usable());
+        node.counters.add(if usable.is_some() { &HITS } else { &MISSES }, 1);
+        if let (Some(position), None) = (known, usable) {
+            self.bytes -= self.entries[position].rows.drain(..).map(|row| BatchBuffer::bytes_of(&row)).sum::<usize>();
+        }
         known.or_else(|| {
             self.has_room().then(|| {
                 self.bytes += ENTRY_BYTES + key.len();

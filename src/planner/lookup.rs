@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, NodeTag};
 
 use super::costs::step;
 use super::join::in_test_order;
+use super::rewrite::infallible;
 use crate::executor;
 use crate::executor::expression::can_fail;
 use crate::executor::lookup::{Lookup, Settings};
@@ -34,16 +35,18 @@ fn is_correlated(root: Root, rel: Rel) -> bool {
 }
 
 pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Option<()> {
+    // PostgreSQL computes only the rows of a `WITH` query that are asked for, and a later one may raise an error.
+    let reads_all = root.tuple_fraction <= 0.0 || root.parse().hasAggs || !root.sort_pathkeys().is_empty();
     let is_full_scan = |path: &Path| match path.pathtype {
         NodeTag::T_SeqScan => true,
-        NodeTag::T_CteScan => scans::is_plain_cte(root, entry),
+        NodeTag::T_CteScan => scans::plain_cte(root, entry).is_some_and(|cte| reads_all || infallible::rows(cte)),
         _ => custom_path::capabilities(*path).is_some_and(|can| can.filters == Filters::Applies),
     };
     // A recheck of a locked row gives that row to only one scan of its table.
     let is_rechecked = !root.rowMarks.is_null() || root.parse().resultRelation != 0;
     let scan = rel.pathlist().iter().filter(is_full_scan).find(|path| path.param_info().is_none() && !is_rechecked)?;
-    // PostgreSQL could not translate the path's conditions for the join of two partitions.
     let mut offered = Vec::new();
+    // A partition gets no parameterized lookup: PostgreSQL could not translate its conditions for a partitionwise join.
     for clause in scans::movable_clauses(rel).filter(|_| rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL) {
         let Some(joined) = scans::parameters(root, rel, Some(clause)).filter(|it| !offered.contains(it)) else {
             continue;
@@ -91,7 +94,9 @@ impl Correlation {
         let [left, right] = operator.args().exactly().filter(|_| !expr::has_subplan(source))?;
         let is_stored_first = !outside.is_all_of(left);
         let (stored, sought) = if is_stored_first { (left, right) } else { (right, left) };
-        let is_split = !outside.is_all_of(stored) && !outside.is_read_by(stored) && outside.is_all_of(sought);
+        // The index keeps the stored value from run to run, and an InitPlan's result may change between runs.
+        let is_of_row_alone = !outside.is_read_by(stored) && !parameters::reads_executor_value(stored);
+        let is_split = !outside.is_all_of(stored) && is_of_row_alone && outside.is_all_of(sought);
         (is_split && joins::is_strict(operator.opno)).then_some(Self { clause, operator, stored, is_stored_first })
     }
 
@@ -123,7 +128,7 @@ impl Correlation {
     }
 }
 
-/// `joined` has the conditions of a nested loop.
+/// A lookup that stands in for the full scan. `joined` has the conditions of a nested loop, if it is the inner side of one.
 fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
     let rel = scan.parent();
     let outside = Outside { table: rel.relid as i32, parameters: root.outer_parameters() };
@@ -232,7 +237,7 @@ fn wanted_order(root: Root, rel: Rel, columns: Target) -> Option<Vec<SortKey>> {
     sorts_rows.then(|| query.sortClause().iter().map(key).collect())?
 }
 
-/// By a column that is bounded, from above if possible, unless the query takes the first rows as they come.
+/// The index's order: by a column that is bounded, from above if possible, unless the query takes the first rows as they come.
 fn order_for_bounds(root: Root, correlations: &[Correlation], columns: &[Expr]) -> Option<Vec<SortKey>> {
     let upper_bounds = correlations.iter().filter(|each| each.is_lower_bound() == Some(false));
     let bounded = upper_bounds.chain(correlations).find_map(Correlation::bounded_column)?;

@@ -6,7 +6,7 @@ use crate::executor::memo::Memo;
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::{Rel, Root, paths};
 
-/// The node passes rows on one at a time.
+/// `AoMemo` passes rows on one at a time, which would slow a subquery that gives more.
 const MOST_ROWS: f64 = 100.0;
 
 pub fn replace_paths(root: Root, rel: Rel) {

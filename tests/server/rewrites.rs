@@ -102,6 +102,16 @@ fn a_shared_with_query_computes_only_what_its_readers_want() {
             "{sql}"
         );
     }
+    twins.run("CREATE TABLE padded AS SELECT rpad('a', 1 + paid % 2)::bpchar AS code FROM sale; ANALYZE padded");
+    twins.run(
+        "WITH t AS (SELECT code, count(*) FROM padded GROUP BY 1)
+         SELECT a.count, b.count FROM t a, t b WHERE octet_length(a.code) = 2 AND octet_length(b.code) = 2",
+    );
+    // The parser copies the subquery for each item of the list, and counts it as one reader.
+    twins.run(&format!(
+        "{totals} FROM sale a, generate_series(1, (SELECT count(*) FROM t) / 1000)
+         WHERE (SELECT min(year) FROM t WHERE year = 2001) IN (a.year, a.buyer)"
+    ));
     twins.run(
         "WITH t AS (SELECT 7 / (a.year - 2000) AS share FROM sale a JOIN sale b ON b.paid = a.paid + 1 AND b.year <> 2001)
          SELECT count(*) FROM t a, t b WHERE a.share = 7 AND b.share = 9",

@@ -33,7 +33,7 @@ pub(super) struct SortedRows {
     pages: Vec<Page>,
     /// The last row of each page, with only the bounded value, the reach and the hash. `None` until all rows have come.
     fences: Option<Batch>,
-    /// For its temporary file.
+    /// Owns the temporary file of the pages that memory does not hold.
     team: Team,
     spilled_bytes: u64,
     last_read: Option<(usize, Rc<Batch>)>,
@@ -76,7 +76,7 @@ impl SortedRows {
         }
     }
 
-    /// Follows the last row.
+    /// Sorts the rows into pages, once the last has been pushed.
     pub(super) fn complete(&mut self) {
         let mut fences = [self.bounded.map_or(Kind::Int, |it| it.2), Kind::Int, Kind::Int].map(VectorBuilder::new);
         let (mut held_bytes, mut written, mut reach) = (0, Vec::new(), None);

@@ -85,15 +85,30 @@ pub enum Step {
     Stop,
 }
 
+/// A callback for PostgreSQL's tree walkers, which adds each node to a `Vec<Expr>`.
+unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, children: *mut c_void) -> bool {
+    // SAFETY: the walker passes nodes or null, and the vector that it was given.
+    guard(|| unsafe { (*children.cast::<Vec<Expr>>()).extend(Option::<Expr>::wrap(node)) });
+    false
+}
+
+/// Every query one level below this one, in whichever clause.
+pub fn inner_queries(query: Node<pg_sys::Query>) -> Vec<Node<pg_sys::Query>> {
+    let (mut clauses, mut found) = (Vec::<Expr>::new(), Vec::new());
+    // SAFETY: the query is live, and `clauses` outlives the call.
+    unsafe { pg_sys::query_tree_walker(query.raw(), Some(collect), (&raw mut clauses).cast(), 0) };
+    for clause in clauses {
+        any(clause, |part| {
+            found.extend(part.cast::<pg_sys::Query>());
+            false
+        });
+    }
+    found
+}
+
 /// Visits the parts of an expression with their depths, parents first, and says whether it was stopped. It does not
 /// recurse, so it takes any expression that PostgreSQL does.
 pub fn walk(expr: Expr, mut visit: impl FnMut(Expr, usize) -> Step) -> bool {
-    unsafe extern "C-unwind" fn collect(node: *mut pg_sys::Node, children: *mut c_void) -> bool {
-        // SAFETY: the walker passes nodes or null, and the vector that it was given.
-        guard(|| unsafe { (*children.cast::<Vec<Expr>>()).extend(Option::<Expr>::wrap(node)) });
-        false
-    }
-
     let (mut pending, mut children) = (Vec::new(), Vec::<Expr>::new());
     let mut next = Some((expr, 0));
     while let Some((part, depth)) = next {

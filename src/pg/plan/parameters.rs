@@ -27,6 +27,12 @@ pub fn reads_any(source: Expr, numbers: &[i32]) -> bool {
     !numbers.is_empty() && expr::any(source, |part| part.cast().is_some_and(is_wanted))
 }
 
+/// Whether the expression reads a value that the executor sets: an outer row's, or the result of an InitPlan.
+pub fn reads_executor_value(source: Expr) -> bool {
+    let is_set_by_executor = |parameter: Node<pg_sys::Param>| parameter.paramkind == pg_sys::ParamKind::PARAM_EXEC;
+    expr::any(source, |part| part.cast().is_some_and(is_set_by_executor))
+}
+
 /// The expression with NULLs in the places of these parameters, which have their values whenever it is evaluated.
 pub fn as_constants(source: Expr, numbers: &[i32]) -> Expr {
     let is_wanted = |part: Expr| part.tag() == pg_sys::NodeTag::T_Param && reads_any(part, numbers);

@@ -75,15 +75,12 @@ pub fn narrowed(
     Some(copy)
 }
 
-/// Whether reading ahead in the `WITH` query of this entry can neither go on for ever nor call a volatile function.
-pub fn is_plain_cte(root: Root, entry: Node<pg_sys::RangeTblEntry>) -> bool {
-    let is_named = |cte: &super::query::Cte| cte.is_read_by(entry, entry.ctelevelsup);
-    let owner = root.levels().nth(entry.ctelevelsup as usize);
-    let is_finite = |level: Root| !level.parse().hasRecursive;
-    root.levels().all(is_finite)
-        && owner.and_then(|owner| owner.parse().cteList().iter().find(is_named)).is_some_and(|cte| {
-            cte.ctequery().commandType == pg_sys::CmdType::CMD_SELECT && !expr::is_volatile(cte.ctequery().base())
-        })
+/// The `WITH` query of this entry, if reading ahead in it can neither go on for ever nor call a volatile function.
+pub fn plain_cte(root: Root, entry: Node<pg_sys::RangeTblEntry>) -> Option<super::query::Query> {
+    let owner = root.levels().nth(entry.ctelevelsup as usize)?;
+    let query = owner.parse().cteList().iter().find(|cte| cte.is_read_by(entry, entry.ctelevelsup))?.ctequery();
+    let is_finite = root.levels().all(|level| !level.parse().hasRecursive);
+    (is_finite && query.commandType == pg_sys::CmdType::CMD_SELECT && !expr::is_volatile(query.base())).then_some(query)
 }
 
 /// How often a nested loop is likely to run a scan: the rows of the smallest table that gives it parameters.

@@ -3,12 +3,15 @@
 //! For each column that all readers test, the query gets their tests joined by `OR`. A condition for each column lets the
 //! planner move those on grouping keys below the grouping. The readers keep their own conditions.
 
+use ao_vector::Kind;
+use ao_vector::functions::Environment;
 use pgrx::pg_sys;
 
+use super::Rewrite;
 use super::infallible::{self, Plain};
-use super::{Rewrite, subqueries};
+use crate::pg::plan::environment::Collation;
 use crate::pg::plan::query::{self, Cte, Query};
-use crate::pg::plan::{Expr, List, expr, state};
+use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
 
 /// Estimates of groups often miss the gain, so it is kept unless it makes the plan look clearly worse.
 pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain: |_, _| Some(0.9) };
@@ -37,7 +40,7 @@ fn wanted_rows(owner: Query, cte: Cte) -> List<Expr> {
     if is_shared && !expr::is_volatile(cte.ctequery().base()) {
         find_readers(owner, cte, 0, &mut readers);
     }
-    let Some(first) = readers.first().filter(|_| readers.len() == cte.cterefcount as usize) else {
+    let Some(first) = readers.first() else {
         return List::default();
     };
     let mut columns: Vec<i16> = first.iter().map(|&(column, _)| column).collect();
@@ -67,14 +70,32 @@ fn find_readers(query: Query, cte: Cte, depth: u32, readers: &mut Vec<Vec<(i16, 
             let vars = expr::vars(condition);
             let column = vars.first()?.varattno;
             let is_own = vars.iter().all(|var| var.varno == table && var.varattno == column);
-            (is_own && infallible::expression(condition)).then_some((column, condition))
+            (is_own && infallible::expression(condition) && treats_equals_alike(condition, vars[0].base()))
+                .then_some((column, condition))
         };
         // Without some of its rows, an outer join would fill in NULLs for more.
         let is_plain = query.jointree().fromlist().iter().any(|item| is_inner_joined(item, table));
         let conditions = query.jointree().quals().filter(|_| is_plain).into_iter().flat_map(query::conjuncts);
         readers.push(conditions.filter_map(tested_column).collect());
     }
-    subqueries(query).into_iter().for_each(|inner| find_readers(inner, cte, depth + 1, readers));
+    expr::inner_queries(query).into_iter().for_each(|inner| find_readers(inner, cte, depth + 1, readers));
+}
+
+/// Whether the condition gives one result for values that a grouping takes to be equal, such as 1.0 and 1.00. The planner
+/// moves it below the grouping, where it would otherwise keep only a part of a group.
+fn treats_equals_alike(condition: Expr, column: Expr) -> bool {
+    let (type_oid, collation) = (expr::type_of(column), expr::collation_of(column));
+    if query::is_collatable(type_oid) && !Collation(collation).equates_bytewise() {
+        return false;
+    }
+    let is_integral = builtins::is_builtin(type_oid) && expr::value_type(column).kind() == Kind::Int;
+    let compares_column = |test: Node<pg_sys::OpExpr>| {
+        builtins::comparison(test.opno, test.inputcollid).is_some()
+            && test.args().iter().all(|side| expr::equal(side, column) || expr::vars(side).is_empty())
+    };
+    is_integral
+        || [pg_sys::TEXTOID, pg_sys::VARCHAROID].contains(&type_oid)
+        || condition.cast().is_some_and(compares_column)
 }
 
 fn is_inner_joined(item: Expr, table: i32) -> bool {

@@ -17,7 +17,11 @@ const INTEGER_DIGITS: u32 = 19;
 
 /// Whether the `FROM` clause only joins plain tables. Policies, foreign tables and virtual columns hide expressions.
 pub(super) fn tables(query: Query) -> bool {
-    let is_plain = |entry: Node<pg_sys::RangeTblEntry>| match entry.rtekind {
+    query.rtable().iter().all(is_plain_table) && query.jointree().fromlist().iter().all(join_conditions)
+}
+
+fn is_plain_table(entry: Node<pg_sys::RangeTblEntry>) -> bool {
+    match entry.rtekind {
         pg_sys::RTEKind::RTE_JOIN => entry.joinmergedcols == 0,
         pg_sys::RTEKind::RTE_RELATION => {
             entry.securityQuals.is_null()
@@ -26,8 +30,22 @@ pub(super) fn tables(query: Query) -> bool {
                 && !query::has_virtual_columns(entry)
         }
         _ => false,
+    }
+}
+
+/// Whether all the rows of a query can be computed without an error.
+pub fn rows(query: Query) -> bool {
+    state::check_stack_depth();
+    let is_plain = |entry: Node<pg_sys::RangeTblEntry>| {
+        let keys: Vec<_> = (1..).map_while(|number| query::grouping_key(entry, number)).collect();
+        let is_safe_grouping = !keys.is_empty() && keys.into_iter().all(expression);
+        is_plain_table(entry) || is_safe_grouping || entry.subquery().is_some_and(rows)
     };
-    query.rtable().iter().all(is_plain) && query.jointree().fromlist().iter().all(join_conditions)
+    let is_safe = |value: Expr| value.cast().map_or_else(|| expression(value), aggregate);
+    let values = expr::of_entries(query.targetList());
+    query.rtable().iter().all(is_plain)
+        && query.jointree().fromlist().iter().all(join_conditions)
+        && values.iter().chain(query.jointree().quals()).chain(query.havingQual()).all(is_safe)
 }
 
 /// What a column may turn out to be once subqueries have been pulled up.

@@ -2,7 +2,7 @@
 
 mod cte_filters;
 mod decorrelate;
-mod infallible;
+pub(super) mod infallible;
 mod set_operations;
 mod shared_ctes;
 
