@@ -35,9 +35,9 @@ fn must_log(relation: Relation, verb: &str, is_published: fn(PublicationActions)
     false
 }
 
-/// Calls `log` for each row, with a slot that holds these of its columns, if there are any.
+/// Calls `log` for each row, with a slot that holds these of its columns, if an old row is logged at all.
 fn with_old_rows(relation: Relation, rows: &[RowNumber], columns: &[usize], log: impl Fn(Option<Slot>)) {
-    if columns.is_empty() {
+    if columns.is_empty() && !relation.has_full_identity() {
         return rows.iter().for_each(|_| log(None));
     }
     relation.with_slot(|slot| {

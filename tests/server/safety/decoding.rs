@@ -44,6 +44,7 @@ fn each_write_is_decoded_as_on_heap() {
                          twice int GENERATED ALWAYS AS (2 * id) STORED);
          CREATE UNIQUE INDEX by_code ON t (code); ALTER TABLE t DROP gone",
         "CREATE TABLE empty (); INSERT INTO empty DEFAULT VALUES; DELETE FROM empty",
+        "ALTER TABLE empty REPLICA IDENTITY FULL; INSERT INTO empty DEFAULT VALUES; DELETE FROM empty",
         "CREATE TABLE made AS SELECT i FROM generate_series(1, 300) i; UPDATE made SET i = 0 WHERE i = 1",
         "CREATE UNLOGGED TABLE unlogged AS SELECT 1 AS i",
     ];
