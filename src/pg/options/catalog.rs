@@ -196,6 +196,17 @@ impl Table {
         name_text(&self.0.relname)
     }
 
+    /// Whether the text is its `schema.table`, with no quotes.
+    pub fn is_called(&self, text: &[u8]) -> bool {
+        let schema = text.strip_suffix(self.name().to_bytes()).and_then(|rest| rest.strip_suffix(b"."));
+        // SAFETY: the result is null or a C string.
+        schema.is_some_and(|schema| unsafe {
+            pg_sys::get_namespace_name(self.schema())
+                .as_ref()
+                .is_some_and(|name| CStr::from_ptr(name).to_bytes() == schema)
+        })
+    }
+
     pub fn schema(&self) -> Oid {
         self.0.relnamespace
     }

@@ -2,7 +2,6 @@
 
 pub mod buffer;
 pub mod decoding;
-mod heap_sample;
 pub mod index;
 pub mod lifecycle;
 mod plain_delete;
@@ -15,6 +14,7 @@ pub(super) mod snapshot;
 mod statistics;
 mod swaps;
 pub mod table_am;
+mod table_scan;
 pub mod tid;
 mod toast;
 mod unchanged_keys;

@@ -16,6 +16,13 @@ fn partitions_follow_an_ao_parent_or_template() {
          INSERT INTO partman.part_config
          VALUES ('public.Ao', 'public.heap_template'), ('public.templated', 'public.ao_template'), ('public.plain', NULL)",
     );
+    // Whoever owns the list must not get to run a function as the user who creates a table.
+    session.run(
+        "CREATE FUNCTION trap() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$BEGIN RETURN ''; END$$;
+         CREATE INDEX ON partman.part_config ((parent_table || trap()));
+         CREATE OR REPLACE FUNCTION trap() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$BEGIN RAISE 'it ran'; END$$",
+    );
+    let mut session = database.session();
     for (parent, step, expected) in [
         ("\"Ao\"", "", "ao_column|{compresstype=lz4}"),
         ("templated", "ALTER TABLE child SET (compresstype=zstd)", "ao_row|{compresstype=zstd}"),
@@ -29,5 +36,11 @@ fn partitions_follow_an_ao_parent_or_template() {
         assert_eq!(made, expected, "{parent}");
         session.run("DROP TABLE child");
     }
+    let method = "CREATE TABLE child (LIKE templated);
+                  SELECT amname FROM pg_class JOIN pg_am ON pg_am.oid = relam WHERE relname = 'child'";
+    session.run("DROP FUNCTION trap CASCADE; ALTER TABLE partman.part_config SET ACCESS METHOD ao_column");
+    assert_eq!(session.value(method), "ao_row");
+    session.run("DROP TABLE child; ALTER TABLE partman.part_config DROP template_table");
+    assert_eq!(session.value(method), "heap");
     session.run("DELETE FROM pg_extension WHERE extname = 'pg_partman'");
 }

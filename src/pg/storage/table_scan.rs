@@ -1,4 +1,4 @@
-//! Reads runs of a heap table's pages.
+//! Reads a table without the planner and the executor.
 
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -23,19 +23,35 @@ impl Relation {
         })
     }
 
+    /// Calls `each` with the table's visible rows.
+    pub fn scan_rows(self, snapshot: Snapshot, each: impl FnMut(Slot)) {
+        assert!(!self.data().rd_tableam.is_null());
+        // SAFETY: the table has an access method.
+        unsafe { self.finish_scan(pg_sys::table_beginscan(self.raw(), snapshot.raw(), 0, null_mut()), each) }
+    }
+
     /// Calls `each` with the visible rows of these pages, which the heap table has.
-    pub fn scan_heap_pages(self, pages: Range<u32>, snapshot: Snapshot, mut each: impl FnMut(Slot)) {
+    pub fn scan_heap_pages(self, pages: Range<u32>, snapshot: Snapshot, each: impl FnMut(Slot)) {
         assert!(self.is_heap());
         let flags = ScanOptions::SO_TYPE_SEQSCAN | ScanOptions::SO_ALLOW_STRAT | ScanOptions::SO_ALLOW_PAGEMODE;
-        // SAFETY: the table is a heap, and the slot is of its kind. An error leaves ending the scan to the abort.
-        self.with_slot(|slot| unsafe {
+        // SAFETY: the table is a heap.
+        unsafe {
             let scan = pg_sys::heap_beginscan(self.raw(), snapshot.raw(), 0, null_mut(), null_mut(), flags);
             pg_sys::heap_setscanlimits(scan, pages.start, pages.len() as u32);
-            while pg_sys::heap_getnextslot(scan, ScanDirection::ForwardScanDirection, slot.raw()) {
+            self.finish_scan(scan, each);
+        }
+    }
+
+    /// # Safety
+    /// `scan` is an open scan of this table.
+    unsafe fn finish_scan(self, scan: pg_sys::TableScanDesc, mut each: impl FnMut(Slot)) {
+        // SAFETY: the slot is of the table's kind. An error leaves ending the scan to the abort.
+        self.with_slot(|slot| unsafe {
+            while pg_sys::table_scan_getnextslot(scan, ScanDirection::ForwardScanDirection, slot.raw()) {
                 check_for_interrupts();
                 each(slot);
             }
-            pg_sys::heap_endscan(scan);
+            pg_sys::table_endscan(scan);
         });
     }
 }
