@@ -65,3 +65,14 @@ fn matches_and_groups_are_postgresqls() {
     }
     assert!(on_batches > patterns / 2, "{on_batches} of {patterns}");
 }
+
+#[test]
+fn another_encodings_pattern_is_not_read_as_utf8() {
+    let database = Database::create();
+    let name = format!("{}_latin1", database.name());
+    database.session().run(&format!("CREATE DATABASE {name} ENCODING 'LATIN1' TEMPLATE template0"));
+    let mut session = database.server().session(&name);
+    session.run("CREATE EXTENSION pg_ao; CREATE TABLE t USING ao_column AS SELECT 'abÃ' AS v");
+    // The two characters in brackets have the bytes of one in UTF-8.
+    assert_eq!(session.value("SELECT count(*) FROM t WHERE v ~ 'ab[Ã©]'"), "1");
+}

@@ -1,7 +1,7 @@
 //! Cheap conditions that follow from costly ones, and so can go first.
 
 use ao_vector::Scalar;
-use ao_vector::functions::Environment;
+use ao_vector::functions::{Encoding, Environment};
 use pgrx::pg_sys;
 
 use crate::pg::plan::environment::Collation;
@@ -15,6 +15,8 @@ pub fn like_before_regex(condition: Expr) -> Option<Expr> {
     let expression = expression.cast::<pg_sys::Const>().filter(|constant| constant.consttype == pg_sys::TEXTOID)?;
     let expression = expr::constant_value(expression);
     let (Some(_), Scalar::Bytes(expression)) = (expr::as_column(column), expression.get(0)) else { return None };
-    let pattern = implied_like(expression).filter(|_| Collation(collation).equates_bytewise())?;
+    // The expression is parsed as UTF-8, in which another encoding's characters may pass for fewer.
+    let is_readable = expression.is_ascii() || Collation(collation).encoding() == Encoding::Utf8;
+    let pattern = implied_like(expression).filter(|_| is_readable && Collation(collation).equates_bytewise())?;
     Some(expr::like(column, &pattern, collation))
 }
