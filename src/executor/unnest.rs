@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use ao_vector::functions::{Elements, Expansion};
+use ao_vector::functions::{Expanded, Expansion};
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, Vector};
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ pub struct Unnest {
 /// Rows and their elements, on their way to the parent.
 struct Leaving {
     rows: Batch,
-    elements: Elements,
+    expanded: Expanded,
     ordinals: Option<Vector>,
     sent: usize,
 }
@@ -85,7 +85,7 @@ impl CustomScan for Unnest {
 impl Unnest {
     /// Rows that are declined together are tried in halves.
     fn expand(&mut self, mut rows: Batch) -> Option<Leaving> {
-        let Some(elements) = self.argument.evaluate(&rows).and_then(|arrays| (self.expansion)(&arrays)) else {
+        let Some(expanded) = self.argument.evaluate(&rows).and_then(|arrays| self.expansion.expand(&arrays)) else {
             assert!(rows.len > 1, "an array is malformed");
             self.waiting.extend([rows.slice(rows.len / 2..rows.len), rows.slice(0..rows.len / 2)]);
             return None;
@@ -94,22 +94,23 @@ impl Unnest {
             *column = Vector::null(rows.len);
         }
         let ordinals = self.has_ordinality.then(|| {
-            let ordinals = elements.rows.chunk_by(u32::eq).flat_map(|of_row| 1..=of_row.len() as i64);
+            let ordinals = expanded.elements.rows.chunk_by(u32::eq).flat_map(|of_row| 1..=of_row.len() as i64);
             Vector::of_integers(ordinals.collect())
         });
-        Some(Leaving { rows, elements, ordinals, sent: 0 })
+        Some(Leaving { rows, expanded, ordinals, sent: 0 })
     }
 }
 
 impl Leaving {
-    fn next_batch(&mut self) -> Option<Batch> {
+    fn next_batch(&mut self, expansion: &mut Expansion) -> Option<Batch> {
         let most = (BATCH_BYTES / 2 / self.rows.widest_row().max(1)).clamp(1, BATCH_ROWS);
-        let range =
-            Some(self.sent..self.elements.rows.len().min(self.sent + most)).filter(|range| !range.is_empty())?;
-        let mut batch = self.rows.take(&self.elements.rows[range.clone()]);
-        batch
-            .columns
-            .extend([&self.elements.values].into_iter().chain(&self.ordinals).map(|all| all.slice(range.clone())));
+        let owners = &self.expanded.elements.rows;
+        let wanted = Some(self.sent..owners.len().min(self.sent + most)).filter(|range| !range.is_empty())?;
+        let values = expansion.read(&self.expanded, wanted);
+        let range = self.sent..self.sent + values.len;
+        let mut batch = self.rows.take(&owners[range.clone()]);
+        batch.columns.push(values);
+        batch.columns.extend(self.ordinals.iter().map(|all| all.slice(range.clone())));
         self.sent = range.end;
         Some(batch)
     }
@@ -117,15 +118,14 @@ impl Leaving {
 
 impl Operator for Unnest {
     fn next_batch(&mut self, _node: &mut NodeContext) -> Option<Batch> {
-        if let Some(batch) = self.leaving.as_mut().and_then(Leaving::next_batch) {
+        if let Some(batch) = self.leaving.as_mut().and_then(|leaving| leaving.next_batch(&mut self.expansion)) {
             return Some(batch);
         }
         self.leaving = None;
         let rows = self.waiting.pop().or_else(|| self.input.next_batch())?;
         self.leaving = self.expand(rows);
-        Some(self.leaving.as_mut().and_then(Leaving::next_batch).unwrap_or_else(|| Batch {
-            len: 0,
-            columns: vec![Vector::null(0); self.is_read.len() + 1 + usize::from(self.has_ordinality)],
+        Some(self.leaving.as_mut().and_then(|leaving| leaving.next_batch(&mut self.expansion)).unwrap_or_else(|| {
+            Batch { len: 0, columns: vec![Vector::null(0); self.is_read.len() + 1 + usize::from(self.has_ordinality)] }
         }))
     }
 

@@ -41,6 +41,17 @@ fn elements_are_heaps() {
 }
 
 #[test]
+fn one_rows_elements_may_be_more_text_than_a_batch_holds() {
+    let database = Database::create();
+    let mut twins = loaded(&database);
+    twins.run("UPDATE t SET doc = (SELECT jsonb_agg(1e100000 + k) FROM generate_series(1, 200) k) WHERE i = 7");
+    twins.run_with_node(
+        NODE,
+        "SELECT k, right(e, 3), count(*) FROM t, jsonb_array_elements_text(doc) WITH ORDINALITY u (e, k) GROUP BY 1, 2",
+    );
+}
+
+#[test]
 fn errors_and_rights_are_heaps() {
     let database = Database::create();
     let mut twins = loaded(&database);

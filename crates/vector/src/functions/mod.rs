@@ -41,7 +41,7 @@ pub use kernel::{Function, Test};
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
 pub use operand::min_max;
-pub use sets::Expansion;
+pub use sets::{Expanded, Expansion};
 pub use zone::{Period, ZoneRules};
 
 use crate::accumulate::Collation;
