@@ -54,6 +54,16 @@ fn frames_give_heaps_values() {
 }
 
 #[test]
+fn a_repeated_float_has_no_spread() {
+    let database = Database::create();
+    plan_of(
+        &mut twins(&database),
+        "SELECT id, regr_slope(v, x) OVER w IS NULL, stddev(x) OVER w = 0
+         FROM (SELECT id, v, (id / 100) * 0.1::float8 AS x FROM t) s WINDOW w AS (ORDER BY id ROWS 4 PRECEDING)",
+    );
+}
+
+#[test]
 fn whole_partitions_are_hashed_unless_they_are_too_many() {
     let database = Database::create();
     let mut twins = twins(&database);

@@ -83,9 +83,13 @@ pub(super) struct Moments {
 impl Moments {
     pub(super) const NONE: Self = Self { count: 0.0, sum: 0.0, squares: 0.0 };
 
-    /// Between the two means.
+    /// Between the two means. Those of one repeated value differ only by rounding, which must not pass for a spread:
+    /// a slope or a correlation would be noise in place of NULL.
     pub(super) fn distance(self, other: Self) -> f64 {
-        self.sum / self.count - other.sum / other.count
+        let mean = self.sum / self.count;
+        let distance = mean - other.sum / other.count;
+        let may_be_rounding = self.squares == 0.0 && other.squares == 0.0 && self.count.max(other.count) > 2.0;
+        if may_be_rounding && distance.abs() <= 2.0 * f64::EPSILON * mean.abs() { 0.0 } else { distance }
     }
 
     pub(super) fn merge(&mut self, other: Self) -> Result<(), Overflow> {
