@@ -36,18 +36,10 @@ use oracle::{Fault, judge};
 const QUERIES_PER_DATABASE: u64 = 1000;
 /// Planning a query again takes time, so the nodes are counted for only one in this many.
 const PLAN_SAMPLING: u64 = 4;
-const EXPECTED_NODES: &[&str] = &[
-    "AoAggregate",
-    "AoHashJoin",
-    "AoLookup",
-    "AoMemo",
-    "AoScan",
-    "AoSort",
-    "AoTopPerGroup",
-    "AoWindow",
-    "Gather",
-    "WindowAgg",
-];
+const EXPECTED_NODES: &[&str] =
+    &["AoAggregate", "AoHashJoin", "AoLookup", "AoMemo", "AoScan", "AoSort", "AoWindow", "Gather", "WindowAgg"];
+/// A short run may not meet these.
+const RARE_NODES: &[&str] = &["AoTopPerGroup", "AoUnnest"];
 const ICU_DATABASE: &str = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US' LOCALE 'C.UTF-8'";
 
 #[test]
@@ -83,7 +75,8 @@ fn generated_queries_answer_as_heap_does() {
     assert!(unanswered <= 1 + cases / 200, "too many cases have no answer on heap");
     if plans >= 100 && env::var("MATCHING").is_err() {
         assert!(share(vectorized) > 70.0, "too few queries ran vectorized");
-        let missing: Vec<_> = EXPECTED_NODES.iter().filter(|&&node| !nodes.contains_key(node)).collect();
+        let rare = if plans >= 2000 { RARE_NODES } else { &[] };
+        let missing: Vec<_> = EXPECTED_NODES.iter().chain(rare).filter(|&&node| !nodes.contains_key(node)).collect();
         assert!(missing.is_empty(), "no query used {missing:?}");
     }
 }

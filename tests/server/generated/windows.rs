@@ -51,11 +51,16 @@ const EXCLUSIONS: &[&str] = &["", "", "", " EXCLUDE CURRENT ROW", " EXCLUDE GROU
 
 impl Generator {
     pub fn windows(&mut self, depth: usize) -> Source {
-        let source = self.source(depth - 1);
-        let keys = self.several(0, 2, |this| this.any_value(&source.scope));
+        let wants_first_rows = self.choices.percent(25);
+        // Only a table with many rows for each key has its first rows picked before they are sorted.
+        let has_few_keys = wants_first_rows && self.choices.percent(50);
+        let source = if has_few_keys { self.table(&["medium", "large", "parted"]) } else { self.source(depth - 1) };
+        let keys = match source.scope.iter().find(|value| has_few_keys && value.sql.ends_with(".g")) {
+            Some(key) => vec![key.clone()],
+            None => self.several(0, 2, |this| this.any_value(&source.scope)),
+        };
         let mut outputs = self.several(1, 2, |this| this.any_value(&source.scope));
         let order = self.any_value(&source.scope);
-        let wants_first_rows = self.choices.percent(20);
         if wants_first_rows {
             let (function, identity) = self.choices.pick(&[("row_number", &source.identity[..]), ("rank", &[])]);
             let order = self.directed(&[std::slice::from_ref(&order), identity].concat());
