@@ -110,11 +110,12 @@ impl Aggregate {
         }
         if self.distinct.begin(&node.team, "distinct", self.memory) {
             self.read_input();
-            self.main.borrow_mut().settle_heirs();
             self.distinct.settle_heirs();
             self.distinct.finish();
         }
         let mut main = self.main.borrow_mut();
+        // A process that came too late for the input still counts distinct values, which coarser sets must not inherit.
+        main.settle_heirs();
         while let Some((member, groups)) = self.distinct.next() {
             let (set, feed) = (member / self.distinct_feeds.len(), member % self.distinct_feeds.len());
             main.add(set, &self.layout.deduplicated_rows(&self.distinct_feeds[feed], groups));
