@@ -116,6 +116,10 @@ impl Installation {
         for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
             command.env_remove(name);
         }
+        // The loader runs `pg_dump`, which must be no older than the server.
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths([self.binaries.clone()].into_iter().chain(env::split_paths(&inherited)));
+        command.env("PATH", path.expect("no directory's name has a colon"));
         command.env("LC_ALL", "C.UTF-8").env("PGUSER", "postgres");
         command
     }

@@ -77,7 +77,7 @@ fn a_subscriber_equals_its_publisher_after_each_recovery() {
     workload::create_tables(&mut target.session());
     target.session().run(&on_each("ALTER TABLE $t ADD extra text"));
     source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", TABLES.join(", ")));
-    let subscription = Subscription::start(&source, &target, "streaming = on");
+    let subscription = Subscription::start(&source, &target, subscription::streaming_with_rollbacks(&source));
     for round in 0..quick_or_soak(3, 100) {
         let mut random = Rng::with_seed(first_seed() + round);
         work_until_crash(&source, round, &mut random);

@@ -91,7 +91,8 @@ fn a_table_moves_under_writes() {
     Workload::run(&source, first_seed(), Chores::Vacuum, |workload, _| {
         workload.wait_for(5);
         source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", workload::TABLES.join(", ")));
-        subscription = Some(Subscription::start(&source, &target, "binary = on"));
+        let options = format!("binary = on, {}", subscription::streaming_with_rollbacks(&source));
+        subscription = Some(Subscription::start(&source, &target, &options));
         workload.wait_for(10);
     });
     subscription.expect("it was started").catch_up();

@@ -10,6 +10,12 @@ pub const SETTINGS: [&str; 5] = [
     "max_sync_workers_per_subscription = 4",
 ];
 
+/// For a publisher that rolls large transactions back. PostgreSQL 18 may then send the abort of a subtransaction that it
+/// never streamed, on any kind of table, and its own subscriber crashes on that.
+pub fn streaming_with_rollbacks(publisher: &Database) -> &'static str {
+    if publisher.session().number("SHOW server_version_num") >= 180_000 { "streaming = off" } else { "streaming = on" }
+}
+
 pub struct Subscription<'a> {
     source: &'a Database<'a>,
     target: &'a Database<'a>,
