@@ -83,10 +83,15 @@ pub const SHOWN: &str = "# % 10 <> 3";
 pub const SECRET: u32 = 900_001;
 
 /// What the twins share.
-pub fn preamble() -> String {
+pub fn preamble(has_icu: bool) -> String {
+    let collations = if has_icu {
+        "CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
+    } else {
+        "CREATE COLLATION folded FROM \"C\"; CREATE COLLATION \"en-x-icu\" (locale = 'C.UTF-8')"
+    };
     let shown = SHOWN.replace('#', "$1");
     let mut sql = format!(
-        "CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        "{collations};
          CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
          ALTER TYPE mood ADD VALUE 'glum' AFTER 'sad';
          CREATE FUNCTION spy(bigint) RETURNS int LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE COST 0.001

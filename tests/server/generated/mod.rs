@@ -112,7 +112,11 @@ fn create_role() -> String {
 }
 
 fn build_database(server: &Server, world: u64) -> Database<'_> {
-    let database = server.database_with(if world % 2 == 1 { ICU_DATABASE } else { "" });
+    let has_icu = server
+        .session("postgres")
+        .number("SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND collname = 'en-x-icu'")
+        > 0;
+    let database = server.database_with(if has_icu && world % 2 == 1 { ICU_DATABASE } else { "" });
     database.psql(&format!("CREATE EXTENSION pg_ao; {};", data::preamble()));
     let mut twins = database.twins();
     twins.run(&format!("GRANT CREATE ON SCHEMA {} TO {ROLE}", METHODS.join(", ")));
