@@ -117,7 +117,7 @@ fn build_database(server: &Server, world: u64) -> Database<'_> {
         .number("SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND collname = 'en-x-icu'")
         > 0;
     let database = server.database_with(if has_icu && world % 2 == 1 { ICU_DATABASE } else { "" });
-    database.psql(&format!("CREATE EXTENSION pg_ao; {};", data::preamble()));
+    database.psql(&format!("CREATE EXTENSION pg_ao; {};", data::preamble(has_icu)));
     let mut twins = database.twins();
     twins.run(&format!("GRANT CREATE ON SCHEMA {} TO {ROLE}", METHODS.join(", ")));
     for (statement, is_for_ao) in data::build(&mut Choices::random(world)) {
@@ -173,7 +173,7 @@ fn print_last_crash(server: &Server) {
 
 /// Leaves a script for psql that builds the tables on `ao_column` and runs the case.
 fn save_script(number: u64, case: &Case) {
-    let mut script = vec![create_role(), format!("GRANT CREATE ON SCHEMA public TO {ROLE}"), data::preamble()];
+    let mut script = vec![create_role(), format!("GRANT CREATE ON SCHEMA public TO {ROLE}"), data::preamble(true)];
     script.push("SET default_table_access_method = ao_column".into());
     let tables = data::build(&mut Choices::random(number / QUERIES_PER_DATABASE));
     script.extend(tables.into_iter().map(|(statement, _)| statement).chain([session_settings(), case.script()]));
