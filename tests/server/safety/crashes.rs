@@ -71,13 +71,13 @@ fn replay_gives_the_pages_that_were_written() {
 
 #[test]
 fn a_subscriber_equals_its_publisher_after_each_recovery() {
-    let server = workload_server(&subscription::SETTINGS);
+    let server = workload_server(&subscription::settings_with_rollbacks());
     let (source, target) = (server.database(), server.database());
     workload::create_tables(&mut source.session());
     workload::create_tables(&mut target.session());
     target.session().run(&on_each("ALTER TABLE $t ADD extra text"));
     source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", TABLES.join(", ")));
-    let subscription = Subscription::start(&source, &target, subscription::streaming_with_rollbacks(&source));
+    let subscription = Subscription::start(&source, &target, "streaming = on");
     for round in 0..quick_or_soak(3, 100) {
         let mut random = Rng::with_seed(first_seed() + round);
         work_until_crash(&source, round, &mut random);

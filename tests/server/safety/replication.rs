@@ -82,7 +82,7 @@ fn a_subscriber_follows_its_publisher() {
 /// What Citus does to move a shard: it copies the table and then follows its changes, while the writes go on.
 #[test]
 fn a_table_moves_under_writes() {
-    let server = workload_server(&subscription::SETTINGS);
+    let server = workload_server(&subscription::settings_with_rollbacks());
     let (source, target) = (server.database(), server.database());
     workload::create_tables(&mut source.session());
     workload::create_tables(&mut target.session());
@@ -91,8 +91,7 @@ fn a_table_moves_under_writes() {
     Workload::run(&source, first_seed(), Chores::Vacuum, |workload, _| {
         workload.wait_for(5);
         source.session().run(&format!("CREATE PUBLICATION changes FOR TABLE {}", workload::TABLES.join(", ")));
-        let options = format!("binary = on, {}", subscription::streaming_with_rollbacks(&source));
-        subscription = Some(Subscription::start(&source, &target, &options));
+        subscription = Some(Subscription::start(&source, &target, "binary = on, streaming = on"));
         workload.wait_for(10);
     });
     subscription.expect("it was started").catch_up();

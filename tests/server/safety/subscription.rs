@@ -1,6 +1,6 @@
 //! A built-in subscriber, in another database of the publisher's server.
 
-use ao_tests::Database;
+use ao_tests::{Database, Installation};
 
 pub const SETTINGS: [&str; 5] = [
     "wal_level = logical",
@@ -10,10 +10,11 @@ pub const SETTINGS: [&str; 5] = [
     "max_sync_workers_per_subscription = 4",
 ];
 
-/// For a publisher that rolls large transactions back. PostgreSQL 18 may then send the abort of a subtransaction that it
-/// never streamed, on any kind of table, and its own subscriber crashes on that.
-pub fn streaming_with_rollbacks(publisher: &Database) -> &'static str {
-    if publisher.session().number("SHOW server_version_num") >= 180_000 { "streaming = off" } else { "streaming = on" }
+/// For a publisher that rolls large transactions back. When PostgreSQL 18 evicts such a transaction, on any kind of table,
+/// it sends the aborts of subtransactions that it never streamed, and its own subscriber crashes on those.
+pub fn settings_with_rollbacks() -> Vec<&'static str> {
+    let no_eviction = (Installation::current().major() >= 18).then_some("logical_decoding_work_mem = 1GB");
+    SETTINGS.into_iter().chain(no_eviction).collect()
 }
 
 pub struct Subscription<'a> {
