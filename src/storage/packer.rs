@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ao_format::table::{Entry, Inserters, Origin, RowNumber, RowSet, Xid};
-use ao_format::{ColumnSpec, SegmentBuilder};
+use ao_format::{ColumnSpec, Identity, Role, SegmentBuilder};
 use ao_vector::{Batch, Kind, Scalar, VectorBuilder};
 
 use super::segments::Finished;
@@ -27,9 +27,9 @@ pub struct Packer {
 }
 
 fn new_builder(table: &Table) -> SegmentBuilder {
-    let mut columns = options::column_specs(table.relation);
-    columns.push(ColumnSpec::new(Kind::Int));
-    SegmentBuilder::new(table.relation.orientation().expect("the relation is an AO table"), columns)
+    let orientation = table.relation.orientation().expect("the relation is an AO table");
+    let inserters = (Identity::of_rows(Role::INSERTER), ColumnSpec::new(Kind::Int));
+    SegmentBuilder::with_hidden(orientation, options::column_specs(table.relation), vec![inserters])
 }
 
 impl Packer {

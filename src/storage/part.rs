@@ -314,7 +314,7 @@ impl PartReader {
         let start = position - position % BATCH_ROWS as u32;
         self.inserters.take_if(|(first, _)| *first != start);
         let (_, inserters) = self.inserters.get_or_insert_with(|| {
-            (start, cursor.read(cursor.columns(), start..cursor.file().rows.min(start + BATCH_ROWS as u32), None))
+            (start, cursor.read_inserters(start..cursor.file().rows.min(start + BATCH_ROWS as u32)))
         });
         stored_origin(inserters.get((position - start) as usize), cursor.file().inserters)
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
-use ao_format::{Bounds, Damage, Probe, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
+use ao_format::{Bounds, Damage, Identity, Probe, Role, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
 
@@ -47,8 +47,12 @@ impl Finished {
 /// What is worth keeping of a segment file from one query to the next.
 struct Cached {
     segment: Rc<Segment>,
+    /// How many of the table's columns it has.
+    attributes: usize,
+    /// The column of each row's inserter, in a file that has many.
+    inserters: usize,
     rows: OnceCell<Rc<RowSet>>,
-    /// The value of the hidden column, if all rows have the same.
+    /// The value of that column, if all rows have the same.
     sole_inserter: OnceCell<Option<i64>>,
     last_use: Cell<u64>,
 }
@@ -127,8 +131,14 @@ impl SegmentCursor {
                     false => Err(Damage("a segment file's row count differs from the directory's".into())),
                 })
                 .or_damaged(relation, entry.page());
+            // Version 1 has the inserters as if they were one more attribute.
+            let hidden = segment.find(&Identity::of_rows(Role::INSERTER));
+            let is_unmarked = hidden.is_none() && matches!(file.inserters, Inserters::Many { .. });
+            let attributes = segment.attributes().saturating_sub(is_unmarked.into());
             let cached = Rc::new(Cached {
                 segment,
+                attributes,
+                inserters: hidden.unwrap_or(attributes),
                 rows: OnceCell::new(),
                 sole_inserter: OnceCell::new(),
                 last_use: Cell::new(0),
@@ -166,10 +176,7 @@ impl SegmentCursor {
     /// How many of the table's columns the file has. Those added since are missing.
     #[inline]
     pub fn columns(&self) -> usize {
-        self.cached
-            .segment
-            .columns()
-            .saturating_sub(usize::from(matches!(self.file().inserters, Inserters::Many { .. })))
+        self.cached.attributes
     }
 
     /// Whether the file has the column. One that it holds in another form raises an error.
@@ -255,7 +262,7 @@ impl SegmentCursor {
         if let Inserters::One(origin) = self.file().inserters {
             return Some(origin);
         }
-        let find = || match self.footer(|segment, source| segment.summary(source, self.columns())).bounds {
+        let find = || match self.footer(|segment, source| segment.summary(source, self.cached.inserters)).bounds {
             Some(Bounds::Int(least, greatest)) if least == greatest => Some(least),
             _ => None,
         };
@@ -267,7 +274,12 @@ impl SegmentCursor {
 
     pub fn origin(&mut self, position: u32) -> Origin {
         let inserters = self.file().inserters;
-        self.sole_origin().unwrap_or_else(|| stored_origin(self.value(self.columns(), position), inserters))
+        self.sole_origin().unwrap_or_else(|| stored_origin(self.value(self.cached.inserters, position), inserters))
+    }
+
+    /// Values for [`stored_origin`], of a file that has no [`Self::sole_origin`].
+    pub fn read_inserters(&mut self, rows: Range<u32>) -> Vector {
+        self.read(self.cached.inserters, rows, None)
     }
 
     pub fn blocks_read(&self) -> u64 {

@@ -1,6 +1,6 @@
 //! Byte strings that lie across the pages of an entry: segment files and overflow rows.
 
-use ao_format::table::{Content, Entry, PAYLOAD_BYTES, Page, PageKind, PageNumber, Patch, Xid};
+use ao_format::table::{Content, Entry, FORMAT_VERSION, PAYLOAD_BYTES, Page, PageKind, PageNumber, Patch, Xid};
 use ao_format::{SlowSource, Source};
 use foldhash::HashMap;
 
@@ -13,6 +13,8 @@ use crate::pg::{self, check_for_interrupts};
 pub fn write<'a>(table: &Table, writer: Xid, len: u64, parts: impl Iterator<Item = &'a [u8]>) -> Entry {
     let relation = table.relation;
     let entry = table.update(|update| {
+        // From here on, a release that could not read these bytes refuses the whole table.
+        update.meta.version = FORMAT_VERSION;
         let entry = update.new_entry(len.div_ceil(PAYLOAD_BYTES as u64) as u32, Content::Bytes { writer });
         update.put(&entry);
         entry

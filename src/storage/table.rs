@@ -112,10 +112,10 @@ pub(super) fn read_metapage(relation: Relation, locked: &SharedPage) -> Option<M
         pages::misplaced(relation, Metapage::NUMBER)
     };
     let meta = Metapage::read(page);
-    if meta.version != FORMAT_VERSION {
+    if !(1..=FORMAT_VERSION).contains(&meta.version) {
         let message = format!("table \"{}\" is stored in format version {}", relation.name(), meta.version);
         Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
-            .detail(format!("This release of pg_ao reads format version {FORMAT_VERSION}."))
+            .detail(format!("This release of pg_ao reads format versions up to {FORMAT_VERSION}."))
             .hint("Install the release that wrote the table, or a later one.")
             .raise();
     }

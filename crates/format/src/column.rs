@@ -213,7 +213,8 @@ impl Column {
 
     pub fn describe(&self, source: &mut dyn Source) -> Result<ColumnReport, Damage> {
         let record = &self.record;
-        let table_bytes = record.symbols.iter().chain([&record.numbers]).map(|table| u64::from(table.len));
+        let sections = record.sections.iter().map(|(_, section)| section);
+        let table_bytes = record.symbols.iter().chain([&record.numbers]).chain(sections).map(|table| u64::from(table.len));
         let mut report = ColumnReport {
             encodings: Vec::new(),
             codec: Codec::None.name(),

@@ -4,11 +4,11 @@ use ao_vector::Kind;
 
 use crate::encoding::fsst::MAX_TABLES;
 use crate::shelf::ShelfEnds;
+use crate::table::FORMAT_VERSION;
 use crate::wire::{Put, Wire, damage, ensure};
-use crate::{BlockSummary, Damage, Orientation, SlowSource, Source};
+use crate::{BlockSummary, Damage, Identity, Orientation, Role, Section, SlowSource, Source};
 
 const MAGIC: [u8; 4] = *b"AOSF";
-const VERSION: u8 = 1;
 
 const KINDS: [Kind; 4] = [Kind::Int, Kind::Float, Kind::Numeric, Kind::Bytes];
 
@@ -42,11 +42,17 @@ impl ByteRange {
     }
 }
 
+/// What the directory says of one column.
+pub struct Listing {
+    pub identity: Identity,
+    pub kind: Kind,
+    pub record: ByteRange,
+}
+
 /// The end of the file.
 pub struct Trailer {
     pub rows: u32,
-    /// The kind of each column, and where its record is.
-    pub directory: Vec<(Kind, ByteRange)>,
+    pub directory: Vec<Listing>,
 }
 
 impl Trailer {
@@ -54,14 +60,19 @@ impl Trailer {
 
     pub fn to_bytes(&self, orientation: Orientation) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for (kind, record) in &self.directory {
+        for Listing { identity, kind, record } in &self.directory {
             bytes.extend(KINDS.iter().position(|known| known == kind).map(|tag| tag as u8));
             record.write(&mut bytes);
+            bytes.put(identity.role.0.into());
+            if identity.role != Role::VALUE {
+                bytes.put(identity.attribute.into());
+                bytes.put_bytes(&identity.path);
+            }
         }
         bytes.extend((bytes.len() as u32).to_le_bytes());
         bytes.extend(self.rows.to_le_bytes());
-        bytes.extend((self.directory.len() as u16).to_le_bytes());
-        bytes.extend([u8::from(orientation == Orientation::Column), VERSION]);
+        bytes.extend(u16::try_from(self.directory.len()).expect("the columns can be counted").to_le_bytes());
+        bytes.extend([u8::from(orientation == Orientation::Column), FORMAT_VERSION as u8]);
         bytes.extend(MAGIC);
         bytes
     }
@@ -73,15 +84,25 @@ impl Trailer {
         source.read(fixed_start, fixed.as_flattened_mut());
         let [directory_len, rows, [columns @ .., _orientation, version], magic] = fixed;
         ensure(magic == MAGIC, "a segment file does not end as one should")?;
-        if version != VERSION {
-            return Err(Damage(format!("a segment file has format version {version}, but this build reads {VERSION}")));
+        if !(1..=FORMAT_VERSION).contains(&version.into()) {
+            let known = format!("this build reads up to {FORMAT_VERSION}");
+            return Err(Damage(format!("a segment file has format version {version}, but {known}")));
         }
         let directory_len = u32::from_le_bytes(directory_len);
         let start = fixed_start.checked_sub(directory_len.into()).ok_or_else(too_short)?;
         let bytes = ByteRange { start, len: directory_len }.read(source, len)?;
         let wire = &mut Wire(&bytes);
-        let columns = (0..u16::from_le_bytes(columns)).map(|_| Ok((KINDS[wire.count(3)?], ByteRange::parse(wire)?)));
-        let directory = columns.collect::<Result<_, Damage>>()?;
+        let listing = |column: u16| {
+            let (kind, record) = (KINDS[wire.count(3)?], ByteRange::parse(wire)?);
+            let identity = match if version == 1 { Role::VALUE } else { Role(wire.narrow()?) } {
+                Role::VALUE => Identity::of_attribute(column.into()),
+                role => Identity { role, attribute: wire.narrow()?, path: wire.bytes()?.to_vec() },
+            };
+            Ok(Listing { identity, kind, record })
+        };
+        let directory: Vec<_> = (0..u16::from_le_bytes(columns)).map(listing).collect::<Result<_, Damage>>()?;
+        let is_hidden = |listing: &Listing| listing.identity.role != Role::VALUE;
+        ensure(directory.is_sorted_by_key(is_hidden), "a hidden column comes before an attribute's")?;
         ensure(wire.0.is_empty(), "the directory of columns disagrees with their count")?;
         Ok(Self { rows: u32::from_le_bytes(rows), directory })
     }
@@ -99,6 +120,7 @@ pub struct Record {
     pub dictionary: Vec<u8>,
     pub shelves: Vec<ByteRange>,
     pub shelf_ends: ShelfEnds,
+    pub sections: Vec<(Section, ByteRange)>,
 }
 
 impl Record {
@@ -113,6 +135,10 @@ impl Record {
         for (shelf, &end) in self.shelves.iter().zip(&self.shelf_ends.0) {
             bytes.put(end.into());
             shelf.write(&mut bytes);
+        }
+        for (tag, section) in &self.sections {
+            bytes.push(tag.0);
+            section.write(&mut bytes);
         }
         bytes
     }
@@ -131,6 +157,14 @@ impl Record {
             ends.push(end);
             shelves.push(ByteRange::parse(wire)?);
         }
-        Ok(Self { origin, summary, numbers, symbols, dictionary, shelves, shelf_ends: ShelfEnds(ends) })
+        let mut sections = Vec::new();
+        while !wire.0.is_empty() {
+            sections.push((Section(wire.byte()?), ByteRange::parse(wire)?));
+        }
+        Ok(Self { origin, summary, numbers, symbols, dictionary, shelves, shelf_ends: ShelfEnds(ends), sections })
+    }
+
+    pub fn section(&self, tag: Section) -> Option<ByteRange> {
+        self.sections.iter().find(|(known, _)| *known == tag).map(|(_, section)| *section)
     }
 }

@@ -10,6 +10,7 @@ mod column;
 mod cursor;
 mod encoding;
 mod footer;
+mod identity;
 mod payload;
 mod probe;
 mod reader;
@@ -26,6 +27,7 @@ mod wire;
 
 pub use builder::{Sealed, SegmentBuilder};
 pub use checksum::crc32c;
+pub use identity::{Identity, Role, Section};
 pub use probe::Probe;
 pub use reader::SegmentReader;
 pub use scout::SlowSource;

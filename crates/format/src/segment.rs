@@ -7,13 +7,16 @@ use ao_vector::{Dictionary, Kind};
 
 use crate::block::Needs;
 use crate::column::{Column, get_or_load};
-use crate::footer::{Record, Trailer};
-use crate::{BlockSummary, ColumnReport, Damage, SlowSource, Source};
+use crate::footer::{Listing, Record, Trailer};
+use crate::{BlockSummary, ColumnReport, Damage, Identity, Role, Section, SlowSource, Source};
 
 /// The footer of a segment file, as much of it as has been needed so far.
+///
+/// Stored columns go by their place in the file: first the attributes, and then the hidden columns.
 pub struct Segment {
     len: u64,
     trailer: Trailer,
+    attributes: usize,
     columns: Vec<OnceCell<Box<Column>>>,
     memory: Rc<Cell<usize>>,
 }
@@ -23,20 +26,43 @@ impl Segment {
     pub fn open(source: &mut dyn Source, len: u64) -> Result<Self, Damage> {
         let trailer = Trailer::read(source, len)?;
         let columns: Vec<_> = trailer.directory.iter().map(|_| OnceCell::new()).collect();
-        let memory = size_of::<Self>() + size_of_val(&*trailer.directory) + size_of_val(&*columns);
-        Ok(Self { len, trailer, columns, memory: Rc::new(Cell::new(memory)) })
+        let paths: usize = trailer.directory.iter().map(|listing| listing.identity.path.len()).sum();
+        let memory = size_of::<Self>() + size_of_val(&*trailer.directory) + size_of_val(&*columns) + paths;
+        let attributes = trailer.directory.partition_point(|listing| listing.identity.role == Role::VALUE);
+        Ok(Self { len, trailer, attributes, columns, memory: Rc::new(Cell::new(memory)) })
     }
 
     pub fn rows(&self) -> u32 {
         self.trailer.rows
     }
 
+    /// Hidden ones included.
     pub fn columns(&self) -> usize {
         self.columns.len()
     }
 
+    /// How many columns are not hidden. Version 1 hides none.
+    pub fn attributes(&self) -> usize {
+        self.attributes
+    }
+
+    /// The hidden columns, each with its place.
+    pub fn hidden(&self) -> impl Iterator<Item = (usize, &Identity)> {
+        self.trailer.directory.iter().map(|listing| &listing.identity).enumerate().skip(self.attributes)
+    }
+
+    /// The place of a hidden column.
+    pub fn find(&self, identity: &Identity) -> Option<usize> {
+        self.hidden().find(|(_, stored)| *stored == identity).map(|(column, _)| column)
+    }
+
     pub fn kind(&self, column: usize) -> Kind {
-        self.trailer.directory[column].0
+        self.trailer.directory[column].kind
+    }
+
+    /// Reads the whole of a column's section, if it has one with this tag.
+    pub fn section(&self, source: &mut dyn Source, column: usize, tag: Section) -> Result<Option<Vec<u8>>, Damage> {
+        self.column(source, column)?.record.section(tag).map(|section| section.read(source, self.len)).transpose()
     }
 
     /// Grows as parts of the footer are read.
@@ -47,7 +73,7 @@ impl Segment {
     #[inline]
     pub(crate) fn column(&self, source: &mut dyn Source, column: usize) -> Result<&Column, Damage> {
         let loaded = get_or_load(&self.columns[column], || {
-            let (kind, record) = self.trailer.directory[column];
+            let Listing { kind, record, .. } = self.trailer.directory[column];
             let record = Record::parse(&record.read(source, self.len)?, kind, self.rows())?;
             Ok(Box::new(Column::new(record, kind, self.len, self.memory.clone())))
         });
@@ -81,7 +107,7 @@ impl Segment {
 
     /// Requests the next bytes that a lookup of this value will read. Returns whether it has requested them all.
     pub fn scout(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
-        let has_record = self.columns[column].get().is_some() || self.trailer.directory[column].1.request(source);
+        let has_record = self.columns[column].get().is_some() || self.trailer.directory[column].record.request(source);
         Ok(has_record && self.column(source, column)?.scout(source, position)?)
     }
 

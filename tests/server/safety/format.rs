@@ -70,13 +70,13 @@ fn a_newer_version_is_refused() {
     let mut session = database.session_using("ao_column");
     let mut file = fs::read(golden_path("ao_column")).unwrap();
     assert_eq!(file[PAYLOAD_AT..][..4], 1u32.to_le_bytes());
-    file[PAYLOAD_AT] = 2;
+    file[PAYLOAD_AT] = 3;
     specimen::reseal(&mut file[..PAGE_BYTES]);
     specimen::adopt(&database, &mut session, "t", &file);
 
     for sql in ["TABLE t", "INSERT INTO t (id) VALUES (1)", "VACUUM t", "VACUUM FULL t", "SELECT ao.verify('t')"] {
         let error = session.error(sql);
-        assert_eq!((&*error.code, &*error.message), ("0A000", "table \"t\" is stored in format version 2"), "{sql}");
+        assert_eq!((&*error.code, &*error.message), ("0A000", "table \"t\" is stored in format version 3"), "{sql}");
     }
     assert!(specimen::read_file(&database, &mut session, "t") == file);
     session.run("DROP TABLE t");

@@ -9,7 +9,16 @@ use crate::block::{Item, Needs, Tables, assemble};
 use crate::cursor::{Cursor, Scratch};
 use crate::footer::{ByteRange, Record};
 use crate::shelf::{Entry, SHELF_BLOCKS, Shelf, ShelfEnds};
-use crate::{BlockSummary, ColumnSpec, Damage};
+use crate::{BlockSummary, ColumnSpec, Damage, Section};
+
+/// Where a column's parts lie in the file.
+#[derive(Clone, Default)]
+pub struct Placed {
+    /// The start of its stream.
+    pub origin: u64,
+    pub shelves: Vec<ByteRange>,
+    pub sections: Vec<(Section, ByteRange)>,
+}
 
 pub struct ColumnWriter {
     encoder: Encoder,
@@ -18,6 +27,7 @@ pub struct ColumnWriter {
     pub shelves: Vec<Shelf>,
     shelf_ends: ShelfEnds,
     summary: BlockSummary,
+    pub sections: Vec<(Section, Vec<u8>)>,
     /// The block that a value was last read from.
     cursor: Option<(usize, Box<Cursor>)>,
 }
@@ -31,6 +41,7 @@ impl ColumnWriter {
             shelves: Vec::new(),
             shelf_ends: ShelfEnds::default(),
             summary: BlockSummary::EMPTY,
+            sections: Vec::new(),
             cursor: None,
         }
     }
@@ -88,8 +99,8 @@ impl ColumnWriter {
         })
     }
 
-    /// Appends the column's tables. Its stream starts at `origin`, and its shelves are in the file already.
-    pub fn write_tables(mut self, origin: u64, shelves: Vec<ByteRange>, file: &mut Sealed) -> Record {
+    /// Appends the column's tables.
+    pub fn write_tables(mut self, Placed { origin, shelves, sections }: Placed, file: &mut Sealed) -> Record {
         let mut dictionary = Vec::new();
         if let Some((Encoded { output, compressed }, rows)) = self.encoder.encode_dictionary() {
             let (block, header_len) = assemble(0, rows, output, compressed);
@@ -99,6 +110,7 @@ impl ColumnWriter {
         let numbers =
             file.push(self.encoder.numbers.dictionary.iter().flat_map(|number| number.to_le_bytes()).collect());
         let symbols = self.encoder.fsst.tables.iter().map(|table| file.push(table.to_bytes())).collect();
-        Record { origin, summary: self.summary, numbers, symbols, dictionary, shelves, shelf_ends: self.shelf_ends }
+        let (summary, shelf_ends) = (self.summary, self.shelf_ends);
+        Record { origin, summary, numbers, symbols, dictionary, shelves, shelf_ends, sections }
     }
 }

@@ -7,12 +7,12 @@ mod stream;
 
 use ao_vector::{Batch, Scalar};
 
-use self::column::ColumnWriter;
+use self::column::{ColumnWriter, Placed};
 use self::pending::{NUMBER_BYTES, Pending};
 use self::stream::{LONG_STRINGS_BLOCK_BYTES, Stream};
 use crate::cursor::Scratch;
-use crate::footer::{ByteRange, Trailer};
-use crate::{ColumnSpec, Orientation};
+use crate::footer::{ByteRange, Listing, Record, Trailer};
+use crate::{ColumnSpec, Identity, Orientation, Section};
 
 /// The bytes of a finished segment file.
 #[derive(Default)]
@@ -46,6 +46,8 @@ impl Sealed {
 pub struct SegmentBuilder {
     orientation: Orientation,
     specs: Vec<ColumnSpec>,
+    /// Of the last columns.
+    hidden: Vec<Identity>,
     pending: Vec<Pending>,
     /// Empty until the first block.
     writers: Vec<ColumnWriter>,
@@ -62,9 +64,21 @@ pub struct SegmentBuilder {
 }
 
 impl SegmentBuilder {
+    /// With a column for each attribute.
     pub fn new(orientation: Orientation, specs: Vec<ColumnSpec>) -> Self {
+        Self::with_hidden(orientation, specs, Vec::new())
+    }
+
+    /// The hidden columns follow those of the attributes, and are filled as they are.
+    pub fn with_hidden(
+        orientation: Orientation,
+        mut specs: Vec<ColumnSpec>,
+        hidden: Vec<(Identity, ColumnSpec)>,
+    ) -> Self {
+        specs.extend(hidden.iter().map(|(_, spec)| *spec));
         let mut builder = Self {
             orientation,
+            hidden: hidden.into_iter().map(|(identity, _)| identity).collect(),
             pending: specs.iter().map(|spec| Pending::new(spec.kind)).collect(),
             writers: Vec::new(),
             streams: Stream::all(orientation, &specs),
@@ -160,34 +174,69 @@ impl SegmentBuilder {
         }
     }
 
-    pub fn finish(mut self) -> Sealed {
+    /// Gives a column some bytes that [`crate::Segment::section`] finds.
+    pub fn add_section(&mut self, column: usize, tag: Section, bytes: Vec<u8>) {
+        self.create_writers();
+        self.writers[column].sections.push((tag, bytes));
+    }
+
+    /// Encodes the rows that are not yet in a block.
+    fn cut_rest(&mut self) {
         self.review();
         self.create_writers();
-        let (mut file, mut origins) = (Sealed::default(), Vec::new());
         for stream in 0..self.streams.len() {
-            let Stream { columns, first_row, .. } = &self.streams[stream];
-            let (columns, rows) = (columns.clone(), (self.rows - first_row) as usize);
-            if rows > 0 {
-                self.cut(stream, rows);
+            if let rows @ 1.. = self.rows - self.streams[stream].first_row {
+                self.cut(stream, rows as usize);
             }
-            origins.resize(columns.end, file.len());
+        }
+    }
+
+    /// Adds hidden columns that were filled apart, with the same number of rows. No row can be added afterwards.
+    pub fn attach(&mut self, mut other: Self) {
+        assert!(other.rows == self.rows && other.hidden.len() == other.specs.len(), "hidden columns of the same rows");
+        other.cut_rest();
+        self.cut_rest();
+        let before = self.specs.len();
+        for mut stream in other.streams {
+            stream.columns = before + stream.columns.start..before + stream.columns.end;
+            self.streams.push(stream);
+        }
+        self.specs.extend(other.specs);
+        self.hidden.extend(other.hidden);
+        self.pending.extend(other.pending);
+        self.writers.extend(other.writers);
+    }
+
+    pub fn finish(mut self) -> Sealed {
+        self.cut_rest();
+        let (mut file, mut placed) = (Sealed::default(), Vec::new());
+        for Stream { columns, .. } in self.streams {
+            placed.resize(columns.end, Placed { origin: file.len(), ..Placed::default() });
             let writers = &mut self.writers[columns];
             for block in 0..writers[0].blocks.len() {
                 writers.iter_mut().for_each(|writer| _ = file.push(std::mem::take(&mut writer.blocks[block])));
             }
         }
+        for (writer, placed) in self.writers.iter_mut().zip(&mut placed) {
+            placed.sections.extend(writer.sections.drain(..).map(|(tag, bytes)| (tag, file.push(bytes))));
+        }
         // What a lookup of a whole row needs lies together: a shelf of each column, and the records with the trailer.
-        let mut shelves = vec![Vec::new(); self.writers.len()];
         for number in 0..self.writers.iter().map(|writer| writer.shelves.len()).max().unwrap_or(0) {
-            for (writer, placed) in self.writers.iter_mut().zip(&mut shelves) {
-                placed.extend(writer.shelves.get_mut(number).map(|shelf| file.push(std::mem::take(&mut shelf.0))));
+            for (writer, placed) in self.writers.iter_mut().zip(&mut placed) {
+                let shelf = writer.shelves.get_mut(number);
+                placed.shelves.extend(shelf.map(|shelf| file.push(std::mem::take(&mut shelf.0))));
             }
         }
-        let columns = self.writers.into_iter().zip(origins).zip(shelves);
-        let records: Vec<_> =
-            columns.map(|((writer, origin), shelves)| writer.write_tables(origin, shelves, &mut file)).collect();
-        let records = records.iter().map(|record| file.push(record.to_bytes()));
-        let directory = self.specs.iter().map(|spec| spec.kind).zip(records).collect();
+        let columns = self.writers.into_iter().zip(placed);
+        let records: Vec<_> = columns.map(|(writer, placed)| writer.write_tables(placed, &mut file)).collect();
+        let identities = (0..self.specs.len() - self.hidden.len()).map(Identity::of_attribute).chain(self.hidden);
+        let columns = identities.zip(self.specs).zip(records);
+        let list = |((identity, spec), record): ((_, ColumnSpec), Record)| Listing {
+            identity,
+            kind: spec.kind,
+            record: file.push(record.to_bytes()),
+        };
+        let directory = columns.map(list).collect();
         file.push(Trailer { rows: self.rows, directory }.to_bytes(self.orientation));
         file
     }

@@ -5,7 +5,8 @@ use bytemuck::{Pod, Zeroable};
 use super::page::PAYLOAD_AT;
 use super::{EntryId, PAGE_BYTES, Page, PageKind, PageNumber, Patch, RowNumber};
 
-pub const FORMAT_VERSION: u32 = 1;
+/// What this build writes. It reads every earlier version too.
+pub const FORMAT_VERSION: u32 = 2;
 
 const METAPAGE_AT: usize = PAYLOAD_AT;
 const NEXT_PAGE_AT: usize = 248;
@@ -16,6 +17,7 @@ pub const LOG_BYTES_PER_PAGE: usize = PAGE_BYTES - LOG_AT;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Metapage {
+    /// No segment file of the table has a later one.
     pub version: u32,
     /// The tail page that takes new rows, or zero.
     pub open_tail_page: PageNumber,

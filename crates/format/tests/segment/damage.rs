@@ -92,9 +92,9 @@ fn small_file() -> Vec<u8> {
 fn a_newer_version_is_refused() {
     let mut bytes = small_file();
     let len = bytes.len();
-    bytes[len - 5] = 2;
+    bytes[len - 5] = 3;
     let refusal = Segment::open(&mut bytes, len as u64).err().unwrap();
-    assert_eq!(refusal.0, "a segment file has format version 2, but this build reads 1");
+    assert_eq!(refusal.0, "a segment file has format version 3, but this build reads up to 2");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod conformance;
 mod damage;
 mod golden;
 mod harness;
+mod hidden;
 mod probes;
 mod samples;
 mod scouting;

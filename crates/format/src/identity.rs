@@ -1,0 +1,37 @@
+//! What a stored column holds, and the optional sections that go with it. A reader ignores those it does not know.
+
+/// What a stored column is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Role(pub(crate) u8);
+
+impl Role {
+    /// An attribute of the table. These columns come first, in the order of their attributes. All others are hidden.
+    pub const VALUE: Self = Self(0);
+    /// The transaction that inserted each row.
+    pub const INSERTER: Self = Self(1);
+}
+
+/// Tells a stored column from the others of its file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// Counted from 0, which is also what a column about whole rows has.
+    pub attribute: u16,
+    pub role: Role,
+    /// Which part of the attribute's value, in a form that the role defines.
+    pub path: Vec<u8>,
+}
+
+impl Identity {
+    pub fn of_attribute(attribute: usize) -> Self {
+        Self { attribute: attribute as u16, role: Role::VALUE, path: Vec::new() }
+    }
+
+    /// Of a column that belongs to no attribute.
+    pub const fn of_rows(role: Role) -> Self {
+        Self { attribute: 0, role, path: Vec::new() }
+    }
+}
+
+/// The tag of some bytes that a column's record points at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Section(pub u8);
