@@ -118,7 +118,7 @@ fn check_name(name: Name, for_column: bool) {
         Error::new(ERRCODE_INVALID_PARAMETER_VALUE, format!("option \"{}\" {why}", name.text())).hint(hint).raise()
     };
     if for_column && !name.applies_to_columns() {
-        refuse("is not for columns", "A column takes compresstype, compresslevel and blocksize.");
+        refuse("is not for columns", "A column takes compresstype, compresslevel, blocksize and bloom.");
     } else if name.chooses_method() {
         refuse("is only for CREATE TABLE", "Use ALTER TABLE ... SET ACCESS METHOD.");
     }

@@ -30,7 +30,7 @@ pub(super) fn forget_base_types() {
     BASE_TYPES.with(|types| types.iter().for_each(|known| known.set(NO_TYPES)));
 }
 
-fn base_type(type_oid: Oid) -> Oid {
+pub(super) fn base_type(type_oid: Oid) -> Oid {
     BASE_TYPES.with(|types| {
         let known = &types[type_oid.to_u32() as usize % REMEMBERED_TYPES];
         if known.get().0 != type_oid {

@@ -13,7 +13,7 @@ use super::plan::builtins;
 use super::plan::expr::operator_function;
 
 /// The operators whose equal values have one normal form.
-fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
+pub(super) fn native_kind(operator: Oid, collation: Oid) -> Option<KeyKind> {
     KeyKind::of(builtins::comparison(operator, collation)?.order)
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
-use ao_format::{BlockSummary, Bounds, Probe};
+use ao_format::{BlockSummary, Bounds, Probe, Sought, Zones};
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
 
 use super::segments::{SegmentCursor, stored_origin};
@@ -175,6 +175,13 @@ impl PartReader {
         self.segment_with(column)?;
         let Body::Segment(cursor) = &mut self.body else { return None };
         cursor.test(column, rows, probe)
+    }
+
+    /// Where the column may hold one of some values, if it has Bloom filters.
+    pub fn zones_with(&mut self, column: usize, sought: &Sought) -> Option<&Zones> {
+        self.segment_with(column)?;
+        let Body::Segment(cursor) = &mut self.body else { return None };
+        cursor.zones_with(column, sought)
     }
 
     /// Of the block that holds `position`.

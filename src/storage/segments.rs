@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
-use ao_format::{Bounds, Damage, Identity, Probe, Role, Sealed, Segment, SegmentBuilder, SegmentReader, Source};
+use ao_format::{
+    Bounds, Damage, Identity, Probe, Role, Sealed, Segment, SegmentBuilder, SegmentReader, Sought, Source, Zones,
+};
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
 
@@ -98,7 +100,11 @@ pub struct SegmentCursor {
     reader: SegmentReader,
     verify: bool,
     neighbourhood: Neighbourhood,
+    /// What the Bloom filters of columns have answered lately. A scan asks again for each block.
+    searches: Vec<(usize, Sought, Option<Zones>)>,
 }
+
+const REMEMBERED_SEARCHES: usize = 64;
 
 const NEIGHBOURHOOD_ROWS: u32 = 256;
 /// After this many lookups among the same rows, decoding all of them is the cheaper way.
@@ -154,7 +160,8 @@ impl SegmentCursor {
             }
         });
         let reader = SegmentReader::new(Rc::clone(&cached.segment));
-        Self { relation, entry: Rc::clone(entry), cached, reader, verify, neighbourhood: Neighbourhood::default() }
+        let (neighbourhood, searches) = Default::default();
+        Self { relation, entry: Rc::clone(entry), cached, reader, verify, neighbourhood, searches }
     }
 
     #[inline]
@@ -202,6 +209,18 @@ impl SegmentCursor {
     pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
         let mut source = Stream::new(self.relation, &self.entry, self.verify);
         self.reader.test(&mut source, column, rows, probe).or_damaged(self.relation, self.entry.page())
+    }
+
+    /// `None` if the column has no Bloom filters that can tell.
+    pub fn zones_with(&mut self, column: usize, sought: &Sought) -> Option<&Zones> {
+        let known = self.searches.iter().position(|search| (search.0, &search.1) == (column, sought));
+        let index = known.unwrap_or_else(|| {
+            let zones = self.footer(|segment, source| segment.zones_with(source, column, sought));
+            self.searches.truncate(REMEMBERED_SEARCHES - 1);
+            self.searches.insert(0, (column, sought.clone(), zones));
+            0
+        });
+        self.searches[index].2.as_ref()
     }
 
     /// Has the pages of all the columns read at once, where a lookup would wait for one after another.

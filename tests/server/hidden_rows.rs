@@ -7,6 +7,7 @@ fn reader(database: &Database) -> Session {
     let (mut session, role) = (database.session(), format!("reader_of_{}", database.name()));
     session.run(&format!(
         "CREATE ROLE {role};
+         SET ao.default_storage_options = 'bloom = on';
          CREATE TABLE emp AS SELECT i AS id, 'u' || i % 5 AS owner, CASE WHEN i % 5 = 1 THEN 'walnut' ELSE 'none' END AS secret,
              (CASE WHEN i = 6 THEN 98765.43 ELSE 100 END)::numeric(10, 2) AS pay FROM generate_series(1, 5000) i;
          CREATE TABLE staff AS TABLE emp; ANALYZE emp, staff;
@@ -27,8 +28,9 @@ fn counters_are_the_same_for_right_and_wrong_guesses() {
             ("SELECT * FROM # WHERE secret LIKE ?", "'%wal%'", "'%wax%'"),
             ("SELECT count(*) FROM # WHERE secret ~ ?", "'walnut'", "'waxnut'"),
             ("SELECT * FROM # WHERE pay > ?", "98765.42", "98765.43"),
+            ("SELECT * FROM # WHERE pay = ?", "98765.43", "98765.42"),
             ("SELECT count(*) FROM # WHERE upper(secret) = ?", "'WALNUT'", "'WAXNUT'"),
-            ("SELECT count(*) FROM # JOIN (VALUES (1.5), (?)) guess (pay) USING (pay)", "98765.43", "98765.44"),
+            ("SELECT count(*) FROM # JOIN (VALUES (1.5), (?)) guess (pay) USING (pay)", "98765.43", "98765.42"),
         ] {
             for table in ["emp", "own"] {
                 let [right, wrong] = [right, wrong].map(|guess| {

@@ -16,7 +16,7 @@ use crate::payload::READ_COST_BYTES;
 use crate::selection::Selection;
 use crate::shelf::{Entry, Shelf};
 use crate::wire::{Wire, damage, ensure};
-use crate::{BlockSummary, ColumnReport, Damage, SlowSource, Source};
+use crate::{BlockSummary, ColumnReport, Damage, Section, SlowSource, Source};
 
 /// What it costs to read one entry of a dictionary: its offsets, and then its bytes.
 const ENTRY_COST_BYTES: usize = 2 * READ_COST_BYTES;
@@ -214,7 +214,8 @@ impl Column {
     pub fn describe(&self, source: &mut dyn Source) -> Result<ColumnReport, Damage> {
         let record = &self.record;
         let sections = record.sections.iter().map(|(_, section)| section);
-        let table_bytes = record.symbols.iter().chain([&record.numbers]).chain(sections).map(|table| u64::from(table.len));
+        let table_bytes =
+            record.symbols.iter().chain([&record.numbers]).chain(sections).map(|table| u64::from(table.len));
         let mut report = ColumnReport {
             encodings: Vec::new(),
             codec: Codec::None.name(),
@@ -223,6 +224,7 @@ impl Column {
             raw_bytes: record.summary.raw_bytes,
             stored_bytes: table_bytes.sum(),
         };
+        report.encodings.extend(record.section(Section::BLOOM_FILTERS).map(|_| "bloom"));
         if !record.dictionary.is_empty() {
             let dictionary = self.open_dictionary()?;
             report.dictionary_entries = dictionary.header.rows as u32;

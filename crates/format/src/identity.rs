@@ -35,3 +35,7 @@ impl Identity {
 /// The tag of some bytes that a column's record points at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Section(pub u8);
+
+impl Section {
+    pub const BLOOM_FILTERS: Self = Self(1);
+}

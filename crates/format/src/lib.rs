@@ -3,6 +3,7 @@
 //! `docs/format.md` gives every layout.
 
 mod block;
+mod bloom;
 mod builder;
 mod checksum;
 mod codec;
@@ -25,6 +26,7 @@ mod summary;
 pub mod table;
 mod wire;
 
+pub use bloom::{Sought, Zones, zone_of};
 pub use builder::{Sealed, SegmentBuilder};
 pub use checksum::crc32c;
 pub use identity::{Identity, Role, Section};

@@ -8,7 +8,7 @@ use ao_vector::{Dictionary, Kind};
 use crate::block::Needs;
 use crate::column::{Column, get_or_load};
 use crate::footer::{Listing, Record, Trailer};
-use crate::{BlockSummary, ColumnReport, Damage, Identity, Role, Section, SlowSource, Source};
+use crate::{BlockSummary, ColumnReport, Damage, Identity, Role, Section, SlowSource, Sought, Source, Zones};
 
 /// The footer of a segment file, as much of it as has been needed so far.
 ///
@@ -103,6 +103,13 @@ impl Segment {
         }
         let needs = column.open_block(source, position)?.header.needs();
         (needs == Needs::Dictionary).then(|| column.dictionary(source).cloned()).transpose()
+    }
+
+    /// `None` if the column has no Bloom filters that can tell.
+    pub fn zones_with(&self, source: &mut dyn Source, column: usize, sought: &Sought) -> Result<Option<Zones>, Damage> {
+        let filters = self.column(source, column)?.record.section(Section::BLOOM_FILTERS);
+        let filters = filters.filter(|_| self.kind(column) == sought.kind);
+        filters.map(|filters| Zones::find(source, (filters, self.len), self.rows(), sought)).transpose()
     }
 
     /// Requests the next bytes that a lookup of this value will read. Returns whether it has requested them all.

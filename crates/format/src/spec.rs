@@ -32,11 +32,12 @@ pub struct ColumnSpec {
     pub level: u8,
     /// The `blocksize` option: the most uncompressed bytes in a block that has more than one row.
     pub block_bytes: Option<u32>,
+    pub has_bloom_filters: bool,
 }
 
 impl ColumnSpec {
     /// A column with default options.
     pub fn new(kind: Kind) -> Self {
-        Self { kind, compression: Compression::Auto, level: 0, block_bytes: None }
+        Self { kind, compression: Compression::Auto, level: 0, block_bytes: None, has_bloom_filters: false }
     }
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ao_vector::functions::{self, Comparison, Function, Order, Relation, Test};
-use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
+use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask, without_padding};
 
 use super::Mode;
 use super::probing::{Leaf, Probing};
@@ -69,7 +69,7 @@ impl Form for Call {
                 (
                     Test::Comparison(Comparison { relation: Relation::Equal, order: Order::Padded }),
                     Some(Scalar::Bytes(wanted)),
-                ) => Question::StartsWith(wanted.trim_ascii_end()),
+                ) => Question::IsPadded(without_padding(wanted)),
                 (Test::Comparison(comparison), _) => Question::Compares(comparison, &other),
                 (Test::Like, Some(Scalar::Bytes(pattern))) => Question::StartsWith(functions::literal_prefix(pattern)),
                 (Test::StartsWith, Some(Scalar::Bytes(prefix))) => Question::StartsWith(prefix),

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
+use ao_format::Sought;
 use ao_vector::functions::{Comparison, Function, Relation, Test, ValueSet};
+use ao_vector::key::KeyKind;
 use ao_vector::{Batch, Data, Scalar, Truth, Vector, mask};
 
 use super::logic::{self, Boolean, Condition};
@@ -31,6 +33,7 @@ struct Elements {
     values: Vector,
     has_nulls: bool,
     set: Option<ValueSet>,
+    few: Option<Sought>,
 }
 
 impl InList {
@@ -58,11 +61,11 @@ impl InList {
         let elements = if let Scalar::Bytes(array) = array.get(0) {
             let values = self.reader.elements(array);
             let sought = if self.is_any { Relation::Equal } else { Relation::NotEqual };
-            let set = self
-                .comparison
-                .filter(|found| found.relation == sought)
-                .and_then(|found| ValueSet::new(found.order, &values));
-            Some(Elements { has_nulls: values.nulls.is_some(), values, set })
+            let order = self.comparison.filter(|found| found.relation == sought).map(|found| found.order);
+            let set = order.and_then(|order| ValueSet::new(order, &values));
+            let each = (0..values.len).map(|row| values.get(row));
+            let few = order.and_then(KeyKind::of).and_then(|equality| Sought::new(&equality, each));
+            Some(Elements { has_nulls: values.nulls.is_some(), values, set, few })
         } else {
             None
         };
@@ -113,6 +116,10 @@ struct Judged<'a> {
 }
 
 impl Members for Judged<'_> {
+    fn few(&self) -> Option<&Sought> {
+        self.elements.few.as_ref()
+    }
+
     fn outcomes_within(&self, operand: &ValueRange) -> Outcomes {
         let Self { elements, comparison, is_any } = *self;
         let against = |element: Scalar<'_>| {

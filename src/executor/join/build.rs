@@ -12,6 +12,7 @@ use ao_vector::join::{Codes, Encoder, Index, IndexLayout, JoinSpec, KeyFilter, K
 use ao_vector::{Batch, BatchBuffer, wire};
 
 use super::JoinContext;
+use super::key_filter::{FewKeys, JoinFilter};
 use super::spill::{self, Partitions, Scatter};
 use crate::executor::exchange::Exchange;
 use crate::pg::team::{Block, Shareable, Stage, Tasks, Team, shareable};
@@ -43,6 +44,7 @@ shareable! {
         below_greatest: AtomicU64,
         above_least: AtomicU64,
         words: Common,
+        few: FewKeys,
     }
 }
 
@@ -102,7 +104,7 @@ pub(super) struct Built {
     pub rows: u64,
     pub bytes: u64,
     /// Each with the position of its key. None if the join keeps unmatched probe rows.
-    pub filters: Vec<(usize, Rc<KeyFilter>)>,
+    pub filters: Vec<(usize, Rc<JoinFilter>)>,
 }
 
 /// The memory that buffered rows take as a table.
@@ -166,6 +168,7 @@ impl<'a> Builder<'a> {
         for (key, encoder) in &self.set_keys {
             let range = || KeyRange::EMPTY.including(&Codes::of(&batch.columns[*key]));
             self.state.keys[*key].include(if encoder.is_integer(0) { range() } else { KeyRange::FULL });
+            self.state.keys[*key].few.include(encoder.kind(0), &batch.columns[*key]);
         }
     }
 
@@ -214,7 +217,11 @@ impl<'a> Builder<'a> {
             (Contents::Table(table), sets)
         };
         let keys = self.set_keys.into_iter().zip(sets).filter(|_| !self.context.spec.kind.keeps_unmatched_probe_rows());
-        let filters = keys.map(|((key, encoder), set)| (key, Rc::new(KeyFilter::new(set, encoder)))).collect();
+        let filter = |((key, encoder), set): ((usize, Encoder), _)| {
+            let few = self.state.keys[key].few.sought(encoder.kind(0));
+            (key, Rc::new(JoinFilter { keys: KeyFilter::new(set, encoder), few }))
+        };
+        let filters = keys.map(filter).collect();
         Built { contents, rows, bytes, filters }
     }
 

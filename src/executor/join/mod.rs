@@ -1,6 +1,7 @@
 //! The vectorized hash join. Its first child is the probe side, and its second the build side.
 
 mod build;
+mod key_filter;
 mod matching;
 mod plan;
 mod side;
@@ -10,7 +11,7 @@ use std::ffi::CStr;
 use std::rc::Rc;
 
 use ao_vector::Batch;
-use ao_vector::join::{Encoder, JoinKind, JoinSpec, KeyFilter, Source, Table};
+use ao_vector::join::{Encoder, JoinKind, JoinSpec, Source, Table};
 use ao_vector::key::KeyKind;
 use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
@@ -80,7 +81,7 @@ pub struct HashJoin {
     sources: Vec<Option<Source>>,
     phase: Phase,
     /// The run-time filters of the present table, each with the position of its key.
-    filters: Vec<(usize, Rc<KeyFilter>)>,
+    filters: Vec<(usize, Rc<key_filter::JoinFilter>)>,
     /// Whether a table is good for another scan, as long as the build side's parameters stay the same.
     can_keep_table: bool,
     /// Whether a parent's filter has thinned out the build side.
@@ -252,7 +253,7 @@ impl Operator for HashJoin {
             Phase::Partitioned(partitioned) => partitioned.step(&mut self.context, condition, &node.counters),
             Phase::Unbuilt | Phase::Empty => None,
         };
-        node.counters.add(&FILTERED, self.filters.iter().map(|(_, filter)| filter.take_removed()).sum());
+        node.counters.add(&FILTERED, self.filters.iter().map(|(_, filter)| filter.keys.take_removed()).sum());
         rows
     }
 

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use ao_vector::join::KeyFilter;
-use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, BatchBuffer, Scalar, Vector};
+use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch, BatchBuffer};
 
-use crate::executor::expression::{Expression, Members, Outcomes, Question, RuntimeFilter, Scope, ValueRange};
+use crate::executor::expression::{Expression, RuntimeFilter, Scope};
 use crate::executor::input::Input;
 use crate::executor::portions::Portions;
 use crate::executor::request::Request;
@@ -109,32 +108,4 @@ impl Iterator for Side {
 /// Whether a key is passed by value in at most 32 bits.
 pub(super) fn is_narrow(key: Expr) -> bool {
     matches!(expr::value_type(key), ValueType::ByValue { bytes: ..=4 })
-}
-
-impl Members for KeyFilter {
-    fn outcomes_within(&self, range: &ValueRange) -> Outcomes {
-        let can_be_true = match range.ends.as_ref().map(|ends| (ends.get(0), ends.get(1))) {
-            Some((Scalar::Int(least), Scalar::Int(greatest))) => self.may_match_range(least, greatest),
-            _ => !range.is_all_null(),
-        };
-        Outcomes { can_be_true, ..Outcomes::ANY }
-    }
-}
-
-impl RuntimeFilter for KeyFilter {
-    fn may_match(&self, ask: &mut dyn FnMut(&Question<'_>) -> Outcomes) -> bool {
-        ask(&Question::IsAmong(self)).can_be_true
-    }
-
-    fn is_active(&self) -> bool {
-        self.wants_batch()
-    }
-
-    fn select(&self, values: &Vector) -> Option<Vec<bool>> {
-        Some(self.test(values))
-    }
-
-    fn is_of_join(&self) -> bool {
-        true
-    }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::{BlockSummary, Bounds, Probe};
+use ao_format::{BlockSummary, Bounds, Probe, Sought, zone_of};
 use ao_vector::{Dictionary, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
@@ -145,6 +145,13 @@ impl Blocks for Summaries<'_> {
 
     fn dictionary(&mut self, column: usize) -> Option<Rc<Dictionary>> {
         self.part.dictionary(self.columns[column].stored()?, self.rows.as_ref()?.start)
+    }
+
+    fn may_hold(&mut self, column: usize, sought: &Sought) -> Option<bool> {
+        let zones = self.part.zones_with(self.columns[column].stored()?, sought)?;
+        let Some(rows) = &mut self.rows else { return Some(zones.any()) };
+        rows.end = rows.end.min(zone_of(rows.start).end);
+        Some(zones.include(rows.start))
     }
 }
 

@@ -6,9 +6,11 @@ mod values;
 use std::ffi::CStr;
 
 use ao_format::{ColumnSpec, Orientation};
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{FormData_pg_attribute, Oid, UUIDOID};
 
+use crate::pg::plan::grouping;
 use crate::pg::storage::relation::Relation;
+use crate::pg::{datum, keys};
 use catalog::Holder;
 pub use values::{Invalid, Name, Options};
 
@@ -28,10 +30,21 @@ pub fn orientation_of(method: &CStr) -> Option<Orientation> {
 pub fn column_specs(relation: Relation) -> Vec<ColumnSpec> {
     let owner = options_owner(relation);
     let table = catalog::read(Holder::Table(owner));
-    let spec = |(number, value_type): (i16, super::datum::ValueType)| {
-        catalog::read(Holder::Column(owner, number)).over(table).column_spec(value_type.kind())
+    let descriptor = relation.descriptor();
+    let spec = |(column, of): (usize, datum::ValueType)| {
+        let options = catalog::read(Holder::Column(owner, column as i16 + 1)).over(table);
+        let has_bloom_filters = wants_bloom_filters(&descriptor.attributes()[column], options.bloom);
+        ColumnSpec { has_bloom_filters, ..options.column_spec(of.kind()) }
     };
-    (1..).zip(relation.types()).map(spec).collect()
+    relation.types().into_iter().enumerate().map(spec).collect()
+}
+
+/// A column whose equality they cannot serve gets none.
+fn wants_bloom_filters(attribute: &FormData_pg_attribute, option: Option<bool>) -> bool {
+    let is_served = |equality| keys::native_kind(equality, attribute.attcollation).is_some();
+    !attribute.attisdropped
+        && option.unwrap_or_else(|| datum::base_type(attribute.atttypid) == UUIDOID)
+        && grouping::default_equality(attribute.atttypid).is_some_and(is_served)
 }
 
 pub fn verifies_checksums(relation: Relation) -> bool {

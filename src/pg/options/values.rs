@@ -32,10 +32,11 @@ pub enum Name {
     BlockSize,
     Checksum,
     Decoded,
+    Bloom,
 }
 
 impl Name {
-    pub const ALL: [Name; 7] = [
+    pub const ALL: [Name; 8] = [
         Self::AppendOptimized,
         Self::Orientation,
         Self::CompressType,
@@ -43,6 +44,7 @@ impl Name {
         Self::BlockSize,
         Self::Checksum,
         Self::Decoded,
+        Self::Bloom,
     ];
 
     pub fn parse(text: &[u8]) -> Option<Name> {
@@ -61,6 +63,7 @@ impl Name {
             Self::BlockSize => "blocksize",
             Self::Checksum => "checksum",
             Self::Decoded => "decoded",
+            Self::Bloom => "bloom",
         }
     }
 
@@ -69,12 +72,12 @@ impl Name {
     }
 
     pub fn applies_to_columns(self) -> bool {
-        matches!(self, Self::CompressType | Self::CompressLevel | Self::BlockSize)
+        matches!(self, Self::CompressType | Self::CompressLevel | Self::BlockSize | Self::Bloom)
     }
 
     fn valid_values(self) -> String {
         match self {
-            Self::AppendOptimized | Self::Checksum | Self::Decoded => "true and false".to_owned(),
+            Self::AppendOptimized | Self::Checksum | Self::Decoded | Self::Bloom => "true and false".to_owned(),
             Self::Orientation => list(&ORIENTATIONS),
             Self::CompressType => list(&CODECS),
             Self::CompressLevel => format!("0 to {HIGHEST_LEVEL}"),
@@ -105,6 +108,7 @@ pub struct Options {
     pub block_bytes: Option<u32>,
     pub checksum: Option<bool>,
     pub decoded: Option<bool>,
+    pub bloom: Option<bool>,
 }
 
 impl Options {
@@ -136,6 +140,7 @@ impl Options {
             }
             Name::Checksum => self.checksum = Some(boolean(value)?),
             Name::Decoded => self.decoded = Some(boolean(value)?),
+            Name::Bloom => self.bloom = Some(boolean(value)?),
         }
         Some(())
     }
@@ -149,6 +154,7 @@ impl Options {
             Name::BlockSize => self.block_bytes = None,
             Name::Checksum => self.checksum = None,
             Name::Decoded => self.decoded = None,
+            Name::Bloom => self.bloom = None,
         }
     }
 
@@ -162,6 +168,7 @@ impl Options {
             Name::BlockSize => self.block_bytes.map(|value| value.to_string()),
             Name::Checksum => self.checksum.map(|value| value.to_string()),
             Name::Decoded => self.decoded.map(|value| value.to_string()),
+            Name::Bloom => self.bloom.map(|value| value.to_string()),
         }
     }
 
@@ -180,6 +187,7 @@ impl Options {
             block_bytes: self.block_bytes.or(base.block_bytes),
             checksum: self.checksum.or(base.checksum),
             decoded: self.decoded.or(base.decoded),
+            bloom: self.bloom.or(base.bloom),
         }
     }
 
@@ -209,7 +217,7 @@ impl Options {
         let compression = self.compression.unwrap_or_default();
         // A column's level may have been set under a codec that its table no longer has.
         let level = self.level.unwrap_or(0).min(highest_level(compression));
-        ColumnSpec { kind, compression, level, block_bytes: self.block_bytes }
+        ColumnSpec { compression, level, block_bytes: self.block_bytes, ..ColumnSpec::new(kind) }
     }
 }
 

@@ -191,6 +191,9 @@ pub fn build(choices: &mut Choices) -> Vec<(String, bool)> {
             "compresstype = zstd",
             "compresstype = none",
             "compresstype = rle_type",
+            "bloom = on",
+            "bloom = on",
+            "bloom = on, blocksize = 8192",
         ]);
         statements.push((format!("SET ao.default_storage_options = '{options}'"), true));
         statements.extend(build_table(choices, table, loads).into_iter().map(|statement| (statement, false)));

@@ -1,6 +1,7 @@
 //! The storage engine, seen through SQL.
 
 mod analyze;
+mod bloom;
 mod callers;
 mod chunks;
 mod deletes;

@@ -6,6 +6,7 @@ use super::Sealed;
 use super::encoder::{Encoded, Encoder};
 use super::pending::Pending;
 use crate::block::{Item, Needs, Tables, assemble};
+use crate::bloom::BloomWriter;
 use crate::cursor::{Cursor, Scratch};
 use crate::footer::{ByteRange, Record};
 use crate::shelf::{Entry, SHELF_BLOCKS, Shelf, ShelfEnds};
@@ -28,6 +29,7 @@ pub struct ColumnWriter {
     shelf_ends: ShelfEnds,
     summary: BlockSummary,
     pub sections: Vec<(Section, Vec<u8>)>,
+    bloom: Option<BloomWriter>,
     /// The block that a value was last read from.
     cursor: Option<(usize, Box<Cursor>)>,
 }
@@ -42,6 +44,7 @@ impl ColumnWriter {
             shelf_ends: ShelfEnds::default(),
             summary: BlockSummary::EMPTY,
             sections: Vec::new(),
+            bloom: spec.has_bloom_filters.then(BloomWriter::default),
             cursor: None,
         }
     }
@@ -53,13 +56,17 @@ impl ColumnWriter {
 
     pub fn memory(&self) -> usize {
         let lists = self.blocks.capacity() * size_of::<Vec<u8>>()
-            + self.shelves.iter().map(|shelf| shelf.0.capacity()).sum::<usize>();
+            + self.shelves.iter().map(|shelf| shelf.0.capacity()).sum::<usize>()
+            + self.bloom.as_ref().map_or(0, BloomWriter::memory);
         self.encoder.memory() + self.block_bytes + lists + self.cursor.as_ref().map_or(0, |(_, cursor)| cursor.memory())
     }
 
     /// Encodes the next block, which will lie at `offset` among those of its stream. Returns its size.
     pub fn add_block(&mut self, values: Pending, offset: u64) -> u64 {
         let first_row = self.summary.rows.end;
+        if let Some(bloom) = &mut self.bloom {
+            (0..values.rows()).for_each(|row| bloom.push(values.kind, values.get(row)));
+        }
         let (Encoded { output, compressed }, summary) = self.encoder.encode(values, first_row);
         let (block, header_len) = assemble(first_row, summary.rows.len(), output, compressed);
         let mut entry = Entry::start(offset, &block[..header_len]);
@@ -74,6 +81,12 @@ impl ColumnWriter {
         self.block_bytes += size;
         self.blocks.push(block);
         size as u64
+    }
+
+    /// Call once the last block has been added.
+    pub fn take_sections(&mut self) -> impl Iterator<Item = (Section, Vec<u8>)> {
+        let filters = self.bloom.take().and_then(BloomWriter::finish);
+        self.sections.drain(..).chain(filters.map(|filters| (Section::BLOOM_FILTERS, filters)))
     }
 
     /// A value that is already in a block.

@@ -218,7 +218,7 @@ impl SegmentBuilder {
             }
         }
         for (writer, placed) in self.writers.iter_mut().zip(&mut placed) {
-            placed.sections.extend(writer.sections.drain(..).map(|(tag, bytes)| (tag, file.push(bytes))));
+            placed.sections.extend(writer.take_sections().map(|(tag, bytes)| (tag, file.push(bytes))));
         }
         // What a lookup of a whole row needs lies together: a shelf of each column, and the records with the trailer.
         for number in 0..self.writers.iter().map(|writer| writer.shelves.len()).max().unwrap_or(0) {

@@ -55,10 +55,10 @@ fn random_tables_read_back_with_any_options() {
             }
             let block_bytes = random.pick(&[None, None, Some(8 << 10), Some(2 << 20)]);
             specs.push(ColumnSpec {
-                kind,
                 compression: random.pick(&COMPRESSIONS),
                 level: random.below(7) as u8,
                 block_bytes,
+                ..ColumnSpec::new(kind)
             });
             columns.push(values);
         }

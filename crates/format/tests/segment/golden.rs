@@ -46,7 +46,7 @@ fn row_blocks_codecs_and_nulls_are_still_read() {
     let (specs, columns): (Vec<_>, Vec<_>) = table
         .map(|(name, null_percent, compression)| {
             let sample = Sample::named(name);
-            let spec = ColumnSpec { kind: sample.kind, compression, level: 0, block_bytes: Some(8 << 10) };
+            let spec = ColumnSpec { compression, block_bytes: Some(8 << 10), ..ColumnSpec::new(sample.kind) };
             (spec, sample.values(1200, null_percent, 1))
         })
         .into_iter()

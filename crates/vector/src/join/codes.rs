@@ -93,6 +93,10 @@ impl Encoder {
         self.keys.len()
     }
 
+    pub fn kind(&self, key: usize) -> &KeyKind {
+        self.keys[key].kind()
+    }
+
     /// Whether a key's values are integers that are equal only when they are identical.
     pub fn is_integer(&self, key: usize) -> bool {
         matches!(self.keys[key].kind(), KeyKind::Int)

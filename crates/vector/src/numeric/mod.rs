@@ -116,6 +116,24 @@ pub fn write_payload(units: i128, scale: u8, out: &mut Vec<u8>) {
     }
 }
 
+/// The bytes of a `numeric` with no decimal places shown, which are the same for equal values. Files hold their hashes.
+pub fn unscaled_payload(value: Scalar<'_>) -> Vec<u8> {
+    let (mut payload, mut unscaled) = (Vec::new(), Vec::new());
+    match value {
+        Scalar::Decimal { units, scale } => write_payload(units, scale, &mut payload),
+        Scalar::Bytes(bytes) => payload.extend_from_slice(bytes),
+        _ => {}
+    }
+    match Parts::of(&payload) {
+        Some(Parts::Finite { digits: [], .. }) | None => {}
+        Some(Parts::Finite { negative, weight, digits, .. }) => {
+            Parts::Finite { negative, scale: 0, weight, digits }.write(&mut unscaled);
+        }
+        Some(special) => special.write(&mut unscaled),
+    }
+    unscaled
+}
+
 /// A magnitude in base 10,000, aligned on the decimal point.
 struct Digits {
     from_least: [u16; 12],

@@ -49,7 +49,7 @@ impl ValueRange {
                 Outcomes { can_be_true: self.has_nulls, can_be_false: !self.is_all_null(), can_be_null: false }
             }
             Question::Compares(comparison, other) => self.compared(comparison, other),
-            Question::StartsWith(prefix) => self.outcomes_of_prefix(prefix),
+            Question::StartsWith(prefix) | Question::IsPadded(prefix) => self.outcomes_of_prefix(prefix),
             Question::IsAmong(members) => members.outcomes_within(self),
         }
     }
