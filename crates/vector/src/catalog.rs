@@ -133,11 +133,27 @@ impl Signature {
         let arguments = arguments.into_iter().map(|name| Type::named(name.as_ref())).collect::<Option<_>>()?;
         Some(Self { name: name.to_owned(), arguments, result: Type::named(result)? })
     }
+}
 
-    /// The first of `entries` whose patterns name this function.
-    pub(crate) fn find_in<E>(&self, entries: &[&'static [E]], patterns: fn(&E) -> Patterns) -> Option<&'static E> {
-        let text = self.to_string();
-        entries.iter().copied().flatten().find(|entry| patterns(entry).iter().any(|pattern| matches(pattern, &text)))
+/// An entry of the list of known functions, or of that of known aggregates.
+pub trait Listed: Sized + 'static {
+    const ALL: &'static [&'static [Self]];
+
+    fn patterns(&self) -> Patterns;
+}
+
+/// A function or an aggregate that has an entry.
+pub struct Builtin<E: Listed> {
+    pub signature: Signature,
+    pub entry: &'static E,
+}
+
+impl<E: Listed> Builtin<E> {
+    /// With the first entry that names it. It goes through all entries, so callers keep the result.
+    pub fn find(signature: Signature) -> Option<Self> {
+        let text = signature.to_string();
+        let names_it = |entry: &&E| entry.patterns().iter().any(|pattern| matches(pattern, &text));
+        Some(Self { entry: E::ALL.iter().copied().flatten().find(names_it)?, signature })
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::CStr;
 use std::thread::LocalKey;
 
-use ao_vector::catalog::{Signature, Type};
+use ao_vector::catalog::{Builtin, Signature, Type};
 use ao_vector::functions::Comparison;
 use ao_vector::{accumulate, functions};
 use foldhash::HashMap;
@@ -27,11 +27,11 @@ pub fn is_builtin(oid: Oid) -> bool {
 }
 
 pub fn function(oid: Oid) -> Option<&'static functions::Builtin> {
-    remembered(&FUNCTIONS, oid, || functions::Builtin::find(signature(oid)?))
+    remembered(&FUNCTIONS, oid, || Builtin::find(signature(oid)?))
 }
 
 pub fn aggregate(oid: Oid) -> Option<&'static accumulate::Builtin> {
-    remembered(&AGGREGATES, oid, || accumulate::Builtin::find(signature(oid)?))
+    remembered(&AGGREGATES, oid, || Builtin::find(signature(oid)?))
 }
 
 pub fn known_type(oid: Oid) -> Option<Type> {

@@ -1,7 +1,7 @@
 //! All that is known of a built-in aggregate. The aggregate node, the planner and the tests learn it here.
 
 use super::{Accumulator, Output};
-use crate::catalog::{Patterns, Signature, Type};
+use crate::catalog::{self, Listed, Patterns, Type};
 use crate::functions::Environment;
 
 /// One kind of running state. It is a `static`, and aggregates of the same arguments that name the same one share it.
@@ -47,18 +47,17 @@ pub(super) const fn entry(patterns: &'static str, state: &'static State, output:
     Entry { patterns: Patterns(patterns), state, output, growth }
 }
 
-/// An aggregate that has an entry.
-pub struct Builtin {
-    pub signature: Signature,
-    pub entry: &'static Entry,
+impl Listed for Entry {
+    const ALL: &'static [&'static [Self]] = super::ENTRIES;
+
+    fn patterns(&self) -> Patterns {
+        self.patterns
+    }
 }
 
-impl Builtin {
-    /// It goes through all entries, so callers keep the result.
-    pub fn find(signature: Signature) -> Option<Self> {
-        Some(Self { entry: signature.find_in(super::ENTRIES, |entry| entry.patterns)?, signature })
-    }
+pub type Builtin = catalog::Builtin<Entry>;
 
+impl Builtin {
     pub fn accumulator(&self, environment: &dyn Environment) -> Box<dyn Accumulator> {
         (self.entry.state.make)(&self.signature.arguments, environment)
     }

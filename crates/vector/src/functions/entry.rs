@@ -2,7 +2,7 @@
 
 use super::{Comparison, Encoding, Environment, Expansion, Function, Kernel, Test};
 use crate::Vector;
-use crate::catalog::{Patterns, Signature, Type};
+use crate::catalog::{self, Listed, Patterns, Type};
 
 /// For which arguments PostgreSQL raises an error. Each variant includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -191,18 +191,17 @@ impl Entry {
     }
 }
 
-/// A function that has an entry.
-pub struct Builtin {
-    pub signature: Signature,
-    pub entry: &'static Entry,
+impl Listed for Entry {
+    const ALL: &'static [&'static [Self]] = super::ENTRIES;
+
+    fn patterns(&self) -> Patterns {
+        self.patterns
+    }
 }
 
-impl Builtin {
-    /// It goes through all entries, so callers keep the result.
-    pub fn find(signature: Signature) -> Option<Self> {
-        Some(Self { entry: signature.find_in(super::ENTRIES, |entry| entry.patterns)?, signature })
-    }
+pub type Builtin = catalog::Builtin<Entry>;
 
+impl Builtin {
     fn site<'a>(&'a self, operands: &'a dyn Operands, environment: &'a dyn Environment) -> Site<'a> {
         Site { arguments: &self.signature.arguments, result: self.signature.result, operands, environment }
     }
