@@ -3,7 +3,7 @@
 pub mod catalog;
 mod samples;
 
-use ao_tests::{Database, Session, difference, forgive_rounding};
+use ao_tests::{Database, Session, difference, forgive_rounding, quick_or_soak};
 use ao_vector::accumulate::{self, Growth};
 use ao_vector::catalog::{Patterns, Type, matches};
 use ao_vector::functions::{self, Builtin, Failure};
@@ -156,6 +156,21 @@ fn kernels_give_postgresqls_results_and_errors_at_the_edges() {
             compare(session, &format!("SELECT k, (SELECT {sql} FROM # WHERE id = k) FROM unnest('{passed}'::int[]) k"));
         }
     });
+}
+
+#[test]
+fn logarithms_and_powers_have_postgresqls_digits() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(&format!(
+        "CREATE TABLE t AS
+         SELECT i, round((hashint4(i) & 2147483647) * 10.0 ^ (-(i % 13)), i % 11) + 0.001 AS x,
+                round(1 + hashint4(i + 1) / 1.7e10 / 10.0 ^ (i % 4), 3 + i % 7) AS near,
+                round(hashint4(-i) / 2e8, i % 4) AS y
+         FROM generate_series(1, {}) i",
+        quick_or_soak(5000, 500_000)
+    ));
+    twins.run("SELECT i, ln(x), ln(near), log(x), log(x + 1, near), exp(y), exp(y / 7), x ^ 0.5, x ^ y, near ^ y, y ^ 3 FROM t");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use ao_vector::accumulate::{self, Growth};
-use ao_vector::catalog::Type as Declared;
+use ao_vector::catalog::{Type as Declared, matches};
 use ao_vector::functions::{self, Failure};
 
 use super::grammar::Type::{self, *};
@@ -71,7 +71,11 @@ fn function(functions::Builtin { signature, entry }: &functions::Builtin) -> Opt
             )),
             None => argument(declared, Float),
         };
-    let arguments = signature.arguments.iter().enumerate().map(argument).collect::<Option<Vec<_>>>()?;
+    let mut arguments = signature.arguments.iter().enumerate().map(argument).collect::<Option<Vec<_>>>()?;
+    // PostgreSQL takes milliseconds for each power of thousands of digits.
+    if signature.result == Declared::Numeric && matches("{|numeric_}{exp|pow|power}", &signature.name) {
+        *arguments.last_mut()? += " % 9";
+    }
     let hazards = if entry.failure(|| None) == Failure::OnSomeValues { "!!" } else { "" };
     Some((hazards.to_owned() + &catalog::call(signature, &arguments), kind(signature.result)?))
 }

@@ -24,6 +24,7 @@ mod membership;
 mod operand;
 mod output;
 mod periods;
+mod powers;
 mod regex;
 mod sets;
 mod text;
@@ -55,6 +56,7 @@ pub const ENTRIES: &[&[Entry]] = &[
     integer::ENTRIES,
     float::ENTRIES,
     decimal::ENTRIES,
+    powers::ENTRIES,
     like::ENTRIES,
     text::ENTRIES,
     regex::ENTRIES,

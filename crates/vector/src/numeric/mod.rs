@@ -4,6 +4,8 @@
 //! with no zero digit at either end. The header's weight is the power of 10,000 of the first digit.
 
 mod arithmetic;
+mod fixed;
+pub(crate) mod powers;
 
 pub use arithmetic::{Rounding, compare, divide, exactly_at, multiply, upscale};
 pub(crate) use arithmetic::{divide_to_scale, scale_of_quotient, scales_of_quotients, square_root};
