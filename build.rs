@@ -18,6 +18,7 @@ const MISSING: &[&str] = &[
     "find_all_inheritors|find_inheritance_children|get_partition_parent",
     "lc_(collate|ctype)_is_c|pg_newlocale_from_collation|pg_locale_t|pg_locale_struct",
     "log_smgrcreate",
+    "resolve_aggregate_transtype",
     "toast_compress_datum|(COMPRESSED|LARGEST)_TUPLE_BYTES",
     "xl_heap_(insert|update|delete)|HEAP_(INSERT|UPDATE|DELETE)_BYTES|XLH_.*|XLOG_HEAP2?_.*",
     "xl_btree_reuse_page|REUSE_PAGE_RECORD_BYTES",

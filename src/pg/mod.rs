@@ -28,6 +28,7 @@ pub mod shared_memory;
 pub mod sql_function;
 pub mod storage;
 mod sys;
+mod syscache;
 pub mod team;
 
 pub use error::{Error, check_for_interrupts, guard};

@@ -15,6 +15,7 @@
 #include "catalog/storage_xlog.h"
 #include "catalog/toasting.h"
 #include "executor/executor.h"
+#include "parser/parse_agg.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
 #include "tcop/utility.h"

@@ -11,13 +11,16 @@ use crate::executor::sort::order::SortKey;
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::grouping::{self, GroupClause};
 use crate::pg::plan::hooks::{self, UpperInputs};
-use crate::pg::plan::{Expr, List, Path, Rel, Root, paths, sorting};
+use crate::pg::plan::sorting::TextOrder;
+use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, paths, sorting};
 
 /// Wider rows take so long to move that PostgreSQL's Sort is as fast, and it needs less space on disk.
 const MOST_ROW_BYTES: i32 = 2048;
 const KEY_STEPS: f64 = 20.0;
 /// One comparison by PostgreSQL's functions, at the price that its own Sort pays.
 const COMPARISON_STEPS: f64 = 20.0;
+/// What a string costs, in comparisons, whose place is guessed and then checked.
+const GUESSED_COMPARISONS: f64 = 3.0;
 /// Moving one value to its place, and then into a tuple.
 const VALUE_STEPS: f64 = 15.0;
 
@@ -38,7 +41,13 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
         // A cursor over PostgreSQL's Sort can move backwards.
         UpperRelationKind::UPPERREL_ORDERED if !root.sort_pathkeys().is_empty() && !hooks::may_be_cursor(root) => {
             let sorted = offer.sort(input()?, query.sortClause(), &[], false)?;
+            let suits_top_n = root.limit_tuples > 0.0 && root.limit_tuples * 2.0 <= sorted.rows;
             paths::add(rel, sorting::with_final_target(root, rel, sorted));
+            (!suits_top_n).then_some(())?;
+            let partial =
+                cheapest_batches(inputs.input.partial_pathlist()).filter(|&path| passes_rows_through(path))?;
+            let gathered = sorting::gather_from_one(root, rel, offer.sort(partial, query.sortClause(), &[], true)?);
+            paths::add(rel, sorting::with_final_target(root, rel, gathered));
             Some(())
         }
         _ => None,
@@ -91,11 +100,15 @@ impl Offer {
         // A key without a kernel is compared among the rows that earlier keys leave tied, or among its distinct values.
         let comparisons = |key: usize| {
             let distinct = values(&columns[key..=key]);
-            (input.rows / values(&columns[..key])).log2().min(distinct * distinct.log2() / input.rows).max(0.0)
+            let is_text = TextOrder::new(keys[key].operator, expr::collation_of(columns[key])).is_some();
+            let each = if is_text { GUESSED_COMPARISONS } else { distinct.log2() };
+            (input.rows / values(&columns[..key])).log2().min(distinct * each / input.rows).max(0.0)
         };
         let foreign = (0..keys.len()).filter(|&key| keys[key].kernel(columns[key]).is_none());
         let key_steps = keys.len() as f64 * KEY_STEPS + foreign.map(comparisons).sum::<f64>() * COMPARISON_STEPS;
         let startup_cost = input.total_cost + input.rows * key_steps * step();
+        let is_pooled = is_partial && spread.is_empty();
+        let returned = input.rows * if is_pooled { paths::parallel_divisor(input.parallel_workers) } else { 1.0 };
         Some(executor::path::<Sort>(NewPath {
             rel: self.rel,
             target,
@@ -103,7 +116,7 @@ impl Offer {
             pathkeys: if spread.is_empty() { sorting::path_keys(self.root, clauses) } else { List::default() },
             rows: input.rows,
             startup_cost,
-            total_cost: startup_cost + input.rows * target.exprs().len() as f64 * VALUE_STEPS * step(),
+            total_cost: startup_cost + returned * target.exprs().len() as f64 * VALUE_STEPS * step(),
             parallel_aware: is_partial,
             parallel_safe: is_partial || (self.rel.consider_parallel && input.parallel_safe),
             parallel_workers: if is_partial { input.parallel_workers } else { 0 },

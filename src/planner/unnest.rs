@@ -4,13 +4,14 @@ use pgrx::pg_sys::{self, JoinType};
 
 use super::costs::{BATCH_DISCOUNT, step};
 use super::join::in_test_order;
-use super::{passes_rows_through, yields_batches};
+use super::{passes_rows_through, reads_all_rows, yields_batches};
 use crate::executor;
+use crate::executor::expression::can_fail;
 use crate::executor::unnest::{Settings, Unnest};
 use crate::pg::plan::call::FunctionCall;
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::hooks::{self, JoinInputs};
-use crate::pg::plan::{Expr, List, Path, Rel, Root, Target, expr, joins, paths, set_functions, sorting};
+use crate::pg::plan::{Expr, List, Path, Rel, Root, Target, expr, grouping, joins, paths, set_functions, sorting};
 
 const ELEMENT_STEPS: f64 = 5.0;
 
@@ -60,7 +61,7 @@ pub fn replace_project_sets(root: Root, rel: Rel) {
         let [call] = added.exactly()?;
         let spec = Spec { root, rel, target, call: supported(root, call)?, added, filter: List::default() };
         let elements = set.rows / input.rows.max(1.0);
-        let unnest = spec.path(input, elements, elements)?;
+        let unnest = spec.path(spec.with_other_columns(input)?, elements, elements)?;
         Some(above.map_or(unnest, |target| paths::project(root, rel, unnest, target)))
     };
     let (serial, partial) = (rel.pathlist().iter().find_map(offer), rel.partial_pathlist().iter().find_map(offer));
@@ -73,14 +74,24 @@ pub fn replace_project_sets(root: Root, rel: Rel) {
 
 /// The node reads a batch ahead, so it is not for a statement that may stop early: a later row may raise an error.
 fn supported(root: Root, call: Expr) -> Option<FunctionCall> {
-    let query = root.parse();
-    let reads_all =
-        query.hasAggs || !query.groupClause().is_empty() || root.levels().all(|level| level.tuple_fraction <= 0.0);
-    (reads_all && !hooks::may_be_cursor(root) && root.rowMarks.is_null()).then_some(())?;
+    (reads_all_rows(root.levels()) && !hooks::may_be_cursor(root) && root.rowMarks.is_null()).then_some(())?;
     FunctionCall::of(call).filter(|call| call.returns_elements())
 }
 
 impl Spec {
+    /// PostgreSQL computes the rest of a select list also for a row that has no elements, and may fail there.
+    fn with_other_columns(&self, input: Path) -> Option<Path> {
+        let given = input.pathtarget().exprs();
+        let is_new = |column: &Expr| given.iter().chain(self.added.iter()).all(|known| !expr::equal(known, *column));
+        let others: Vec<_> = self.target.exprs().iter().filter(is_new).filter(|&column| can_fail(column)).collect();
+        if others.is_empty() {
+            return Some(input);
+        }
+        let columns: Vec<_> = given.iter().chain(others).collect();
+        let projected = paths::project(self.root, input.parent(), input, grouping::target_of(self.root, &columns));
+        (projected.parallel_safe == input.parallel_safe).then_some(projected)
+    }
+
     /// Each row of the input has so many `elements`, and so many `results` after the filter.
     fn path(&self, input: Path, results: f64, elements: f64) -> Option<Path> {
         let mut sources = self.target.exprs().iter().chain(self.filter.iter()).chain(self.call.arguments.iter());

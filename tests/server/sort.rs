@@ -71,12 +71,74 @@ fn windows_are_shared_by_all_processes() {
         "CREATE FUNCTION alone(int) RETURNS int LANGUAGE plpgsql STABLE PARALLEL RESTRICTED AS 'BEGIN RETURN $1; END'",
     );
     for sql in [
-        "SELECT rank() OVER (PARTITION BY few ORDER BY id), rank() OVER (ORDER BY span) FROM t",
         "SELECT max(alone(id)) OVER (PARTITION BY few) FROM t",
         "SELECT count(*) OVER (PARTITION BY few ORDER BY id ROWS alone(3) PRECEDING) FROM t",
     ] {
         twins.run(sql);
         assert!(twins.ao_column().explain(sql).nodes().iter().all(|node| node["Spread By"].is_null()), "{sql}");
+    }
+}
+
+#[test]
+fn all_processes_sort_for_one_order() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run(FORCE_PARALLEL);
+    for settings in [MEMORY[0], MEMORY[1], "SET parallel_leader_participation = off"] {
+        twins.run(settings);
+        for sql in [
+            "SELECT id, note FROM t ORDER BY note COLLATE \"en-x-icu\", id",
+            "SELECT tile, sum(id) FROM (SELECT id, ntile(9) OVER (ORDER BY noise, id) AS tile FROM t) w GROUP BY 1 ORDER BY 1",
+        ] {
+            twins.run_ordered(sql);
+            assert_eq!(twins.ao_column().explain(sql).node("AoSort")["Parallel Aware"], true, "{sql}");
+        }
+    }
+}
+
+#[test]
+fn text_sorts_right_where_single_letters_mislead() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t AS
+         SELECT i AS id, (SELECT string_agg(('{a,A,å,ä,c,h,ch,ß,ss,s,z,-,\" \",1,10,й,и,日,😀,NULL}'::text[])[1 + abs(hashint4(i * 7 + k)) % 20], '')
+                          FROM generate_series(0, i % 6) k) AS word
+         FROM generate_series(1, 12000) i;
+         ANALYZE t",
+    );
+    for key in [
+        "word COLLATE \"cs-x-icu\"",
+        "word COLLATE \"da-x-icu\" DESC",
+        "word::char(9) COLLATE \"en-x-icu\" NULLS FIRST",
+    ] {
+        let sql = format!("SELECT id FROM t ORDER BY {key}, id");
+        twins.run_ordered(&sql);
+        assert!(twins.ao_column().explain(&sql).has("AoSort"), "{sql}");
+    }
+}
+
+#[test]
+fn latin_text_compares_as_under_its_collation() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE COLLATION numbers (provider = icu, locale = 'en-u-kn');
+         CREATE TABLE t AS
+         SELECT i AS id, repeat('long start', i % 2) || (
+             SELECT string_agg(chr(CASE abs(hashint4(i * 5 + k)) % 8 WHEN 0 THEN 1 + abs(hashint4(-i - k)) % 900
+                                                                     WHEN 1 THEN 160 + abs(hashint4(-i - k)) % 230
+                                   ELSE ascii(substr('alLs 129·', 1 + abs(hashint4(-i * 5 - k)) % 9)) END), '')
+             FROM generate_series(0, i % 5) k) AS word
+         FROM generate_series(1, 24000) i;
+         ANALYZE t",
+    );
+    for collation in ["\"en-x-icu\"", "\"de-AT-x-icu\"", "\"fr-CA-x-icu\"", "numbers"] {
+        twins.run_ordered(&format!("SELECT id FROM t ORDER BY word COLLATE {collation}, id"));
+        twins.run_ordered(&format!("SELECT id FROM t ORDER BY word COLLATE {collation} DESC, id LIMIT 900"));
+        twins.run(&format!(
+            "SELECT min(word COLLATE {collation}), max(word COLLATE {collation}) FROM t GROUP BY id / 3"
+        ));
     }
 }
 

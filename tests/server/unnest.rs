@@ -59,6 +59,9 @@ fn errors_and_rights_are_heaps() {
     assert!(twins.check("SELECT count(*) FROM t, jsonb_array_elements(doc)").is_err());
     twins.run("SELECT count(*) FROM (SELECT FROM t, jsonb_array_elements(doc) LIMIT 5) s");
     twins.run("SELECT count(*) FROM (SELECT unnest(tags) FROM t WHERE 1 / (i - 100) < 1 LIMIT 5) s");
+    // That row's array is NULL.
+    assert!(twins.check("SELECT 1 / (i - 4), unnest(tags) FROM t").is_err());
+    twins.run_with_node(NODE, "SELECT 1 / (i + 4), unnest(tags) FROM t");
     twins.heap().run("REVOKE EXECUTE ON FUNCTION unnest(anyarray) FROM PUBLIC");
     twins.run("SET ROLE pg_read_all_data");
     assert!(twins.check("SELECT count(*) FROM t, unnest(tags)").is_err());

@@ -54,6 +54,70 @@ fn frames_give_heaps_values() {
 }
 
 #[test]
+fn aggregates_without_a_kernel_give_heaps_values() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    // The moving state shows every call that it has had, and gives up on some rows.
+    twins.run(
+        "CREATE FUNCTION put(int8, int) RETURNS int8 STRICT IMMUTABLE RETURN ($1 * 3 + $2) % 1000003;
+         CREATE FUNCTION take(int8, int) RETURNS int8 STRICT IMMUTABLE RETURN ($1 * 5 - nullif($2 % 50, 0)) % 1000003;
+         CREATE AGGREGATE trace(int) (sfunc = put, stype = int8, initcond = 1,
+                                      msfunc = put, minvfunc = take, mstype = int8, minitcond = 2);
+         CREATE AGGREGATE joined(anycompatiblearray) (sfunc = array_cat, stype = anycompatiblearray, combinefunc = array_cat);
+         CREATE AGGREGATE spoiled(int) (sfunc = int4pl, stype = int, finalfunc = int4abs, finalfunc_modify = read_write);
+         SET work_mem = '64kB'",
+    );
+    for frame in [
+        "PARTITION BY id / 40 ORDER BY id",
+        "ORDER BY id ROWS BETWEEN 3 PRECEDING AND 1 FOLLOWING",
+        "PARTITION BY k ORDER BY id RANGE BETWEEN 2 FOLLOWING AND 4 FOLLOWING",
+        "PARTITION BY id / 9 ORDER BY id ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW",
+    ] {
+        plan_of(
+            &mut twins,
+            &format!(
+                "SELECT id, trace(v) OVER w, joined(ARRAY[v]) OVER w, jsonb_agg(v) FILTER (WHERE id % 5 > 0) OVER w,
+                        max(initcap(note)) OVER w
+                 FROM t WHERE id <= 12000 WINDOW w AS ({frame})"
+            ),
+        );
+    }
+    twins.check("SELECT spoiled(v) OVER (ORDER BY id) FROM t").unwrap_err();
+    let overflowing = "SELECT sum(id::money * 1e12::int8) OVER (ORDER BY id) FROM t";
+    twins.check(overflowing).ok();
+    plan_of(&mut twins, &format!("{overflowing} LIMIT 400"));
+}
+
+#[test]
+fn a_wide_frame_of_an_aggregate_that_merges_takes_few_calls() {
+    let database = Database::create();
+    let mut session = database.session();
+    session.run(&TABLE.replacen(" AS\n", " USING ao_column AS\n", 1));
+    session.run(
+        "CREATE SEQUENCE calls;
+         CREATE FUNCTION larger(int, int) RETURNS int STRICT RETURN greatest($1, $2) + 0 * nextval('calls');
+         CREATE AGGREGATE highest(int) (sfunc = larger, stype = int, combinefunc = larger)",
+    );
+    let wrong = "SELECT count(*) FROM (SELECT highest(v) OVER w AS own, max(v) OVER w FROM t
+                                       WINDOW w AS (ORDER BY id ROWS 5000 PRECEDING EXCLUDE CURRENT ROW)) w
+                 WHERE own IS DISTINCT FROM max";
+    assert_eq!(session.lines(wrong), ["0"]);
+    assert_eq!(session.lines("SELECT last_value < 20 * 20000 FROM calls"), ["t"]);
+}
+
+#[test]
+fn an_offset_overflows_only_for_rows_that_are_asked_for() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run("UPDATE t SET at = '294276-12-30' WHERE id IN (19990, 19991)");
+    let sql =
+        "SELECT count(*) OVER (PARTITION BY id >= 19990 ORDER BY at RANGE BETWEEN CURRENT ROW AND '9 days' FOLLOWING)
+               FROM t";
+    twins.check(sql).unwrap_err();
+    plan_of(&mut twins, &format!("{sql} LIMIT 19989"));
+}
+
+#[test]
 fn a_repeated_float_has_no_spread() {
     let database = Database::create();
     plan_of(

@@ -64,7 +64,7 @@ impl Bytes {
         (2 * filled >= end - start).then_some(start..end)
     }
 
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         (0..self.spans.len()).map(|row| self.get(row))
     }
 }

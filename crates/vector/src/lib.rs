@@ -25,7 +25,7 @@ pub use batch_buffer::BatchBuffer;
 pub use builder::VectorBuilder;
 pub use bytes::{Bytes, BytesBuilder, Span, without_padding};
 pub use size::{BATCH_BYTES, MOST_RESULT_BYTES};
-pub use sorting::Sorting;
+pub use sorting::{Alphabet, Letters, Sorting, shared_start};
 pub use truth::Truth;
 pub use vector::{Batch, Data, Decimal, Dictionary, Kind, Scalar, Vector};
 

@@ -9,6 +9,7 @@ mod ordered_set;
 mod pass;
 mod sets;
 mod sorted;
+mod tally;
 
 use std::cell::RefCell;
 use std::ffi::CStr;

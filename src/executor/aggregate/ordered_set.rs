@@ -1,7 +1,8 @@
 //! `percentile_cont`, `percentile_disc` and `mode`.
 //!
 //! Integers, floats and times are held in a list for each group, and a percentile is found there by selection. Other
-//! values, and those that outgrow their memory, are sorted, and the wanted ones are picked as they pass.
+//! values, and those that outgrow their memory, are sorted, and the wanted ones are picked as they pass. Strings are
+//! first counted, so that each is sorted once.
 
 use ao_vector::accumulate::{Accumulator, Output, Overflow, float_of_order, float_order};
 use ao_vector::functions::{Comparison, Order, Relation};
@@ -10,6 +11,7 @@ use ao_vector::{BATCH_ROWS, Batch, Data, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
 use super::sorted::SortedGroups;
+use super::tally::Tally;
 use crate::pg::check_for_interrupts;
 use crate::pg::plan::environment::ArrayReader;
 use crate::pg::plan::expr;
@@ -119,6 +121,8 @@ pub struct OrderedSet {
     lists: Option<Vec<Vec<i64>>>,
     listed: usize,
     most_listed: usize,
+    tally: Option<Tally>,
+    /// Each row has a value, and how many rows it stands for.
     sorted: SortedGroups,
     /// The first of the groups last finished, and their results for each question.
     finished: Option<(u32, Vec<Vector>)>,
@@ -131,9 +135,11 @@ impl OrderedSet {
         let questions = calls.iter().map(question).collect::<Option<_>>()?;
         let sorted = SortedGroups::new(calls[0], memory_limit);
         let coding = sorted.order.keys[1].kernel.and_then(Coding::new);
+        let kind = expr::value_type(calls[0].args().get(0)?.expr()).kind();
         Some(Self {
             questions,
-            kind: expr::value_type(calls[0].args().get(0)?.expr()).kind(),
+            kind,
+            tally: (kind == Kind::Bytes).then(|| Tally::new(memory_limit / 2)),
             coding,
             counts: Vec::new(),
             lists: coding.map(|_| Vec::new()),
@@ -153,8 +159,13 @@ impl OrderedSet {
                 groups.push(group);
                 values.push(coding.value(code));
             }
-            self.sorted.push(&Groups::Each(groups), &[values.finish()]);
+            self.sort_each(&Groups::Each(groups), values.finish());
         }
+    }
+
+    fn sort_each(&mut self, groups: &Groups, values: Vector) {
+        let once = Vector::constant(Scalar::Int(1), values.len);
+        self.sorted.push(groups, &[values, once]);
     }
 
     /// The values at these places, which ascend, and the mode if that is wanted.
@@ -162,15 +173,20 @@ impl OrderedSet {
         let (mut picked, mut first) = (VectorBuilder::new(self.kind), 0);
         let (mut mode, mut most, mut run, mut last) = (Vector::null(1), 0, 0, None::<Batch>);
         while let Some(rows) = self.sorted.next_of(group) {
-            let own = places.split_off(..places.partition_point(|&place| place < first + rows.len)).unwrap_or_default();
-            own.iter().for_each(|place| picked.push(rows.columns[1].get(place - first)));
-            first += rows.len;
+            let Data::Int(counts) = rows.columns[2].flatten().data else { unreachable!("counts are integers") };
+            for (row, &count) in counts.iter().enumerate() {
+                first += count as usize;
+                while places.first().is_some_and(|&place| place < first) {
+                    picked.push(rows.columns[1].get(row));
+                    places = &places[1..];
+                }
+            }
             if wants_mode {
                 let mut best = None;
                 for (row, shared) in
                     self.sorted.order.keys_shared_with_previous(last.as_ref(), &rows).into_iter().enumerate()
                 {
-                    run = if shared == self.sorted.order.keys.len() { run + 1 } else { 1 };
+                    run = counts[row] + if shared == self.sorted.order.keys.len() { run } else { 0 };
                     if run > most {
                         (most, best) = (run, Some(row));
                     }
@@ -235,6 +251,7 @@ impl Accumulator for OrderedSet {
     fn clear(&mut self) {
         self.counts.clear();
         self.sorted.clear();
+        self.tally.iter_mut().for_each(Tally::clear);
         (self.lists, self.listed, self.finished) = (self.coding.map(|_| Vec::new()), 0, None);
     }
 
@@ -246,7 +263,14 @@ impl Accumulator for OrderedSet {
     fn update(&mut self, groups: &Groups, arguments: &[Vector]) -> Result<(), Overflow> {
         groups.for_each(|group, _| self.counts[group] += 1);
         let Some((lists, coding)) = self.lists.as_mut().zip(self.coding) else {
-            self.sorted.push(groups, arguments);
+            match &mut self.tally {
+                Some(tally) if tally.pays => {
+                    if tally.add(groups, &arguments[0]) {
+                        tally.empty_into(&mut self.sorted);
+                    }
+                }
+                _ => self.sort_each(groups, arguments[0].clone()),
+            }
             return Ok(());
         };
         match arguments[0].flatten().data {
@@ -267,6 +291,7 @@ impl Accumulator for OrderedSet {
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         let Output::Foreign(call) = output else { unreachable!("results are asked for by their call") };
         if self.finished.as_ref().is_none_or(|(first, _)| *first != groups[0]) {
+            self.tally.iter_mut().for_each(|tally| tally.empty_into(&mut self.sorted));
             let mut results: Vec<_> = self.questions.iter().map(|(_, kind)| VectorBuilder::new(*kind)).collect();
             groups.iter().for_each(|&group| self.finish_group(group, &mut results));
             self.finished = Some((groups[0], results.into_iter().map(VectorBuilder::finish).collect()));

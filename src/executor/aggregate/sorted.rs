@@ -17,6 +17,10 @@ use crate::pg::aggregate::{ForeignAggregate, placeholder};
 use crate::pg::plan::grouping::{Aggref, GroupClause};
 use crate::pg::plan::{PlanState, expr};
 
+pub fn group_numbers(groups: &Groups) -> Vector {
+    Vector::of_integers(groups.of_each_row().into_iter().map(i64::from).collect())
+}
+
 /// The rows of an aggregate, sorted by group and then as it asks. Without an error, call `clear` before it goes.
 pub struct SortedGroups {
     /// Of the group, then the aggregate's arguments and sort expressions.
@@ -45,8 +49,13 @@ impl SortedGroups {
     }
 
     pub fn push(&mut self, groups: &Groups, arguments: &[Vector]) {
-        let numbers = Vector::of_integers(groups.of_each_row().into_iter().map(i64::from).collect());
-        self.sorter.push(Batch { len: numbers.len, columns: [&[numbers], arguments].concat() });
+        let numbers = group_numbers(groups);
+        self.push_rows(Batch { len: numbers.len, columns: [&[numbers], arguments].concat() });
+    }
+
+    /// Their first column has their groups.
+    pub fn push_rows(&mut self, rows: Batch) {
+        self.sorter.push(rows);
     }
 
     /// More rows of `group`, once those of all earlier groups have been taken.

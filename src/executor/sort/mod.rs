@@ -1,9 +1,11 @@
 //! The sort node, for `ORDER BY`, `DISTINCT ON` and window functions.
 //!
 //! Windows need only the rows of each partition to come together. So the node may spread its input by a hash of those
-//! keys, and sort one share after another. In a parallel plan, each share goes to one process.
+//! keys, and sort one share after another. In a parallel plan, each share goes to one process. Without such keys,
+//! all processes sort and one returns the rows.
 
 pub mod order;
+mod pool;
 pub mod shares;
 pub mod sorter;
 

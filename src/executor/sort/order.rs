@@ -1,11 +1,14 @@
 //! The order of rows under sort keys.
 
+use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use ao_vector::functions::{Comparison, Order, Relation};
+use ao_vector::functions::{Comparison, Encoding, Environment, Order, Relation};
 use ao_vector::group::{GroupIndex, KeyColumn};
 use ao_vector::key::KeyKind;
-use ao_vector::{BATCH_ROWS, Batch, Data, Decimal, Kind, Scalar, Sorting, Vector, mask, without_padding};
+use ao_vector::{
+    Alphabet, BATCH_ROWS, Batch, Data, Decimal, Kind, Scalar, Sorting, Vector, mask, shared_start, without_padding,
+};
 use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +70,8 @@ pub struct OrderKey {
     pub nulls_first: bool,
     pub kernel: Option<Comparison>,
     comparator: Comparator,
+    /// For text under a collation.
+    alphabet: Option<RefCell<Alphabet>>,
 }
 
 impl OrderKey {
@@ -77,6 +82,11 @@ impl OrderKey {
         let (mut ranks, mut is_exact) = match (self.kernel.map(|kernel| kernel.order), &values.data) {
             (Some(Order::Int), Data::Int(units)) | (Some(Order::Decimal), Data::Decimal(Decimal { units, .. })) => {
                 (units.to_vec(), true)
+            }
+            (Some(Order::Decimal), Data::WideDecimal(Decimal { units, .. })) => {
+                let bits = i128::BITS - units.iter().fold(0, |bits, units| bits | units.unsigned_abs()).leading_zeros();
+                let shift = bits.saturating_sub(i64::BITS - 1);
+                (units.iter().map(|units| (units >> shift) as i64).collect(), shift == 0)
             }
             (Some(Order::Float), Data::Float(values)) => {
                 (values.iter().map(|&value| Order::float_rank(value)).collect(), true)
@@ -154,11 +164,63 @@ impl OrderKey {
     }
 
     fn sort_abbreviated(&self, values: &Vector, sorting: &mut Sorting) {
-        if let Some(mut ranks) = self.comparator.abbreviations(values) {
-            self.rank_nulls(&Vector { nulls: values.null_mask(), ..values.clone() }, &mut ranks, [i64::MIN, i64::MAX]);
+        let values = values.flatten();
+        let compare = |left, right| self.compare_rows(&values, left, right);
+        if let (Some(alphabet), Some(text), Data::Bytes(strings)) =
+            (&self.alphabet, &self.comparator.text, &values.data)
+        {
+            let keys = alphabet.borrow_mut().keys(strings.iter().map(|string| text.trimmed(string)));
+            let guess = |sorting: &mut _| self.sort_strings(&values, |row| keys.get(row), text.is_descending, sorting);
+            return sorting.by_guess(guess, compare);
+        }
+        if let Some(mut ranks) = self.comparator.abbreviations(&values) {
+            self.rank_nulls(&values, &mut ranks, [i64::MIN, i64::MAX]);
             sorting.by_ranks(&ranks);
         }
-        sorting.by_comparison(|left, right| self.compare_rows(values, left, right));
+        sorting.by_comparison(compare);
+    }
+
+    /// By the bytes that `string` gives for each row of `values` that is not NULL.
+    fn sort_strings<'a>(
+        &self,
+        values: &Vector,
+        string: impl Fn(usize) -> &'a [u8],
+        is_descending: bool,
+        sorting: &mut Sorting,
+    ) {
+        let Some(nulls) = &values.nulls else { return sorting.by_strings(|row| string(row as usize), is_descending) };
+        sorting.by_ranks(&nulls.iter().map(|&is_null| i64::from(is_null != self.nulls_first)).collect::<Vec<_>>());
+        sorting.by_strings(|row| if nulls[row as usize] { &[] } else { string(row as usize) }, is_descending);
+    }
+
+    /// Orders the rows that are tied so far.
+    fn sort(&self, values: &Vector, sorting: &mut Sorting) {
+        if self.kernel.is_none() && values.kind() == Some(Kind::Bytes) {
+            return self.sort_foreign(values, sorting);
+        }
+        if let Data::Dictionary { codes, dictionary } = &values.data
+            && dictionary.values.len < values.len / 2
+            && values.nulls.is_none()
+            && self.kernel.is_some_and(|kernel| kernel.order == Order::Bytes)
+        {
+            let mut order = Sorting::new(dictionary.values.len);
+            self.sort(&dictionary.values, &mut order);
+            let ranks = order.into_ranks();
+            return sorting.by_ranks(&codes.iter().map(|&code| ranks[code as usize]).collect::<Vec<_>>());
+        }
+        let values = values.flatten();
+        if let (Some(Comparison { order: order @ (Order::Bytes | Order::Padded), relation }), Data::Bytes(strings)) =
+            (self.kernel, &values.data)
+        {
+            let string =
+                |row| if order == Order::Padded { without_padding(strings.get(row)) } else { strings.get(row) };
+            return self.sort_strings(&values, string, relation == Relation::Greater, sorting);
+        }
+        let (ranks, is_exact) = self.ranks(&values);
+        sorting.by_ranks(&ranks);
+        if !is_exact {
+            sorting.by_comparison(|left, right| self.compare_rows(&values, left, right));
+        }
     }
 
     #[inline]
@@ -191,9 +253,7 @@ impl OrderKey {
 /// By the first bytes after those that all the values of `column` start with.
 fn string_ranks<'a, I: Iterator<Item = &'a [u8]>>(column: &Vector, strings: impl Fn() -> I) -> Vec<i64> {
     let is_present = |(row, _): &(usize, _)| column.nulls.as_ref().is_none_or(|nulls| !nulls[*row]);
-    let shared = strings().enumerate().filter(is_present).map(|(_, string)| string).reduce(|shared, string| {
-        &shared[..shared.iter().zip(string).take_while(|(left, right)| left == right).count()]
-    });
+    let shared = strings().enumerate().filter(is_present).map(|(_, string)| string).reduce(shared_start);
     let skipped = shared.map_or(0, <[u8]>::len);
     strings().map(|string| Order::prefix_rank(string.get(skipped..).unwrap_or_default())).collect()
 }
@@ -207,11 +267,15 @@ impl RowOrder {
     pub fn new(keys: &[SortKey], columns: &[Expr]) -> Self {
         let key = |key: &SortKey| {
             let column = columns[key.column];
+            let comparator = Comparator::new(key.operator, expr::collation_of(column), expr::value_type(column));
+            let collation =
+                comparator.text.as_ref().map(|text| text.collation).filter(|own| own.encoding() != Encoding::Other);
             OrderKey {
                 column: key.column,
                 nulls_first: key.nulls_first,
                 kernel: key.kernel(column),
-                comparator: Comparator::new(key.operator, expr::collation_of(column), expr::value_type(column)),
+                alphabet: collation.map(|own| Alphabet::new(own.collation(), own.encoding() == Encoding::Utf8).into()),
+                comparator,
             }
         };
         Self { keys: keys.iter().map(key).collect() }
@@ -255,18 +319,8 @@ impl RowOrder {
     pub fn sorted(&self, batch: &Batch) -> Vec<u32> {
         let mut sorting = Sorting::new(batch.len);
         for key in &self.keys {
-            if !sorting.has_ties() {
-                break;
-            }
-            let values = &batch.columns[key.column];
-            if key.kernel.is_none() && values.kind() == Some(Kind::Bytes) {
-                key.sort_foreign(values, &mut sorting);
-                continue;
-            }
-            let (ranks, is_exact) = key.ranks(values);
-            sorting.by_ranks(&ranks);
-            if !is_exact {
-                sorting.by_comparison(|left, right| key.compare_rows(values, left, right));
+            if sorting.has_ties() {
+                key.sort(&batch.columns[key.column], &mut sorting);
             }
         }
         sorting.into_rows()

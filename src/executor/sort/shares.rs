@@ -6,6 +6,7 @@ use ao_vector::key::KeyHasher;
 use ao_vector::{Batch, BatchBuffer};
 
 use super::order::{RowOrder, SortKey};
+use super::pool::Pool;
 use super::sorter::Sorter;
 use crate::executor::partitioner::HashPartitioner;
 use crate::pg::plan::{Expr, sorting};
@@ -20,6 +21,7 @@ pub struct SortedShares {
     spread: Vec<(usize, KeyHasher)>,
     sorter: Sorter,
     partitioner: Option<HashPartitioner>,
+    pool: Option<Pool>,
 }
 
 impl SortedShares {
@@ -30,19 +32,25 @@ impl SortedShares {
             spread: keys.iter().filter_map(hashed).collect(),
             sorter: Sorter::new(Rc::new(RowOrder::new(keys, columns)), sorting::work_memory()),
             partitioner: None,
+            pool: None,
         }
     }
 
     /// False if the other processes have been through the input.
     pub fn begin(&mut self, team: &Team) -> bool {
+        if self.spread.is_empty() {
+            self.pool = team.is_shared().then(|| Pool::join(team)).flatten();
+            return self.pool.is_some() || !team.is_shared();
+        }
         // With the sorter's, this stays within what a node that hashes may use by default.
-        let partitioner = || HashPartitioner::new(team, "shares", 1, sorting::work_memory());
-        self.partitioner = (team.is_shared() || !self.spread.is_empty()).then(partitioner);
-        self.partitioner.as_ref().is_none_or(HashPartitioner::takes_input)
+        self.partitioner.insert(HashPartitioner::new(team, "shares", 1, sorting::work_memory())).takes_input()
     }
 
     pub fn load(&mut self, input: impl Iterator<Item = Batch>) {
-        let Some(partitioner) = &mut self.partitioner else { return input.for_each(|batch| self.sorter.push(batch)) };
+        let Some(partitioner) = &mut self.partitioner else {
+            input.for_each(|batch| self.sorter.push(batch));
+            return self.pool.take().into_iter().for_each(|pool| pool.settle(&mut self.sorter));
+        };
         let mut send = |rows: Batch| {
             let mut hashes = vec![0; rows.len];
             for (column, key) in self.spread.iter_mut().filter(|_| rows.len > 0) {
@@ -80,6 +88,7 @@ impl SortedShares {
 
     pub fn clear(&mut self) {
         self.sorter.clear();
+        self.pool = None;
         self.partitioner.take().into_iter().for_each(HashPartitioner::close);
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, size, wire};
 
 use super::order::RowOrder;
+use crate::executor::exchange::Partition;
 use crate::pg::team::{FilePlace, Team};
 
 /// A longer run would keep a cancel waiting, and be no faster.
@@ -16,12 +17,33 @@ const LEAST_BYTES: usize = 256 << 10;
 /// What sorting takes for each row: its rank, its word and its place.
 const WORKING_BYTES: usize = 32;
 /// The most runs in one merge.
-const MERGE_WIDTH: usize = 32;
+pub(super) const MERGE_WIDTH: usize = 32;
 
 /// Rows in order.
 enum SortedRun {
-    Held { rows: Batch, order: Vec<u32>, taken: usize },
+    Held {
+        rows: Batch,
+        order: Vec<u32>,
+        taken: usize,
+    },
     Filed(VecDeque<(FilePlace, usize)>),
+    /// From another process.
+    Received(Partition),
+}
+
+/// Each batch as one piece, or as several where a merge within `memory` would have no room for it: sorting can bring the
+/// few wide rows together.
+fn for_each_piece(memory: usize, batches: impl Iterator<Item = Batch>, mut take: impl FnMut(&Batch)) {
+    for batch in batches {
+        let mut waiting = vec![batch];
+        while let Some(rows) = waiting.pop() {
+            if size::fit(&rows.columns, memory / MERGE_WIDTH) {
+                take(&rows);
+            } else {
+                waiting.extend([rows.slice(rows.len / 2..rows.len), rows.slice(0..rows.len / 2)]);
+            }
+        }
+    }
 }
 
 impl SortedRun {
@@ -30,22 +52,13 @@ impl SortedRun {
         Self::Held { order: order.sorted(&rows), rows, taken: 0 }
     }
 
-    /// Writes each batch as one piece, or as several where a merge within `memory` would have no room for it: sorting
-    /// can bring the few wide rows together.
     fn file(team: &Team, memory: usize, batches: impl Iterator<Item = Batch>) -> Self {
         let (mut pieces, mut bytes) = (VecDeque::new(), Vec::new());
-        for batch in batches {
-            let mut waiting = vec![batch];
-            while let Some(rows) = waiting.pop() {
-                if size::fit(&rows.columns, memory / MERGE_WIDTH) {
-                    bytes.clear();
-                    wire::write(&rows, &mut bytes);
-                    pieces.push_back((team.append(&bytes), bytes.len()));
-                } else {
-                    waiting.extend([rows.slice(rows.len / 2..rows.len), rows.slice(0..rows.len / 2)]);
-                }
-            }
-        }
+        for_each_piece(memory, batches, |rows| {
+            bytes.clear();
+            wire::write(rows, &mut bytes);
+            pieces.push_back((team.append(&bytes), bytes.len()));
+        });
         Self::Filed(pieces)
     }
 
@@ -64,6 +77,7 @@ impl SortedRun {
                 team.read(place, &mut bytes);
                 Some(wire::read(&bytes))
             }
+            Self::Received(pieces) => pieces.next(),
         }
     }
 }
@@ -162,9 +176,7 @@ impl Sorter {
         if self.unsorted.rows() < MOST_RUN_ROWS && bytes < (self.memory / 2).min(MOST_RUN_BYTES) {
             return;
         }
-        let fitting = self.memory / 2 / MERGE_WIDTH / self.unsorted.bytes().div_ceil(self.unsorted.rows());
-        self.piece_rows = self.piece_rows.min(fitting.max(1));
-        let mut run = SortedRun::sort(std::mem::take(&mut self.unsorted), &self.order);
+        let mut run = self.sort_unsorted();
         if self.held_bytes + bytes < self.memory / 2 {
             self.held_bytes += bytes;
             self.runs.push(run);
@@ -179,14 +191,32 @@ impl Sorter {
 
     pub fn next(&mut self) -> Option<Batch> {
         if self.merge.is_none() {
-            self.merge = Some(self.last_merge());
+            self.merge = Some(Merge::new(self.take_runs()));
         }
         self.merge.as_mut()?.next(&self.order, &self.team, self.piece_rows)
     }
 
-    fn last_merge(&mut self) -> Merge {
-        let (mut runs, rest) = (std::mem::take(&mut self.runs), std::mem::take(&mut self.unsorted));
-        runs.extend((rest.rows() > 0).then(|| SortedRun::sort(rest, &self.order)));
+    /// Follows the last row. Gives up its rows in pieces, each with the number of its run, below [`MERGE_WIDTH`].
+    pub(super) fn send(&mut self, mut write: impl FnMut(usize, &Batch)) {
+        for (number, mut run) in self.take_runs().into_iter().enumerate() {
+            let rows = std::iter::from_fn(|| run.next(&self.team, self.piece_rows));
+            for_each_piece(self.memory, rows, |piece| write(number, piece));
+        }
+    }
+
+    /// Follows the last row. Adds the runs that others have sent, which `runs` may wait for.
+    pub(super) fn receive<I: Iterator<Item = Partition>>(&mut self, runs: impl FnOnce() -> I) {
+        self.runs = self.take_runs();
+        self.runs.extend(runs().map(SortedRun::Received));
+    }
+
+    /// All its rows, in no more runs than one merge takes.
+    fn take_runs(&mut self) -> Vec<SortedRun> {
+        if self.unsorted.rows() > 0 {
+            let last = self.sort_unsorted();
+            self.runs.push(last);
+        }
+        let mut runs = std::mem::take(&mut self.runs);
         // Only neighbours are merged, which keeps ties in order, and no more of them than it takes.
         let mut first = 0;
         while runs.len() > MERGE_WIDTH {
@@ -197,7 +227,13 @@ impl Sorter {
             runs.insert(first, SortedRun::file(&self.team, self.memory, rows));
             first += 1;
         }
-        Merge::new(runs)
+        runs
+    }
+
+    fn sort_unsorted(&mut self) -> SortedRun {
+        let fitting = self.memory / 2 / MERGE_WIDTH / self.unsorted.bytes().div_ceil(self.unsorted.rows()).max(1);
+        self.piece_rows = self.piece_rows.min(fitting.max(1));
+        SortedRun::sort(std::mem::take(&mut self.unsorted), &self.order)
     }
 
     /// Forgets its rows and removes its file. Returns the bytes that it wrote there.

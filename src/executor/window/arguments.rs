@@ -5,22 +5,24 @@ use ao_vector::{Batch, Scalar, Vector};
 
 use super::places::Rows;
 use crate::executor::expression::{Expression, Mode, Scope};
-use crate::pg::plan::{Expr, List};
+use crate::pg::plan::Expr;
 
 pub struct Arguments {
     pub values: Vec<Expression>,
     filter: Option<Expression>,
+    /// Whether an aggregate leaves out the rows that have a NULL argument.
+    pub skips_nulls: bool,
     /// The columns that they read, in order.
     columns: Vec<usize>,
 }
 
 impl Arguments {
-    pub fn new(sources: List<Expr>, has_filter: bool, scope: &Scope) -> Self {
-        let mut values: Vec<_> = sources.iter().map(|source| Expression::new(source, scope)).collect();
+    pub fn new(sources: &[Expr], has_filter: bool, scope: &Scope) -> Self {
+        let mut values: Vec<_> = sources.iter().map(|&source| Expression::new(source, scope)).collect();
         let mut columns: Vec<_> = values.iter().flat_map(Expression::columns).copied().collect();
         columns.sort_unstable();
         columns.dedup();
-        Self { filter: values.pop_if(|_| has_filter), values, columns }
+        Self { filter: values.pop_if(|_| has_filter), skips_nulls: true, values, columns }
     }
 
     /// What `evaluate` makes of the rows at the first of these positions, and how many those are.
@@ -41,7 +43,7 @@ impl Arguments {
         }
     }
 
-    /// For an aggregate: which rows pass the filter and have no NULL argument, unless all do, and their arguments.
+    /// For an aggregate: which rows it takes, unless it takes all, and their arguments.
     pub fn aggregated(&mut self, rows: &Batch, mode: Mode) -> Option<(Option<Vec<u32>>, Vec<Vector>)> {
         let passed = match &mut self.filter {
             Some(filter) => rows_where(&filter.evaluate_in(rows, mode)?, &[]),
@@ -54,7 +56,8 @@ impl Arguments {
         }
         let values: Vec<_> =
             self.values.iter_mut().map(|value| value.evaluate_in(rows, mode)).collect::<Option<_>>()?;
-        let Some(present) = rows_where(&Vector::constant(Scalar::Int(1), rows.len), &values) else {
+        let strict = if self.skips_nulls { &values[..] } else { &[] };
+        let Some(present) = rows_where(&Vector::constant(Scalar::Int(1), rows.len), strict) else {
             return Some((passed, values));
         };
         let values = values.iter().map(|values| values.take(&present)).collect();

@@ -1,12 +1,13 @@
 //! Computes one call for the rows of a page.
 //!
 //! The parent may stop after any row, so only a row that it is waiting for may raise an error. Rows are therefore tried
-//! together without errors, and fewer of them after a decline, down to one.
+//! together without errors, and fewer of them after a decline, down to one. What PostgreSQL's functions compute cannot be
+//! tried, so it goes a row at a time unless all rows are sure to be wanted.
 
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_vector::accumulate::{self, Frame, Sliding, Stop};
+use ao_vector::accumulate::{self, Accumulator, Frame, Output, Sliding, Stop};
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Vector};
 
 use super::arguments::Arguments;
@@ -14,15 +15,23 @@ use super::edges::Edges;
 use super::layout::{Call, Edge, Exclusion, Function};
 use super::places::{Places, Rows};
 use super::ranking::ranks;
+use super::stepping::Stepping;
 use crate::executor::aggregate::raise_overflow;
-use crate::executor::expression::Mode;
-use crate::pg::plan::builtins;
+use crate::executor::expression::{Mode, Scope};
+use crate::pg::aggregate::{ForeignAggregate, Role};
 use crate::pg::plan::environment::Collation;
+use crate::pg::plan::{Expr, List, PlanState, builtins};
+
+/// What computes an aggregate.
+enum Engine {
+    Sliding(Sliding),
+    Stepping(Box<Stepping>),
+}
 
 pub struct RunningCall {
     pub call: Call,
     pub arguments: Arguments,
-    sliding: Option<Sliding>,
+    engine: Option<Engine>,
     /// The position of the current page, and the pieces of its rows' frames.
     first: i64,
     pieces: Vec<Vec<Frame>>,
@@ -34,22 +43,33 @@ pub struct RunningCall {
 
 impl RunningCall {
     /// It lasts as long as the current memory context.
-    pub fn new(call: Call, arguments: Arguments) -> Self {
-        let sliding = builtins::aggregate(call.oid)
-            .map(|kernel| Sliding::new(kernel.accumulator(&Collation(call.collation)), kernel.entry.output));
-        Self {
-            call,
-            arguments,
-            sliding,
-            first: 0,
-            pieces: Vec::new(),
-            ready: (0..0, Vector::null(0)),
-            most: BATCH_ROWS,
-        }
+    pub fn new(call: Call, sources: List<Expr>, scope: &Scope, node: PlanState) -> Self {
+        let sources: Vec<_> = sources.iter().collect();
+        let mut arguments = Arguments::new(&sources, call.has_filter, scope);
+        let engine = if let Function::Foreign(role) = call.function {
+            let values = &sources[..arguments.values.len()];
+            let aggregate = ForeignAggregate::of_window((call.oid, call.collation, call.result), values, role, node);
+            arguments.skips_nulls = aggregate.skips_nulls();
+            Some(match role {
+                Role::Merging => Engine::Sliding(Sliding::new(Box::new(aggregate), Output::Foreign(0))),
+                _ => Engine::Stepping(Box::new(Stepping::new(aggregate))),
+            })
+        } else {
+            builtins::aggregate(call.oid).map(|kernel| {
+                Engine::Sliding(Sliding::new(kernel.accumulator(&Collation(call.collation)), kernel.entry.output))
+            })
+        };
+        // Nothing is known yet of the size of what PostgreSQL's functions return.
+        let most = if call.is_row_by_row { 1 } else { BATCH_ROWS };
+        Self { call, arguments, engine, first: 0, pieces: Vec::new(), ready: (0..0, Vector::null(0)), most }
     }
 
     pub fn clear(&mut self) {
-        self.sliding.iter_mut().for_each(Sliding::clear);
+        match &mut self.engine {
+            Some(Engine::Sliding(sliding)) => sliding.clear(),
+            Some(Engine::Stepping(stepping)) => stepping.clear(),
+            None => {}
+        }
         self.pieces.clear();
     }
 
@@ -66,24 +86,34 @@ impl RunningCall {
     /// The first position that it may read for later pages.
     pub fn oldest(&self) -> Option<i64> {
         let (frame, last) = (self.call.frame, self.pieces.first()?.last()?);
+        let keeps_rows = match self.engine {
+            Some(Engine::Stepping(_)) => frame.exclusion == Exclusion::Nothing,
+            ref engine => engine.is_some(),
+        };
         Some(match self.call.function {
             // The rows before the exclusion are never read again, and those after it come later.
-            Function::Aggregate if frame.head == Edge::PARTITION_START => last.end,
+            _ if keeps_rows && frame.head == Edge::PARTITION_START => last.end,
             Function::Last if frame.exclusion == Exclusion::Nothing => last.start.max(last.end - 1),
             _ => last.start,
         })
     }
 
     /// Computes the result of a row of the page, unless it is known. Returns the end of the rows that are.
-    pub fn compute(&mut self, row: usize, rows: &mut Rows<'_>) -> usize {
+    pub fn compute(&mut self, row: usize, rows: &mut Rows<'_>, is_all_wanted: bool) -> usize {
         while self.ready.0.end <= row {
-            let tried = row..self.pieces[0].len().min(row + self.most);
-            let mode = if tried.len() == 1 { Mode::Raise } else { Mode::Probe };
+            let most = if self.call.is_row_by_row && !is_all_wanted { 1 } else { self.most };
+            let tried = row..self.pieces[0].len().min(row + most);
+            let is_alone = tried.len() == 1;
+            let mode = if is_alone || self.call.is_row_by_row { Mode::Raise } else { Mode::Probe };
             match self.evaluate(tried.clone(), rows, mode) {
-                Ok(results) => (self.ready, self.most) = ((tried, results), BATCH_ROWS.min(self.most * 2)),
-                Err(Stop::Overflow(overflow)) if mode == Mode::Raise => raise_overflow(overflow),
+                Ok(results) => {
+                    let fitting = BATCH_BYTES / results.longest_string().max(1);
+                    self.most = (self.most * 2).min(fitting).clamp(1, BATCH_ROWS);
+                    self.ready = (row..row + results.len, results);
+                }
+                Err(Stop::Overflow(overflow)) if is_alone => raise_overflow(overflow),
                 Err(_) => {
-                    assert!(mode != Mode::Raise, "one row is never declined");
+                    assert!(!is_alone, "one row is never declined");
                     self.most = tried.len().div_ceil(8);
                 }
             }
@@ -98,12 +128,16 @@ impl RunningCall {
 
     fn evaluate(&mut self, tried: Range<usize>, rows: &mut Rows<'_>, mode: Mode) -> Result<Vector, Stop> {
         let pieces: Vec<_> = self.pieces.iter().map(|piece| &piece[tried.clone()]).collect();
-        if let Some(sliding) = &mut self.sliding {
-            return sliding.evaluate(&pieces, &mut |positions| {
+        if let Some(engine) = &mut self.engine {
+            let read = &mut |positions: &[i64]| {
                 let (len, (taken, values)) =
                     self.arguments.at(positions, rows, mode, |own, rows| own.aggregated(rows, mode))?;
                 Some(accumulate::Arguments { len, taken, values })
-            });
+            };
+            return match engine {
+                Engine::Sliding(sliding) => sliding.evaluate(&pieces, read),
+                Engine::Stepping(stepping) => Ok(stepping.evaluate(&pieces, read)),
+            };
         }
         let target = |row: usize| {
             let mut frame = pieces.iter().map(|piece| piece[row].clone());
@@ -139,7 +173,7 @@ impl RunningCall {
                 let (len, part) =
                     self.arguments.at(wanted, rows, mode, |own, rows| own.values[argument].evaluate_in(rows, mode))?;
                 bytes += part.string_bytes();
-                (bytes <= BATCH_BYTES || mode == Mode::Raise).then_some(())?;
+                (bytes <= BATCH_BYTES || targets.len() == 1).then_some(())?;
                 parts.push(part);
                 wanted = &wanted[len..];
             }

@@ -6,11 +6,22 @@ use ao_vector::accumulate::Frame;
 use super::layout::{Edge, Exclusion, FrameEdges, Function, Layout, Ranking, ValueEdge};
 use super::places::{Places, Rows};
 use crate::executor::sort::order::SortKey;
-use crate::pg::plan::range_test::RangeTest;
+use crate::pg::plan::range_test::{Hazard, RangeTest};
 use crate::pg::plan::{Expr, List, expr};
 
 /// The edges that a node's calls need.
 pub struct Edges(Vec<Cursor>);
+
+/// For each `RANGE` offset that may overflow, the column that it is applied to.
+pub fn hazards(layout: &Layout, offsets: List<Expr>) -> Vec<(usize, Hazard)> {
+    let of_edge = |(window, edge): (usize, Edge)| {
+        let Edge::Value(edge) = edge else { return None };
+        let hazard = Hazard::new(edge.function, offsets.get(edge.offset)?.cast()?)?;
+        Some((layout.keys[layout.windows[window].partition].column, hazard))
+    };
+    let edges = layout.calls.iter().flat_map(|call| [call.frame.head, call.frame.tail].map(|edge| (call.window, edge)));
+    edges.filter_map(of_edge).collect()
+}
 
 struct Cursor {
     window: usize,

@@ -6,6 +6,7 @@ use pgrx::pg_sys::Oid;
 use serde::{Deserialize, Serialize};
 
 use crate::executor::sort::order::SortKey;
+use crate::pg::aggregate::Role;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Layout {
@@ -15,6 +16,8 @@ pub struct Layout {
     pub calls: Vec<Call>,
     /// Whether the input is unsorted. All calls are then aggregates over the same whole partitions.
     pub is_hashed: bool,
+    /// Whether the statement is sure to ask for all rows, so that any of them may raise an error.
+    pub is_read_whole: bool,
 }
 
 /// How many keys the rows of a partition have in common, and how many peers do.
@@ -33,6 +36,9 @@ pub struct Call {
     pub frame: FrameEdges,
     /// Whether the last of its expressions is a `FILTER`.
     pub has_filter: bool,
+    /// Whether PostgreSQL's functions do some of its work, which cannot be tried without risking an error.
+    pub is_row_by_row: bool,
+    pub result: Oid,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -42,6 +48,8 @@ pub enum Function {
     Nth(i64),
     Last,
     Aggregate,
+    /// An aggregate that has no kernel.
+    Foreign(Role),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ pub mod layout;
 mod places;
 mod ranking;
 mod spool;
+mod stepping;
 mod totals;
 
 use std::ffi::CStr;
@@ -16,15 +17,16 @@ use std::rc::Rc;
 
 use ao_vector::Batch;
 
-use self::arguments::Arguments;
 use self::calls::RunningCall;
 use self::edges::Edges;
+pub use self::edges::hazards;
 use self::layout::Layout;
 use self::places::{Marker, Places, Rows};
 use self::spool::{Page, Spool};
 use self::totals::Totals;
 pub use self::totals::group_memory;
 use super::counters::Counter;
+use super::expression::Mode;
 use super::input::Input;
 use super::operator::{CustomScan, NodeContext, Operator, Start};
 use super::sort::order::RowOrder;
@@ -68,17 +70,19 @@ impl CustomScan for Window {
     fn begin(mut start: Start<'_>, layout: Layout) -> Self {
         layout.calls.iter().for_each(|call| privileges::check_function(call.oid));
         let columns: Vec<_> = start.columns.iter().collect();
-        let calls =
-            layout.calls.iter().zip(&start.expressions[1..]).map(|(&call, &arguments)| {
-                RunningCall::new(call, Arguments::new(arguments, call.has_filter, start.scope))
-            });
+        let calls = layout.calls.iter().zip(&start.expressions[1..]);
+        let calls = calls.map(|(&call, &arguments)| RunningCall::new(call, arguments, start.scope, start.state.base()));
         let calls: Vec<_> = calls.collect();
         Self {
             input: start.inputs.remove(0),
             totals: layout.is_hashed.then(|| Totals::new(&layout, &columns, &calls)),
             uses_totals: None,
             spool: Spool::new(sorting::work_memory()),
-            marker: Marker::new(RowOrder::new(&layout.keys, &columns), &layout.windows),
+            marker: Marker::new(
+                RowOrder::new(&layout.keys, &columns),
+                &layout.windows,
+                edges::hazards(&layout, start.expressions[0]),
+            ),
             edges: Edges::new(&layout, &columns, start.expressions[0]),
             page: None,
             calls,
@@ -110,7 +114,9 @@ impl Window {
             self.page = Some((page, 0));
         }
         let (page, done) = self.page.as_mut()?;
-        let end = self.calls.iter_mut().map(|call| call.compute(*done, &mut rows)).fold(page.rows.len, usize::min);
+        let is_all_wanted = self.layout.is_read_whole || node.mode == Mode::Raise;
+        let ends = self.calls.iter_mut().map(|call| call.compute(*done, &mut rows, is_all_wanted));
+        let end = ends.fold(page.rows.len, usize::min);
         let returned = std::mem::replace(done, end)..end;
         let inputs = page.rows.columns[..self.columns.len() - self.calls.len()].iter();
         let results = self.calls.iter().map(|call| call.results(returned.clone()));

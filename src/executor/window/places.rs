@@ -7,6 +7,7 @@ use ao_vector::{Batch, Data, Vector};
 use super::layout::WindowKeys;
 use super::spool::{Page, Spool};
 use crate::executor::sort::order::RowOrder;
+use crate::pg::plan::range_test::Hazard;
 
 /// Each window adds so many columns to a page: the fields of [`Places`].
 const COLUMNS: usize = 3;
@@ -39,11 +40,23 @@ pub struct Marker {
     /// The last row, and its places in each window.
     last: Option<Batch>,
     places: Vec<[i64; COLUMNS]>,
+    /// The columns that `RANGE` offsets are applied to, where that can fail.
+    hazards: Vec<(usize, Hazard)>,
 }
 
 impl Marker {
-    pub fn new(order: RowOrder, windows: &[WindowKeys]) -> Self {
-        Self { order, windows: windows.to_vec(), last: None, places: vec![[0; COLUMNS]; windows.len()] }
+    pub fn new(order: RowOrder, windows: &[WindowKeys], hazards: Vec<(usize, Hazard)>) -> Self {
+        Self { order, windows: windows.to_vec(), last: None, places: vec![[0; COLUMNS]; windows.len()], hazards }
+    }
+
+    /// Where pages must start, and the last one ends. The edges of a page are found when its first row is asked for, so
+    /// only that row's may raise an error.
+    fn cuts(&self, rows: &Batch) -> Vec<usize> {
+        let may_fail = |row: &usize| {
+            self.hazards.iter().any(|(column, hazard)| hazard.may_overflow(rows.columns[*column].get(*row)))
+        };
+        let later = if self.hazards.is_empty() { 0..0 } else { 1..rows.len };
+        std::iter::once(0).chain(later.filter(may_fail)).chain([rows.len]).collect()
     }
 
     pub fn clear(&mut self) {
@@ -84,7 +97,7 @@ impl Rows<'_> {
     pub fn page(&mut self, position: i64) -> Option<Rc<Page>> {
         while position >= self.spool.end() {
             let rows = self.marker.mark((self.input)()?, self.spool.end());
-            self.spool.push(rows);
+            self.marker.cuts(&rows).windows(2).for_each(|ends| self.spool.push(rows.slice(ends[0]..ends[1])));
         }
         self.spool.page(position)
     }

@@ -106,7 +106,9 @@ impl Totals {
     fn add(&mut self, rows: &Batch, calls: &mut [RunningCall], memory: usize) -> Option<()> {
         let mut grouped = self.keys_of(rows);
         for call in calls {
-            let (taken, values) = call.arguments.aggregated(rows, Mode::Probe)?;
+            // The planner hashes such a call only if all rows are wanted.
+            let mode = if call.call.is_row_by_row { Mode::Raise } else { Mode::Probe };
+            let (taken, values) = call.arguments.aggregated(rows, mode)?;
             let columns = std::iter::once(Vector::constant(Scalar::Int(1), taken.as_ref().map_or(rows.len, Vec::len)));
             grouped.columns.extend(columns.chain(values).map(|values| match &taken {
                 Some(taken) => Vector::interleave(&[(taken, values)], rows.len),

@@ -1,10 +1,12 @@
 //! What `pg_aggregate` says of an aggregate.
 
 use pgrx::pg_sys::{self, Datum, NullableDatum, Oid};
+use serde::{Deserialize, Serialize};
 
 use crate::pg::datum::NULL;
 use crate::pg::plan::grouping::Aggref;
 use crate::pg::plan::privileges::{check_execute, current_user};
+use crate::pg::syscache::cached;
 
 /// The columns of `pg_aggregate`, which pgrx has no bindings for.
 #[derive(Clone, Copy)]
@@ -14,53 +16,79 @@ pub(super) enum Column {
     Combine = 6,
     Serialize = 7,
     Deserialize = 8,
+    MovingTransition = 9,
+    Inverse = 10,
+    MovingFinal = 11,
     FinalExtra = 12,
+    MovingFinalExtra = 13,
+    FinalModify = 14,
+    MovingFinalModify = 15,
+    StateType = 17,
+    MovingStateType = 19,
     InitialValue = 21,
+    MovingInitialValue = 22,
 }
 
-/// Reads one column of a row of a system cache.
-fn cached<R>(cache: u32, key: Oid, column: i16, read: impl FnOnce(Datum) -> R) -> Option<R> {
-    // SAFETY: both caches in use have one key, and the row stays pinned while it is read.
-    unsafe {
-        let row = pg_sys::SearchSysCache1(cache as i32, key.into());
-        assert!(!row.is_null(), "function {} does not exist", key.to_u32());
-        let mut is_null = false;
-        let value = pg_sys::SysCacheGetAttr(cache as i32, row, column, &raw mut is_null);
-        let result = (!is_null).then(|| read(value));
-        pg_sys::ReleaseSysCache(row);
-        result
+/// What is done with an aggregate's states, besides adding rows to them.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    Plain,
+    Merging,
+    /// Rows are taken out again. For that, an aggregate has a second set of functions.
+    Moving,
+}
+
+impl Role {
+    /// The column that serves this role in place of a plain one.
+    pub(super) fn column(self, plain: Column) -> Column {
+        match (self, plain) {
+            (Self::Moving, Column::Transition) => Column::MovingTransition,
+            (Self::Moving, Column::Final) => Column::MovingFinal,
+            (Self::Moving, Column::FinalExtra) => Column::MovingFinalExtra,
+            (Self::Moving, Column::FinalModify) => Column::MovingFinalModify,
+            (Self::Moving, Column::StateType) => Column::MovingStateType,
+            (Self::Moving, Column::InitialValue) => Column::MovingInitialValue,
+            _ => plain,
+        }
     }
 }
 
-pub(super) fn definition<R>(call: Aggref, column: Column, read: impl FnOnce(Datum) -> R) -> Option<R> {
-    cached(pg_sys::SysCacheIdentifier::AGGFNOID, call.aggfnoid, column as i16, read)
+pub(super) fn definition<R>(aggregate: Oid, column: Column, read: impl FnOnce(Datum) -> R) -> Option<R> {
+    cached(pg_sys::SysCacheIdentifier::AGGFNOID, aggregate, column as i16, read)
 }
 
 fn as_oid(value: Datum) -> Oid {
     Oid::from(value.value() as u32)
 }
 
-pub(super) fn component(call: Aggref, column: Column) -> Option<Oid> {
-    definition(call, column, as_oid).filter(|&function| function != Oid::INVALID)
+pub(super) fn component(aggregate: Oid, column: Column) -> Option<Oid> {
+    definition(aggregate, column, as_oid).filter(|&function| function != Oid::INVALID)
 }
 
 /// The user must be allowed to call the aggregate, and its owner to call the functions that it is made of.
 pub fn check_permissions(call: Aggref) {
     check_execute(call.aggfnoid, current_user(), pg_sys::ObjectType::OBJECT_AGGREGATE);
-    let owner =
-        cached(pg_sys::SysCacheIdentifier::PROCOID, call.aggfnoid, pg_sys::Anum_pg_proc_proowner as i16, as_oid);
-    let parts = [Column::Final, Column::Transition].into_iter().filter_map(|column| component(call, column));
+    check_components(call.aggfnoid, Role::Plain);
+}
+
+pub(super) fn check_components(aggregate: Oid, role: Role) {
+    let owner = cached(pg_sys::SysCacheIdentifier::PROCOID, aggregate, pg_sys::Anum_pg_proc_proowner as i16, as_oid);
+    let inverse = (role == Role::Moving).then_some(Column::Inverse);
+    let columns = [Column::Final, Column::Transition].into_iter().chain(inverse);
+    let parts = columns.filter_map(|column| component(aggregate, role.column(column)));
     parts.for_each(|part| check_execute(part, owner.unwrap_or(Oid::INVALID), pg_sys::ObjectType::OBJECT_FUNCTION));
 }
 
 pub fn has_combine_function(call: Aggref) -> bool {
-    component(call, Column::Combine).is_some()
+    component(call.aggfnoid, Column::Combine).is_some()
 }
 
-pub(super) fn initial_value(call: Aggref) -> NullableDatum {
+pub(super) fn initial_value(call: Aggref, role: Role) -> NullableDatum {
     // SAFETY: the column is text, and holds a value of the state's type as its input function reads it.
     unsafe {
-        let text = definition(call, Column::InitialValue, |text| pg_sys::text_to_cstring(text.cast_mut_ptr()));
+        let text = definition(call.aggfnoid, role.column(Column::InitialValue), |text| {
+            pg_sys::text_to_cstring(text.cast_mut_ptr())
+        });
         text.map_or(NULL, |text| {
             let (mut input, mut parameter) = (Oid::INVALID, Oid::INVALID);
             pg_sys::getTypeInputInfo(call.aggtranstype, &raw mut input, &raw mut parameter);

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod store;
+mod window;
 
 use std::ptr::null_mut;
 
@@ -11,8 +12,9 @@ use ao_vector::{Data, Kind, Vector, VectorBuilder};
 use pgrx::pg_sys::{self, NullableDatum, Oid};
 
 use self::catalog::{Column, component, definition, initial_value};
-pub use self::catalog::{check_permissions, has_combine_function};
+pub use self::catalog::{Role, check_permissions, has_combine_function};
 use self::store::{State, Store};
+pub use self::window::window_role;
 use super::datum::{Arena, ValueType};
 use super::function::{Function, Scratch};
 use super::plan::grouping::Aggref;
@@ -65,6 +67,7 @@ pub struct ForeignAggregate {
     arguments: Vec<ValueType>,
     initial: NullableDatum,
     merger: Option<Merger>,
+    inverse: Option<Function>,
     finishers: Vec<Finisher>,
     states: Vec<State>,
     store: Store,
@@ -72,12 +75,12 @@ pub struct ForeignAggregate {
 }
 
 /// As much of PostgreSQL's Aggregate node as `AggCheckCallContext` and its kin look at.
-fn caller(node: PlanState, calls: &[Aggref], store: &Store, scratch: &Scratch) -> *mut pg_sys::Node {
+fn caller(node: PlanState, call: Aggref, is_shared: bool, store: &Store, scratch: &Scratch) -> *mut pg_sys::Node {
     // SAFETY: zeros are valid in both structures, and the contexts last as long as the query.
     unsafe {
         let transition =
             pg_sys::palloc0(size_of::<pg_sys::AggStatePerTransData>()).cast::<pg_sys::AggStatePerTransData>();
-        ((*transition).aggref, (*transition).aggshared) = (calls[0].raw(), calls.len() > 1);
+        ((*transition).aggref, (*transition).aggshared) = (call.raw(), is_shared);
         let temporary = pg_sys::palloc0(size_of::<pg_sys::ExprContext>()).cast::<pg_sys::ExprContext>();
         temporary.write(pg_sys::ExprContext { ecxt_per_tuple_memory: scratch.memory(), ..*store.context });
         let caller = Node::<pg_sys::AggState>::zeroed();
@@ -103,11 +106,16 @@ pub fn placeholder(type_oid: Oid, collation: Oid) -> Expr {
 impl ForeignAggregate {
     /// `Output::Foreign(n)` is the result of `calls[n]`. With `merges`, the aggregate has the functions for it.
     pub fn new(calls: &[Aggref], merges: bool, node: PlanState) -> Self {
+        Self::in_role(calls, if merges { Role::Merging } else { Role::Plain }, calls.len() > 1, node)
+    }
+
+    /// With `is_shared`, a state is used again after a final function has seen it.
+    fn in_role(calls: &[Aggref], role: Role, is_shared: bool, node: PlanState) -> Self {
         let (first, state_type) = (calls[0], calls[0].aggtranstype);
         let (store, scratch) = (Store::new(state_type, node), Scratch::new());
-        let caller = caller(node, calls, &store, &scratch);
+        let caller = caller(node, first, is_shared, &store, &scratch);
         let prepare = |call: Aggref, column: Column, types: &[Oid], result: Oid| {
-            let (oid, collation) = (component(call, column)?, call.inputcollid);
+            let (oid, collation) = (component(call.aggfnoid, role.column(column))?, call.inputcollid);
             let arguments: List<Expr> = types.iter().map(|&type_oid| placeholder(type_oid, collation)).collect();
             let function = Function::new(oid, types.len(), collation);
             // SAFETY: the list holds expressions, and the result is a new node.
@@ -123,7 +131,8 @@ impl ForeignAggregate {
         let types: Vec<Oid> = std::iter::once(state_type).chain(arguments).collect();
         let finisher = |&call: &Aggref| {
             let direct = call.aggdirectargs().iter().filter_map(Expr::cast::<pg_sys::Const>);
-            let takes_extra = definition(call, Column::FinalExtra, |flag| flag.value() != 0) == Some(true);
+            let takes_extra =
+                definition(call.aggfnoid, role.column(Column::FinalExtra), |flag| flag.value() != 0) == Some(true);
             let mut final_types = vec![state_type];
             final_types.extend(direct.clone().map(|constant| constant.consttype));
             final_types.extend(types[1..].iter().filter(|_| takes_extra));
@@ -149,8 +158,9 @@ impl ForeignAggregate {
         Self {
             transition: prepare(first, Column::Transition, &types, state_type).expect("an aggregate has a transition"),
             arguments: types[1..].iter().map(|&type_oid| ValueType::of(type_oid)).collect(),
-            initial: initial_value(first),
-            merger: if merges { merger() } else { None },
+            initial: initial_value(first, role),
+            merger: if role == Role::Merging { merger() } else { None },
+            inverse: if role == Role::Moving { prepare(first, Column::Inverse, &types, state_type) } else { None },
             finishers: calls.iter().map(finisher).collect(),
             states: Vec::new(),
             store,

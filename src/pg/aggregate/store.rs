@@ -78,6 +78,7 @@ impl Store {
             }
             function.set(0, old);
             state.value = function.call_again();
+            state.awaits_input &= state.value.isnull;
             if self.by_value || (!old.isnull && !state.value.isnull && old.value == state.value.value) {
                 return;
             }

@@ -1,28 +1,71 @@
 //! What kernels need to know of PostgreSQL: encodings, collations, time zones and arrays.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::cmp::Ordering;
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::rc::Rc;
 
 use ao_vector::functions::{Case, CaseRules, Encoding, Environment, Period, Styles, ZoneRules};
-use ao_vector::{Scalar, Vector, VectorBuilder, accumulate};
+use ao_vector::{Letters, Scalar, Vector, VectorBuilder, accumulate};
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
 use crate::pg::check_for_interrupts;
 use crate::pg::datum::ValueType;
 use crate::pg::function::{Function, Scratch};
 use crate::pg::sys;
+use crate::pg::syscache::cached;
+
+/// About as many comparisons as it takes to learn a collation's [`Letters`].
+const COMPARISONS_BEFORE_LEARNING: u32 = 5000;
 
 /// The collation of a call, which may be none. What it hands out lasts as long as the current memory context.
 #[derive(Clone, Copy)]
 pub struct Collation(pub Oid);
 
 impl Collation {
-    pub fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
+    fn compare(self, left: &[u8], right: &[u8]) -> Ordering {
         let (left_len, right_len) = (left.len() as i32, right.len() as i32);
         // SAFETY: it reads that many bytes of each string, and no value is longer than 1 GB.
         unsafe { pg_sys::varstr_cmp(left.as_ptr().cast(), left_len, right.as_ptr().cast(), right_len, self.0) }.cmp(&0)
+    }
+
+    /// The name of its locale, unless it has rules of its own.
+    fn locale(self) -> Option<String> {
+        use pg_sys::SysCacheIdentifier::{COLLOID, DATABASEOID};
+        // Majors differ in their columns. ICU's locale comes first, since a database has the C library's too.
+        let (cache, catalog, key, rules, names) = match self.0 {
+            pg_sys::DEFAULT_COLLATION_OID => {
+                // SAFETY: it only reads a variable that is set when the process starts.
+                let database = unsafe { pg_sys::MyDatabaseId };
+                (
+                    DATABASEOID,
+                    pg_sys::DatabaseRelationId,
+                    database,
+                    c"daticurules",
+                    [c"datlocale", c"daticulocale", c"datcollate"],
+                )
+            }
+            own => (
+                COLLOID,
+                pg_sys::CollationRelationId,
+                own,
+                c"collicurules",
+                [c"colllocale", c"colliculocale", c"collcollate"],
+            ),
+        };
+        // SAFETY: a catalog lookup, and each of these columns is text.
+        let text = |name: &CStr| unsafe {
+            let column = Some(pg_sys::get_attnum(catalog, name.as_ptr())).filter(|&column| column > 0)?;
+            cached(cache, key, column, |text| {
+                CStr::from_ptr(pg_sys::text_to_cstring(text.cast_mut_ptr())).to_string_lossy().into_owned()
+            })
+        };
+        names.into_iter().find_map(text).filter(|_| text(rules).is_none())
+    }
+
+    fn letters(self) -> Option<Letters> {
+        let suits = self.encoding() == Encoding::Utf8 && Letters::suit(&self.locale()?);
+        suits.then(|| Letters::new(Rc::new(move |left, right| self.compare(left, right))))
     }
 
     /// Whether its order, and whether its character classes, are those of the C locale.
@@ -67,8 +110,17 @@ impl Environment for Collation {
     }
 
     fn collation(&self) -> accumulate::Collation {
-        let collation = *self;
-        Rc::new(move |left, right| collation.compare(left, right))
+        let (collation, count, letters) = (*self, Cell::new(0), OnceCell::new());
+        Rc::new(move |left, right| {
+            if count.get() < COMPARISONS_BEFORE_LEARNING {
+                count.set(count.get() + 1);
+            } else if let Some(letters) = letters.get_or_init(|| collation.letters())
+                && let Some(ordering) = letters.compare(left, right)
+            {
+                return ordering;
+            }
+            collation.compare(left, right)
+        })
     }
 
     fn case_rules(&self) -> CaseRules {

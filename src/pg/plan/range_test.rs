@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use ao_vector::Scalar;
+use bytemuck::pod_read_unaligned;
 use pgrx::pg_sys::{self, NullableDatum, Oid};
 
 use super::{Node, expr};
@@ -11,8 +12,9 @@ use crate::pg::datum::ValueType;
 use crate::pg::function::{Function, Scratch};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
-/// Timestamps up to this far from the year 2000 stay in range when an offset up to a quarter as large is applied.
-const SAFE_MICROS: i64 = 1 << 57;
+/// These timestamps stay in range when an offset up to [`SAFE_OFFSET`] is applied.
+const SAFE_MICROS: RangeInclusive<i64> = -(1 << 57)..=1 << 62;
+const SAFE_OFFSET: i128 = 1 << 55;
 
 pub(super) fn interval(constant: Node<pg_sys::Const>) -> Option<pg_sys::Interval> {
     // SAFETY: the datum has the constant's type.
@@ -42,8 +44,53 @@ impl Fixed {
             _ => return None,
         };
         let distance = i128::from(span.day) * i128::from(MICROS_PER_DAY) + i128::from(span.time);
-        let values = -SAFE_MICROS / unit..=SAFE_MICROS / unit;
-        (distance <= (SAFE_MICROS / 4).into()).then_some(Self { distance, unit: unit.into(), values })
+        (distance <= SAFE_OFFSET).then(|| Self { distance, unit: unit.into(), values: safe_values(unit) })
+    }
+}
+
+fn safe_values(unit: i64) -> RangeInclusive<i64> {
+    SAFE_MICROS.start() / unit..=SAFE_MICROS.end() / unit
+}
+
+fn is_short(span: pg_sys::Interval) -> bool {
+    let days = 31 * i128::from(span.month).abs() + i128::from(span.day).abs();
+    days * i128::from(MICROS_PER_DAY) + i128::from(span.time).abs() <= SAFE_OFFSET
+}
+
+/// Tells the values that may overflow when an offset is applied to them.
+pub struct Hazard {
+    has_long_offset: bool,
+    safe: RangeInclusive<i64>,
+    /// The infinities.
+    unmoved: [i64; 2],
+}
+
+impl Hazard {
+    /// `None` for an `in_range` function that never fails with a valid offset.
+    pub fn new(function: Oid, offset: Node<pg_sys::Const>) -> Option<Self> {
+        let (unit, unmoved) = match function.to_u32() {
+            pg_sys::F_IN_RANGE_DATE_DATE_INTERVAL_BOOL_BOOL => (MICROS_PER_DAY, [i32::MIN.into(), i32::MAX.into()]),
+            pg_sys::F_IN_RANGE_TIME_TIME_INTERVAL_BOOL_BOOL | pg_sys::F_IN_RANGE_TIMETZ_TIMETZ_INTERVAL_BOOL_BOOL => {
+                return None;
+            }
+            _ => (1, [i64::MIN, i64::MAX]),
+        };
+        Some(Self { has_long_offset: !is_short(interval(offset)?), safe: safe_values(unit), unmoved })
+    }
+
+    #[inline]
+    pub fn may_overflow(&self, value: Scalar<'_>) -> bool {
+        match value {
+            Scalar::Int(value) => {
+                (self.has_long_offset || !self.safe.contains(&value)) && !self.unmoved.contains(&value)
+            }
+            Scalar::Bytes(span) => {
+                let (time, day, month) = (&span[..8], &span[8..12], &span[12..]);
+                let (time, day, month) = (pod_read_unaligned(time), pod_read_unaligned(day), pod_read_unaligned(month));
+                self.has_long_offset || !is_short(pg_sys::Interval { time, day, month })
+            }
+            _ => false,
+        }
     }
 }
 

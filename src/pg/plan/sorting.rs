@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use ao_vector::{Scalar, Vector};
+use ao_vector::functions::Environment;
+use ao_vector::{Scalar, Vector, accumulate, without_padding};
 use pgrx::pg_sys::{self, Oid, ffi::pg_guard_ffi_boundary};
 
+use super::environment::Collation;
 use super::grouping::GroupClause;
-use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, functions};
+use super::{Expr, List, Node, Path, Raw, Rel, Root, Target, expr, functions};
 use crate::pg::check_for_interrupts;
 use crate::pg::datum::ValueType;
 use crate::pg::function::Scratch;
@@ -30,6 +32,16 @@ pub fn with_final_target(root: Root, rel: Rel, sorted: Path) -> Path {
     // SAFETY: the planner sets this target before it plans the order.
     let target = unsafe { Target::wrap(root.upper_targets[pg_sys::UpperRelationKind::UPPERREL_ORDERED as usize]) };
     if sorted.pathtarget() == target { sorted } else { with_target(root, rel, sorted, target) }
+}
+
+/// A Gather of a partial path whose rows all come from one process, and so keep their order. That is the leader if it can be.
+pub fn gather_from_one(root: Root, rel: Rel, partial: Path) -> Path {
+    let rows = partial.rows * super::paths::parallel_divisor(partial.parallel_workers);
+    // SAFETY: it only reads a setting.
+    let queued = if unsafe { pg_sys::parallel_leader_participation } { 0.0 } else { rows };
+    let gather = super::grouping::gather(root, rel, partial, queued);
+    gather.update(|gather| (gather.rows, gather.pathkeys) = (rows, partial.pathkeys));
+    gather
 }
 
 /// The order that the clauses of the query ask for.
@@ -74,11 +86,43 @@ unsafe extern "C-unwind" {
     fn ssup_datum_unsigned_cmp(left: pg_sys::Datum, right: pg_sys::Datum, support: pg_sys::SortSupport) -> i32;
 }
 
+/// How a built-in operator orders text.
+pub struct TextOrder {
+    pub collation: Collation,
+    compare: accumulate::Collation,
+    pub is_descending: bool,
+    is_padded: bool,
+}
+
+impl TextOrder {
+    pub fn new(operator: Oid, collation: Oid) -> Option<Self> {
+        let function = expr::operator_function(operator).to_u32();
+        let place = [pg_sys::F_TEXT_LT, pg_sys::F_TEXT_GT, pg_sys::F_BPCHARLT, pg_sys::F_BPCHARGT]
+            .into_iter()
+            .position(|known| known == function)?;
+        let collation = Collation(collation);
+        Some(Self { collation, compare: collation.collation(), is_descending: place % 2 == 1, is_padded: place >= 2 })
+    }
+
+    /// The part of a value that counts.
+    #[inline]
+    pub fn trimmed<'a>(&self, value: &'a [u8]) -> &'a [u8] {
+        if self.is_padded { without_padding(value) } else { value }
+    }
+
+    #[inline]
+    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        let ordering = (self.compare)(self.trimmed(left), self.trimmed(right));
+        if self.is_descending { ordering.reverse() } else { ordering }
+    }
+}
+
 /// The order of a sort operator. It lasts as long as the current memory context.
 pub struct Comparator {
     support: *mut pg_sys::SortSupportData,
     /// The same order with abbreviated keys, if the type has some that compare as unsigned integers.
     abbreviating: Option<*mut pg_sys::SortSupportData>,
+    pub text: Option<TextOrder>,
     value_type: ValueType,
     scratch: RefCell<Scratch>,
 }
@@ -97,7 +141,13 @@ impl Comparator {
         let (converter, comparator) = unsafe { ((*abbreviating).abbrev_converter, (*abbreviating).comparator) };
         let is_unsigned = comparator.map(|compare| compare as *const ()) == Some(ssup_datum_unsigned_cmp as *const ());
         let abbreviating = (converter.is_some() && is_unsigned).then_some(abbreviating);
-        Self { support, abbreviating, value_type, scratch: RefCell::new(Scratch::new()) }
+        Self {
+            support,
+            abbreviating,
+            text: TextOrder::new(operator, collation),
+            value_type,
+            scratch: RefCell::new(Scratch::new()),
+        }
     }
 
     /// An integer for each value that is not NULL, such that a lesser one comes first.
@@ -118,7 +168,15 @@ impl Comparator {
     }
 
     /// `Less` when `left` comes first. Neither is NULL.
+    #[inline]
     pub fn compare(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
+        match (&self.text, left, right) {
+            (Some(text), Scalar::Bytes(left), Scalar::Bytes(right)) => text.compare(left, right),
+            _ => self.compare_datums(left, right),
+        }
+    }
+
+    fn compare_datums(&self, left: Scalar<'_>, right: Scalar<'_>) -> Ordering {
         assert!(left != Scalar::Null && right != Scalar::Null);
         check_for_interrupts();
         self.scratch.borrow_mut().run(|arena| {

@@ -166,6 +166,11 @@ impl Team {
         self.0.shared.is_some()
     }
 
+    pub fn is_leader(&self) -> bool {
+        // SAFETY: it only reads a variable that is set when the process starts.
+        unsafe { pg_sys::ParallelWorkerNumber < 0 }
+    }
+
     /// The most processes that may take part.
     pub fn processes(&self) -> usize {
         // SAFETY: the header is mapped, and the field does not change.

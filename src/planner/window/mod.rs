@@ -27,7 +27,7 @@ const STATE_BYTES: f64 = 32.0;
 pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let input = (inputs.stage == UpperRelationKind::UPPERREL_WINDOW).then(|| serial_input(root, inputs.input))??;
     let chain = windows::chain(rel);
-    let planning = Planning { offer: Offer { root, rel }, runs: runs(&chain), rows: input.rows };
+    let planning = Planning { offer: Offer { root, rel }, runs: runs(root, &chain), rows: input.rows };
     let partial_input = cheapest_batches(inputs.input.partial_pathlist()).filter(|&partial| {
         !root.parse().hasTargetSRFs
             && passes_rows_through(partial)
@@ -48,7 +48,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
 }
 
 /// The keys of a run's first window start with those of the others.
-fn runs(mut chain: &[Window]) -> Vec<&[Window]> {
+fn runs(root: Root, mut chain: &[Window]) -> Vec<&[Window]> {
     let order = |key: GroupClause| (key.tleSortGroupRef, key.sortop, key.nulls_first);
     let next = || {
         let sorted_by = chain.first()?.keys();
@@ -56,7 +56,8 @@ fn runs(mut chain: &[Window]) -> Vec<&[Window]> {
             let keys = window.keys();
             // A total of all rows would keep the others from being spread.
             let is_total = || {
-                WindowSpec::new(&[**window], window.subpath().pathtarget()).is_some_and(|spec| spec.has_only_totals())
+                WindowSpec::new(root, &[**window], window.subpath().pathtarget())
+                    .is_some_and(|spec| spec.has_only_totals())
             };
             keys.iter().map(order).eq(sorted_by.iter().take(keys.len()).map(order))
                 && (sorted_by.is_empty() || !keys.is_empty() || !is_total())
@@ -83,7 +84,7 @@ impl Planning<'_> {
     fn thinning(&self, input: Path) -> Option<Thinning> {
         let [run @ [window]] = self.runs[..] else { return None };
         let (Offer { root, rel }, clause) = (self.offer, window.winclause());
-        let wanted = WindowSpec::new(run, input.pathtarget())?.rows_wanted()?;
+        let wanted = WindowSpec::new(root, run, input.pathtarget())?.rows_wanted()?;
         Some(Thinning { root, rel, groups: clause.partitionClause(), order: clause.orderClause().get(0)?, wanted })
     }
 
@@ -100,7 +101,7 @@ impl Planning<'_> {
         let shared: Vec<_> = partitions(&run[0]).filter(|key| key.hashable && is_in_all(key)).collect();
         let (keys, groups) = (run[0].keys(), self.groups(input, &shared));
 
-        let mut spec = WindowSpec::new(run, input.pathtarget());
+        let mut spec = WindowSpec::new(self.offer.root, run, input.pathtarget());
         if let Some(spec) = spec.as_mut().filter(|spec| spec.has_only_totals()) {
             let bytes = groups * (KEY_BYTES * keys.len() as f64 + STATE_BYTES * spec.layout.calls.len() as f64);
             let processes = if is_partial { input.parallel_workers + 1 } else { 1 };
@@ -111,13 +112,13 @@ impl Planning<'_> {
                 return Some(self.node(spec, run, input, is_partial));
             }
         }
-        if is_partial && groups <= 1.0 {
+        if is_partial && keys.is_empty() {
             return None;
         }
         // Without a sort, PostgreSQL's node reads no more of its input than it must.
-        let spec = spec.filter(|_| !keys.is_empty());
+        let spec = spec.filter(|spec| !keys.is_empty() || spec.layout.is_read_whole);
         // Rows stay in the order that heap gives, unless that would take a collation.
-        let spreads = is_partial || !shared.iter().all(|&key| Offer::has_kernel(input, key));
+        let spreads = if is_partial { groups > 1.0 } else { !shared.iter().all(|&key| Offer::has_kernel(input, key)) };
         let sorted = match keys.is_empty() {
             true => input,
             false => self.offer.sort(input, keys, if spreads { &shared } else { &[] }, is_partial)?,

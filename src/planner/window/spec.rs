@@ -6,12 +6,15 @@ use pgrx::pg_sys::{self, NodeTag};
 
 use crate::executor::expression::{has_kernels, part_can_fail};
 use crate::executor::sort::order::SortKey;
+use crate::executor::window::hazards;
 use crate::executor::window::layout::{
     Call, Edge, Exclusion, FrameEdges, Function, Layout, Ranking, ValueEdge, WindowKeys,
 };
+use crate::pg::aggregate::window_role;
 use crate::pg::plan::grouping::GroupClause;
 use crate::pg::plan::windows::{self, Window, WindowCall};
-use crate::pg::plan::{Expr, List, Target, builtins, expr};
+use crate::pg::plan::{Expr, List, Root, Target, builtins, expr, hooks};
+use crate::planner::reads_all_rows;
 
 #[derive(Default)]
 pub(super) struct WindowSpec {
@@ -24,11 +27,13 @@ pub(super) struct WindowSpec {
 
 impl WindowSpec {
     /// The keys of the first window start with those of each other one.
-    pub(super) fn new(run: &[Window], input: Target) -> Option<Self> {
+    pub(super) fn new(root: Root, run: &[Window], input: Target) -> Option<Self> {
         let last = *run.last()?;
         let key = |clause: GroupClause| Some(SortKey::of_target(input, clause)?.hashed_by(clause));
         let mut spec = Self::default();
         spec.layout.keys = run[0].keys().iter().map(key).collect::<Option<_>>()?;
+        let is_cursor = hooks::may_be_cursor(root);
+        spec.layout.is_read_whole = !is_cursor && root.tuple_fraction <= 0.0 && reads_all_rows(root.levels().skip(1));
         if last.topwindow {
             spec.conditions = last.run_conditions().iter().chain(last.qual().iter()).collect();
         }
@@ -50,14 +55,23 @@ impl WindowSpec {
             }
             spec.layout.windows.push(keys);
         }
-        // The rows after that one get no results, so they raise no error and call no volatile function.
-        let suits = |argument: Expr| {
+        for (call, &arguments) in spec.layout.calls.iter_mut().zip(&spec.arguments) {
             let is_input = |part: Expr| input.exprs().iter().any(|column| expr::equal(column, part));
-            let own = expr::replace(argument, |part| is_input(part).then(|| expr::column_reference(0, part)));
-            is_vectorized(own) && !(has_conditions && expr::any(own, part_can_fail))
-        };
-        let is_countable = has_conditions && outputs.iter().any(expr::is_volatile);
-        (!is_countable && spec.arguments.iter().flat_map(|list| list.iter()).all(suits)).then_some(spec)
+            for argument in arguments.iter() {
+                let own = expr::replace(argument, |part| is_input(part).then(|| expr::column_reference(0, part)));
+                // The rows after that one get no results, so they raise no error and call no volatile function.
+                if expr::is_volatile(own) || expr::has_subplan(own) || (has_conditions && expr::any(own, part_can_fail))
+                {
+                    return None;
+                }
+                call.is_row_by_row |= !is_vectorized(own);
+            }
+        }
+        let is_row_by_row = spec.layout.calls.iter().any(|call| call.is_row_by_row);
+        let may_overflow = !hazards(&spec.layout, spec.offsets.iter().copied().collect()).is_empty();
+        let is_noticed = has_conditions && (is_row_by_row || may_overflow || outputs.iter().any(expr::is_volatile));
+        // For one row at a time, PostgreSQL's node is faster.
+        (!(is_noticed || is_row_by_row && is_cursor)).then_some(spec)
     }
 
     /// What [`crate::executor::window::Window`] expects of its path.
@@ -68,9 +82,10 @@ impl WindowSpec {
 
     /// Whether all calls are aggregates over the same whole partitions, which can be hashed.
     pub(super) fn has_only_totals(&self) -> bool {
-        let Layout { keys, windows, calls, .. } = &self.layout;
-        let is_total = |Call { function, frame, .. }: &Call| {
+        let Layout { keys, windows, calls, is_read_whole, .. } = &self.layout;
+        let is_total = |Call { function, frame, is_row_by_row, .. }: &Call| {
             *function == Function::Aggregate
+                && (*is_read_whole || !is_row_by_row)
                 && frame.exclusion == Exclusion::Nothing
                 && [Edge::PARTITION_START, Edge::Group(0)].contains(&frame.head)
                 && [Edge::PARTITION_END, Edge::Group(1)].contains(&frame.tail)
@@ -150,8 +165,12 @@ impl WindowSpec {
         let mut constant = |position: usize| {
             if position < arguments.len() { integer(arguments.remove(position)) } else { Some(1) }
         };
-        let function = match windows::builtin_name(call)?.as_str() {
-            _ if call.winagg => builtins::aggregate(call.winfnoid).map(|_| Function::Aggregate)?,
+        let function = match windows::builtin_name(call).unwrap_or_default().as_str() {
+            _ if builtins::aggregate(call.winfnoid).is_some() => Function::Aggregate,
+            _ if call.winagg => {
+                let (moves, excludes) = (frame.head != Edge::PARTITION_START, frame.exclusion != Exclusion::Nothing);
+                Function::Foreign(window_role(call.winfnoid, moves, excludes)?)
+            }
             "row_number" => Function::Ranking(Ranking::RowNumber),
             "rank" => Function::Ranking(Ranking::Rank),
             "dense_rank" => Function::Ranking(Ranking::DenseRank),
@@ -181,6 +200,8 @@ impl WindowSpec {
             window: self.layout.windows.len(),
             frame,
             has_filter: call.aggfilter().is_some(),
+            is_row_by_row: matches!(function, Function::Foreign(_)),
+            result: call.wintype,
         });
         self.calls.push(call.base());
         self.arguments.push(arguments.into_iter().chain(call.aggfilter()).collect());
@@ -200,7 +221,7 @@ fn integer(constant: Expr) -> Option<i64> {
     if let Scalar::Int(value) = expr::constant_value(constant.cast()?).get(0) { Some(value) } else { None }
 }
 
-/// Whether kernels evaluate it. Anything else may fail, and so could be computed for only one row at a time.
+/// Whether kernels evaluate it. Anything else may fail, and so cannot be tried ahead.
 fn is_vectorized(argument: Expr) -> bool {
     use NodeTag::*;
     let is_other = |part: Expr| {
@@ -208,5 +229,5 @@ fn is_vectorized(argument: Expr) -> bool {
             matches!(part.tag(), T_CaseExpr | T_CaseWhen | T_CaseTestExpr | T_CoalesceExpr | T_MinMaxExpr | T_Param);
         !is_choice && expr::as_call(part).is_none() && part_can_fail(part)
     };
-    has_kernels(argument) && !expr::is_volatile(argument) && !expr::any(argument, is_other)
+    has_kernels(argument) && !expr::any(argument, is_other)
 }

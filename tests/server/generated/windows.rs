@@ -22,6 +22,10 @@ const AGGREGATES: &[Function] = &[
     ("{min|max}({Zoned})", Some(Type::Zoned)),
     ("{bool_and|bool_or}({Bool})", Some(Type::Bool)),
     ("{sum|max}({Interval})", Some(Type::Interval)),
+    // These have no kernel, or an argument has none.
+    ("{min|max}({Oid})", Some(Type::Oid)),
+    ("{min|max}({Array})", Some(Type::Array)),
+    ("{min|max}(initcap({Text}))", Some(Type::Text)),
     ("count(*) FILTER (WHERE {Bool})", Some(Type::Int)),
     ("avg({Numeric}) FILTER (WHERE {Bool})", Some(Type::Numeric)),
 ];

@@ -90,7 +90,7 @@ pub trait Accumulator {
         None
     }
 
-    /// The states of the given groups, for `merge`. Only a [`Builtin`]'s groups may be used again.
+    /// The states of the given groups, for `merge`. Only windows use those groups again.
     fn export(&mut self, _groups: &[u32]) -> Vec<Vector> {
         unreachable!("the states cannot be merged")
     }

@@ -5,18 +5,21 @@
 //! segments before a pivot, and a prefix of those after it. Rows that an earlier batch has read are mostly not read
 //! again: its last frame is kept, and so are the states of aligned blocks, which form a segment tree.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+
+use hashbrown::HashMap;
 
 use super::{Accumulator, Output, Overflow};
 use crate::group::Groups;
-use crate::{BATCH_BYTES, BATCH_ROWS, Vector, interrupts};
+use crate::{BATCH_BYTES, BATCH_ROWS, Kind, Vector, interrupts};
 
 /// Positions of rows.
 pub type Frame = Range<i64>;
 
 /// The rows of the smallest block.
 const BLOCK_ROWS: i64 = 4096;
+/// So many states may grow between two looks at their memory. A short value can stand for a `numeric` of 100,000 digits.
+const UNCHECKED_STATES: usize = 128;
 /// The group of an empty frame.
 const EMPTY: u32 = 0;
 
@@ -47,24 +50,28 @@ pub type Reader<'a> = &'a mut dyn FnMut(&[i64]) -> Option<Arguments>;
 
 /// One exported state.
 type State = Vec<Vector>;
+/// By their first row and their length.
+type Blocks = HashMap<(i64, i64), State, foldhash::fast::FixedState>;
 
 pub struct Sliding {
     accumulator: Box<dyn Accumulator>,
     output: Output,
     /// For each piece, the last frame and its state.
     last: Vec<(Frame, State)>,
-    /// By their first row and their length.
-    blocks: BTreeMap<(i64, i64), State>,
+    blocks: Blocks,
+    /// How many blocks were left when the needless ones last went.
+    blocks_kept: usize,
 }
 
 impl Sliding {
     pub fn new(accumulator: Box<dyn Accumulator>, output: Output) -> Self {
-        Self { accumulator, output, last: Vec::new(), blocks: BTreeMap::new() }
+        Self { accumulator, output, last: Vec::new(), blocks: Blocks::default(), blocks_kept: 0 }
     }
 
     pub fn clear(&mut self) {
         self.last.clear();
         self.blocks.clear();
+        self.blocks_kept = 0;
     }
 
     /// A result for each frame. Frames come in pieces, since some of their rows may be excluded: `pieces[p][f]` is piece
@@ -81,6 +88,7 @@ impl Sliding {
             waiting: Default::default(),
             steps: Vec::new(),
             most_width: if count == 1 { usize::MAX } else { BATCH_BYTES / (count * pieces.len()) },
+            most_memory: if count == 1 { usize::MAX } else { BATCH_BYTES },
         };
         let of_piece = |(piece, frames): (usize, &&[Frame])| round.states_of(frames, self.last.get(piece));
         let states: Vec<_> = pieces.iter().enumerate().map(of_piece).collect::<Result<_, _>>()?;
@@ -105,7 +113,10 @@ impl Sliding {
             (frames[count - 1].clone(), self.accumulator.export(&groups[count - 1..]))
         };
         self.last = pieces.iter().zip(&states).map(last).collect();
-        self.blocks = self.blocks.split_off(&(self.last[0].0.start, 0));
+        if self.blocks.len() > 2 * self.blocks_kept {
+            self.blocks.retain(|&(start, _), _| start >= self.last[0].0.start);
+            self.blocks_kept = self.blocks.len();
+        }
         Ok(results)
     }
 }
@@ -113,7 +124,7 @@ impl Sliding {
 /// The work for one batch of frames.
 struct Round<'a> {
     accumulator: &'a mut dyn Accumulator,
-    blocks: &'a mut BTreeMap<(i64, i64), State>,
+    blocks: &'a mut Blocks,
     read: Reader<'a>,
     groups: u32,
     /// Positions that are yet to be read, and their groups.
@@ -122,6 +133,7 @@ struct Round<'a> {
     steps: Vec<(u32, u32)>,
     /// Each frame may get a copy of a string, so longer ones are declined.
     most_width: usize,
+    most_memory: usize,
 }
 
 impl Round<'_> {
@@ -138,9 +150,28 @@ impl Round<'_> {
         group
     }
 
-    fn run_steps(&mut self) -> Result<(), Overflow> {
+    fn run_steps(&mut self) -> Result<(), Stop> {
         self.accumulator.grow(self.groups as usize);
-        self.accumulator.merge_within(&self.steps)
+        for steps in std::mem::take(&mut self.steps).chunks(UNCHECKED_STATES) {
+            self.accumulator.merge_within(steps)?;
+            self.check_memory()?;
+        }
+        Ok(())
+    }
+
+    fn check_memory(&self) -> Result<(), Stop> {
+        if self.accumulator.memory() > self.most_memory { Err(Stop::Declined) } else { Ok(()) }
+    }
+
+    fn update(&mut self, groups: Vec<u32>, values: &[Vector]) -> Result<(), Stop> {
+        let are_fixed = values.iter().all(|values| values.kind() != Some(Kind::Bytes));
+        let most = if are_fixed { BATCH_ROWS } else { UNCHECKED_STATES };
+        for (first, groups) in (0..).step_by(most).zip(groups.chunks(most)) {
+            let values: Vec<_> = values.iter().map(|values| values.slice(first..first + groups.len())).collect();
+            self.accumulator.update(&Groups::Each(groups.to_vec()), &values)?;
+            self.check_memory()?;
+        }
+        Ok(())
     }
 
     /// For each frame, the group that will hold its state.
@@ -267,12 +298,9 @@ impl Round<'_> {
         while done < self.waiting.0.len() {
             let Arguments { len, taken, values } = (self.read)(&self.waiting.0[done..]).ok_or(Stop::Declined)?;
             self.check_width(&values)?;
-            let groups = Groups::Each(self.waiting.1[done..done + len].to_vec());
-            match taken {
-                None => self.accumulator.update(&groups, &values)?,
-                Some(taken) if taken.is_empty() => {}
-                Some(taken) => self.accumulator.update(&groups.take(&taken), &values)?,
-            }
+            let groups = &self.waiting.1[done..done + len];
+            let of_taken = |taken: Vec<u32>| taken.iter().map(|&row| groups[row as usize]).collect();
+            self.update(taken.map_or_else(|| groups.to_vec(), of_taken), &values)?;
             done += len;
         }
         self.waiting.0.clear();
