@@ -12,7 +12,7 @@ const MAJORS: std::ops::RangeInclusive<u16> = 15..=18;
 /// Patterns for what pgrx has no binding of.
 const MISSING: &[&str] = &[
     "CheckForSerializableConflict(In|Out|OutNeeded)",
-    "PredicateLock(Relation|TID)",
+    "PredicateLock(Relation|TID)|TransferPredicateLocksToHeapRelation",
     "NewRelationCreateToastTable",
     "datumCopy",
     "find_all_inheritors|find_inheritance_children|get_partition_parent",

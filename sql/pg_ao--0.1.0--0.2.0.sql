@@ -39,3 +39,14 @@ JOIN pg_catalog.pg_am AS method ON method.oid OPERATOR(pg_catalog.=) class.relam
 LEFT JOIN LATERAL ao.table_summary(class.oid) AS summary ON true
 WHERE method.amname OPERATOR(pg_catalog.=) ANY ('{ao_row,ao_column}')
   AND class.relkind OPERATOR(pg_catalog.=) ANY ('{r,m}');
+
+CREATE PROCEDURE ao.convert(table_name regclass, method text, options text DEFAULT '')
+LANGUAGE c AS 'MODULE_PATHNAME', 'ao_convert';
+
+CREATE PROCEDURE ao.convert_partitions(parent regclass, older_than interval, method text DEFAULT 'ao_column',
+                                       options text DEFAULT '')
+LANGUAGE c AS 'MODULE_PATHNAME', 'ao_convert_partitions';
+
+-- The trigger that a table has while it is converted.
+CREATE FUNCTION ao.log_change() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'ao_log_change';
+REVOKE ALL ON FUNCTION ao.log_change() FROM PUBLIC;

@@ -26,7 +26,7 @@ pub struct AoInserts;
 impl Inserts for AoInserts {
     fn insert(relation: Relation, slots: &[Slot], options: InsertOptions) {
         let origin = Origin { frozen: options.is_frozen, ..Origin::new(xact::current(), options.command) };
-        let is_first_load = options.is_bulk && relation.has_new_files();
+        let is_first_load = options.is_bulk && (relation.has_new_files() || relation.is_conversion_copy());
         let route =
             if is_first_load || origin.frozen || slots.len() >= BULK_ROWS { Route::Bulk } else { Route::Unknown };
         insert_all(relation, slots, origin, |slot| storage::insert(relation, origin, slot, route));

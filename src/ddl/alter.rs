@@ -13,7 +13,7 @@ use crate::pg::options::catalog::{self, Holder, PARTITIONED_TABLES_TAKE_METHODS,
 use crate::pg::options::{Name, Options};
 
 /// Options by column name, and the table's own under `None`.
-type Layout = SortedMap<Option<CString>, Options>;
+pub(super) type Layout = SortedMap<Option<CString>, Options>;
 
 pub fn prepare(mut statement: AlterTable) -> Option<Pending> {
     if !statement.changes().iter().any(|change| matches!(change, Change::Options { .. } | Change::Method(_))) {
@@ -57,13 +57,13 @@ pub fn prepare(mut statement: AlterTable) -> Option<Pending> {
     store(&table, &stored, layout, &new_columns)
 }
 
-fn stored_layout(table: &Table) -> Layout {
+pub(super) fn stored_layout(table: &Table) -> Layout {
     let columns = table.column_options().into_iter().map(|(name, options)| (Some(name), options));
     columns.chain([(None, table.options())]).collect()
 }
 
 /// A table that becomes append-optimized starts out as a new one would.
-fn starting_layout(table: &Table, stored: &Layout, becomes_ao: bool) -> Layout {
+pub(super) fn starting_layout(table: &Table, stored: &Layout, becomes_ao: bool) -> Layout {
     if !becomes_ao {
         return stored.clone();
     }
@@ -113,7 +113,7 @@ fn apply_changes(statement: &mut AlterTable, layout: &mut Layout) -> bool {
     edited
 }
 
-fn check_name(name: Name, for_column: bool) {
+pub(super) fn check_name(name: Name, for_column: bool) {
     let refuse = |why: &str, hint: &str| {
         Error::new(ERRCODE_INVALID_PARAMETER_VALUE, format!("option \"{}\" {why}", name.text())).hint(hint).raise()
     };
@@ -150,7 +150,7 @@ fn run_other_options(statement: &mut AlterTable, table: &Table, stored: &Layout,
     statement.run_early(table, |change| matches!(change, Change::Options { column, .. } if exists(column)));
 }
 
-fn store(table: &Table, stored: &Layout, mut layout: Layout, new_columns: &[CString]) -> Option<Pending> {
+pub(super) fn store(table: &Table, stored: &Layout, mut layout: Layout, new_columns: &[CString]) -> Option<Pending> {
     let take = |name: &CString| Some((name.clone(), layout.remove(&Some(name.clone()))?));
     let columns: Vec<_> = new_columns.iter().filter_map(take).collect();
     for column in stored.keys().chain(layout.keys()) {

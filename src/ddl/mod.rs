@@ -8,6 +8,7 @@ mod create;
 mod defaults;
 mod partman;
 mod repack;
+mod storage;
 
 use std::ffi::{CStr, CString};
 
@@ -17,6 +18,7 @@ use crate::pg::Error;
 use crate::pg::ddl::{self, Pending, Statement, TextSetting};
 use crate::pg::options::catalog::{PARTITIONED_TABLES_TAKE_METHODS, Table};
 use crate::pg::options::{Name, Options, orientation_of};
+pub use storage::Storage;
 
 pub fn install_hooks() {
     defaults::Defaults::define();

@@ -1,5 +1,6 @@
 //! The SQL functions of schema `ao`. The scripts in `sql/` declare them.
 
+mod convert;
 mod estimate;
 mod inspect;
 mod repair;

@@ -7,9 +7,8 @@ use pgrx::PgSqlErrorCode::{
 };
 use pgrx::pg_sys::{self, AclResult, Oid};
 
-use crate::pg::plan::{List, Raw};
+use crate::pg::options::catalog::Table;
 use crate::pg::storage::relation::Relation;
-use crate::pg::sys;
 use crate::pg::{Error, check_for_interrupts};
 
 const LOCK: i32 = pg_sys::AccessShareLock as i32;
@@ -66,7 +65,7 @@ pub fn with_heap_table<R>(oid: Oid, body: impl FnOnce(Relation) -> R) -> R {
     with_table(oid, checked).unwrap_or_else(|| vanished(oid))
 }
 
-fn vanished(oid: Oid) -> ! {
+pub fn vanished(oid: Oid) -> ! {
     Error::new(ERRCODE_UNDEFINED_TABLE, format!("relation with OID {} does not exist", oid.to_u32())).raise()
 }
 
@@ -84,13 +83,8 @@ pub fn for_each_ao_table(oid: Oid, mut body: impl FnMut(Relation)) {
 
 /// Partitions are listed under their parent's lock and judged under their own, and so as any wait has left them.
 fn visit_partitions(parent: Relation, body: &mut dyn FnMut(Relation)) {
-    let (oid, no_lock) = (parent.oid(), pg_sys::NoLock as i32);
-    // SAFETY: a catalog lookup that returns a list of OIDs.
-    let partitions = unsafe {
-        List::<Oid>::wrap(pg_sys::ffi::pg_guard_ffi_boundary(|| sys::find_inheritance_children(oid, no_lock)))
-    };
-    for partition in partitions.iter() {
-        with_table(partition, |table| {
+    for partition in Table::find(parent.oid()).iter().flat_map(Table::children) {
+        with_table(partition.oid(), |table| {
             if table.is_partitioned() {
                 visit_partitions(table, body);
             } else if table.is_ao() {
@@ -98,6 +92,16 @@ fn visit_partitions(parent: Relation, body: &mut dyn FnMut(Relation)) {
                 body(table);
             }
         });
+    }
+}
+
+impl Table {
+    pub fn require_owner(&self) {
+        // SAFETY: a catalog lookup.
+        if !unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), self.owner()) } {
+            let message = format!("must be owner of table {}", self.name().to_string_lossy());
+            Error::new(ERRCODE_INSUFFICIENT_PRIVILEGE, message).raise();
+        }
     }
 }
 
@@ -197,10 +201,7 @@ impl Relation {
     }
 
     pub fn require_owner(self) {
-        // SAFETY: a catalog lookup.
-        if !unsafe { pg_sys::has_privs_of_role(pg_sys::GetUserId(), self.class().relowner) } {
-            Error::new(ERRCODE_INSUFFICIENT_PRIVILEGE, format!("must be owner of table {}", self.name())).raise();
-        }
+        Table::find(self.oid()).expect("the relation is open").require_owner();
     }
 
     /// Takes `VACUUM`'s lock for a function that does its work, which no rollback undoes.
@@ -221,6 +222,11 @@ impl Relation {
 
     /// Waits, for a while, until the other transactions that have the table open now have ended. It holds up nobody.
     pub fn outlast_users(self, patience: Duration) -> bool {
+        self.outlast_users_while(|waited| waited < patience)
+    }
+
+    /// The same, for as long as `goes_on` says so. It is told the time that has passed.
+    pub fn outlast_users_while(self, goes_on: impl Fn(Duration) -> bool) -> bool {
         let lock = self.data().rd_lockInfo.lockRelId;
         let tag = pg_sys::LOCKTAG {
             locktag_field1: lock.dbId.to_u32(),
@@ -229,13 +235,13 @@ impl Relation {
             locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
             ..Default::default()
         };
-        let (deadline, mut count) = (Instant::now() + patience, 0);
+        let (start, mut count) = (Instant::now(), 0);
         // SAFETY: the array is as long as the count says.
         unsafe {
             let users = pg_sys::GetLockConflicts(&tag, pg_sys::AccessExclusiveLock as i32, &mut count);
             (0..count as usize).all(|index| {
                 while !pg_sys::VirtualXactLock(*users.add(index), false) {
-                    if Instant::now() > deadline {
+                    if !goes_on(start.elapsed()) {
                         return false;
                     }
                     std::thread::sleep(Duration::from_millis(10));

@@ -1,7 +1,8 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 //!
-//! `storage/` serves the table access method, `ddl/` and `options/` the commands that define tables, and `plan/`,
-//! `aggregate/` and `team/` planning and execution. The files beside them are for values, errors, memory and calls.
+//! `storage/` serves the table access method, `ddl/`, `options/` and `convert/` the commands that define tables, and
+//! `plan/`, `aggregate/` and `team/` planning and execution. The files beside them are for values, errors, memory and
+//! calls.
 
 pub mod access;
 pub mod aggregate;
@@ -9,6 +10,7 @@ pub mod aggregate;
 mod allocator;
 mod arena;
 pub mod attempt;
+pub mod convert;
 pub mod datum;
 pub mod datums;
 pub mod ddl;

@@ -18,18 +18,20 @@ export_function!(ao_check_publications, check_publications);
 /// The event trigger on `ddl_command_end`.
 fn check_publications(call: Call) -> Datum {
     let is_undecoded = |table: &Table| table.can_be_ao() && !table.is_heap() && table.options().decoded == Some(false);
-    for table in affected_tables(&call).into_iter().filter(is_undecoded) {
-        if let Some(publication) = publication_of(table) {
-            let name = table.name().to_string_lossy().into_owned();
-            let message =
-                format!("table \"{name}\" cannot have decoded = false and be in publication \"{publication}\"");
-            Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
-                .detail("Subscribers would miss its changes.")
-                .hint("Leave the table out of the publication, or give it decoded = true.")
-                .raise();
-        }
-    }
+    affected_tables(&call).into_iter().filter(is_undecoded).for_each(require_unpublished);
     Datum::null()
+}
+
+/// For a table that has `decoded = false`, or is about to get it.
+pub fn require_unpublished(table: Table) {
+    if let Some(publication) = publication_of(table) {
+        let name = table.name().to_string_lossy().into_owned();
+        let message = format!("table \"{name}\" cannot have decoded = false and be in publication \"{publication}\"");
+        Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail("Subscribers would miss its changes.")
+            .hint("Leave the table out of the publication, or give it decoded = true.")
+            .raise();
+    }
 }
 
 fn affected_tables(call: &Call) -> Vec<Table> {

@@ -141,6 +141,23 @@ impl OptionList<'_> {
     }
 }
 
+/// Reads the inside of a `WITH (…)` with PostgreSQL's parser. `None` if it holds anything but options of ours.
+pub fn parse_our_options(list: &CStr) -> Option<Vec<(Name, Option<CString>)>> {
+    if list.to_bytes().trim_ascii().is_empty() {
+        return Some(Vec::new());
+    }
+    let text = CString::new([b"ALTER TABLE t SET (", list.to_bytes(), b"\n)"].concat()).ok()?;
+    // SAFETY: the parser returns a list of new statements. Nothing is run.
+    let statement = unsafe {
+        let statements = pg_sys::raw_parser(text.as_ptr(), pg_sys::RawParseMode::RAW_PARSE_DEFAULT);
+        let statements = PgList::<pg_sys::RawStmt>::from_pg(statements);
+        Statement::new((*statements.head().filter(|_| statements.len() == 1)?).stmt)?
+    };
+    let Statement::Alter(mut statement) = statement else { return None };
+    let [Change::Options { list, .. }] = &mut statement.changes()[..] else { return None };
+    Some(list.take_ours()).filter(|_| list.is_empty())
+}
+
 /// What a subcommand of `ALTER TABLE` does, as far as it matters here.
 pub enum Change<'a> {
     /// `column` is `None` for the table's own options.

@@ -211,6 +211,14 @@ impl Table {
         self.0.relnamespace
     }
 
+    pub fn owner(&self) -> Oid {
+        self.0.relowner
+    }
+
+    pub fn is_materialized_view(&self) -> bool {
+        self.0.relkind as u8 == pg_sys::RELKIND_MATVIEW
+    }
+
     pub fn can_be_published(&self) -> bool {
         self.0.relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
             && (self.is_partitioned() || self.0.relkind as u8 == pg_sys::RELKIND_RELATION)
@@ -263,6 +271,16 @@ impl Table {
         }
         // SAFETY: it is a partition, and the boundary turns an error into a panic.
         Table::find(unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| sys::get_partition_parent(self.oid(), true)) })
+    }
+
+    /// Its partitions, or the tables that inherit from it.
+    pub fn children(&self) -> Vec<Table> {
+        let (oid, no_lock) = (self.oid(), pg_sys::NoLock as i32);
+        // SAFETY: a catalog lookup that returns a list of OIDs.
+        let children = unsafe {
+            PgList::<Oid>::from_pg(pg_sys::ffi::pg_guard_ffi_boundary(|| sys::find_inheritance_children(oid, no_lock)))
+        };
+        children.iter_oid().filter_map(Table::find).collect()
     }
 
     pub fn column(&self, name: &CStr) -> Option<Holder> {

@@ -51,7 +51,8 @@ pub fn verifies_checksums(relation: Relation) -> bool {
     catalog::read(Holder::Table(options_owner(relation))).checksum != Some(false)
 }
 
-/// A rewrite fills a transient table, which has no column options of its own.
+/// A rewrite fills a transient table, which has no column options of its own. A conversion's copy has.
 fn options_owner(relation: Relation) -> Oid {
-    Some(relation.class().relrewrite).filter(|&original| original != Oid::INVALID).unwrap_or(relation.oid())
+    let original = relation.class().relrewrite;
+    if original == Oid::INVALID || relation.is_conversion_copy() { relation.oid() } else { original }
 }

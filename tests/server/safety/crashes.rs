@@ -12,9 +12,15 @@ const FEW_BUFFERS: &str = "shared_buffers = 3MB";
 const RECOVERIES_PER_TABLE: u64 = 25;
 
 /// Returns the number of transactions, once the server has recovered.
-fn work_until_crash(database: &Database, round: u64, random: &mut Rng) -> u64 {
+pub fn work_until_crash(database: &Database, round: u64, chores: Chores, random: &mut Rng) -> u64 {
     let server = database.server();
-    Workload::run(database, first_seed() + round, Chores::VacuumAndDdl, |workload, backends| {
+    Workload::run(database, first_seed() + round, chores, |workload, backends| {
+        if chores == Chores::Conversion {
+            let (mut session, files) =
+                (database.session(), "pg_relation_filenode('t_row'), pg_relation_filenode('t_column')");
+            let before = session.value(&format!("SELECT concat({files})"));
+            session.wait_until(&format!("SELECT concat({files}) <> '{before}'"));
+        }
         workload.wait_for(random.u64(4..20));
         if round.is_multiple_of(3) {
             workload::leave_prepared(&mut database.session(), random);
@@ -37,7 +43,7 @@ fn crash_repeatedly(settings: &[&str], recoveries: u64) {
         if round % RECOVERIES_PER_TABLE == 0 {
             workload::create_tables(&mut database.session());
         }
-        transactions += work_until_crash(&database, round, &mut random);
+        transactions += work_until_crash(&database, round, Chores::VacuumAndDdl, &mut random);
         let mut session = database.session();
         assert_equal(&mut session);
         let finished = workload::finish_prepared(&mut session, &mut random);
@@ -80,7 +86,7 @@ fn a_subscriber_equals_its_publisher_after_each_recovery() {
     let subscription = Subscription::start(&source, &target, "streaming = on");
     for round in 0..quick_or_soak(3, 100) {
         let mut random = Rng::with_seed(first_seed() + round);
-        work_until_crash(&source, round, &mut random);
+        work_until_crash(&source, round, Chores::VacuumAndDdl, &mut random);
         workload::finish_prepared(&mut source.session(), &mut random);
         subscription.catch_up();
         assert_eq!(assert_equal(&mut target.session()), assert_equal(&mut source.session()));

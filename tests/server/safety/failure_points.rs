@@ -38,7 +38,7 @@ fn assert_whole(session: &mut Session, expected: &str, step: &str) {
     TABLES[1..].iter().for_each(|table| assert_no_page_leaked(session, table));
 }
 
-fn arm(session: &mut Session, step: &str, action: &str) {
+pub fn arm(session: &mut Session, step: &str, action: &str) {
     session.run(&format!("SET ao.failure_point = '{step}:{action}'"));
 }
 
@@ -76,14 +76,15 @@ fn a_crash_at_any_step_loses_nothing() {
 }
 
 /// Runs `sql` up to `step`, then `meanwhile`, and then the rest of `sql`.
-fn pause(database: &Database, step: &str, sql: &str, meanwhile: impl FnOnce()) {
+pub fn pause(database: &Database, step: &str, sql: &str, meanwhile: impl FnOnce()) {
     let mut paused = database.session();
     arm(&mut paused, step, "pause");
+    let pid = paused.pid();
     thread::scope(|scope| {
         let mut gate = database.session();
         gate.run("SELECT pg_advisory_lock(0)");
         scope.spawn(|| paused.run(sql));
-        gate.wait_until("SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted)");
+        gate.wait_until(&format!("SELECT EXISTS (SELECT FROM pg_locks WHERE pid = {pid} AND locktype = 'advisory')"));
         meanwhile();
     });
 }

@@ -1,6 +1,7 @@
 //! What a careful DBA would try before trusting a storage engine. `docs/reliability.md` describes the methods.
 
 mod backups;
+mod conversion;
 mod crashes;
 mod damage;
 mod decoding;

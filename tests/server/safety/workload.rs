@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 
-use ao_tests::{Database, FORCE_PARALLEL, Session, SqlError, wait_until};
+use ao_tests::{Database, FORCE_PARALLEL, METHODS, Session, SqlError, wait_until};
 use fastrand::Rng;
 
 pub const TABLES: [&str; 3] = ["t_heap", "t_row", "t_column"];
@@ -175,6 +175,9 @@ fn transaction(session: &mut Session, random: &mut Rng) -> Result<(), SqlError> 
 
 fn maintenance(session: &mut Session, random: &mut Rng, chores: Chores) -> Result<(), SqlError> {
     let table = TABLES[random.usize(1..3)];
+    if chores == Chores::Conversion {
+        return session.try_rows(&format!("CALL ao.convert('{table}', '{}')", METHODS[random.usize(..3)])).map(drop);
+    }
     let sql = match random.u32(..if chores == Chores::VacuumAndDdl { 40 } else { 32 }) {
         0..2 => "VACUUM t_heap".into(),
         2 => "CHECKPOINT".into(),
@@ -203,6 +206,8 @@ pub enum Chores {
     None,
     Vacuum,
     VacuumAndDdl,
+    /// It may leave the AO tables with any method.
+    Conversion,
 }
 
 #[derive(Default)]
