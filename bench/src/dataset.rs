@@ -16,6 +16,10 @@ pub enum Dataset {
     Tpcds {
         scale: f64,
     },
+    /// TPC-H's tables, with views and queries of our own.
+    Models {
+        scale: f64,
+    },
     /// One table, whose rows `workloads/NAME.sql` makes.
     Scripted {
         name: &'static str,
@@ -28,13 +32,14 @@ impl Dataset {
         match self {
             Dataset::Tpch { .. } => "TPC-H",
             Dataset::Tpcds { .. } => "TPC-DS",
+            Dataset::Models { .. } => "models",
             Dataset::Scripted { name, .. } => name,
         }
     }
 
     pub fn directory(self) -> PathBuf {
         let directory = output_directory().join(match self {
-            Dataset::Tpch { scale } => format!("tpch-{scale}"),
+            Dataset::Tpch { scale } | Dataset::Models { scale } => format!("tpch-{scale}"),
             Dataset::Tpcds { scale } => format!("tpcds-{scale}"),
             Dataset::Scripted { name, rows } => format!("{name}-{rows}"),
         });
@@ -45,7 +50,7 @@ impl Dataset {
     /// Each table's name and `CREATE TABLE` statement.
     pub fn tables(self) -> Vec<(&'static str, &'static str)> {
         let schema: Vec<_> = match self {
-            Dataset::Tpch { .. } => statements("tpch-schema".to_owned()).collect(),
+            Dataset::Tpch { .. } | Dataset::Models { .. } => statements("tpch-schema".to_owned()).collect(),
             Dataset::Tpcds { .. } => tpcds::schema().collect(),
             Dataset::Scripted { name, .. } => statements(format!("{name}-schema")).collect(),
         };
@@ -60,6 +65,11 @@ impl Dataset {
     pub fn indexes(self) -> Vec<String> {
         match self {
             Dataset::Tpch { .. } => statements("tpch-indexes".to_owned()).map(Into::into).collect(),
+            Dataset::Models { scale } => {
+                let foreign_keys = ["orders (o_custkey)", "lineitem (l_suppkey)", "partsupp (ps_suppkey)"];
+                [Dataset::Tpch { scale }.indexes(), foreign_keys.map(|key| format!("CREATE INDEX ON {key}")).into()]
+                    .concat()
+            }
             Dataset::Tpcds { .. } => tpcds::primary_keys(),
             Dataset::Scripted { .. } => Vec::new(),
         }
@@ -67,7 +77,16 @@ impl Dataset {
 
     /// What DuckDB runs before the queries.
     pub fn duckdb_macros(self) -> impl Iterator<Item = &'static str> {
-        let name = format!("{}-duckdb", self.title());
+        self.script("duckdb")
+    }
+
+    /// What both engines run before the queries.
+    pub fn views<'a>(self) -> impl Iterator<Item = &'a str> {
+        self.script("views").map(|statement| statement as &'a str)
+    }
+
+    fn script(self, kind: &str) -> impl Iterator<Item = &'static str> + use<> {
+        let name = format!("{}-{kind}", self.title());
         workload_file(&name).exists().then(|| statements(name)).into_iter().flatten()
     }
 
@@ -76,7 +95,7 @@ impl Dataset {
         match self {
             Dataset::Tpch { scale } => tpch::queries(scale, parameters),
             Dataset::Tpcds { .. } => tpcds::queries(),
-            Dataset::Scripted { name, .. } => statements(format!("{name}-queries")).map(Into::into).collect(),
+            Dataset::Models { .. } | Dataset::Scripted { .. } => self.script("queries").map(Into::into).collect(),
         }
     }
 
@@ -86,7 +105,9 @@ impl Dataset {
             let file = File::create(path).expect("the target directory is writable");
             let mut out = BufWriter::with_capacity(1 << 20, file);
             match self {
-                Dataset::Tpch { scale } => tpch::write_csv(table, scale, &mut out).expect("the disk has room"),
+                Dataset::Tpch { scale } | Dataset::Models { scale } => {
+                    tpch::write_csv(table, scale, &mut out).expect("the disk has room")
+                }
                 Dataset::Tpcds { scale } => tpcds::write_csv(table, scale, &mut out).expect("the disk has room"),
                 Dataset::Scripted { name, rows } => {
                     let mut psql = database.client("psql");

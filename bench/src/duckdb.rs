@@ -42,7 +42,7 @@ impl DuckDb {
         let output = BufReader::new(process.stdout.take().expect("the output is piped"));
         let mut duckdb = DuckDb { process, output };
         duckdb.run("SET threads = 2; SET TimeZone = 'UTC'; SET default_null_order = 'nulls_last_on_asc_first_on_desc'");
-        dataset.duckdb_macros().for_each(|statement| drop(duckdb.run(statement)));
+        dataset.duckdb_macros().chain(dataset.views()).for_each(|statement| drop(duckdb.run(statement)));
         duckdb
     }
 

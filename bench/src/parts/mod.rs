@@ -52,6 +52,8 @@ pub enum Part {
     Tpch,
     /// The 99 TPC-DS queries: without indexes, at the default work_mem, without ANALYZE, and with primary keys
     Tpcds,
+    /// Thirty queries as ORMs, BI tools and dbt write them
+    Models,
     /// Lookups, changes, index builds and ANALYZE
     Rows,
     /// One-row transactions, deleted rows and steady updates
@@ -98,6 +100,7 @@ pub fn run(options: &Options) -> bool {
             Part::Reports => queries::reports,
             Part::Tpch => queries::tpch,
             Part::Tpcds => queries::tpcds,
+            Part::Models => queries::models,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
             Part::Features => features::run,

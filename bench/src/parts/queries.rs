@@ -29,7 +29,7 @@ impl Workload {
         lab.load(self.dataset, layout);
         let tables: Vec<&str> = self.dataset.tables().into_iter().map(|(table, _)| table).collect();
         let mut session = lab.warm_session(layout, &tables);
-        session.run(settings);
+        self.dataset.views().chain([settings]).for_each(|statement| session.run(statement));
         self.queries.iter().map(|sql| lab.time_query(&mut session, layout, sql)).collect()
     }
 
@@ -169,6 +169,23 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
     workload.target_each(lab, &[1, 6], &ours, &duckdb);
     lab.report.heading("TPC-H without indexes");
     workload.print(lab, &[("ao_column", without_indexes), ("DuckDB", duckdb)]);
+}
+
+pub fn models(lab: &mut Lab, options: &Options) {
+    lab.report.heading("Queries of ORMs, BI tools and dbt");
+    lab.report.paragraph(&format!(
+        "Ten of each, over TPC-H's tables and stacked views. {MEANS} Only heap has indexes, also on foreign keys."
+    ));
+    let workload = Workload::new(Dataset::Models { scale: options.scale }, options);
+    lab.apart(|lab| {
+        let [ours, duckdb] = workload.compare(lab, 0.7, |lab, layout| {
+            if layout == HEAP {
+                lab.load_indexed(workload.dataset, layout);
+            }
+            workload.time(lab, layout, "")
+        });
+        workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&ours, &duckdb), 2.5);
+    });
 }
 
 pub fn tpcds(lab: &mut Lab, options: &Options) {
