@@ -7,7 +7,7 @@
 pub mod access;
 pub mod aggregate;
 #[cfg(target_os = "linux")]
-mod allocator;
+pub mod allocator;
 mod arena;
 pub mod attempt;
 pub mod convert;
