@@ -17,6 +17,7 @@ const MISSING: &[&str] = &[
     "datumCopy",
     "find_all_inheritors|find_inheritance_children|get_partition_parent",
     "lc_(collate|ctype)_is_c|pg_newlocale_from_collation|pg_locale_t|pg_locale_struct",
+    "geqo",
     "log_smgrcreate",
     "resolve_aggregate_transtype",
     "toast_compress_datum|(COMPRESSED|LARGEST)_TUPLE_BYTES",

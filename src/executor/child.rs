@@ -3,6 +3,7 @@
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Batch};
 use pgrx::pg_sys;
 
+use super::cte::{self, Cte};
 use super::driver::Driver;
 use super::expression::{BatchSource, Filter, Mode, Projection, Scope};
 use super::input::Input;
@@ -33,8 +34,10 @@ struct Child {
 enum Source {
     Vectorized,
     Append(Node<pg_sys::AppendState>, Vec<Child>),
-    /// A Subquery Scan or a Result, whose work is done here.
+    /// A Subquery Scan, a CTE Scan or a Result, whose work is done here.
     Relay(Box<Relay>),
+    /// What a CTE Scan reads.
+    Cte(cte::Reader),
     Tuples {
         reader: TupleReader,
         rows: usize,
@@ -56,11 +59,19 @@ impl BatchSource for Child {
             return None;
         }
         let state = self.state;
+        if let Source::Relay(relay) = &self.source
+            && matches!(&relay.child.source, Source::Cte(reader) if !reader.claim_batches())
+        {
+            self.source = Source::tuples(state);
+        }
         let batch = if let Source::Tuples { reader, rows } = &mut self.source {
             let batch;
             (batch, self.is_done) = reader.read(*rows, BATCH_BYTES);
             *rows = BATCH_ROWS.min(*rows * 4);
             Some(batch).filter(|batch| batch.len > 0)
+        } else if matches!(&self.source, Source::Cte(reader) if reader.is_behind()) {
+            // EXPLAIN ANALYZE has counted these rows.
+            self.source.next_batch(state)
         } else {
             state.instrumented(|| self.source.next_batch(state), |batch| batch.as_ref().map_or(0, |batch| batch.len))
         };
@@ -95,7 +106,7 @@ impl Input for Child {
             Source::Relay(relay) => request
                 .through(&relay.projection, relay.filter.is_empty())
                 .is_some_and(|request| relay.child.request(request)),
-            Source::Tuples { .. } => false,
+            Source::Cte(_) | Source::Tuples { .. } => false,
         }
     }
 
@@ -108,8 +119,7 @@ impl Input for Child {
 impl Child {
     fn new(state: PlanState) -> Self {
         state::check_stack_depth();
-        let source = Source::without_tuples(state)
-            .unwrap_or_else(|| Source::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES });
+        let source = Source::without_tuples(state).unwrap_or_else(|| Source::tuples(state));
         Self { state, source, is_done: false }
     }
 
@@ -124,6 +134,7 @@ impl Child {
                 relay.portions = Portions::default();
                 relay.child.restart();
             }
+            Source::Cte(reader) => reader.rewind(),
             Source::Tuples { rows, .. } => *rows = FIRST_TUPLES,
         }
     }
@@ -134,16 +145,20 @@ impl Child {
 }
 
 impl Source {
+    fn tuples(state: PlanState) -> Self {
+        Self::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES }
+    }
+
     fn without_tuples(state: PlanState) -> Option<Self> {
+        if let Some(reader) = with_node(state, |driver: &mut Driver| driver.operator().map(Cte::reader)).flatten() {
+            return Some(Self::Cte(reader));
+        }
         if let Some(append) = state.cast::<pg_sys::AppendState>() {
             let children: Vec<_> = append.children()?.into_iter().map(Child::new).collect();
             return (!children.iter().all(Child::is_tuples)).then_some(Self::Append(append, children));
         }
         let is_ours = with_node(state, |_: &mut Driver| ()).is_some();
-        let child = match state.cast::<pg_sys::SubqueryScanState>() {
-            Some(scan) => Some(scan.subplan()),
-            None => state.cast::<pg_sys::ResultState>().and(state.lefttree()),
-        };
+        let child = state.relayed_plan();
         if !is_ours && child.is_none() {
             return None;
         }
@@ -154,7 +169,10 @@ impl Source {
             return None;
         }
         let Some(child) = child else { return Some(Self::Vectorized) };
-        let child = Some(Child::new(child)).filter(|child| !child.is_tuples())?;
+        // Only an `AoCte` serves several readers.
+        let is_shared = state.cast::<pg_sys::CteScanState>().is_some();
+        let is_cte = with_node(child, |driver: &mut Driver| driver.operator::<Cte>().is_some()) == Some(true);
+        let child = (is_cte || !is_shared).then(|| Child::new(child)).filter(|child| !child.is_tuples())?;
         let scope = scope(state);
         let (filter, projection) = (Filter::new(conditions, &scope), Projection::new(outputs, &scope));
         Some(Self::Relay(Box::new(Relay { child, scope, filter, projection, portions: Portions::default() })))
@@ -182,6 +200,7 @@ impl Source {
                 }
                 relay.portions.next(|rows| relay.projection.try_evaluate(rows, Mode::Raise))
             }
+            Self::Cte(reader) => reader.next_batch(),
             Self::Tuples { .. } => unreachable!("PostgreSQL runs this node"),
         }
     }

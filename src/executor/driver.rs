@@ -1,5 +1,6 @@
 //! Runs an operator, and hands its batches to a parent of ours or turns them into tuples.
 
+use std::any::Any;
 use std::rc::Rc;
 
 use ao_vector::Batch;
@@ -13,6 +14,7 @@ use super::output::{Progress, TupleOutput};
 use super::portions::Portions;
 use super::replay::Replay;
 use super::request::{Deferral, Request};
+use crate::pg::allocator::Recycling;
 use crate::pg::plan::counters::Counters;
 use crate::pg::plan::custom_path::{Capabilities, Filters};
 use crate::pg::plan::custom_state::{Executable, Launch, Sharing};
@@ -36,6 +38,7 @@ pub(super) struct Driver {
     is_done: bool,
     replay: Replay,
     output: TupleOutput,
+    _recycling: Recycling,
 }
 
 impl Driver {
@@ -78,11 +81,16 @@ impl Driver {
             is_done: false,
             replay: Replay::Off,
             output: TupleOutput::new(plan, state),
+            _recycling: Recycling::start(),
         }
     }
 
     fn state(&self) -> PlanState {
         self.state.base()
+    }
+
+    pub(super) fn operator<T: Operator>(&self) -> Option<&T> {
+        (&*self.operator as &dyn Any).downcast_ref()
     }
 
     fn filters_itself(&self) -> bool {
@@ -180,6 +188,9 @@ impl Executable for Driver {
         loop {
             if let Some(slot) = self.output.next_tuple() {
                 return Some(slot);
+            }
+            if let Some(child) = self.operator.tuple_source() {
+                return child.next_tuple();
             }
             self.refill_output()?;
         }

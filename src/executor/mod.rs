@@ -3,6 +3,7 @@
 pub mod aggregate;
 mod child;
 mod counters;
+pub mod cte;
 mod driver;
 mod exchange;
 pub mod expression;
@@ -19,6 +20,7 @@ mod replay;
 mod request;
 pub mod scan;
 pub mod sort;
+mod spool;
 pub mod top_n;
 pub mod unnest;
 pub mod window;
@@ -27,6 +29,7 @@ pub use provider::path;
 
 pub fn install() {
     provider::register::<aggregate::Aggregate>();
+    provider::register::<cte::Cte>();
     provider::register::<join::HashJoin>();
     provider::register::<lookup::Lookup>();
     provider::register::<memo::Memo>();

@@ -1,5 +1,6 @@
 //! What every vectorized node implements.
 
+use std::any::Any;
 use std::ffi::CStr;
 
 use ao_vector::Batch;
@@ -14,7 +15,7 @@ use super::request::{Deferral, Request};
 use crate::pg::plan::custom_path::{Capabilities, ChosenPath, NodePlan};
 use crate::pg::plan::custom_state::Sharing;
 use crate::pg::plan::explain::Explain;
-use crate::pg::plan::{Expr, List, Node};
+use crate::pg::plan::{Expr, List, Node, PlanState};
 use crate::pg::team::Team;
 
 /// How a kind of node is planned and started.
@@ -37,10 +38,15 @@ pub trait CustomScan: Operator + Sized {
 }
 
 /// A running node. Dropping it must call nothing in PostgreSQL, since that also happens after an error.
-pub trait Operator: 'static {
+pub trait Operator: Any {
     /// Rows of [`NodePlan::columns`]. The plan's filter and target list are applied afterwards. A batch may be empty.
     /// After `None` it is not called again before a rescan.
     fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch>;
+
+    /// For a parent that takes tuples: a child whose tuples it is to get as they are, instead of batches.
+    fn tuple_source(&mut self) -> Option<PlanState> {
+        None
+    }
 
     /// Starts again, and forgets requests. The node rescans those of its inputs that it will read again.
     fn rescan(&mut self);

@@ -16,6 +16,7 @@
 #include "catalog/toasting.h"
 #include "executor/executor.h"
 #include "parser/parse_agg.h"
+#include "optimizer/geqo.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
 #include "tcop/utility.h"

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod costs;
+mod cte;
 mod fetches;
 mod join;
 mod lookup;
@@ -18,6 +19,7 @@ mod window;
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
 use crate::pg::plan::builtins;
+use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::hooks::{self, Hooks, JoinInputs, Statement, UpperInputs};
 use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{
@@ -41,6 +43,7 @@ pub fn install_hooks() {
     hooks::install(Hooks {
         statement: plan_statement,
         base_paths: add_base_paths,
+        needs_no_merges: join::merges::are_needless,
         join_paths: add_join_paths,
         upper_paths: add_upper_paths,
         final_paths: finish_paths,
@@ -76,6 +79,7 @@ fn add_table_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
             return;
         }
         scans::project_used_columns(rel);
+        statistics::repeats::correct_rows(root, rel);
         statistics::patterns::correct_rows(root, rel, table);
         fetches::reprice(root, rel);
         if ENABLE_VECTORIZATION.get() && !scan::is_glimpse(root, rel) && !needs_tuples(root) {
@@ -120,6 +124,31 @@ fn add_upper_paths(root: Root, rel: Rel, inputs: &UpperInputs) {
 fn finish_paths(root: Root, rel: Rel) {
     unnest::replace_project_sets(root, rel);
     memo::replace_paths(root, rel);
+    cte::replace_paths(root, rel);
+}
+
+/// Whether a node of ours can tell the level's results by their expressions. See [`has_named_columns`].
+fn has_plain_results(root: Root) -> bool {
+    root.parse().set_operation().is_none() && root.parse().groupingSets().is_empty()
+}
+
+/// The path of a node that returns the rows of `input` in the leader, at no further cost.
+fn above<S>(rel: Rel, input: Path, settings: S) -> NewPath<S> {
+    NewPath {
+        rel,
+        target: input.pathtarget(),
+        param_info: None,
+        pathkeys: input.pathkeys(),
+        rows: input.rows,
+        startup_cost: input.startup_cost,
+        total_cost: input.total_cost,
+        parallel_aware: false,
+        parallel_safe: false,
+        parallel_workers: 0,
+        children: vec![input],
+        expressions: Vec::new(),
+        settings,
+    }
 }
 
 /// Whether each of the input's columns can be told by its expression, which is how the finished plan finds them. A set
@@ -161,6 +190,8 @@ pub fn yields_batches(path: Path) -> bool {
         yields_batches(subquery.subpath())
     } else if let Some(append) = path.cast::<pg_sys::AppendPath>() {
         append.subpaths().iter().any(yields_batches)
+    } else if path.pathtype == pg_sys::NodeTag::T_CteScan {
+        true
     } else {
         custom_path::capabilities(path).is_some_and(|can| can.yields_batches)
     }

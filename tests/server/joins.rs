@@ -328,3 +328,24 @@ fn explain_names_the_fields_of_a_subquerys_record() {
         assert!(!plan.contains(".f1"), "{plan}");
     }
 }
+
+#[test]
+fn a_merge_join_remains_for_a_type_that_cannot_be_hashed() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run("CREATE TABLE t AS SELECT i, i::bit(16) AS bits FROM generate_series(1, 3000) i; ANALYZE t");
+    twins.run_with_node("Merge Join", "SELECT count(*) FROM t a JOIN t b USING (bits)");
+}
+
+#[test]
+fn a_join_tests_its_keys_on_runs() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE fact AS SELECT nullif(i / 13 * 7919 % 1000, 17) AS day, i FROM generate_series(1, 60000) i;
+         CREATE TABLE days AS SELECT i AS day FROM generate_series(-3, 1200, 10) i; DELETE FROM fact WHERE i % 77 = 0; ANALYZE",
+    );
+    let sql = "SELECT day, count(*), sum(i) FROM fact JOIN days USING (day) GROUP BY 1";
+    twins.run(sql);
+    assert!(twins.ao_column().explain_analyze(sql).total("Tests on Encoded Values") > 0);
+}

@@ -3,6 +3,7 @@
 mod aggregate;
 mod builtins;
 mod clients;
+mod ctes;
 mod cursors;
 mod decorrelation;
 mod estimates;

@@ -42,6 +42,35 @@ fn set_operations_drop_duplicates_on_batches() {
 }
 
 #[test]
+fn intersect_and_except_become_one_grouping() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    for sql in [
+        "SELECT few, digits FROM t INTERSECT SELECT few, digits FROM t WHERE id % 4 = 0 ORDER BY 2, 1 DESC LIMIT 90",
+        "SELECT few FROM t EXCEPT (SELECT few FROM t WHERE id % 2 = 0 UNION ALL SELECT 9) EXCEPT SELECT 11",
+        "SELECT few FROM t INTERSECT (SELECT id FROM t EXCEPT SELECT few FROM t WHERE id % 3 = 0)",
+        "SELECT * FROM (SELECT few FROM t EXCEPT SELECT 0) e WHERE 90 / few > 2",
+        "SELECT x, (SELECT count(*) FROM (SELECT id FROM t EXCEPT SELECT x) u) FROM generate_series(0, 2) x",
+    ] {
+        twins.run(sql);
+        assert!(!twins.ao_column().explain_analyze(sql).has("SetOp"), "{sql}");
+    }
+    twins.run("SELECT x::text FROM ((SELECT few * 1.0 FROM t EXCEPT SELECT 5.00) UNION SELECT 5.000) u (x)");
+}
+
+#[test]
+fn a_shared_cte_over_views_runs_again() {
+    let database = Database::create();
+    let mut twins = twins(&database);
+    twins.run(
+        "CREATE VIEW staged AS WITH source AS (TABLE t), renamed AS (SELECT id AS key, few FROM source) TABLE renamed",
+    );
+    let sql = "WITH s AS (TABLE staged) SELECT count(*) FROM s a JOIN s b ON a.key = b.few";
+    twins.run(sql);
+    assert!(!twins.ao_column().explain_analyze(sql).has("CTE Scan"));
+}
+
+#[test]
 fn a_rewritten_view_still_checks_privileges() {
     let database = Database::create();
     let mut twins = twins(&database);

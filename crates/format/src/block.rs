@@ -280,6 +280,7 @@ impl Header {
                 Probe::Between(..) | Probe::DiffersFrom(_),
                 Values::Ints(numbers) | Values::Decimals(Decimals { units: numbers, .. }),
             ) => !numbers.coded,
+            (Probe::Among(_), Values::Ints(numbers)) => !numbers.coded && numbers.ints.has_runs(),
             _ => false,
         }
     }
@@ -308,6 +309,7 @@ impl Header {
             (Probe::MayContain(needle), Values::Strings(strings), Some(symbols)) => {
                 Some(strings.flag(payload, symbols, rows, needle)?)
             }
+            (Probe::Among(keys), Values::Ints(numbers), _) => numbers.ints.flag_runs(payload, rows, keys)?,
             (_, Values::Ints(numbers), _) => flag_numbers(numbers, 0)?,
             (_, Values::Decimals(decimals), _) => flag_numbers(&decimals.units, decimals.scale)?,
             _ => None,

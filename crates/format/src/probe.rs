@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 use std::ops::{Bound, RangeInclusive};
+use std::rc::Rc;
 
+use ao_vector::join::KeySet;
 use ao_vector::numeric::{POWERS_OF_TEN, upscale};
 
 /// `units / 10^scale`. An integer has scale 0.
@@ -16,6 +18,8 @@ pub enum Probe {
     /// Of integers or numerics.
     Between(Bound<Number>, Bound<Number>),
     DiffersFrom(Number),
+    /// Passes the integers in a set. Only a block of runs answers it, with one test for each run.
+    Among(Rc<KeySet>),
     /// Passes every string that has these bytes in it, and some others.
     MayContain(Vec<u8>),
 }

@@ -61,6 +61,13 @@ impl<'a> Compiler<'a> {
             let operands = connective.args().iter().map(|operand| self.complete(operand)).collect();
             return connected(connective, operands).expect("NOT has an operand");
         }
+        // A scalar subquery keeps no state between rows, so PostgreSQL can run it again where a kernel declines.
+        let keeps_state = |part: Expr| {
+            part.cast::<pg_sys::SubPlan>().is_some_and(|plan| plan.subLinkType != pg_sys::SubLinkType::EXPR_SUBLINK)
+        };
+        if source.tag() == NodeTag::T_OpExpr && !expr::any(source, keeps_state) {
+            return Backed::term(self.term(source), source, self.scope);
+        }
         let Some(subquery) = HashedSubquery::of(source, self.scope) else { return self.interpreted(source) };
         let operand = self.complete(subquery.operand);
         subquery.term(operand, self.scope)

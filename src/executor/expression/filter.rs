@@ -375,16 +375,21 @@ impl Filter {
 
     /// Tests a condition on its column's encoded values, where that is faster.
     fn probe(&mut self, index: usize, sieve: &mut Sieve<'_>, mode: Mode) -> Option<Vec<bool>> {
-        let condition = Some(&self.conditions[index]).filter(|condition| condition.probing.is_some())?;
+        let can_probe = |it: &&Condition| it.probing.is_some() || matches!(it.test, Test::Runtime(..));
+        let condition = Some(&self.conditions[index]).filter(can_probe)?;
         let column = condition.columns()[0];
         let is_mostly_wanted = self.is_output(column) && condition.rows_out * 2.0 > condition.rows_in;
         if is_mostly_wanted || sieve.loaded.contains(&column) || self.batches <= condition.rests_until {
             return None;
         }
+        let is_dense = sieve.count * SPARSE_FOR_PROBE >= sieve.len;
+        if let Test::Runtime(_, filter) = &condition.test {
+            return is_dense.then(|| filter.select_encoded(&mut |probe| sieve.test(column, probe)))?;
+        }
         let (condition, later) = self.conditions[index..].split_first_mut()?;
         let can_fail = condition.can_fail();
         match (condition.probing.as_ref()?, &mut condition.test) {
-            (Probing::Exact(probe), _) if sieve.count * SPARSE_FOR_PROBE >= sieve.len => {
+            (Probing::Exact(probe), _) if is_dense => {
                 // The other end of a range joins in, unless that would take it past a condition that can fail.
                 let other_end = later.iter_mut().take_while(|other| !can_fail && !other.can_fail()).find_map(|other| {
                     let Some(Probing::Exact(end)) = &other.probing else { return None };

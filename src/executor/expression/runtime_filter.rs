@@ -1,5 +1,6 @@
 //! Conditions that a parent adds to a scan while it runs.
 
+use ao_format::Probe;
 use ao_vector::Vector;
 
 use super::statistics::{Outcomes, Question};
@@ -15,6 +16,11 @@ pub trait RuntimeFilter {
 
     /// For each row, whether it may be wanted. `None` keeps all.
     fn select(&self, values: &Vector) -> Option<Vec<bool>>;
+
+    /// Like [`Self::select`], from the column's encoded values. It declines where `test` does.
+    fn select_encoded(&self, _test: &mut dyn FnMut(&Probe) -> Option<Vec<bool>>) -> Option<Vec<bool>> {
+        None
+    }
 
     /// Whether it holds the keys of a join. Those are the same in every process, and may drop a row before conditions
     /// that can fail see it, as an index lookup by the parent would.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ao_format::Sought;
+use ao_format::{Probe, Sought};
 use ao_vector::join::KeyFilter;
 use ao_vector::key::KeyKind;
 use ao_vector::{Scalar, Vector};
@@ -79,6 +79,10 @@ impl RuntimeFilter for JoinFilter {
 
     fn select(&self, values: &Vector) -> Option<Vec<bool>> {
         Some(self.keys.test(values))
+    }
+
+    fn select_encoded(&self, test: &mut dyn FnMut(&Probe) -> Option<Vec<bool>>) -> Option<Vec<bool>> {
+        test(&Probe::Among(self.keys.integers()?)).inspect(|passes| self.keys.count(passes))
     }
 
     fn is_of_join(&self) -> bool {

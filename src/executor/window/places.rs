@@ -5,8 +5,8 @@ use std::rc::Rc;
 use ao_vector::{Batch, Data, Vector};
 
 use super::layout::WindowKeys;
-use super::spool::{Page, Spool};
 use crate::executor::sort::order::RowOrder;
+use crate::executor::spool::{Page, Spool};
 use crate::pg::plan::range_test::Hazard;
 
 /// Each window adds so many columns to a page: the fields of [`Places`].

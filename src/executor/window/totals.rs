@@ -11,11 +11,11 @@ use ao_vector::{BATCH_ROWS, Batch, BatchBuffer, Scalar, Vector};
 
 use super::calls::RunningCall;
 use super::layout::Layout;
-use super::spool::Spool;
 use crate::executor::exchange::Exchange;
 use crate::executor::expression::Mode;
 use crate::executor::input::Input;
 use crate::executor::sort::shares::SortedShares;
+use crate::executor::spool::Spool;
 use crate::pg::plan::environment::Collation;
 use crate::pg::plan::{Expr, builtins, sorting};
 use crate::pg::team::{Team, hash_memory_limit};

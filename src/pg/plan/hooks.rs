@@ -10,8 +10,8 @@ use std::sync::OnceLock;
 use pgrx::pg_sys::{self, Oid};
 
 use super::query::Query;
-use super::{List, Node, Raw, Rel, Root, order_inputs};
-use crate::pg::guard;
+use super::{List, Node, Raw, Rel, Root, joins, order_inputs};
+use crate::pg::{guard, sys};
 
 pub type Statement = Node<pg_sys::PlannedStmt>;
 
@@ -33,6 +33,8 @@ pub struct Hooks {
     /// Plans a statement with the planner that it is given, which changes the query.
     pub statement: fn(Query, &dyn Fn(Query) -> Statement) -> Statement,
     pub base_paths: fn(Root, Rel, Node<pg_sys::RangeTblEntry>),
+    /// For the relations of one search for a join order, in a statement that is vectorized.
+    pub needs_no_merges: fn(Root, List<Rel>) -> bool,
     pub join_paths: fn(Root, Rel, &JoinInputs),
     /// Only for a statement that is vectorized.
     pub upper_paths: fn(Root, Rel, &UpperInputs),
@@ -44,6 +46,7 @@ struct Chain {
     ours: Hooks,
     planner: pg_sys::planner_hook_type,
     base_paths: pg_sys::set_rel_pathlist_hook_type,
+    join_search: pg_sys::join_search_hook_type,
     join_paths: pg_sys::set_join_pathlist_hook_type,
     upper_paths: pg_sys::create_upper_paths_hook_type,
     executor_start: pg_sys::ExecutorStart_hook_type,
@@ -63,6 +66,7 @@ pub fn install(ours: Hooks) {
             ours,
             planner: (&raw mut pg_sys::planner_hook).replace(Some(plan)),
             base_paths: (&raw mut pg_sys::set_rel_pathlist_hook).replace(Some(add_base_paths)),
+            join_search: (&raw mut pg_sys::join_search_hook).replace(Some(search_joins)),
             join_paths: (&raw mut pg_sys::set_join_pathlist_hook).replace(Some(add_join_paths)),
             upper_paths: (&raw mut pg_sys::create_upper_paths_hook).replace(Some(add_upper_paths)),
             executor_start: (&raw mut pg_sys::ExecutorStart_hook).replace(Some(start_executor)),
@@ -177,6 +181,30 @@ unsafe extern "C-unwind" fn add_base_paths(
             if (*rel).reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL {
                 order_inputs::set_aside(Node::wrap(root), Node::wrap(rel));
             }
+        }
+    })
+}
+
+unsafe extern "C-unwind" fn search_joins(
+    root: *mut pg_sys::PlannerInfo,
+    count: c_int,
+    inputs: *mut pg_sys::List,
+) -> *mut pg_sys::RelOptInfo {
+    guard(|| {
+        // SAFETY: the arguments are the planner's own.
+        unsafe {
+            let search = || {
+                call_previous!(chain().join_search, root, count, inputs).unwrap_or_else(|| {
+                    if pg_sys::enable_geqo && count >= pg_sys::geqo_threshold {
+                        pg_sys::ffi::pg_guard_ffi_boundary(|| sys::geqo(root, count, inputs))
+                    } else {
+                        pg_sys::standard_join_search(root, count, inputs)
+                    }
+                })
+            };
+            let (root, inputs) = (Root::wrap(root), List::wrap(inputs));
+            let needs_no_merges = is_vectorized(root) && (chain().ours.needs_no_merges)(root, inputs);
+            if needs_no_merges { joins::without_merges(root, search) } else { search() }
         }
     })
 }

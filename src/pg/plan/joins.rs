@@ -1,7 +1,10 @@
 //! What the planner knows of a join: its clauses, their sides, and how selective they are.
 
+use std::cell::Cell;
+
 use pgrx::pg_sys::{self, Oid};
 
+use super::hooks::JoinInputs;
 use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
 
 pub type Clause = Node<pg_sys::RestrictInfo>;
@@ -10,6 +13,7 @@ type Relids = Option<Node<pg_sys::Bitmapset>>;
 
 links! {
     JoinPathExtraData { restrictlist: List<Clause>, sjinfo: JoinInfo }
+    PlannerInfo { join_info_list: List<JoinInfo> }
     RelOptInfo { relids: Relids, indexlist: List<Node<pg_sys::IndexOptInfo>> }
     RestrictInfo { left_relids: Relids, right_relids: Relids, required_relids: Relids }
 }
@@ -45,21 +49,61 @@ pub fn inner_side_of_loop(path: Path) -> Option<Path> {
     path.cast::<pg_sys::NestPath>().map(|join| unsafe { Path::wrap(join.jpath.innerjoinpath) })
 }
 
-/// Has PostgreSQL offer its joins of two relations again, now that the loops that beat the others are gone.
-pub fn add_paths_without_loops(root: Root, rel: Rel, inputs: &super::hooks::JoinInputs) {
-    struct Restore(bool);
+pub fn has_full_join(root: Root) -> bool {
+    root.join_info_list().iter().any(|join| join.jointype == pg_sys::JoinType::JOIN_FULL)
+}
+
+/// Does `work` while one of the planner's switches has a value.
+fn with_switch<R>(switch: *mut bool, value: bool, work: impl FnOnce() -> R) -> R {
+    struct Restore(*mut bool, bool);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            // SAFETY: a backend has one thread.
-            unsafe { pg_sys::enable_nestloop = self.0 };
+            // SAFETY: the switch is a static variable, and a backend has one thread.
+            unsafe { self.0.write(self.1) };
         }
     }
 
     // SAFETY: as above.
-    let _setting = Restore(unsafe { (&raw mut pg_sys::enable_nestloop).replace(false) });
+    let _setting = Restore(switch, unsafe { switch.replace(value) });
+    work()
+}
+
+thread_local! {
+    /// The level whose join order is being sought without merge joins.
+    static WITHOUT_MERGES: Cell<Option<Root>> = const { Cell::new(None) };
+}
+
+pub(super) fn without_merges<R>(root: Root, search: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Root>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            WITHOUT_MERGES.set(self.0);
+        }
+    }
+
+    // SAFETY: it only reads a setting.
+    let _outer = Restore(WITHOUT_MERGES.replace(Some(root).filter(|_| unsafe { pg_sys::enable_mergejoin })));
+    with_switch(&raw mut pg_sys::enable_mergejoin, false, search)
+}
+
+fn add_paths_again(root: Root, rel: Rel, inputs: &JoinInputs) {
     let extra = inputs.extra;
     add_join_paths(root, rel, inputs.outer, inputs.inner, inputs.join_type, extra.sjinfo(), extra.restrictlist());
+}
+
+/// Has PostgreSQL offer its joins of two relations again, now that the loops that beat the others are gone.
+pub fn add_paths_without_loops(root: Root, rel: Rel, inputs: &JoinInputs) {
+    with_switch(&raw mut pg_sys::enable_nestloop, false, || add_paths_again(root, rel, inputs));
+}
+
+/// The same with merge joins, if the search leaves those out.
+pub fn add_withheld_merges(root: Root, rel: Rel, inputs: &JoinInputs) {
+    // SAFETY: it only reads a setting.
+    if WITHOUT_MERGES.get() == Some(root) && !unsafe { pg_sys::enable_mergejoin } {
+        with_switch(&raw mut pg_sys::enable_mergejoin, true, || add_paths_again(root, rel, inputs));
+    }
 }
 
 /// If the clause is a hashable equality between the two relations, which argument is the first one's.

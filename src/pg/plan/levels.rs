@@ -6,7 +6,7 @@ use pgrx::pg_sys;
 
 links! {
     PlannerGlobal { subroots: List<Root> }
-    PlannerInfo { init_plans: List<Node<pg_sys::SubPlan>> }
+    PlannerInfo { init_plans: List<Node<pg_sys::SubPlan>>, cte_plan_ids: List<i32> }
     Query { havingQual: Option<Expr>, returningList: List<Node<pg_sys::TargetEntry>> }
 }
 
@@ -14,6 +14,11 @@ impl Root {
     /// This level, and then those around it.
     pub fn levels(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |level| level.parent_root())
+    }
+
+    /// Whether the level, which is being planned, is a materialized `WITH` query. A level plans those before all else.
+    pub fn is_with_query(self) -> bool {
+        self.parent_root().is_some_and(|parent| parent.cte_plan_ids().len() < parent.parse().cteList().len())
     }
 
     /// Whether the level is planned as a SubPlan, which runs for each row of its parent.

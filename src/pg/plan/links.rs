@@ -69,6 +69,7 @@ tagged! {
     PlanState {
         AggState: T_AggState,
         AppendState: T_AppendState,
+        CteScanState: T_CteScanState,
         CustomScanState: T_CustomScanState,
         ResultState: T_ResultState,
         SubqueryScanState: T_SubqueryScanState,
@@ -132,6 +133,7 @@ links! {
     Plan { targetlist: TargetList, qual: List<Expr> }
     CustomScan { custom_plans: List<Plan>, custom_exprs: List<List<Expr>>, custom_scan_tlist: TargetList }
     PlanState { plan: Plan, lefttree: Option<PlanState> }
+    CteScanState { cteplanstate: PlanState }
     CustomScanState { custom_ps: List<PlanState> }
     SubqueryScanState { subplan: PlanState }
 }

@@ -22,6 +22,20 @@ pub fn add_partial(rel: Rel, path: Path) {
     rank(rel, |rel| &mut rel.partial_pathlist, add_partial_or_free, path);
 }
 
+/// Whether an unsorted path of the same relation, with no parameters and these costs, is sure to lose to `rival`.
+pub fn beats(rival: Path, startup_cost: f64, total_cost: f64, parallel_safe: bool) -> bool {
+    /// PostgreSQL takes closer costs to be equal.
+    const MARGIN: f64 = 1.01;
+    #[cfg(from_pg18)]
+    if rival.disabled_nodes > 0 {
+        return false;
+    }
+    rival.param_info().is_none()
+        && rival.parallel_safe >= parallel_safe
+        && rival.total_cost * MARGIN < total_cost
+        && (rival.startup_cost <= startup_cost || !rival.parent().consider_startup)
+}
+
 /// PostgreSQL frees the paths that lose, whoever still points at them. So it ranks stand-ins, and no path is freed.
 fn rank(rel: Rel, list: fn(&mut pg_sys::RelOptInfo) -> &mut *mut pg_sys::List, add: fn(Rel, Path), new: Path) {
     // SAFETY: the list holds paths. Ranking reads only the fields that every path has, and the stand-ins are only

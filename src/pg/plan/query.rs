@@ -185,16 +185,14 @@ impl Cte {
 
     /// Makes it `SELECT * FROM (query) WHERE conditions`.
     pub fn keep_only(self, conditions: List<Expr>) {
-        let outer = Query::zeroed();
-        outer.update(|outer| (outer.commandType, outer.canSetTag) = (pg_sys::CmdType::CMD_SELECT, true));
-        outer.select_all(self.ctequery(), std::iter::repeat(0));
+        let outer = self.ctequery().wrapped();
         outer.set_conditions(conditions);
         self.update(|cte| cte.ctequery = outer.unwrap_raw());
     }
 
     /// Makes it `NOT MATERIALIZED`, with `OFFSET 0`.
     pub fn inline_behind_fence(self) {
-        self.ctequery().update(|query| query.limitOffset = zero().unwrap_raw());
+        self.ctequery().add_fence();
         self.update(|cte| cte.ctematerialized = pg_sys::CTEMaterialize::CTEMaterializeNever);
     }
 }
@@ -258,14 +256,18 @@ impl Joined {
 }
 
 impl Query {
-    /// Whether it has nothing but outputs, `FROM` and `WHERE`, and no subqueries or window functions in those.
+    /// Whether it has nothing but `WITH`, outputs, `FROM` and `WHERE`, and no subqueries or window functions in those.
     pub fn has_no_other_clauses(self) -> bool {
-        let clauses =
-            [self.cteList, self.groupClause, self.groupingSets, self.distinctClause, self.sortClause, self.rowMarks];
+        let clauses = [self.groupClause, self.groupingSets, self.distinctClause, self.sortClause, self.rowMarks];
         let parts = [self.havingQual, self.limitCount, self.limitOffset, self.setOperations];
         !(self.hasWindowFuncs || self.hasTargetSRFs || self.hasSubLinks)
             && clauses.iter().all(|clause| clause.is_null())
             && parts.iter().all(|part| part.is_null())
+    }
+
+    /// Adds `OFFSET 0`, past which the planner moves no condition.
+    pub(super) fn add_fence(self) {
+        self.update(|query| query.limitOffset = zero().unwrap_raw());
     }
 
     pub fn set_conditions(self, conditions: List<Expr>) {
@@ -330,14 +332,19 @@ impl Query {
         Joined { join, index, subquery }
     }
 
-    /// Returns its number among the query's tables.
-    pub(super) fn add_subquery(self, subquery: Query, name: &CStr) -> i32 {
+    /// For the entry through which another query reads this one. The planner counts the columns by it.
+    pub(super) fn alias(self, name: &CStr) -> *mut pg_sys::Alias {
         let name_of = |output: Node<pg_sys::TargetEntry>| {
             let name = if output.resname.is_null() { c"?column?".as_ptr() } else { output.resname };
             // SAFETY: the name is copied into PostgreSQL's memory.
             unsafe { Expr::wrap(pg_sys::makeString(pg_sys::pstrdup(name))) }
         };
-        let columns = alias(name, subquery.outputs().map(name_of).collect());
+        alias(name, self.outputs().map(name_of).collect())
+    }
+
+    /// Returns its number among the query's tables.
+    pub(super) fn add_subquery(self, subquery: Query, name: &CStr) -> i32 {
+        let columns = subquery.alias(name);
         self.add_entry(|entry| {
             (entry.rtekind, entry.subquery, entry.eref) = (pg_sys::RTEKind::RTE_SUBQUERY, subquery.raw(), columns);
         })

@@ -137,6 +137,12 @@ pub fn selectivity(root: Root, rel: Rel, conditions: List<Expr>) -> f64 {
     unsafe { pg_sys::clauselist_selectivity(root.raw(), conditions.raw(), table, join_type, std::ptr::null_mut()) }
 }
 
+/// Whether PostgreSQL can prove that every row which meets all the `others` meets `condition`.
+pub fn follows_from(condition: Expr, others: List<Expr>) -> bool {
+    // SAFETY: both are lists of live expressions.
+    unsafe { pg_sys::predicate_implied_by(List::from_iter([condition]).raw(), others.raw(), false) }
+}
+
 /// The first column or expression of the path's index.
 pub fn first_key(path: Node<pg_sys::IndexPath>) -> Option<Expr> {
     // SAFETY: an index path has its index, whose target list names its keys.

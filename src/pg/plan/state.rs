@@ -23,6 +23,21 @@ impl PlanState {
         plans.get(subplan.plan_id as usize - 1).expect("the subplan has been started")
     }
 
+    /// For a Subquery Scan, a CTE Scan or a Result, the plan whose rows it filters and projects.
+    pub fn relayed_plan(self) -> Option<Self> {
+        let of_subquery = self.cast::<pg_sys::SubqueryScanState>().map(|scan| scan.subplan());
+        let of_cte = || self.cast::<pg_sys::CteScanState>().map(|scan| scan.cteplanstate());
+        of_subquery.or_else(of_cte).or_else(|| self.cast::<pg_sys::ResultState>().and(self.lefttree()))
+    }
+
+    /// Whether a concurrent change can make the statement run parts of its plan again, for one row.
+    pub fn may_be_rechecked(self) -> bool {
+        // SAFETY: a running plan belongs to a statement.
+        let statement = unsafe { &*(*self.state).es_plannedstmt };
+        let only_adds = matches!(statement.commandType, pg_sys::CmdType::CMD_SELECT | pg_sys::CmdType::CMD_INSERT);
+        !only_adds || statement.hasModifyingCTE || !statement.rowMarks.is_null()
+    }
+
     /// Whether a parameter that the node depends on has changed since it last started.
     pub fn has_changed_parameters(self) -> bool {
         !self.chgParam.is_null()

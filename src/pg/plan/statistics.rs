@@ -25,18 +25,35 @@ fn read<R>(
     content: u32,
     read: impl FnOnce(&pg_sys::AttStatsSlot) -> R,
 ) -> Option<R> {
-    let (mut variable, mut slot) = (pg_sys::VariableStatData::default(), pg_sys::AttStatsSlot::default());
-    // SAFETY: the nodes are live, and both lookups are released.
+    let mut slot = pg_sys::AttStatsSlot::default();
+    // SAFETY: the statistics are live, and the lookup is released.
+    examine(root, column, |variable| unsafe {
+        let statistics = variable.statsTuple;
+        let is_found = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind as i32, Oid::INVALID, content as i32);
+        let result = is_found.then(|| read(&slot));
+        pg_sys::free_attstatsslot(&raw mut slot);
+        result
+    })?
+}
+
+/// `None` if the column has no statistics.
+fn examine<R>(root: Root, column: Expr, read: impl FnOnce(&mut pg_sys::VariableStatData) -> R) -> Option<R> {
+    let mut variable = pg_sys::VariableStatData::default();
+    // SAFETY: the nodes are live, and the lookup is released.
     unsafe {
         pg_sys::examine_variable(root.raw(), column.unwrap_raw(), 0, &raw mut variable);
         let (statistics, release) = (variable.statsTuple, variable.freefunc);
         let release = release.filter(|_| !statistics.is_null())?;
-        let is_found = pg_sys::get_attstatsslot(&raw mut slot, statistics, kind as i32, Oid::INVALID, content as i32);
-        let result = is_found.then(|| read(&slot));
-        pg_sys::free_attstatsslot(&raw mut slot);
+        let result = read(&mut variable);
         pg_sys::ffi::pg_guard_ffi_boundary(|| release(statistics));
-        result
+        Some(result)
     }
+}
+
+/// In all of the column's table.
+pub fn distinct_values(root: Root, column: Expr) -> Option<f64> {
+    // SAFETY: the variable is live, and the flag is only written.
+    examine(root, column, |variable| unsafe { pg_sys::get_variable_numdistinct(variable, &mut false) })
 }
 
 /// How closely a column's order follows that of the rows, from -1 to 1.

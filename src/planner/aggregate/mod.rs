@@ -6,7 +6,8 @@ mod spec;
 use pgrx::pg_sys::{self, UpperRelationKind};
 
 use self::spec::AggregateSpec;
-use super::costs::BATCH_DISCOUNT;
+use super::costs::{BATCH_DISCOUNT, relay_saving};
+use super::statistics::chosen_values;
 use super::yields_batches;
 use crate::executor;
 use crate::executor::aggregate::Aggregate;
@@ -92,8 +93,10 @@ fn add(rel: Rel, path: Path, input: Path) {
 fn likely_groups(root: Root, keys: Vec<Expr>, rows: f64) -> f64 {
     let estimate = |keys: Vec<Expr>| grouping::estimate_groups(root, keys.into_iter().collect(), rows);
     let is_column = |key: &Expr| expr::without_relabeling(*key).tag() == pg_sys::NodeTag::T_Var;
-    let (columns, computed) = keys.iter().copied().partition(is_column);
-    (estimate(columns) * estimate(computed).sqrt()).min(estimate(keys))
+    let (mut columns, computed): (Vec<_>, _) = keys.iter().copied().partition(is_column);
+    let mut chosen = 1.0;
+    columns.retain(|&column| chosen_values(root, column).map(|values| chosen *= values).is_none());
+    (chosen * estimate(columns) * estimate(computed).sqrt()).min(estimate(keys))
 }
 
 struct Offer<'a> {
@@ -152,7 +155,7 @@ impl Offer<'_> {
         let read_share = if self.needs_footers_only(source) { FOOTER_SHARE } else { 1.0 };
         let having = paths::evaluation_cost(self.root, self.spec.having);
         let results = having.per_tuple * self.groups + (self.target.cost.per_tuple + prices.tuple) * self.rows;
-        let startup_cost = (source.total_cost + reading + grouping) * read_share
+        let startup_cost = (source.total_cost - relay_saving(source) + reading + grouping) * read_share
             + arguments.startup
             + having.startup
             + self.target.cost.startup;

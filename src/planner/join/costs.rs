@@ -10,7 +10,7 @@ use super::Join;
 use crate::pg::plan::custom_path::Filters;
 use crate::pg::plan::{Expr, Path, custom_path, expr, joins, paths};
 use crate::pg::team;
-use crate::planner::costs::{BATCH_DISCOUNT, step};
+use crate::planner::costs::{BATCH_DISCOUNT, relay_saving, step};
 use crate::planner::yields_batches;
 
 const STARTUP_STEPS: f64 = 400.0;
@@ -62,7 +62,7 @@ fn storing(path: Path) -> f64 {
 /// The cost of all of a path's rows, once they are in batches.
 pub(super) fn as_batches(path: Path) -> f64 {
     let steps = if yields_batches(path) { 0.0 } else { TUPLE_STEPS + TUPLE_COLUMN_STEPS * columns(path) };
-    path.total_cost + path.rows * steps * step()
+    path.total_cost - relay_saving(path) + path.rows * steps * step()
 }
 
 pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> Cost {

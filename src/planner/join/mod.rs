@@ -3,6 +3,7 @@
 mod costs;
 mod estimate;
 mod loops;
+pub mod merges;
 
 use ao_vector::join::JoinKind;
 use pgrx::pg_sys::{self, JoinType};
@@ -57,8 +58,11 @@ struct Join {
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     let had_risky_loops = loops::remove_risky(rel, inputs);
-    if offer_hash_joins(root, rel, inputs).is_none() && had_risky_loops {
-        joins::add_paths_without_loops(root, rel, inputs);
+    if offer_hash_joins(root, rel, inputs).is_none() {
+        if had_risky_loops {
+            joins::add_paths_without_loops(root, rel, inputs);
+        }
+        merges::allow(root, rel, inputs);
     }
 }
 
@@ -94,6 +98,14 @@ fn offer_hash_joins(root: Root, rel: Rel, inputs: &JoinInputs) -> Option<()> {
         mirrored.offer(Candidates::of(inner), Candidates::of(outer));
     }
     rel.pathlist().iter().any(|path| path.param_info().is_none()).then_some(())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Parallelism {
+    None,
+    SharedTable,
+    /// Each process builds all of the table.
+    OwnTables,
 }
 
 /// The best paths of one side.
@@ -169,26 +181,36 @@ impl Join {
                 let reads_batches = |inputs: [Path; 2]| inputs.into_iter().any(yields_batches);
                 path.param_info().is_none() && joins::hash_join_inputs(path).is_some_and(reads_batches)
             });
-            paths::add(self.rel, self.path(probe, build, false));
+            self.add(probe, build, Parallelism::None);
         }
         if let (Some(safe_probe), Some(safe_build)) = (probe.repeatable, build.repeatable)
             && (probe.repeatable, build.repeatable) != (probe.complete, build.complete)
         {
-            paths::add(self.rel, self.path(safe_probe, safe_build, false));
+            self.add(safe_probe, safe_build, Parallelism::None);
         }
         let Some(probe) = probe.partial.filter(|_| self.rel.consider_parallel) else { return };
         if let Some(build) = build.partial.filter(|_| joins::shared_tables_enabled()) {
-            paths::add_partial(self.rel, self.path(probe, build, true));
+            self.add(probe, build, Parallelism::SharedTable);
         }
         if let Some(build) = build.repeatable.filter(|_| !self.kind.tracks_build_matches()) {
-            paths::add_partial(self.rel, self.path(probe, build, false));
+            self.add(probe, build, Parallelism::OwnTables);
         }
     }
 
-    fn path(&self, probe: Path, build: Path, shares_table: bool) -> Path {
+    fn add(&self, probe: Path, build: Path, parallelism: Parallelism) {
+        let shares_table = parallelism == Parallelism::SharedTable;
         let cost = costs::of(self, probe, build, shares_table);
+        let parallel_safe = self.rel.consider_parallel && probe.parallel_safe && build.parallel_safe;
+        let (rivals, add): (_, fn(Rel, Path)) = match parallelism {
+            Parallelism::None => (self.rel.pathlist(), paths::add),
+            Parallelism::SharedTable | Parallelism::OwnTables => (self.rel.partial_pathlist(), paths::add_partial),
+        };
+        // Most orders of a large join lose, and making their paths takes longer than costing them.
+        if rivals.iter().any(|rival| paths::beats(rival, cost.startup, cost.total, parallel_safe)) {
+            return;
+        }
         let target = self.rel.reltarget();
-        executor::path::<HashJoin>(NewPath {
+        let path = executor::path::<HashJoin>(NewPath {
             rel: self.rel,
             target,
             param_info: None,
@@ -197,7 +219,7 @@ impl Join {
             startup_cost: cost.startup,
             total_cost: cost.total,
             parallel_aware: shares_table,
-            parallel_safe: self.rel.consider_parallel && probe.parallel_safe && build.parallel_safe,
+            parallel_safe,
             parallel_workers: probe.parallel_workers,
             children: vec![probe, build],
             expressions: vec![
@@ -212,7 +234,8 @@ impl Join {
                 expected_table_bytes: cost.table_bytes,
                 probe_columns: 0,
             },
-        })
+        });
+        add(self.rel, path);
     }
 }
 

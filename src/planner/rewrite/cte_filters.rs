@@ -7,20 +7,16 @@ use ao_vector::Kind;
 use ao_vector::functions::Environment;
 use pgrx::pg_sys;
 
-use super::Rewrite;
 use super::infallible::{self, Plain};
 use crate::pg::plan::environment::Collation;
 use crate::pg::plan::query::{self, Cte, Query};
 use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
 
-/// Estimates of groups often miss the gain, so it is kept unless it makes the plan look clearly worse.
-pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain: |_, _| Some(0.9) };
-
-fn applies(query: Query) -> bool {
+pub(super) fn applies(query: Query) -> bool {
     query.cteList().iter().any(|cte| !wanted_rows(query, cte).is_empty())
 }
 
-fn apply(query: Query) {
+pub(super) fn apply(query: Query) {
     for cte in query.cteList().iter() {
         let conditions = wanted_rows(query, cte);
         if !conditions.is_empty() {

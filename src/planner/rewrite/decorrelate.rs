@@ -215,5 +215,5 @@ impl Correlated {
 
 /// Whether the query is nothing but `SELECT` with aggregates, `FROM` and `WHERE`.
 fn is_one_aggregate_row(query: Query) -> bool {
-    query.hasAggs && query.has_no_other_clauses()
+    query.hasAggs && query.cteList().is_empty() && query.has_no_other_clauses()
 }

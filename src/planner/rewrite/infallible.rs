@@ -20,7 +20,7 @@ pub(super) fn tables(query: Query) -> bool {
     query.rtable().iter().all(is_plain_table) && query.jointree().fromlist().iter().all(join_conditions)
 }
 
-fn is_plain_table(entry: Node<pg_sys::RangeTblEntry>) -> bool {
+pub(super) fn is_plain_table(entry: Node<pg_sys::RangeTblEntry>) -> bool {
     match entry.rtekind {
         pg_sys::RTEKind::RTE_JOIN => entry.joinmergedcols == 0,
         pg_sys::RTEKind::RTE_RELATION => {
@@ -86,7 +86,7 @@ fn is_plain_value(value: Expr, query: Query, plain: Plain) -> bool {
     value.cast().map_or(plain == Plain::StoredOrConstant && value.tag() == NodeTag::T_Const, is_stored)
 }
 
-fn join_conditions(item: Expr) -> bool {
+pub(super) fn join_conditions(item: Expr) -> bool {
     state::check_stack_depth();
     item.cast::<pg_sys::JoinExpr>().is_none_or(|join| {
         join.quals().is_none_or(expression) && join_conditions(join.larg()) && join_conditions(join.rarg())

@@ -24,14 +24,36 @@ struct Rewrite {
     required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-const REWRITES: [Rewrite; 4] =
-    [decorrelate::REWRITE, shared_ctes::REWRITE, cte_filters::REWRITE, set_operations::REWRITE];
+const REWRITES: [Rewrite; 3] = [decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
 
-/// Tries each rewrite on top of those that have paid, and returns the cheapest plan.
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
-    let applies = |rewrite: &Rewrite, form| any_query(form, &mut |query| (rewrite.applies)(query));
     // Rewrites change which cursors can move backwards, and which have a current row.
-    if hooks::is_for_cursor() || !REWRITES.iter().any(|rewrite| applies(rewrite, statement)) {
+    if hooks::is_for_cursor() {
+        return planner(statement);
+    }
+    // Fewer rows in a `WITH` query always pay, so the statement is not planned with all of them.
+    if any_query(statement, &mut cte_filters::applies) && any_query(statement, &mut query::reads_ao_table) {
+        let filtered = cheapest(rewritten(statement, cte_filters::apply), planner);
+        if hooks::is_plan_vectorized(filtered) {
+            return filtered;
+        }
+    }
+    cheapest(statement, planner)
+}
+
+fn rewritten(statement: Query, apply: fn(Query)) -> Query {
+    let copy = query::copy(statement);
+    any_query(copy, &mut |query| {
+        apply(query);
+        false
+    });
+    copy
+}
+
+/// Tries each rewrite on top of those that have paid.
+fn cheapest(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
+    let applies = |rewrite: &Rewrite, form| any_query(form, &mut |query| (rewrite.applies)(query));
+    if !REWRITES.iter().any(|rewrite| applies(rewrite, statement)) {
         return planner(statement);
     }
     let (mut form, mut best) = (query::copy(statement), planner(statement));
@@ -39,11 +61,7 @@ pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement
     for rewrite in &REWRITES {
         let is_possible = hooks::is_plan_vectorized(best) && applies(rewrite, form);
         let Some(gain) = (rewrite.required_gain)(form, cost(best)).filter(|_| is_possible) else { continue };
-        let rewritten = query::copy(form);
-        any_query(rewritten, &mut |query| {
-            (rewrite.apply)(query);
-            false
-        });
+        let rewritten = rewritten(form, rewrite.apply);
         let other = planner(query::copy(rewritten));
         // A table that drops out of the plan would have its privileges unchecked.
         if cost(other) * gain < cost(best) && hooks::has_tables_of(other, best) {

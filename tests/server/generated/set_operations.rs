@@ -76,7 +76,9 @@ impl Generator {
             let right = arms.remove(at + 1);
             arms[at] = format!("({}) {operator} ({right})", arms[at]);
         }
-        Tree { sql: arms.remove(0), kinds, picks_among_equals }
+        // The planner then takes the tree as a level of its own.
+        let with = if self.choices.percent(25) { "WITH unread AS (SELECT 1) " } else { "" };
+        Tree { sql: format!("{with}{}", arms[0]), kinds, picks_among_equals }
     }
 
     /// The leading arm has the result's types and collations.

@@ -2,6 +2,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use ao_vector::join::{Codes, KeySet};
+
 use super::bitmap::{Bitmap, StoredFlags, Window};
 use super::delta::Delta;
 use super::layout::Layout;
@@ -177,6 +179,24 @@ impl Ints {
                 bitmap
             }
         })
+    }
+
+    pub fn has_runs(&self) -> bool {
+        matches!(self.density, Density::Runs { .. })
+    }
+
+    /// Flags the rows whose values are among `keys`, if they are stored as runs.
+    pub fn flag_runs(
+        &self,
+        payload: &mut Payload,
+        rows: Range<usize>,
+        keys: &KeySet,
+    ) -> Result<Option<Bitmap>, Damage> {
+        let Density::Runs { ends } = &self.density else { return Ok(None) };
+        let Window { ranks, bitmap } = ends.window(payload, rows)?;
+        let values = Codes { values: self.stored.decode(payload, ranks.start..ranks.end + 1).into(), nulls: None };
+        let found = keys.select(&values).into_iter().map(|run| run as usize);
+        Ok(Some(runs::expand_flags(&Bitmap::of_rows(values.values.len(), found), &bitmap)))
     }
 
     pub fn read<T: Lane>(&self, payload: &mut Payload, rows: &Selection<'_>) -> Result<Vec<T>, Damage> {

@@ -49,6 +49,20 @@ fn squares_of(units: &[i64], scale: u8, shown: Option<&Vec<u8>>) -> Vector {
     Vector { len: units.len(), data, nulls: None }
 }
 
+impl NumericSpread {
+    /// The result, where every step to it fits 128 bits.
+    fn small_spread(&self, group: usize, divisor: i128, root: bool) -> Option<(i128, u8)> {
+        let ((sum, sum_scale), (squares, scale)) = (self.values.small_total(group)?, self.squares.small_total(group)?);
+        (scale == 2 * sum_scale).then_some(())?;
+        let dividend = numeric::multiply(squares, self.values.count(group).into())? - numeric::multiply(sum, sum)?;
+        if dividend <= 0 {
+            return Some((0, 0));
+        }
+        let variance = numeric::divide((dividend, scale), (divisor, 0))?;
+        if root { Some((numeric::root_to_scale(variance, variance.1)?, variance.1)) } else { Some(variance) }
+    }
+}
+
 impl Accumulator for NumericSpread {
     fn grow(&mut self, groups: usize) {
         self.values.grow(groups);
@@ -106,6 +120,10 @@ impl Accumulator for NumericSpread {
             let divisor = count * (count - i128::from(sample));
             if divisor == 0 {
                 results.push(Scalar::Null);
+                continue;
+            }
+            if let Some((units, scale)) = self.small_spread(group, divisor, root) {
+                results.push(Scalar::Decimal { units, scale });
                 continue;
             }
             let sum = self.values.total(group);

@@ -97,6 +97,12 @@ impl NumericSum {
         self.excess.get(&group).map(|excess| excess.plus(&total)).unwrap_or(total)
     }
 
+    /// The total, if it has stayed within 128 bits.
+    pub(super) fn small_total(&self, group: usize) -> Option<(i128, u8)> {
+        let total = self.totals[group];
+        (self.excess.is_empty() || !self.excess.contains_key(&group)).then(|| (total.shown_units(), total.places.shown))
+    }
+
     /// Adds the sum of `count` values.
     pub(super) fn add_big(&mut self, group: usize, value: &Big, count: i64) {
         interrupts::check();
@@ -301,14 +307,13 @@ impl Accumulator for NumericSum {
     fn finish(&mut self, output: Output, groups: &[u32]) -> Result<Vector, Overflow> {
         let mut results = VectorBuilder::with_capacity(Kind::Numeric, groups.len());
         for group in groups.iter().map(|&group| group as usize) {
-            let total = self.totals[group];
-            let (units, scale) = (total.shown_units(), total.places.shown);
-            match (output, !self.excess.is_empty() && self.excess.contains_key(&group)) {
-                _ if total.count == 0 => results.push(Scalar::Null),
-                (Output::Average, false) => push_average(units, scale, total.count, &mut results)?,
-                (Output::Average, true) => self.total(group).divided_by(total.count.into()).push_to(&mut results)?,
-                (_, false) => results.push(Scalar::Decimal { units, scale }),
-                (_, true) => self.total(group).push_to(&mut results)?,
+            let count = self.count(group);
+            match (output, self.small_total(group)) {
+                _ if count == 0 => results.push(Scalar::Null),
+                (Output::Average, Some((units, scale))) => push_average(units, scale, count, &mut results)?,
+                (Output::Average, None) => self.total(group).divided_by(count.into()).push_to(&mut results)?,
+                (_, Some((units, scale))) => results.push(Scalar::Decimal { units, scale }),
+                (_, None) => self.total(group).push_to(&mut results)?,
             }
         }
         Ok(results.finish())

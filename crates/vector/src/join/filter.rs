@@ -50,15 +50,24 @@ impl KeyFilter {
     /// For each row, whether it may match. NULL never does.
     pub fn test(&self, values: &Vector) -> Vec<bool> {
         let passes = self.keys.test(&self.encoder.borrow_mut().encode_key(values));
-        let passing = mask::count(&passes);
-        self.removed.update(|removed| removed + (values.len - passing) as u64);
-        self.trial.update(|(tested, passed)| (tested + values.len as u64, passed + passing as u64));
+        self.count(&passes);
+        passes
+    }
+
+    /// The set, if it holds a column's integers themselves. Whoever tests it calls [`Self::count`].
+    pub fn integers(&self) -> Option<Rc<KeySet>> {
+        self.encoder.borrow().is_integer(0).then(|| self.keys.clone())
+    }
+
+    pub fn count(&self, passes: &[bool]) {
+        let passing = mask::count(passes);
+        self.removed.update(|removed| removed + (passes.len() - passing) as u64);
+        self.trial.update(|(tested, passed)| (tested + passes.len() as u64, passed + passing as u64));
         if self.trial.get().0 >= TRIAL_ROWS {
             let (tested, passed) = self.trial.take();
             if passed as f64 / tested as f64 > USEFUL_PASS_RATE {
                 self.resting.set(self.next_rest.replace((self.next_rest.get() * 2).min(MAX_REST_BATCHES)));
             }
         }
-        passes
     }
 }

@@ -26,6 +26,7 @@ impl KeyRange {
 }
 
 /// A set that may hold more integers than were put in, unless it is exact.
+#[derive(Debug, PartialEq)]
 pub struct KeySet {
     range: KeyRange,
     exact: bool,

@@ -72,9 +72,14 @@ fn quotient(dividend: u128, divisor: u128) -> u128 {
 pub(crate) fn square_root(value: (i128, u8), least: u8) -> Option<(i128, u8)> {
     let scale =
         u8::try_from((15 - 2 * leading_digit(value).0).max(least.into())).ok().filter(|&scale| scale <= MAX_SCALE)?;
+    Some((root_to_scale(value, scale)?, scale))
+}
+
+/// The square root, rounded to `scale` places.
+pub(crate) fn root_to_scale(value: (i128, u8), scale: u8) -> Option<i128> {
     let square = u128::try_from(exactly_at(value, 2 * scale)?).ok()?;
     let root = square.isqrt();
-    Some(((root + u128::from(square - root * root > root)) as i128, scale))
+    Some((root + u128::from(square - root * root > root)) as i128)
 }
 
 /// `None` for a divisor of zero, and for a quotient that does not fit.
@@ -127,13 +132,30 @@ crate::kernel! {
 #[inline]
 pub(crate) fn divide_to_scale(dividend: (i128, u8), divisor: (i128, u8), scale: u8) -> Option<i128> {
     match (scale + divisor.1).checked_sub(dividend.1) {
-        Some(more) => Rounding::Nearest.divide(upscale(dividend.0, more)?, divisor.0),
+        Some(more) => match upscale(dividend.0, more) {
+            Some(dividend) => Rounding::Nearest.divide(dividend, divisor.0),
+            None => divide_in_steps(dividend.0, divisor.0, more),
+        },
         None => Rounding::Nearest.divide(dividend.0, upscale(divisor.0, dividend.1 - scale - divisor.1)?),
     }
 }
 
+/// `dividend * 10^more / divisor`, rounded to the nearest, where only the product is too large.
+fn divide_in_steps(dividend: i128, divisor: i128, mut more: u8) -> Option<i128> {
+    // A remainder times ten to this power fits.
+    let most = (MAX_SCALE - 1).checked_sub(divisor.checked_abs()?.checked_ilog10()? as u8).filter(|&most| most > 0)?;
+    let (mut whole, mut rest) = (0i128, dividend);
+    while more > 0 {
+        let (step, part) = (more.min(most), rest.checked_div(divisor)?);
+        (whole, rest) = (upscale(whole.checked_add(part)?, step)?, upscale(rest - part * divisor, step)?);
+        more -= step;
+    }
+    whole.checked_add(Rounding::Nearest.divide(rest, divisor)?)
+}
+
 #[cfg(test)]
 mod tests {
+    use num_bigint::BigInt;
     use proptest::prelude::*;
 
     use super::*;
@@ -145,9 +167,23 @@ mod tests {
         assert_eq!(divide((-20, 0), (3, 0)), Some((-66_666_666_666_666_667, 16)));
         assert_eq!(divide((0, 2), (7, 0)), Some((0, 20)));
         assert_eq!(divide((1, 0), (0, 0)), None);
+        assert_eq!(divide((2 * 10i128.pow(21), 19), (3 * 10i128.pow(18), 16)), Some((6_666_666_666_666_666_667, 19)));
     }
 
     proptest! {
+        #[test]
+        fn a_division_in_steps_is_exact(
+            dividend in (any::<i128>(), 0..128u32).prop_map(|(units, shift)| units >> shift),
+            divisor in (any::<i128>(), 0..128u32).prop_map(|(units, shift)| units >> shift),
+            more in 0..60u8,
+        ) {
+            if let Some(quotient) = divide_in_steps(dividend, divisor, more) {
+                let exact = BigInt::from(dividend) * BigInt::from(10).pow(more.into());
+                let half = BigInt::from(divisor) * (dividend.signum() * divisor.signum());
+                prop_assert_eq!(BigInt::from(quotient), (exact * 2 + half) / (BigInt::from(divisor) * 2));
+            }
+        }
+
         #[test]
         fn the_leading_digit_is_found_without_the_others(units in any::<i128>(), shift in 0..128u32, scale in 0..=MAX_SCALE) {
             let digits = Digits::of((units >> shift).unsigned_abs(), scale);

@@ -83,7 +83,7 @@ impl Spool {
     /// The page that has a position, unless that is yet to come.
     pub fn page(&mut self, position: i64) -> Option<Rc<Page>> {
         crate::pg::check_for_interrupts();
-        assert!(position >= self.first, "a window needs a row that it has let go");
+        assert!(position >= self.first, "a node needs a row that it has let go");
         let index = self.entries.partition_point(|entry| entry.end <= position);
         let entry = self.entries.get(index)?;
         let place = match &entry.stored {
