@@ -61,6 +61,8 @@ fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {
     }
     if entry.rtekind == pg_sys::RTEKind::RTE_RELATION && !entry.inh {
         add_table_paths(root, rel, entry);
+    } else if entry.rtekind == pg_sys::RTEKind::RTE_CTE && hooks::is_vectorized(root) {
+        memo::reprice_cte_scan(root, rel);
     }
     if ENABLE_VECTORIZATION.get() && lookup::may_help(root, rel) && !needs_tuples(root) {
         // A subquery is planned before the tables of the levels above it, and one table of a join before another.

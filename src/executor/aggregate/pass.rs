@@ -186,12 +186,23 @@ impl Pass {
     }
 
     fn take_in(&mut self, member: usize, batch: &Batch, intake: Intake) {
-        if self.members[member].absorb(batch, intake, self.limit, &self.partitioners[0]) {
+        let limit = if intake == Intake::Rows { self.room_of(member) } else { self.limit };
+        if self.members[member].absorb(batch, intake, limit, &self.partitioners[0]) {
             if !self.is_settled {
                 self.heirs.clone().iter().filter(|heir| heir.source == member).for_each(|heir| self.hand_down(heir));
             }
             self.members[member].flush(&mut self.partitioners[0], member);
         }
+    }
+
+    /// Heirs stay empty for as long as their source has room, so it may use what they leave.
+    fn room_of(&self, member: usize) -> usize {
+        if !self.heirs.iter().any(|heir| heir.source == member) {
+            return self.limit;
+        }
+        let unused = |heir: &Heir| self.limit.saturating_sub(self.members[heir.member].grouping.memory());
+        let sources = self.members.len() - self.heirs.len();
+        (self.limit + self.heirs.iter().map(unused).sum::<usize>() / sources).min(MOST_BYTES)
     }
 
     fn hand_down(&mut self, heir: &Heir) {

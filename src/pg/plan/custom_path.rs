@@ -137,6 +137,12 @@ pub fn name_of(path: Path) -> Option<&'static CStr> {
     path.cast::<pg_sys::CustomPath>().map(|path| unsafe { CStr::from_ptr((*path.methods).CustomName) })
 }
 
+/// The same for a plan.
+pub fn plan_name(plan: Plan) -> Option<&'static CStr> {
+    // SAFETY: as for a path.
+    plan.cast::<pg_sys::CustomScan>().map(|plan| unsafe { CStr::from_ptr((*plan.methods).CustomName) })
+}
+
 /// `None` for a path that is not ours.
 pub fn capabilities(path: Path) -> Option<Capabilities> {
     name_of(path).filter(|name| REGISTERED.with_borrow(|names| names.contains(name)))?;

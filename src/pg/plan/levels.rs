@@ -1,11 +1,11 @@
 //! The query levels of the statement being planned.
 
 use super::query::Query;
-use super::{Expr, List, Node, Raw, Root, expr, links};
+use super::{Expr, List, Node, Plan, Raw, Root, expr, links};
 use pgrx::pg_sys;
 
 links! {
-    PlannerGlobal { subroots: List<Root> }
+    PlannerGlobal { subroots: List<Root>, subplans: List<Plan> }
     PlannerInfo { init_plans: List<Node<pg_sys::SubPlan>>, cte_plan_ids: List<i32> }
     Query { havingQual: Option<Expr>, returningList: List<Node<pg_sys::TargetEntry>> }
 }
@@ -14,6 +14,10 @@ impl Root {
     /// This level, and then those around it.
     pub fn levels(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |level| level.parent_root())
+    }
+
+    pub fn plan_of(self, subplan: Node<pg_sys::SubPlan>) -> Plan {
+        self.glob().subplans().get(subplan.plan_id as usize - 1).expect("a SubPlan has been planned")
     }
 
     /// Whether the level, which is being planned, is a materialized `WITH` query. A level plans those before all else.

@@ -97,7 +97,7 @@ links! {
     RowExpr { args: List<Expr> }
     ScalarArrayOpExpr { args: List<Expr> }
     SubscriptingRef { refexpr: Expr, refupperindexpr: List<Expr> }
-    SubPlan { testexpr: Option<Expr> }
+    SubPlan { testexpr: Option<Expr>, args: List<Expr> }
     TargetEntry { expr: Expr }
 
     Query {
