@@ -122,6 +122,61 @@ fn only_a_decoded_table_pays_for_it() {
     assert!(load(&replica, "USING ao_column") * 5 < heap);
 }
 
+#[test]
+fn changes_of_many_rows_log_little_more_than_on_heap() {
+    let server = Server::start(&["wal_level = logical", "autovacuum = off"]);
+    let database = server.database();
+    let [heap, ours @ ..] = METHODS.map(|method| {
+        let mut session = database.session_using(method);
+        session.run("CREATE TABLE t (id bigint PRIMARY KEY, v int, note text)");
+        [
+            "INSERT INTO t SELECT i, i, 'some words of a note' FROM generate_series(1, 10000) i",
+            "UPDATE t SET v = 0",
+            "DELETE FROM t",
+        ]
+        .map(|sql| wal_bytes(&mut session, sql))
+    });
+    for bytes in ours {
+        let is_within = |at: usize, percent| bytes[at] * 100 <= heap[at] * percent;
+        assert!(is_within(0, 130) && is_within(1, 130) && is_within(2, 140), "{bytes:?}, and {heap:?} on heap");
+    }
+}
+
+/// Two servers that subscribe to each other rely on it.
+#[test]
+fn a_change_keeps_its_origin() {
+    let server = logical_server();
+    let mut session = server.database().session();
+    session.run("CREATE TABLE t (id int PRIMARY KEY) USING ao_column; SELECT pg_replication_origin_create('afar')");
+    session.run("SELECT pg_create_logical_replication_slot('reader', 'test_decoding')");
+    let changes = |id| format!("INSERT INTO t VALUES ({id}); UPDATE t SET id = -id; SAVEPOINT s; DELETE FROM t");
+    session.run(&format!("BEGIN; {}; COMMIT", changes(1)));
+    session.run("SELECT pg_replication_origin_session_setup('afar')");
+    session.run(&format!("BEGIN; {}; COMMIT", changes(2)));
+    let mut count = |is_local: bool| {
+        session.number(&format!(
+            "SELECT count(*) FROM pg_logical_slot_peek_changes('reader', NULL, NULL, 'only-local', '{is_local}')
+             WHERE starts_with(data, 'table')"
+        ))
+    };
+    assert_eq!((count(true), count(false)), (3, 6));
+}
+
+/// A publication does not wait for the writers of the tables that it takes in.
+#[test]
+fn a_transaction_that_was_open_before_the_publication_is_decoded() {
+    let server = logical_server();
+    let database = server.database();
+    let (mut writer, mut reader) = (database.session(), database.session());
+    writer.run("CREATE TABLE t (id int) USING ao_column");
+    reader.run("SELECT pg_create_logical_replication_slot('reader', 'test_decoding')");
+    writer.run("BEGIN; INSERT INTO t VALUES (1)");
+    reader.run("CREATE PUBLICATION everything FOR ALL TABLES");
+    writer.run("INSERT INTO t VALUES (2); CREATE TABLE made USING ao_row AS SELECT 3 AS id; COMMIT");
+    let changes = "SELECT right(data, 1) FROM pg_logical_slot_get_changes('reader', NULL, NULL) WHERE data ~ 'INSERT'";
+    assert_eq!(reader.lines(changes), ["1", "2", "3"]);
+}
+
 #[track_caller]
 fn assert_refused(session: &mut Session, sql: &str, cause: &str) {
     let error = session.error(sql);

@@ -14,6 +14,8 @@ fn a_subscriber_follows_its_publisher() {
     let tables = "
         CREATE TABLE keyed (id int PRIMARY KEY, v int, note text); CREATE TABLE filtered (LIKE keyed INCLUDING ALL);
         CREATE TABLE keyless (LIKE keyed); ALTER TABLE keyless REPLICA IDENTITY FULL;
+        CREATE TABLE indexed (LIKE keyed); CREATE UNIQUE INDEX by_id ON indexed (id);
+        ALTER TABLE indexed REPLICA IDENTITY USING INDEX by_id;
         CREATE TABLE parted (LIKE keyed INCLUDING ALL) PARTITION BY RANGE (id)";
     publishers.run(&format!(
         "{tables}; CREATE TABLE low PARTITION OF parted FOR VALUES FROM (MINVALUE) TO (0);
@@ -24,15 +26,16 @@ fn a_subscriber_follows_its_publisher() {
         session.run(&format!("SET default_table_access_method = {method}"));
         session.run(&format!("{tables}; CREATE TABLE rest PARTITION OF parted DEFAULT"));
     }
-    let names = ["keyed", "filtered", "keyless", "parted"];
+    let names = ["keyed", "filtered", "keyless", "indexed", "parted"];
     let on_each = |sql: &str| names.map(|name| sql.replace("$t", name)).join("; ");
     let insert = |keys: &str| {
         let note = "repeat(md5(i::text), (i % 200 = 0)::int * 400)";
         on_each(&format!("INSERT INTO $t SELECT i, i % 10, {note} FROM generate_series({keys}) i"))
     };
     publishers.run(&insert("1, 400"));
-    let members = METHODS
-        .map(|schema| format!("{schema}.keyed, {schema}.filtered WHERE (id > 0), {schema}.keyless, {schema}.parted"));
+    let members = METHODS.map(|schema| {
+        format!("{schema}.keyed, {schema}.filtered WHERE (id > 0), {schema}.keyless, {schema}.indexed, {schema}.parted")
+    });
     publisher
         .run(&format!("CREATE PUBLICATION changes FOR TABLE {} WITH (publish_via_partition_root)", members.join(", ")));
     let subscription = Subscription::start(&source, &target, "streaming = on, two_phase = on");
@@ -56,6 +59,8 @@ fn a_subscriber_follows_its_publisher() {
     publishers.run(
         "UPDATE keyed SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 100000) i) WHERE id = 5;
          INSERT INTO keyed VALUES (6, 0, 'old'), (6000, 0, 'new') ON CONFLICT (id) DO UPDATE SET v = -1;
+         MERGE INTO indexed USING (VALUES (7), (8), (6001)) s (id) ON indexed.id = s.id WHEN MATCHED AND s.id = 7 THEN DELETE
+         WHEN MATCHED THEN UPDATE SET v = NULL WHEN NOT MATCHED THEN INSERT VALUES (s.id);
          COPY parted (id) FROM PROGRAM 'seq 7000 7300'",
     );
     publishers.run(&format!(

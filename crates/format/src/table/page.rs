@@ -1,5 +1,7 @@
 //! What all pages share: a header, a checksum, and the way they are changed.
 
+use std::ops::Range;
+
 use ao_vector::kernel;
 use bytemuck::{Pod, Zeroable};
 
@@ -126,6 +128,28 @@ fn weigh(offset: usize, bytes: &[u8]) -> u64 {
         .wrapping_add(weigh_bytes(offset + bytes.len() - end.len(), end))
 }
 
+/// What a fragment's offset and length take.
+const FRAGMENT_HEADER_BYTES: usize = 4;
+
+/// Calls `each` with runs of bytes that hold every difference. A run takes in a gap that a new fragment would not pay for.
+#[inline(always)]
+fn for_each_change(old: &[u8], new: &[u8], mut each: impl FnMut(Range<usize>)) {
+    let word = |bytes: &[u8]| match bytes.first_chunk() {
+        Some(whole) => u64::from_le_bytes(*whole),
+        None => bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)),
+    };
+    let mut run: Option<Range<usize>> = None;
+    for at in (0..new.len()).step_by(8) {
+        let difference = word(&old[at..]) ^ word(&new[at..]);
+        if difference != 0 {
+            let start = at + difference.trailing_zeros() as usize / 8;
+            run.take_if(|run| start - run.end > FRAGMENT_HEADER_BYTES).into_iter().for_each(&mut each);
+            run = Some(run.map_or(start, |run| run.start)..at + 8 - difference.leading_zeros() as usize / 8);
+        }
+    }
+    run.into_iter().for_each(each);
+}
+
 /// A change to one page, which keeps its checksum and `pd_lower` right.
 pub struct Patch(Form);
 
@@ -139,16 +163,16 @@ impl Patch {
     /// Overwrites parts of a page. They must not overlap.
     #[inline(always)]
     pub(super) fn amend(page: Page<'_>, parts: &[(usize, &[u8])]) -> Self {
-        let mut fragments = Vec::with_capacity(32 + parts.iter().map(|(_, bytes)| 4 + bytes.len()).sum::<usize>());
+        let mut fragments = Vec::with_capacity(32 + parts.iter().map(|(_, bytes)| 8 + bytes.len()).sum::<usize>());
         let mut push = |offset: usize, bytes: &[u8]| {
             fragments.extend_from_slice(bytemuck::bytes_of(&[offset as u16, bytes.len() as u16]));
             fragments.extend_from_slice(bytes);
         };
         let mut checksum = page.header().checksum;
         for &(offset, bytes) in parts {
-            let before = weigh(offset, &page.0[offset..][..bytes.len()]);
-            checksum = checksum.wrapping_sub(before).wrapping_add(weigh(offset, bytes));
-            push(offset, bytes);
+            let old = &page.0[offset..][..bytes.len()];
+            checksum = checksum.wrapping_sub(weigh(offset, old)).wrapping_add(weigh(offset, bytes));
+            for_each_change(old, bytes, |changed| push(offset + changed.start, &bytes[changed]));
         }
         push(HEADER_AT, &checksum.to_le_bytes());
         // Replay zeroes what lies past `pd_lower`. It moves in steps, so that most changes leave it alone.
@@ -197,7 +221,7 @@ impl Patch {
             Form::Image(image) => page[8..].copy_from_slice(&image[8..]),
             Form::Fragments(fragments) => {
                 let mut rest = fragments.as_slice();
-                while let Some((head, after)) = rest.split_first_chunk::<4>() {
+                while let Some((head, after)) = rest.split_first_chunk::<FRAGMENT_HEADER_BYTES>() {
                     let [offset, len] = bytemuck::cast::<_, [u16; 2]>(*head).map(usize::from);
                     page[offset..][..len].copy_from_slice(&after[..len]);
                     rest = &after[len..];

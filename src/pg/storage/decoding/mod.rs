@@ -1,5 +1,6 @@
 //! Logs changes for logical decoding, which reads only heap's WAL records.
 
+mod assembly;
 mod records;
 mod tuple;
 

@@ -1,57 +1,21 @@
-//! Heap's WAL records, in a form whose replay changes no data.
-//!
-//! Each carries the image of an empty page as block 0 of the table's free space map, which an AO table never uses.
-//! Replay restores the image and stops there. Decoding ignores the fork and the image, and finds the table by its file.
+//! Heap's WAL records for inserts, updates and deletes.
 
-use pgrx::pg_sys::{self, RmgrIds};
+use pgrx::pg_sys::RmgrIds;
 
+use super::assembly::{MOST_BLOCK_DATA, write};
 use super::tuple::{self, Tuple};
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::sys;
 
-/// A record counts a block's data in 16 bits. PostgreSQL 15 does not check that, and would write a broken record.
-pub(super) const MOST_BLOCK_DATA: usize = u16::MAX as usize;
 /// What a multi-insert puts before each tuple: a byte of padding at most, and the tuple's length.
 const MULTI_INSERT_OVERHEAD: usize = 3;
-
-thread_local! {
-    static EMPTY_PAGE: Box<[u64]> = {
-        let mut page = vec![0; pg_sys::BLCKSZ as usize / size_of::<u64>()].into_boxed_slice();
-        // SAFETY: the memory is as large as a page, and aligned.
-        unsafe { pg_sys::PageInit(page.as_mut_ptr().cast(), pg_sys::BLCKSZ as usize, 0) };
-        page
-    };
-}
 
 /// The first bytes of one of heap's record headers, which leave out its trailing padding.
 fn leading_bytes<T>(header: &T, length: i32) -> &[u8] {
     assert!(length as usize <= size_of::<T>());
     // SAFETY: the bytes lie within the header, whose fields are integers with no gaps between them.
     unsafe { std::slice::from_raw_parts(std::ptr::from_ref(header).cast(), length as usize) }
-}
-
-fn write(relation: Relation, (manager, kind): (RmgrIds::Type, u32), main_data: &[&[u8]], block_data: &[u8]) {
-    assert!(block_data.len() <= MOST_BLOCK_DATA);
-    #[cfg(not(from_pg16))]
-    let mut file = relation.data().rd_node;
-    #[cfg(from_pg16)]
-    let mut file = relation.data().rd_locator;
-    let flags = pg_sys::REGBUF_FORCE_IMAGE | pg_sys::REGBUF_STANDARD | pg_sys::REGBUF_KEEP_DATA;
-    let page = EMPTY_PAGE.with(|page| page.as_ptr());
-    // SAFETY: what is registered is only read, and outlives the insertion. No buffer changes, so an error is harmless.
-    unsafe {
-        pg_sys::XLogBeginInsert();
-        for part in main_data.iter().filter(|part| !part.is_empty()) {
-            pg_sys::XLogRegisterData(part.as_ptr() as _, part.len() as _);
-        }
-        pg_sys::XLogRegisterBlock(0, &mut file, pg_sys::ForkNumber::FSM_FORKNUM, 0, page as _, flags as u8);
-        if !block_data.is_empty() {
-            pg_sys::XLogRegisterBufData(0, block_data.as_ptr() as _, block_data.len() as _);
-        }
-        pg_sys::XLogSetRecordFlags(pg_sys::XLOG_INCLUDE_ORIGIN as u8);
-        pg_sys::XLogInsert(manager as u8, kind as u8);
-    }
 }
 
 fn write_insert(relation: Relation, tuple: &[u8], flags: u32) {

@@ -7,7 +7,8 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, Datum, HeapTupleHeaderData};
 use pgrx::{PgMemoryContexts, PgSqlErrorCode, varlena};
 
-use super::records::{MOST_BLOCK_DATA, log_chunk};
+use super::assembly::MOST_BLOCK_DATA;
+use super::records::log_chunk;
 use crate::pg::access::with_table;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
