@@ -32,18 +32,24 @@ pub fn copy_value(relation: Relation, row: RowNumber, column: usize, into: &mut 
     });
 }
 
+/// An index scan's first lookups share the backend's fetcher, which has its blocks open. A subscriber, a unique check and
+/// a statement on one row each begin a scan for a single row.
+const SHARED_LOOKUPS: u32 = 4;
+
+#[derive(Default)]
+pub struct IndexFetch {
+    shared_lookups: u32,
+    own: Option<Fetcher>,
+}
+
 pub struct AoFetches;
 
 impl Fetches for AoFetches {
-    type IndexFetch = Fetcher;
-
-    fn begin_index_fetch(relation: Relation) -> Fetcher {
-        Fetcher::new(relation)
-    }
+    type IndexFetch = IndexFetch;
 
     #[inline]
     fn fetch_for_index<'a>(
-        fetcher: impl FnOnce() -> &'a mut Fetcher,
+        state: impl FnOnce() -> &'a mut IndexFetch,
         relation: Relation,
         row: RowNumber,
         snapshot: Snapshot,
@@ -52,7 +58,12 @@ impl Fetches for AoFetches {
         if is_superseded(relation, row, snapshot) {
             return Err(Unseen::ByThisSnapshot);
         }
-        fetch(fetcher(), row, snapshot, slot)
+        let state = state();
+        if state.shared_lookups < SHARED_LOOKUPS {
+            state.shared_lookups += 1;
+            return Fetcher::with_recent(relation, |fetcher| fetch(fetcher, row, snapshot, slot));
+        }
+        fetch(state.own.get_or_insert_with(|| Fetcher::new(relation)), row, snapshot, slot)
     }
 
     fn fetch_version(relation: Relation, row: RowNumber, snapshot: Snapshot, slot: Slot) -> bool {

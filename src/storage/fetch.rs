@@ -16,7 +16,7 @@ use crate::pg::datum::ValueType;
 use crate::pg::storage::buffer::{SharedPage, holds_page_lock};
 use crate::pg::storage::relation::{Descriptor, FileId, Relation};
 use crate::pg::storage::serializable::SerializableRead;
-use crate::pg::storage::slot::Slot;
+use crate::pg::storage::slot::{Filling, Slot};
 use crate::pg::storage::table_am::Unseen;
 use crate::pg::storage::wait::{Purpose, WaitPolicy};
 use crate::pg::storage::xact::{self, Status};
@@ -236,10 +236,17 @@ impl Fetcher {
 
     /// Puts the row that was found last in the slot.
     pub fn store(&mut self, header: RowHeader, slot: Slot) {
-        slot.store(|row| {
+        let (relation, is_buffered) = (self.table.relation, matches!(self.found, Some((_, Place::Buffer(_)))));
+        let fill = |row: &mut Filling<'_>| {
             self.read(slot.descriptor(), slot.wanted_columns(), |column, of, value| row.set(column, of, value))
-        });
-        slot.identify(self.table.relation, header.number, header.system_columns());
+        };
+        // Another backend's buffer yields no values, so what is read from one must not be kept.
+        if is_buffered {
+            slot.store(fill)
+        } else {
+            slot.store_fetched(relation, header.number, fill)
+        }
+        slot.identify(relation, header.number, header.system_columns());
     }
 
     /// Reads some columns, in ascending order, of a row that the caller's snapshot sees.

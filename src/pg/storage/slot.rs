@@ -28,6 +28,8 @@ pub struct SystemColumns {
 struct AoSlot {
     base: pg_sys::VirtualTupleTableSlot,
     system: Option<SystemColumns>,
+    /// The table and the row that a lookup has put in the slot, until anything else is put there.
+    fetched: Option<(pg_sys::Oid, RowNumber)>,
     arena: Arena,
     /// Rows of the [`Decoded`] with this id, which lie in the arena. Zero is no id.
     ahead: (u64, Datums),
@@ -99,6 +101,7 @@ impl Slot {
                 copy.copy_from_nonoverlapping(columns.as_ptr(), columns.len());
                 slot.wanted = Some(std::ptr::slice_from_raw_parts(copy, columns.len()));
             }
+            slot.fetched = None;
         }
     }
 
@@ -135,6 +138,17 @@ impl Slot {
         slot.ahead.0 = 0;
         slot.arena.reset();
         self.fill(&mut slot.arena, fill);
+    }
+
+    /// As [`Self::store`], with the values of a stored row. They never change, so a slot that has them keeps them: a row
+    /// is mostly locked right after it was looked up.
+    #[inline]
+    pub fn store_fetched(self, relation: Relation, row: RowNumber, fill: impl FnOnce(&mut Filling<'_>)) {
+        let fetched = Some((relation.oid(), row));
+        if self.ours().is_none_or(|slot| slot.fetched != fetched) {
+            self.store(fill);
+            self.ours().into_iter().for_each(|slot| slot.fetched = fetched);
+        }
     }
 
     /// Replaces the slot's row with one of `decoded`. That is fastest for rows in order.
@@ -291,6 +305,7 @@ unsafe extern "C-unwind" fn init(slot: *mut TupleTableSlot) {
     unsafe {
         let ours = slot.cast::<AoSlot>();
         (&raw mut (*ours).system).write(None);
+        (&raw mut (*ours).fetched).write(None);
         (&raw mut (*ours).arena).write(Arena::new((*slot).tts_mcxt));
         (&raw mut (*ours).ahead).write((0, Datums::NONE));
         (&raw mut (*ours).wanted).write(None);
@@ -308,6 +323,7 @@ unsafe extern "C-unwind" fn clear(slot: *mut TupleTableSlot) {
     unsafe {
         virtual_operations().clear.unwrap_unchecked()(slot);
         (*slot.cast::<AoSlot>()).system = None;
+        (*slot.cast::<AoSlot>()).fetched = None;
     }
 }
 
@@ -347,6 +363,7 @@ unsafe extern "C-unwind" fn copy_from(slot: *mut TupleTableSlot, source: *mut Tu
     unsafe {
         virtual_operations().copyslot.unwrap_unchecked()(slot, source);
         (*slot).tts_tid = (*source).tts_tid;
+        (*slot.cast::<AoSlot>()).fetched = None;
         (*slot.cast::<AoSlot>()).system = Slot(source).system_columns();
     }
 }

@@ -19,8 +19,7 @@ pub enum Unseen {
 
 pub trait Fetches {
     /// What an index scan keeps between its lookups.
-    type IndexFetch;
-    fn begin_index_fetch(relation: Relation) -> Self::IndexFetch;
+    type IndexFetch: Default;
     /// `state` is made by its first call. A unique check begins a fetch for each old version, and most need none.
     fn fetch_for_index<'a>(
         state: impl FnOnce() -> &'a mut Self::IndexFetch,
@@ -94,7 +93,7 @@ unsafe extern "C-unwind" fn fetch_for_index<F: Fetches>(
     // SAFETY: the descriptor came from `begin`. Of the pointers, only `all_dead` may be null.
     guard(|| unsafe {
         let relation = Relation::new((*descriptor).rel);
-        let state = || Descriptor::<F>::state(descriptor, || F::begin_index_fetch(relation));
+        let state = || Descriptor::<F>::state(descriptor, Default::default);
         let outcome = tid::row(*tid)
             .ok_or(Unseen::ByAnyone)
             .and_then(|row| F::fetch_for_index(state, relation, row, Snapshot::new(snapshot), Slot::new(slot)));
