@@ -28,6 +28,7 @@ pub fn install() {
     lifecycle::install(Callbacks {
         needs_all_rows: storage::flush_all,
         command_ended: storage::flush_command,
+        committing: storage::do_chores,
         subtransaction_aborted: storage::end_subtransaction,
         transaction_ended: storage::end_transaction,
         find_system_columns: fetch::system_columns,

@@ -1,4 +1,4 @@
-//! Goes on after meeting damage.
+//! Goes on after an error.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
@@ -31,12 +31,16 @@ pub(super) fn in_subtransaction<R>(commits: bool, body: impl FnOnce() -> R) -> s
     }
 }
 
-/// An error that reports damage is returned as text. Any other is raised.
-pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+/// Returns an error as text if the test for its origin accepts it, and raises it otherwise.
+fn catch<R>(
+    body: impl FnOnce() -> R,
+    accepts_ours: fn(&ErrorReport) -> bool,
+    accepts_code: fn(PgSqlErrorCode) -> bool,
+) -> Result<R, String> {
     in_subtransaction(true, body).map_err(|payload| {
         let found = match (payload.downcast_ref::<ErrorReport>(), payload.downcast_ref::<CaughtError>()) {
-            (Some(ours), _) if Error::is_damage(ours) => Some((ours.message(), ours.detail())),
-            (_, Some(CaughtError::PostgresError(theirs))) if DAMAGE_CODES.contains(&theirs.sql_error_code()) => {
+            (Some(ours), _) if accepts_ours(ours) => Some((ours.message(), ours.detail())),
+            (_, Some(CaughtError::PostgresError(theirs))) if accepts_code(theirs.sql_error_code()) => {
                 Some((theirs.message(), theirs.detail()))
             }
             _ => None,
@@ -45,4 +49,16 @@ pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
             found.map(|(message, detail)| detail.map_or(message.to_owned(), |detail| format!("{message}. {detail}")));
         text.unwrap_or_else(|| resume_unwind(payload))
     })
+}
+
+/// An error that reports damage is returned as text. Any other is raised.
+pub fn catch_damage<R>(body: impl FnOnce() -> R) -> Result<R, String> {
+    catch(body, Error::is_damage, |code| DAMAGE_CODES.contains(&code))
+}
+
+/// For work that can be left undone. Any error but a cancel becomes a warning, which starts with `failure`.
+pub fn or_warn(failure: &str, body: impl FnOnce()) {
+    if let Err(cause) = catch(body, |_| true, |code| code != PgSqlErrorCode::ERRCODE_QUERY_CANCELED) {
+        pgrx::warning!("{failure}: {cause}");
+    }
 }

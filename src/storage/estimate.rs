@@ -93,12 +93,12 @@ pub fn unpacked_row_weight(relation: Relation, tail_rows: u64) -> f64 {
     Some(relation.autovacuum_threshold() / summoning_rows).filter(|weight| *weight > 1.0).unwrap_or(0.0)
 }
 
-pub fn report_tail_growth(relation: Relation, new_rows: u32, tail_rows: u64) {
-    relation.count_dead_rows((f64::from(new_rows) * unpacked_row_weight(relation, tail_rows)).ceil());
+pub fn report_tail_growth(relation: Relation, new_rows: u64, tail_rows: u64) {
+    relation.count_dead_rows((new_rows as f64 * unpacked_row_weight(relation, tail_rows)).ceil());
 }
 
 pub fn report_new_segment(relation: Relation, rows: u32) {
     if rows < SEGMENT_ROWS / 64 {
-        report_tail_growth(relation, SMALL_SEGMENT_WEIGHT, u64::MAX);
+        report_tail_growth(relation, SMALL_SEGMENT_WEIGHT.into(), u64::MAX);
     }
 }

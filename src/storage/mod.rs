@@ -40,7 +40,7 @@ pub use statements::{Route, flush_all, flush_command, flush_table, flush_visible
 pub use superseded::{has_passed_many, is_superseded};
 pub use table::Table;
 pub use tail::{insert_speculatively, settle_speculation};
-pub use vacuum::{RowCensus, purge, vacuum};
+pub use vacuum::{RowCensus, do_chores, purge, vacuum};
 pub use verify::verify;
 pub use visibility::{Life, RowHeader, record_table_read, sees_insert};
 
@@ -51,8 +51,19 @@ const SEGMENT_ROWS: u32 = 1 << 20;
 
 static WRITE_BUFFER_KB: GucSetting<i32> = GucSetting::<i32>::new(64 * 1024);
 static COMPACTION_THRESHOLD: GucSetting<i32> = GucSetting::<i32>::new(10);
+static PACK_THRESHOLD: GucSetting<i32> = GucSetting::<i32>::new(4096);
 
 pub fn define_settings() {
+    GucRegistry::define_int_guc(
+        c"ao.pack_threshold",
+        c"Rows by which a table's tail grows before a committing writer packs it.",
+        c"A higher value makes fewer commits slower, and scans slower until VACUUM.",
+        &PACK_THRESHOLD,
+        256,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
     GucRegistry::define_int_guc(
         c"ao.write_buffer_size",
         c"Memory for the rows that a backend has not yet written to segment files.",
@@ -83,6 +94,7 @@ fn write_budget() -> usize {
 pub fn end_transaction() {
     end_subtransaction(0);
     pages::forget_verified();
+    vacuum::forget_chores();
 }
 
 /// Drops the buffered rows of an aborted subtransaction and its children.

@@ -7,7 +7,7 @@ use ao_format::table::{
 use super::pages::{self, OrDamaged};
 use super::table::metapage;
 use super::update::Update;
-use super::{Table, estimate, stream};
+use super::{Table, estimate, stream, vacuum};
 use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
@@ -57,19 +57,20 @@ fn append(relation: Relation, page: OpenPage, origin: Origin, record: TailRecord
 
 /// `None` if someone else has replaced the page that was `full`.
 fn start_page(relation: Relation, full: EntryId, origin: Origin, record: TailRecord<&[u8]>) -> Option<RowNumber> {
-    let (row, closed_rows, tail_rows) = Table::open_stale(relation).update(|update| {
+    let (row, closed_rows, before, after) = Table::open_stale(relation).update(|update| {
         if ![full, EntryId::default()].contains(&update.meta.open_tail) {
             return None;
         }
-        let closed_rows = close_page(update);
+        let (before, closed_rows) = (update.meta, close_page(update));
         let rows = update.take_row_numbers(TAIL_PAGE_ROWS.into());
         let first = rows.start;
         let entry =
             update.add_page(Content::Tail { rows }, |id, page| TailPage::create(id, page, first, origin, record));
         (update.meta.open_tail, update.meta.open_tail_page) = (entry.id, entry.page());
-        Some((first, closed_rows, update.meta.tail_rows))
+        Some((first, closed_rows, before, update.meta))
     })?;
-    estimate::report_tail_growth(relation, closed_rows.into(), tail_rows);
+    estimate::report_tail_growth(relation, closed_rows.into(), after.tail_rows);
+    vacuum::note_tail_growth(relation, &before, &after);
     Some(row)
 }
 

@@ -18,7 +18,7 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::wal;
 
 /// The last TID block is not valid.
-const ROW_LIMIT: RowNumber = RowNumber((1 << 40) - 256);
+pub(super) const ROW_LIMIT: RowNumber = RowNumber((1 << 40) - 256);
 
 /// A change in the making, under the metapage's lock. It may touch each entry once.
 pub struct Update<'a> {

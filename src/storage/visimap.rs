@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, Leaf, Mark, PageKind, Patch, RowBits, RowNumber, RowRange};
 
-use super::Table;
 use super::pages::{self, OrDamaged};
+use super::{Table, vacuum};
 use crate::pg::check_for_interrupts;
 use crate::pg::storage::buffer::{ExclusivePage, SharedPage};
 
@@ -160,6 +160,9 @@ impl Table {
                 self.split_leaf(&entry, locked, row, new);
                 return Ok(1);
             };
+            if found.is_none() {
+                vacuum::note_leaf_growth(self.relation, row, leaf.count(), leaf.count() + count);
+            }
             pages::commit(self.relation, &mut [(locked, patch)]);
             return Ok(count);
         }
@@ -204,7 +207,7 @@ impl Table {
         self.update(|update| update.vacate(entry, locked));
     }
 
-    /// Only `VACUUM` changes the bitmaps.
+    /// The caller has `VACUUM`'s turn.
     pub(super) fn write_dead_rows(&self, range: RowRange, dead: &RowBits) {
         let write = |id, page| Patch::new_page(PageKind::Dead, id, page, dead.bytes());
         let entry = self.directory().dead.covering(range.rows().start);

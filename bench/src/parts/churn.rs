@@ -7,8 +7,8 @@ use crate::report::Bound::AtMost;
 use crate::report::row;
 use crate::{Options, timing};
 
-const COLUMNS: &str = "(id bigint, at timestamptz, device int, reading numeric(8,2), note text)";
-const ROW: &str = "i, timestamptz '2026-01-01' + i * interval '1 s', hashint4(i) & 1023, (hashint4(-i) & 65535) / 100.0, \
+pub(super) const COLUMNS: &str = "(id bigint, at timestamptz, device int, reading numeric(8,2), note text)";
+pub(super) const ROW: &str = "i, timestamptz '2026-01-01' + i * interval '1 s', hashint4(i) & 1023, (hashint4(-i) & 65535) / 100.0, \
     'sensor ' || i % 5000";
 const UPDATE_ROUNDS: u32 = 20;
 

@@ -3,9 +3,11 @@
 mod churn;
 mod features;
 mod loader;
+mod logical;
 mod queries;
 mod rows;
 mod scans;
+mod steady;
 mod storage;
 
 use std::fs;
@@ -58,6 +60,10 @@ pub enum Part {
     Rows,
     /// One-row transactions, deleted rows and steady updates
     Churn,
+    /// Queries after a minute of one-row changes
+    Steady,
+    /// WAL and write times under wal_level = logical, and a subscriber's backlog
+    Logical,
     /// Exports, sorts, windows, jsonb, wide tables, partitions, rewrites and cold reads
     Features,
 }
@@ -103,6 +109,8 @@ pub fn run(options: &Options) -> bool {
             Part::Models => queries::models,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
+            Part::Steady => steady::run,
+            Part::Logical => logical::run,
             Part::Features => features::run,
         };
         let (time, ()) = timing::time(|| measure(&mut lab, options));

@@ -20,6 +20,8 @@ pub struct Callbacks {
     /// Something is about to happen that needs every buffered row in its table.
     pub needs_all_rows: fn(),
     pub command_ended: fn(u32),
+    /// The transaction has written all its rows, and is about to commit or be prepared.
+    pub committing: fn(),
     pub subtransaction_aborted: fn(SubTransactionId),
     pub transaction_ended: fn(),
     pub find_system_columns: fn(Relation, RowNumber) -> Option<SystemColumns>,
@@ -71,6 +73,7 @@ unsafe extern "C-unwind" fn on_transaction(event: XactEvent::Type, _: *mut c_voi
 fn prepare_commit() {
     swaps::check_transaction();
     (callbacks().needs_all_rows)();
+    (callbacks().committing)();
 }
 
 fn end_transaction() {

@@ -113,6 +113,12 @@ impl Relation {
         self.data().rd_createSubid != 0 || renewed_in != 0
     }
 
+    /// Whether this transaction holds the strongest lock, as it does once it has made or altered the relation.
+    pub fn is_ours_alone(self) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { pg_sys::CheckRelationLockedByMe(self.0, pg_sys::AccessExclusiveLock as i32, false) }
+    }
+
     /// Under `wal_level = minimal`, new files are synced at commit instead.
     #[inline]
     pub fn needs_wal(self) -> bool {

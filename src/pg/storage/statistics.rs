@@ -70,18 +70,24 @@ impl Relation {
         unsafe { pg_sys::pgstat_count_heap_delete(self.raw()) }
     }
 
+    fn autovacuum_options<'a>(self) -> Option<&'a pg_sys::AutoVacOpts> {
+        // SAFETY: a table's options, where it has any, are `StdRdOptions`.
+        unsafe { self.data().rd_options.cast::<pg_sys::StdRdOptions>().as_ref() }.map(|options| &options.autovacuum)
+    }
+
+    /// False for a temporary table, and under `autovacuum_enabled = off`.
+    pub fn allows_autovacuum(self) -> bool {
+        !self.file_id().temporary && self.autovacuum_options().is_none_or(|options| options.enabled)
+    }
+
     /// About how many dead rows bring autovacuum to the table.
     pub fn autovacuum_threshold(self) -> f64 {
-        // SAFETY: a table's options, where it has any, are `StdRdOptions`. The setting always has a value.
-        let scale = unsafe {
-            let options = self.data().rd_options.cast::<pg_sys::StdRdOptions>().as_ref();
-            options.map(|options| options.autovacuum.vacuum_scale_factor).filter(|scale| *scale >= 0.0).unwrap_or_else(
-                || {
-                    let text = pg_sys::GetConfigOption(c"autovacuum_vacuum_scale_factor".as_ptr(), false, false);
-                    CStr::from_ptr(text).to_string_lossy().parse().expect("the setting is a number")
-                },
-            )
-        };
+        let own_scale = self.autovacuum_options().map(|options| options.vacuum_scale_factor);
+        // SAFETY: the setting always has a value.
+        let scale = own_scale.filter(|scale| *scale >= 0.0).unwrap_or_else(|| unsafe {
+            let text = pg_sys::GetConfigOption(c"autovacuum_vacuum_scale_factor".as_ptr(), false, false);
+            CStr::from_ptr(text).to_string_lossy().parse().expect("the setting is a number")
+        });
         scale * f64::from(self.class().reltuples.max(0.0))
     }
 }

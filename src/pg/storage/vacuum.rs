@@ -117,15 +117,23 @@ impl VacuumCommand {
         unsafe {
             start_progress_report(relation);
             pg_sys::vac_open_indexes(relation.raw(), pg_sys::RowExclusiveLock as i32, &mut count, &mut array);
-            Self {
-                relation,
-                parameters,
-                strategy,
-                indexes: (0..count as usize).map(|index| *array.add(index)).collect(),
-                horizon: xact::horizon(relation),
-                oldest_multixact: xact::from_raw(pg_sys::GetOldestMultiXactId()),
-                started: pg_sys::GetCurrentTimestamp(),
-            }
+            let indexes = (0..count as usize).map(|index| *array.add(index)).collect();
+            Self { parameters, strategy, indexes, ..Self::for_upkeep(relation) }
+        }
+    }
+
+    /// For a writer, who leaves the indexes alone and shows in no progress view.
+    pub fn for_upkeep(relation: Relation) -> Self {
+        // SAFETY: a look at shared memory, and one at the clock.
+        let (oldest_multixact, started) = unsafe { (pg_sys::GetOldestMultiXactId(), pg_sys::GetCurrentTimestamp()) };
+        Self {
+            relation,
+            parameters: pg_sys::VacuumParams::default(),
+            strategy: null_mut(),
+            indexes: Vec::new(),
+            horizon: xact::horizon(relation),
+            oldest_multixact: xact::from_raw(oldest_multixact),
+            started,
         }
     }
 

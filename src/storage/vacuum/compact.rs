@@ -25,11 +25,15 @@ const MERGE_RATIO: u64 = 4;
 
 impl Vacuum<'_> {
     pub(super) fn compact(&mut self, packable: Vec<Packable>) {
+        let tail_rows = packable.iter().map(|page| page.entry.span().end.0 - page.entry.span().start.0).sum();
+        self.pack(packable, self.choose_segments(tail_rows));
+    }
+
+    /// Replaces tail pages and segment files by new files of their surviving rows.
+    pub(super) fn pack(&mut self, packable: Vec<Packable>, files: Vec<Rc<Entry>>) {
         let overflow: HashMap<EntryId, Vec<EntryId>> =
             packable.iter().map(|page| (page.entry.id, page.overflow.clone())).collect();
-        let mut chosen: Vec<_> = packable.into_iter().map(|page| page.entry).collect();
-        let tail_rows = chosen.iter().map(|entry| entry.span().end.0 - entry.span().start.0).sum();
-        chosen.extend(self.choose_segments(tail_rows));
+        let chosen = packable.into_iter().map(|page| page.entry).chain(files).collect();
 
         // Each group is switched on its own, so a cancel keeps what has been done.
         let (mut group, mut group_rows) = (Vec::new(), 0);
@@ -88,6 +92,7 @@ impl Vacuum<'_> {
         let mut sources: Vec<Option<(PartReader, u32)>> = parts.iter().map(|_| None).collect();
         let mut queue: BinaryHeap<_> =
             parts.iter().enumerate().map(|(index, part)| Reverse((part.span().start, index))).collect();
+        let mut dropped_rows = parts.iter().map(Part::rows).sum::<u64>();
         while let Some(Reverse((_, index))) = queue.pop() {
             let (reader, position) = sources[index]
                 .get_or_insert_with(|| (PartReader::open(&self.table, &parts[index], Snapshot::any()), 0));
@@ -98,6 +103,7 @@ impl Vacuum<'_> {
                 let rows = *position..reader.batch_end(&columns, *position..end);
                 let picked = reader.visible(rows.clone()).unwrap_or_else(|| (0..rows.len() as u32).collect());
                 *position = rows.end;
+                dropped_rows -= picked.len() as u64;
                 if !picked.is_empty() {
                     packer.copy(reader, rows, &picked, |number| number);
                 }
@@ -110,6 +116,8 @@ impl Vacuum<'_> {
         }
         self.announce(packer.newest_frozen);
         packer.finish(|update| {
+            // Otherwise the planner would subtract them a second time, and could take a busy table for empty.
+            update.meta.unlive_rows = update.meta.unlive_rows.saturating_sub(dropped_rows);
             let ids = parts.iter().flat_map(Part::entries).map(|entry| entry.id);
             for id in ids.flat_map(|id| overflow.get(&id).into_iter().flatten().copied().chain([id])) {
                 if let Some(entry) = update.directory.get(id) {

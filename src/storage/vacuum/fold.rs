@@ -6,8 +6,8 @@ use ao_format::table::{Leaf, Mark, RowNumber, RowRange, Xid};
 use foldhash::HashMap;
 
 use super::Vacuum;
-use crate::pg::storage::vacuum;
 use crate::pg::storage::xact::Status;
+use crate::pg::storage::{vacuum, wal};
 use crate::storage::changes::{mark_for, standing_holders};
 use crate::storage::pages;
 use crate::storage::visibility::holders;
@@ -20,13 +20,18 @@ impl Vacuum<'_> {
         let mut ranges: Vec<_> =
             self.table.directory().leaves.iter().map(|leaf| RowRange::of(leaf.span().start)).collect();
         ranges.dedup();
-        ranges.into_iter().for_each(|range| self.fold_range(range));
+        if !ranges.is_empty() {
+            // An index forgets a folded row without logging that, so no crash may undo the commits before the horizon.
+            wal::flush();
+        }
+        ranges.into_iter().for_each(|range| self.fold_range(range, self.table.marks(range.rows())));
     }
 
-    fn fold_range(&mut self, range: RowRange) {
+    /// Judges these of the range's marks.
+    pub(super) fn fold_range(&mut self, range: RowRange, marks: Vec<(RowNumber, Mark)>) {
         let mut dead = self.table.dead_rows(range).unwrap_or_default();
         let (mut verdicts, mut folded_rows, mut newest) = (Verdicts::default(), 0, Xid::NONE);
-        for (row, mark) in self.table.marks(range.rows()) {
+        for (row, mark) in marks {
             let replacement = match standing_holders(Some(mark))[..] {
                 [] => None,
                 [(changer, Status::Committed)] if changer.xid.precedes(self.horizon) => {

@@ -1,6 +1,6 @@
 //! `VACUUM`. Each step leaves the table whole, so it can be cancelled anywhere, and none blocks readers or writers.
 //!
-//! Only one runs on a table at a time, and only it retires or removes what holds rows.
+//! Only one runs on a table at a time, and only it removes what holds rows. It takes turns with the writers' upkeep.
 
 mod census;
 mod compact;
@@ -9,17 +9,22 @@ mod freeze;
 mod purge;
 mod release;
 mod shrink;
+mod upkeep;
 
 pub use census::RowCensus;
 pub(super) use compact::{TINY_ROWS, dead_rows_in, is_small};
 pub use purge::purge;
+pub use upkeep::do_chores;
+pub(super) use upkeep::{forget_chores, note_leaf_growth, note_tail_growth};
 
-use ao_format::table::Xid;
+use ao_format::table::{LockMode, Xid};
 
+use super::update::ROW_LIMIT;
 use super::{Table, estimate, record_live_rows, tail};
 use crate::failure;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::vacuum::{Outcome, Phase, VacuumCommand};
+use crate::pg::storage::wait::{Turn, WaitPolicy};
 use crate::pg::storage::{wal, xact};
 
 struct Vacuum<'a> {
@@ -32,10 +37,17 @@ struct Vacuum<'a> {
     /// Every segment file that holds a deleted value is rewritten.
     is_purging: bool,
     outcome: Outcome,
+    turn: Option<Turn>,
+}
+
+/// Only who has the turn retires entries or changes bitmaps. It is the lock of a row that cannot exist: a lock of the
+/// table would make autovacuum pass the table over, and keep writers out while the indexes are cleaned.
+fn take_turn(relation: Relation, policy: WaitPolicy) -> Option<Turn> {
+    Turn::take(relation, ROW_LIMIT, LockMode::Exclusive, policy).ok()
 }
 
 pub fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome {
-    let mut vacuum = Vacuum::new(relation, command, false);
+    let mut vacuum = Vacuum::new(relation, command, take_turn(relation, WaitPolicy::Block));
     if vacuum.remove_dead_rows() {
         vacuum.shrink();
     }
@@ -43,9 +55,9 @@ pub fn vacuum(relation: Relation, command: &VacuumCommand) -> Outcome {
 }
 
 impl<'a> Vacuum<'a> {
-    fn new(relation: Relation, command: &'a VacuumCommand, is_purging: bool) -> Self {
+    fn new(relation: Relation, command: &'a VacuumCommand, turn: Option<Turn>) -> Self {
         let (horizon, outcome) = (command.horizon, Outcome::new(command));
-        Self { table: Table::open(relation), command, horizon, announced: 0, is_purging, outcome }
+        Self { table: Table::open(relation), command, horizon, announced: 0, is_purging: false, outcome, turn }
     }
 
     /// False if the table has no pages.
@@ -105,15 +117,19 @@ impl<'a> Vacuum<'a> {
     /// Row numbers are never reused, so an index entry that stays behind is only ever a waste of space.
     fn clean_indexes(&mut self) {
         let rows = (self.outcome.live_rows + self.outcome.departed_rows) as f64;
-        let is_due = self.table.meta().unswept_rows > 0;
+        let swept_rows = self.table.meta().unswept_rows;
+        let is_due = swept_rows > 0;
         let census = (is_due && self.command.cleans_indexes() && self.command.has_indexes())
             .then(|| RowCensus::of_needed_rows(&self.table));
+        self.turn = None;
         self.command.clean_indexes(
             census.as_ref().map(|census| move |row| !census.contains(row)).as_ref().map(|test| test as _),
             rows,
         );
+        self.turn = take_turn(self.table.relation, WaitPolicy::Block);
+        self.table.refresh();
         if is_due && self.command.cleans_indexes() {
-            self.table.update(|update| update.meta.unswept_rows = 0);
+            self.table.update(|update| update.meta.unswept_rows -= swept_rows);
         }
     }
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use ao_format::table::{Entry, Page, PageKind, Patch};
 
-use super::Vacuum;
+use super::{Vacuum, take_turn};
 use crate::pg::storage::buffer::ExclusivePage;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::vacuum::{self, VacuumCommand};
+use crate::pg::storage::wait::WaitPolicy;
 use crate::storage::segments::SegmentCursor;
 use crate::storage::{Table, pages};
 
@@ -29,7 +30,8 @@ pub struct Purge {
 pub fn purge(relation: Relation) -> Purge {
     crate::storage::flush_table(relation);
     let command = VacuumCommand::for_purge(relation);
-    let mut vacuum = Vacuum::new(relation, &command, true);
+    let mut vacuum =
+        Vacuum { is_purging: true, ..Vacuum::new(relation, &command, take_turn(relation, WaitPolicy::Block)) };
     let mut purge = Purge::default();
     if vacuum.remove_dead_rows() {
         // Our own snapshot is too old for the usual rule. But a scan keeps the table locked until its transaction ends.

@@ -11,8 +11,12 @@ use fastrand::Rng;
 
 pub const TABLES: [&str; 3] = ["t_heap", "t_row", "t_column"];
 /// Deadlocks are part of the workload, and should not stall it.
-pub const SETTINGS: [&str; 3] =
-    ["deadlock_timeout = 10ms", "ao.min_chunk_size = 4096", "log_min_error_statement = panic"];
+pub const SETTINGS: [&str; 4] = [
+    "deadlock_timeout = 10ms",
+    "ao.min_chunk_size = 4096",
+    "ao.pack_threshold = 512",
+    "log_min_error_statement = panic",
+];
 
 const KEYS: u32 = 4000;
 const WRITERS: u64 = 3;

@@ -7,18 +7,28 @@ mod chunks;
 mod deletes;
 mod erasure;
 mod rights;
+mod upkeep;
 mod vacuum;
 mod values;
 mod versions;
 mod writes;
 
-use ao_tests::{AO_METHODS, Database, Session};
+use ao_tests::{AO_METHODS, Database, Server, Session};
 
 /// Runs `test` for each access method, in a database of its own, with a session that creates tables with it.
 fn for_both_methods(test: impl Fn(&Database<'_>, &mut Session)) {
     for method in AO_METHODS {
         let database = Database::create_using(method);
         test(&database, &mut database.session());
+    }
+}
+
+/// The same where no other test's transaction holds the horizon back.
+fn on_a_quiet_server(test: impl Fn(&Database<'_>, &mut Session)) {
+    let server = Server::start(&["autovacuum = off"]);
+    for method in AO_METHODS {
+        let database = server.database();
+        test(&database, &mut database.session_using(method));
     }
 }
 

@@ -1,8 +1,8 @@
 //! What `VACUUM` packs, merges, compacts, freezes and gives back.
 
-use ao_tests::{AO_METHODS, Database, Server, Session};
+use ao_tests::Session;
 
-use super::{figure, for_both_methods};
+use super::{figure, for_both_methods, on_a_quiet_server};
 
 const LOAD: &str = "CREATE TABLE t WITH (autovacuum_enabled = off) AS SELECT i, md5(i::text) AS note FROM generate_series(1, 100000) i";
 
@@ -10,15 +10,6 @@ const LOAD: &str = "CREATE TABLE t WITH (autovacuum_enabled = off) AS SELECT i, 
 fn vacuum(session: &mut Session) {
     session.run("SELECT pg_current_xact_id()");
     session.run("VACUUM t");
-}
-
-/// No other test's transaction holds its horizon back.
-fn on_a_quiet_server(test: impl Fn(&Database<'_>, &mut Session)) {
-    let server = Server::start(&["autovacuum = off"]);
-    for method in AO_METHODS {
-        let database = server.database();
-        test(&database, &mut database.session_using(method));
-    }
 }
 
 #[test]

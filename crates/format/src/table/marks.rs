@@ -172,6 +172,11 @@ impl<'a> Leaf<'a> {
         self.header.first_row..self.header.first_row.plus(self.header.rows)
     }
 
+    #[inline]
+    pub fn count(self) -> usize {
+        self.header.count.into()
+    }
+
     pub fn has_folded(self) -> bool {
         self.header.folded != 0
     }
