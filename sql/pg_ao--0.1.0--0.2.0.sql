@@ -5,10 +5,12 @@ SELECT ao.update_tables();
 DROP FUNCTION ao.update_tables();
 
 -- The statements that can drop the extension now load the library too, which takes its options off heap tables.
+-- So do those that can cascade to a column, which then leaves its table's sort key.
 DROP EVENT TRIGGER ao_prepare_ddl;
 CREATE EVENT TRIGGER ao_prepare_ddl ON ddl_command_start
     WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE MATERIALIZED VIEW', 'CREATE SCHEMA',
-                 'CREATE INDEX', 'ALTER TABLE', 'ALTER MATERIALIZED VIEW', 'DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
+                 'CREATE INDEX', 'ALTER TABLE', 'ALTER MATERIALIZED VIEW', 'DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED',
+                 'DROP TYPE', 'DROP DOMAIN', 'DROP COLLATION', 'DROP FUNCTION', 'DROP ROUTINE', 'DROP TABLE', 'DROP VIEW')
     EXECUTE FUNCTION ao.prepare_ddl();
 ALTER EVENT TRIGGER ao_prepare_ddl ENABLE ALWAYS;
 
@@ -27,13 +29,17 @@ STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'estimate_wrapper';
 CREATE FUNCTION ao.needs_vacuum(table_name regclass) RETURNS boolean
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'needs_vacuum_wrapper';
 
+CREATE FUNCTION ao.sorted_share(table_name regclass) RETURNS double precision
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'sorted_share_wrapper';
+
 CREATE OR REPLACE VIEW ao.tables AS
 SELECT class.oid::pg_catalog.regclass AS table_name, method.amname AS access_method,
        summary.rows, summary.deleted_rows,
        pg_catalog.round(summary.deleted_rows OPERATOR(pg_catalog./) pg_catalog.numeric_larger(
            summary.rows OPERATOR(pg_catalog.+) summary.deleted_rows, 1), 4) AS deleted_share,
        summary.tail_rows, summary.segment_files, summary.file_bytes, summary.live_bytes, summary.uncompressed_bytes,
-       summary.compression_ratio, class.reloptions AS options, ao.needs_vacuum(class.oid) AS needs_vacuum
+       summary.compression_ratio, class.reloptions AS options, ao.needs_vacuum(class.oid) AS needs_vacuum,
+       ao.sorted_share(class.oid) AS sorted_share
 FROM pg_catalog.pg_class AS class
 JOIN pg_catalog.pg_am AS method ON method.oid OPERATOR(pg_catalog.=) class.relam
 LEFT JOIN LATERAL ao.table_summary(class.oid) AS summary ON true

@@ -6,7 +6,7 @@ use crate::parallel::Scan;
 use crate::pg::check_for_interrupts;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::{Decoded, Slot};
-use crate::storage::{PartReader, RowHeader, RowNumber};
+use crate::storage::{PartReader, Positions, RowHeader, RowNumber};
 
 /// A `LIMIT` or a cursor may want only a few rows, so the first batch is short.
 const FIRST_ROWS: u32 = 32;
@@ -67,6 +67,8 @@ pub struct Cursor {
     pub is_shared: bool,
     /// Only these rows are returned.
     pub limits: Option<Range<RowNumber>>,
+    /// Where those rows are in the open part.
+    within_limits: Option<Positions>,
     chunk: Option<usize>,
     batches: Vec<Range<u32>>,
     batch: Option<usize>,
@@ -81,6 +83,7 @@ impl Cursor {
             scan,
             is_shared,
             limits: None,
+            within_limits: None,
             chunk: None,
             batches: Vec::new(),
             batch: None,
@@ -128,6 +131,7 @@ impl Cursor {
             self.batches.clear();
             let rows = self.next_chunk(forward)?;
             self.batches = batches(self.scan.part(), rows, slot);
+            self.batches.retain(|rows| self.within_limits.as_ref().is_none_or(|within| within.meet(rows.clone())));
             if let (Some(0), Some(first)) = (self.chunk, self.batches.first_mut())
                 && first.len() > FIRST_ROWS as usize
             {
@@ -136,7 +140,10 @@ impl Cursor {
                 self.batches.insert(0, start..start + FIRST_ROWS);
             }
         };
-        let visible = self.scan.part().visible(rows.clone());
+        let mut visible = self.scan.part().visible(rows.clone());
+        if let Some(within) = &self.within_limits {
+            visible = within.narrow(rows.clone(), visible);
+        }
         self.window = Some(Window::load(self.scan.part(), rows, visible, slot));
         Some(())
     }
@@ -166,7 +173,7 @@ impl Cursor {
                 && span.start < limits.end
                 && let Some(part) = self.scan.open_part(index)
             {
-                return Some(part.row_set().rank(limits.start)..part.row_set().rank(limits.end));
+                return Some(self.within_limits.insert(part.positions_of(limits)).range.clone());
             }
         }
     }

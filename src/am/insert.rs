@@ -6,7 +6,7 @@ use super::decoding;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::{InsertOptions, Inserts};
-use crate::pg::storage::{serializable, xact};
+use crate::pg::storage::{lifecycle, serializable, xact};
 use crate::storage::{self, Route, RowHeader, RowNumber};
 
 /// `COPY` hands over up to a thousand rows at a time. This many say that more are coming.
@@ -26,9 +26,14 @@ pub struct AoInserts;
 impl Inserts for AoInserts {
     fn insert(relation: Relation, slots: &[Slot], options: InsertOptions) {
         let origin = Origin { frozen: options.is_frozen, ..Origin::new(xact::current(), options.command) };
-        let is_first_load = options.is_bulk && (relation.has_new_files() || relation.is_conversion_copy());
-        let route =
-            if is_first_load || origin.frozen || slots.len() >= BULK_ROWS { Route::Bulk } else { Route::Unknown };
+        // A conversion keeps the places of its copy's rows.
+        let is_converting = relation.is_conversion_copy();
+        let is_first_load = options.is_bulk && (relation.has_new_files() || is_converting);
+        let route = Route {
+            is_bulk: is_first_load || origin.frozen || slots.len() >= BULK_ROWS,
+            is_anonymous: !(is_converting || relation.has_indexes_or_triggers())
+                && (options.is_bulk || lifecycle::is_plain_insert(options.command)),
+        };
         insert_all(relation, slots, origin, |slot| storage::insert(relation, origin, slot, route));
         decoding::inserted(relation, slots);
     }

@@ -1,6 +1,6 @@
 //! `ALTER TABLE`: changes of options, and of the access method that they depend on.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use ao_format::SortedMap;
 use pgrx::PgSqlErrorCode::{ERRCODE_INVALID_PARAMETER_VALUE, ERRCODE_SYNTAX_ERROR, ERRCODE_UNDEFINED_COLUMN};
@@ -53,6 +53,8 @@ pub fn prepare(mut statement: AlterTable) -> Option<Pending> {
         return None;
     }
 
+    let exists = |name: &CStr| table.column(name).is_some() || new_columns.iter().any(|new| **new == *name);
+    layout.values().filter_map(|options| options.sort_key.as_ref()).for_each(|key| key.check(exists));
     run_other_options(&mut statement, &table, &stored, &new_columns);
     store(&table, &stored, layout, &new_columns)
 }
@@ -71,7 +73,7 @@ pub(super) fn starting_layout(table: &Table, stored: &Layout, becomes_ao: bool) 
         table.parent().and_then(method_holder).map(|ancestor| stored_layout(&ancestor)).unwrap_or_default();
     let own = layout.entry(None).or_default();
     if !table.is_partitioned() {
-        *own = own.over(Defaults::current().0).without_method();
+        *own = own.clone().over(&Defaults::current().0).without_method();
     }
     layout
 }
@@ -101,8 +103,8 @@ fn apply_changes(statement: &mut AlterTable, layout: &mut Layout) -> bool {
         given.iter().for_each(|&(name, _)| check_name(name, column.is_some()));
         let options = layout.entry(column).or_default();
         if !is_reset {
-            *options = parse(given).over(*options);
-            check_level(*options);
+            *options = parse(given).over(options);
+            check_level(options);
         } else if given.iter().any(|(_, value)| value.is_some()) {
             Error::new(ERRCODE_SYNTAX_ERROR, "RESET must not include values for parameters").raise();
         } else {
@@ -130,10 +132,10 @@ fn settle_method(table: &Table, method: Option<CString>, layout: &mut Layout) {
         return;
     }
     let method = method.unwrap_or_else(ddl::default_method);
-    layout.values().for_each(|&options| require_ao(options, &method));
+    layout.values().for_each(|options| require_ao(options, &method));
     if table.is_partitioned() {
         let own = layout.entry(None).or_default();
-        *own = with_method(*own, &method);
+        *own = with_method(own, &method);
     }
 }
 
@@ -144,7 +146,7 @@ fn run_other_options(statement: &mut AlterTable, table: &Table, stored: &Layout,
         if let Change::Options { column, .. } = change
             && stored.contains_key(&column)
         {
-            catalog::write(holder(table, &column), Options::default());
+            catalog::write(holder(table, &column), &Options::default());
         }
     }
     statement.run_early(table, |change| matches!(change, Change::Options { column, .. } if exists(column)));
@@ -154,7 +156,7 @@ pub(super) fn store(table: &Table, stored: &Layout, mut layout: Layout, new_colu
     let take = |name: &CString| Some((name.clone(), layout.remove(&Some(name.clone()))?));
     let columns: Vec<_> = new_columns.iter().filter_map(take).collect();
     for column in stored.keys().chain(layout.keys()) {
-        catalog::write(holder(table, column), layout.get(column).copied().unwrap_or_default());
+        catalog::write(holder(table, column), layout.get(column).unwrap_or(&Options::default()));
     }
     (!columns.is_empty()).then(|| Pending { table_name: table.name(), table: None, columns })
 }

@@ -19,10 +19,17 @@ impl TextSetting for Defaults {
 }
 
 fn parse_pair(pair: &str) -> Result<(Name, CString), Invalid> {
-    let parse =
-        |(name, value): (&str, &str)| Some((Name::parse(name.trim().as_bytes())?, CString::new(value.trim()).ok()?));
+    // A sort key is about one table's columns.
+    let names = || Name::ALL.into_iter().filter(|&name| name != Name::SortKey);
+    let parse = |(name, value): (&str, &str)| {
+        let name = Name::parse(name.trim().as_bytes()).filter(|&name| names().any(|known| known == name))?;
+        Some((name, CString::new(value.trim()).ok()?))
+    };
     pair.split_once('=').and_then(parse).ok_or_else(|| Invalid {
         message: format!("invalid storage option \"{pair}\""),
-        detail: format!("Write name=value, with one of the names {}.", Name::ALL.map(Name::text).join(", ")),
+        detail: format!(
+            "Write name=value, with one of the names {}.",
+            names().map(Name::text).collect::<Vec<_>>().join(", ")
+        ),
     })
 }

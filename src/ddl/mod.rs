@@ -68,11 +68,11 @@ fn parse(given: Vec<(Name, Option<CString>)>) -> Options {
     Options::parse(given).unwrap_or_else(|invalid| invalid.raise())
 }
 
-fn check_level(options: Options) {
+fn check_level(options: &Options) {
     options.check_level().unwrap_or_else(|invalid| invalid.raise());
 }
 
-fn require_ao(options: Options, method: &CStr) {
+fn require_ao(options: &Options, method: &CStr) {
     let given = Name::ALL.into_iter().find(|&name| options.without_method().value(name).is_some());
     if let Some(name) = given.filter(|_| !is_ao(method)) {
         Error::new(
@@ -88,8 +88,8 @@ fn require_ao(options: Options, method: &CStr) {
 /// The options of a partitioned table whose new partitions get `method`.
 ///
 /// Unlike a method in `pg_class`, these exist on every major, and come back with the `CREATE TABLE` of a dump.
-fn with_method(options: Options, method: &CStr) -> Options {
+fn with_method(options: &Options, method: &CStr) -> Options {
     let orientation = orientation_of(method);
     let is_worth_recording = orientation.is_some() || (method == c"heap" && !PARTITIONED_TABLES_TAKE_METHODS);
-    Options { append_optimized: is_worth_recording.then_some(orientation.is_some()), orientation, ..options }
+    Options { append_optimized: is_worth_recording.then_some(orientation.is_some()), orientation, ..options.clone() }
 }

@@ -32,7 +32,7 @@ impl Storage {
         });
         given.iter().for_each(|&(name, _)| check_name(name, false));
         let options = parse(given);
-        require_ao(options, &method);
+        require_ao(&options, &method);
         Self { method, options }
     }
 
@@ -46,13 +46,14 @@ impl Storage {
         }
         let mut layout = starting_layout(table, &stored_layout(table), !table.is_ao());
         let own = layout.entry(None).or_default();
-        *own = self.options.over(*own);
-        check_level(*own);
+        *own = self.options.clone().over(own);
+        check_level(own);
+        own.sort_key.iter().for_each(|key| key.check(|name| table.column(name).is_some()));
         layout
     }
 
     pub fn is_that_of(&self, table: &Table) -> bool {
-        table.method().as_ref() == Some(&self.method) && self.options.over(table.options()) == table.options()
+        table.method().as_ref() == Some(&self.method) && self.options.clone().over(&table.options()) == table.options()
     }
 
     /// Checks that `table` may be stored so, and gives `holder`, which is the table or its copy, the options for that.

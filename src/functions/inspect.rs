@@ -81,6 +81,12 @@ fn needs_vacuum(table: Oid) -> Option<bool> {
     monitor(table, |relation| Table::open(relation).needs_vacuum())
 }
 
+/// Behind the view `ao.tables`.
+#[pg_extern(sql = false)]
+fn sorted_share(table: Oid) -> Option<f64> {
+    monitor(table, |relation| Table::open(relation).sorted_share())?.map(|share| (share * 1e4).floor() / 1e4)
+}
+
 #[pg_extern(sql = false)]
 fn compression_ratio(table: Oid) -> Option<f64> {
     let (mut uncompressed_bytes, mut stored_bytes) = (0, 0);

@@ -38,15 +38,14 @@ fn salvage(relation: Relation, snapshot: Snapshot, slot: Slot, results: &mut Res
         {
             let open = || {
                 let mut reader = PartReader::open(&table, part, snapshot);
-                let batches = (reader.row_set().rows() > 0)
-                    .then(|| 0..reader.rows())
-                    .map(|rows| batches(&mut reader, rows, slot));
-                (reader, batches.unwrap_or_default())
+                let rows = 0..reader.rows();
+                let batches = batches(&mut reader, rows, slot).into_iter();
+                let batches: Vec<_> = batches.map(|rows| (reader.span_of(rows.clone()), rows)).collect();
+                (reader, batches)
             };
             let Some((mut reader, batches)) = unless_damaged(part.span(), open) else { continue };
-            for rows in batches {
+            for (numbers, rows) in batches {
                 check_for_interrupts();
-                let numbers = reader.row_number(rows.start)..reader.row_number(rows.end - 1).plus(1u8);
                 let load = || {
                     let visible = reader.visible(rows.clone());
                     Window::load(&mut reader, rows, visible, slot)

@@ -69,6 +69,6 @@ pub(super) fn before_dropping_method(method: Oid) {
     for table in Table::of_users().into_iter().filter(is_marked) {
         // SAFETY: any OID may be locked.
         unsafe { pg_sys::LockRelationOid(table.oid(), pg_sys::ShareUpdateExclusiveLock as i32) };
-        catalog::write(Holder::Table(table.oid()), Options::default());
+        catalog::write(Holder::Table(table.oid()), &Options::default());
     }
 }

@@ -297,7 +297,7 @@ impl Change {
                     .for_each(|version| set_mark(version, mark_for(&[us], Some((self.command, Successor::None)))));
             })?;
             let version = new.get_or_insert_with(|| {
-                let number = statements::insert(self.relation, attempt.us, slot, Route::Unknown);
+                let number = statements::insert(self.relation, attempt.us, slot, Route::default());
                 RowHeader { number, origin: attempt.us, mark: None }
             });
             let sharers: Vec<_> =
@@ -328,6 +328,7 @@ impl Change {
 pub fn delete_uncontested(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
     let mut deleted = 0;
     while let Some(&row) = rows.get(deleted) {
+        crate::pg::check_for_interrupts();
         let change = Change { relation, row, command, crosscheck: None, policy: WaitPolicy::Skip };
         let Ok(count) = change.delete_first(&rows[deleted..], Successor::None) else { break };
         deleted += count;

@@ -90,7 +90,7 @@ impl Fetcher {
         let (relation, directory) = (table.relation, table.directory());
         for entry in directory.segments_spanning(row) {
             let cursor = self.cursor(entry);
-            if let Some(position) = cursor.row_set().position_of(row) {
+            if let Some(position) = cursor.position_of(row) {
                 return Some((cursor.origin(position), Place::Segment { position }));
             }
         }

@@ -10,8 +10,8 @@ use super::segments::SegmentCursor;
 use super::vacuum::{TINY_ROWS, dead_rows_in, is_small};
 use super::visibility::changer;
 use super::{COMPACTION_THRESHOLD, Table};
-use crate::pg::check_for_interrupts;
 use crate::pg::storage::xact::{self, Status};
+use crate::pg::{check_for_interrupts, options};
 
 /// One segment file.
 pub struct FileReport {
@@ -50,6 +50,20 @@ impl Table {
         let (estimate, tiny_files) = (estimate(self.relation), self.directory().segments().filter(is_tiny).count());
         estimate.tail_rows + tiny_files as u64 * u64::from(SMALL_SEGMENT_WEIGHT) > HARMLESS_TAIL_ROWS
             || self.deleted_rows() * 100 > estimate.stored_rows * COMPACTION_THRESHOLD.get() as u64
+    }
+
+    /// The share of the stored rows that are in segment files sorted by the table's key, if it has a key and rows.
+    pub fn sorted_share(&self) -> Option<f64> {
+        let key = Some(options::sort_key(self.relation)).filter(|key| !key.is_empty())?;
+        let entries: Vec<_> = self.directory().segments().cloned().collect();
+        let is_sorted = |entry: &&Rc<Entry>| {
+            check_for_interrupts();
+            SegmentCursor::open(self, entry, true).footer(|segment, source| segment.is_sorted_by(source, &key))
+        };
+        let sorted: u64 =
+            entries.iter().filter(is_sorted).filter_map(|entry| entry.segment()).map(|file| u64::from(file.rows)).sum();
+        let stored = estimate(self.relation).stored_rows;
+        (stored > 0).then(|| sorted as f64 / stored.max(sorted) as f64)
     }
 
     pub fn segment_file_count(&self) -> usize {

@@ -13,6 +13,7 @@ mod pages;
 mod part;
 mod rewrite;
 mod sampling;
+mod scattered;
 mod segments;
 mod statements;
 mod stream;
@@ -33,7 +34,7 @@ pub use estimate::{HEAP_ROW_OVERHEAD, estimate, record_live_rows, unpacked_row_w
 pub use fetch::Fetcher;
 pub use forecast::forecast;
 pub use pages::tolerating_directory_damage;
-pub use part::{Part, PartReader};
+pub use part::{Part, PartReader, Positions};
 pub use rewrite::Rewrite;
 pub use sampling::ColumnSample;
 pub use statements::{Route, flush_all, flush_command, flush_table, flush_visible, insert};

@@ -7,6 +7,7 @@ use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumb
 use ao_format::{BlockSummary, Bounds, Probe, Sought, Zones};
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
 
+use super::scattered::{self, Scattered};
 use super::segments::{SegmentCursor, stored_origin};
 use super::tail_reader::TailReader;
 use super::visibility::sees_change;
@@ -75,6 +76,32 @@ impl Table {
     }
 }
 
+/// Some positions in a part.
+pub struct Positions {
+    /// From the first of them to the last.
+    pub range: Range<u32>,
+    /// In order, unless they are the whole range.
+    some: Option<Vec<u32>>,
+}
+
+impl Positions {
+    /// Whether any lie in this part of the range.
+    pub fn meet(&self, rows: Range<u32>) -> bool {
+        self.some.as_ref().is_none_or(|some| !scattered::within(some, rows).is_empty())
+    }
+
+    /// Narrows what [`PartReader::visible`] has found in this part of the range.
+    pub fn narrow(&self, rows: Range<u32>, visible: Option<Vec<u32>>) -> Option<Vec<u32>> {
+        let Some(some) = &self.some else { return visible };
+        let offsets = scattered::within(some, rows.clone()).iter().map(|position| position - rows.start);
+        Some(
+            offsets
+                .filter(|offset| visible.as_ref().is_none_or(|visible| visible.binary_search(offset).is_ok()))
+                .collect(),
+        )
+    }
+}
+
 enum Body {
     Segment(SegmentCursor),
     Tail(TailReader),
@@ -92,7 +119,7 @@ struct RangeView {
     marks_passed: usize,
 }
 
-/// Rows are addressed by their position in the part. A part that [`Part::may_be_visible`] rules out is not opened.
+/// Rows are addressed by their position in the part, which need not follow their numbers. A part that [`Part::may_be_visible`] rules out is not opened.
 pub struct PartReader {
     table: Table,
     snapshot: Snapshot,
@@ -101,6 +128,8 @@ pub struct PartReader {
     body: Body,
     is_touched: bool,
     view: Option<RangeView>,
+    /// Present if its rows do not lie in the order of their numbers.
+    scattered: Option<Scattered>,
     /// Some of the hidden column, from this position on.
     inserters: Option<(u32, Vector)>,
 }
@@ -117,7 +146,17 @@ impl PartReader {
             table.refresh();
         }
         let is_touched = table.is_touched(part.span());
-        Self { table: table.clone(), snapshot, descriptor: None, body, is_touched, view: None, inserters: None }
+        let scattered = matches!(&body, Body::Segment(cursor) if !cursor.is_in_number_order()).then(Scattered::default);
+        Self {
+            table: table.clone(),
+            snapshot,
+            descriptor: None,
+            body,
+            is_touched,
+            view: None,
+            scattered,
+            inserters: None,
+        }
     }
 
     pub fn use_descriptor(&mut self, descriptor: Descriptor) {
@@ -137,13 +176,38 @@ impl PartReader {
     }
 
     #[inline]
-    pub fn row_set(&self) -> &RowSet {
-        self.body.row_set()
+    pub fn row_number(&mut self, position: u32) -> RowNumber {
+        match (&mut self.scattered, &mut self.body) {
+            (Some(scattered), Body::Segment(cursor)) => scattered.row_number(cursor, position),
+            (_, body) => body.row_set().row_at(position),
+        }
     }
 
-    #[inline]
-    pub fn row_number(&self, position: u32) -> RowNumber {
-        self.row_set().row_at(position)
+    pub fn is_in_number_order(&self) -> bool {
+        self.scattered.is_none()
+    }
+
+    /// Row numbers among which are those of all the `positions`, of which there are some.
+    pub fn span_of(&self, positions: Range<u32>) -> Range<RowNumber> {
+        let rows = self.body.row_set();
+        match self.is_in_number_order() {
+            true => rows.row_at(positions.start)..rows.row_at(positions.end - 1).plus(1u8),
+            false => rows.span(),
+        }
+    }
+
+    /// Where the rows with these numbers are.
+    pub fn positions_of(&mut self, numbers: Range<RowNumber>) -> Positions {
+        let rows = self.body.row_set();
+        let ranks = rows.rank(numbers.start)..rows.rank(numbers.end);
+        match &mut self.body {
+            Body::Segment(cursor) if !cursor.is_in_number_order() && ranks != (0..cursor.file().rows) => {
+                let some = scattered::positions_of(cursor, ranks);
+                let range = some.first().zip(some.last()).map_or(0..0, |(first, last)| *first..last + 1);
+                Positions { range, some: Some(some) }
+            }
+            _ => Positions { range: ranks, some: None },
+        }
     }
 
     pub fn blocks_read(&self) -> u64 {
@@ -285,16 +349,18 @@ impl PartReader {
                 }
             }
         }
-        if self.is_touched {
-            for (position, run) in self.body.row_set().runs(rows.clone()) {
-                for (range, piece) in RowRange::split(run.clone()) {
-                    let first = position + (piece.start.0 - run.start.0) as u32;
-                    let view = RangeView::of(&mut self.view, &self.table, self.snapshot, &self.body, range);
-                    if let Some(gone) = &view.gone {
-                        gone.for_each_in(piece, |distance| hide(first + distance));
-                    }
-                }
+        let Self { table, snapshot, view, .. } = self;
+        match (&mut self.scattered, &mut self.body) {
+            _ if !self.is_touched => {}
+            (Some(scattered), Body::Segment(cursor)) => {
+                let find = |all: &RowSet| {
+                    let mut gone = Vec::new();
+                    RangeView::for_each_gone(view, table, *snapshot, all, 0..all.rows(), |rank| gone.push(rank));
+                    gone
+                };
+                scattered.for_each_gone(cursor, rows.clone(), find, hide);
             }
+            (_, body) => RangeView::for_each_gone(view, table, *snapshot, body.row_set(), rows.clone(), hide),
         }
         let visible = visible.map(|visible| mask::selection(&visible));
         if self.snapshot.view() == View::Mvcc {
@@ -329,10 +395,14 @@ impl PartReader {
     #[inline]
     pub fn header(&mut self, position: u32) -> RowHeader {
         let number = self.row_number(position);
-        let view = self
-            .is_touched
-            .then(|| RangeView::of(&mut self.view, &self.table, self.snapshot, &self.body, RowRange::of(number)));
-        let mark = view.and_then(|view| view.mark(&self.table, number));
+        let mark = match (&mut self.scattered, &self.body) {
+            _ if !self.is_touched => None,
+            (Some(scattered), Body::Segment(cursor)) => scattered.mark(&self.table, cursor, number),
+            (_, body) => {
+                RangeView::of(&mut self.view, &self.table, self.snapshot, body.row_set(), RowRange::of(number))
+                    .mark(&self.table, number)
+            }
+        };
         RowHeader { number, origin: self.origin(position), mark }
     }
 }
@@ -353,11 +423,31 @@ impl RangeView {
         cached: &'a mut Option<Self>,
         table: &Table,
         snapshot: Snapshot,
-        body: &Body,
+        numbers: &RowSet,
         range: RowRange,
     ) -> &'a mut Self {
         cached.take_if(|view| view.range != range);
-        cached.get_or_insert_with(|| Self::load(table, snapshot, body.row_set().span(), range))
+        cached.get_or_insert_with(|| Self::load(table, snapshot, numbers.span(), range))
+    }
+
+    /// Calls `each` with those of the `ranks` of `numbers` whose rows the snapshot sees as gone.
+    #[inline]
+    fn for_each_gone(
+        cached: &mut Option<Self>,
+        table: &Table,
+        snapshot: Snapshot,
+        numbers: &RowSet,
+        ranks: Range<u32>,
+        mut each: impl FnMut(u32),
+    ) {
+        for (rank, run) in numbers.runs(ranks) {
+            for (range, piece) in RowRange::split(run.clone()) {
+                let first = rank + (piece.start.0 - run.start.0) as u32;
+                if let Some(gone) = &Self::of(cached, table, snapshot, numbers, range).gone {
+                    gone.for_each_in(piece, |distance| each(first + distance));
+                }
+            }
+        }
     }
 
     fn load(table: &Table, snapshot: Snapshot, span: Range<RowNumber>, range: RowRange) -> Self {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use ao_format::table::{Mark, Origin, RowNumber, Successor, Xid};
+use ao_vector::Batch;
 use foldhash::HashMap;
 
 use super::changes::{mark_for, standing_holders};
-use super::packer::Packer;
+use super::packer::{self, Packer};
 use super::{Life, PartReader, RowHeader, Table};
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
@@ -55,7 +56,15 @@ impl Rewrite {
             marks.iter().flat_map(|(row, mark)| [Some(*row), successor(*mark)]).flatten().map(|row| (row, None));
         let numbering = Numbering { next: RowNumber(0), wanted: wanted.collect() };
         let new = Table::open(new);
-        Self { packer: Packer::new(&new, horizon), new, horizon, numbering, marks, dead_rows: 0, departed_rows: 0 }
+        Self {
+            packer: Packer::new(&new, horizon, true),
+            new,
+            horizon,
+            numbering,
+            marks,
+            dead_rows: 0,
+            departed_rows: 0,
+        }
     }
 
     /// Whether the row must be copied. Counts it.
@@ -66,10 +75,16 @@ impl Rewrite {
         life != Life::Dead
     }
 
-    pub fn copy_batch(&mut self, source: &mut PartReader, rows: Range<u32>) {
+    /// Those of some rows that must be copied. The table's columns come first.
+    pub fn read_batch(&mut self, source: &mut PartReader, rows: Range<u32>) -> Batch {
         let mut picked = source.visible(rows.clone()).unwrap_or_else(|| (0..rows.len() as u32).collect());
         picked.retain(|offset| self.keeps(source.header(rows.start + offset)));
-        self.packer.copy(source, rows, &picked, |old| self.numbering.assign(old));
+        packer::read(source, self.new.relation.descriptor().columns(), rows, &picked)
+    }
+
+    /// Takes rows that [`Self::read_batch`] gave, in any order.
+    pub fn copy_batch(&mut self, rows: Batch) {
+        self.packer.append(rows, |old| self.numbering.assign(old));
     }
 
     pub fn copy_row(&mut self, old: RowNumber, origin: Origin, slot: Slot) {

@@ -4,9 +4,10 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowSet, SegmentFile, Xid};
+use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet, SegmentFile, Xid};
 use ao_format::{
-    Bounds, Damage, Identity, Probe, Role, Sealed, Segment, SegmentBuilder, SegmentReader, Sought, Source, Zones,
+    Bounds, Damage, Identity, Numbering, Probe, Role, Sealed, Segment, SegmentReader, SortingBuilder, Sought, Source,
+    Zones,
 };
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
@@ -25,8 +26,8 @@ pub struct Finished {
 }
 
 impl Finished {
-    pub fn new(builder: SegmentBuilder) -> Self {
-        Self { raw_bytes: builder.raw_bytes(), sealed: builder.finish() }
+    pub fn new(builder: SortingBuilder, numbering: Numbering<'_>) -> Self {
+        Self { raw_bytes: builder.raw_bytes(), sealed: builder.finish(numbering) }
     }
 
     /// Writes the pages. Scans see them once the caller puts the entry.
@@ -93,6 +94,9 @@ pub fn forget_footers(relation: Relation) {
 }
 
 /// Reads one segment file.
+///
+/// A row's *position* is where it lies in the file, and its *rank* is the place of its number among the file's. They
+/// differ in a sorted file. Only [`Self::position`] and [`Self::ranks`] lead from one to the other.
 pub struct SegmentCursor {
     relation: Relation,
     pub entry: Rc<Entry>,
@@ -169,6 +173,34 @@ impl SegmentCursor {
         self.entry.segment().expect("the entry is a segment file")
     }
 
+    #[inline]
+    pub fn is_in_number_order(&self) -> bool {
+        self.cached.segment.is_in_number_order()
+    }
+
+    /// `None` if the file does not have the row.
+    #[inline]
+    pub fn position_of(&mut self, row: RowNumber) -> Option<u32> {
+        let rank = self.row_set().position_of(row)?;
+        Some(if self.is_in_number_order() { rank } else { self.position(rank) })
+    }
+
+    pub fn position(&mut self, rank: u32) -> u32 {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        self.reader.position(&mut source, rank).or_damaged(self.relation, self.entry.page())
+    }
+
+    pub fn ranks(&mut self, positions: Range<u32>) -> Vec<u32> {
+        let mut source = Stream::new(self.relation, &self.entry, self.verify);
+        self.reader.ranks(&mut source, positions).or_damaged(self.relation, self.entry.page())
+    }
+
+    pub fn row_numbers(&mut self, positions: Range<u32>) -> Vec<RowNumber> {
+        let (ranks, rows) = (self.ranks(positions), self.row_set());
+        ranks.into_iter().map(|rank| rows.row_at(rank)).collect()
+    }
+
+    /// Its row numbers, by rank.
     #[inline]
     pub fn row_set(&self) -> &Rc<RowSet> {
         self.cached.rows.get_or_init(|| {

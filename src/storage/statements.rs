@@ -9,7 +9,7 @@ use ao_vector::Scalar;
 use pgrx::pg_sys::{Oid, SubTransactionId};
 
 use super::write_buffer::WriteBuffer;
-use super::{SEGMENT_ROWS, sees_insert, tail, write_budget};
+use super::{sees_insert, tail, write_budget};
 use crate::pg::Snapshot;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
@@ -24,11 +24,12 @@ const WORTHWHILE_ROWS: u32 = 4096;
 const IDLE_STATEMENTS: usize = 16_384;
 
 /// What the caller knows of the rows to come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Route {
-    Unknown,
+#[derive(Clone, Copy, Default)]
+pub struct Route {
     /// There will be many, or no others.
-    Bulk,
+    pub is_bulk: bool,
+    /// Nobody will keep the row's number, so it may get another when its segment file is sorted.
+    pub is_anonymous: bool,
 }
 
 /// One command's inserts into one table.
@@ -106,11 +107,11 @@ impl Statement {
     #[inline]
     fn insert(&mut self, relation: Relation, slot: Slot, route: Route) -> RowNumber {
         self.inserted += 1;
-        if self.buffer.as_ref().is_some_and(|buffer| buffer.rows() == SEGMENT_ROWS || !buffer.is_building()) {
+        if self.buffer.as_ref().is_some_and(WriteBuffer::is_full) {
             self.flush();
         }
         if self.buffer.is_none() {
-            let wants_buffer = self.tail_allowance == 0 || (route == Route::Bulk && !self.interrupted);
+            let wants_buffer = self.tail_allowance == 0 || (route.is_bulk && !self.interrupted);
             // Exclusion checks compare with the rows of other running transactions.
             if wants_buffer && relation.has_exclusion_constraint() {
                 (self.tail_allowance, self.interrupted) = (u32::MAX, true);
@@ -124,6 +125,7 @@ impl Statement {
             self.tail_allowance = self.tail_allowance.saturating_sub(1 + (bytes / TAIL_BYTES_PER_ROW) as u32);
             return row;
         };
+        buffer.is_numbering_known |= !route.is_anonymous;
         let (row, bytes) = (buffer.push(relation, slot), buffer.memory());
         self.count(bytes);
         row
@@ -198,7 +200,7 @@ pub fn discard_from(aborted: SubTransactionId) {
 /// Whether a reserved number has been given to a row of ours that is still in memory.
 pub fn is_buffered(relation: Relation, origin: Origin, row: RowNumber) -> bool {
     find(relation, origin)
-        .is_some_and(|statement| statement.borrow().buffer.as_ref().is_some_and(|buffer| buffer.holds(row)))
+        .is_some_and(|statement| statement.borrow_mut().buffer.as_mut().is_some_and(|buffer| buffer.holds(row)))
 }
 
 pub fn read_buffered(

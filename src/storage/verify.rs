@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use ao_format::Damage;
 use ao_format::table::{Content, Entry, Metapage, PageKind, PageNumber, RowNumber, RowRange};
 
 use super::segments::{self, SegmentCursor};
@@ -100,7 +101,7 @@ impl Verifier {
         }
         self.check(structure, entry.page(), entry.span(), |table| {
             if entry.segment().is_some() {
-                SegmentCursor::open(table, entry, true).row_set();
+                check_numbers(table, SegmentCursor::open(table, entry, true));
             }
             // The columns of an aborted segment file may not be today's.
             if part.may_be_visible(Snapshot::any()) {
@@ -122,6 +123,16 @@ impl Verifier {
             .pages()
             .for_each(|page| _ = self.check("segment file", page, entry.span(), |table| check_page(table, page)));
         false
+    }
+}
+
+/// Each row is found by its number.
+fn check_numbers(table: &Table, mut cursor: SegmentCursor) {
+    let rows = cursor.row_set().rows();
+    if !cursor.is_in_number_order()
+        && cursor.row_numbers(0..rows).into_iter().zip(0..).any(|(row, at)| cursor.position_of(row) != Some(at))
+    {
+        pages::damaged(table.relation, cursor.entry.page(), Damage("its rows are not where their numbers say".into()));
     }
 }
 

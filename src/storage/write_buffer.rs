@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use ao_format::SegmentBuilder;
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet};
+use ao_format::{Numbering, SortingBuilder};
 use ao_vector::Scalar;
 use pgrx::PgSqlErrorCode;
 
@@ -16,10 +16,10 @@ use crate::pg::{Error, options};
 const FIRST_RESERVATION: u32 = 1024;
 
 enum Contents {
-    Building(Box<SegmentBuilder>),
+    Building(Box<SortingBuilder>),
     /// Writing it failed. The rows must survive that, since the error may belong to a subtransaction only.
     Finished(Finished),
-    /// Encoding it failed, for lack of memory. The command that inserted the rows must fail too.
+    /// Encoding it failed, for lack of memory or by a cancel. The command that inserted the rows must fail too.
     Lost,
 }
 
@@ -30,18 +30,23 @@ pub struct WriteBuffer {
     unused: Range<RowNumber>,
     rows: RowSet,
     contents: Contents,
+    /// Whether anyone may know a row by its number. Until then, sorting the rows may renumber them.
+    pub is_numbering_known: bool,
 }
 
 impl WriteBuffer {
     pub fn new(relation: Relation, origin: Origin) -> Self {
         let orientation = relation.orientation().expect("the relation is an AO table");
+        let key = Some(options::sort_key(relation)).filter(|key| !key.is_empty());
+        let builder = SortingBuilder::new(orientation, options::column_specs(relation), Vec::new(), key);
         Self {
             file: relation.file_id(),
             origin,
             reservations: Vec::new(),
             unused: Range::default(),
             rows: RowSet::default(),
-            contents: Contents::Building(Box::new(SegmentBuilder::new(orientation, options::column_specs(relation)))),
+            contents: Contents::Building(Box::new(builder)),
+            is_numbering_known: false,
         }
     }
 
@@ -49,7 +54,14 @@ impl WriteBuffer {
         self.rows.rows()
     }
 
-    pub fn holds(&self, row: RowNumber) -> bool {
+    /// Whether it must be flushed before it takes another row.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        !matches!(&self.contents, Contents::Building(builder) if !builder.is_full() && self.rows() < SEGMENT_ROWS)
+    }
+
+    pub fn holds(&mut self, row: RowNumber) -> bool {
+        self.is_numbering_known = true;
         self.rows.position_of(row).is_some()
     }
 
@@ -64,7 +76,7 @@ impl WriteBuffer {
     }
 
     #[inline]
-    fn builder(&mut self) -> &mut SegmentBuilder {
+    fn builder(&mut self) -> &mut SortingBuilder {
         let Contents::Building(builder) = &mut self.contents else {
             unreachable!("a finished buffer is flushed first")
         };
@@ -121,8 +133,9 @@ impl WriteBuffer {
         if self.rows() == 0 || table.directory().get(self.reservations[0]).is_none() {
             return;
         }
+        let numbering = if self.is_numbering_known { Numbering::Ascending } else { Numbering::Free };
         self.contents = match std::mem::replace(&mut self.contents, Contents::Lost) {
-            Contents::Building(builder) => Contents::Finished(Finished::new(*builder)),
+            Contents::Building(builder) => Contents::Finished(Finished::new(*builder, numbering)),
             other => other,
         };
         let Contents::Finished(finished) = &self.contents else {

@@ -7,6 +7,7 @@ mod logical;
 mod queries;
 mod rows;
 mod scans;
+mod skipping;
 mod steady;
 mod storage;
 
@@ -40,6 +41,8 @@ pub enum Part {
     Loader,
     /// Parallel speed-up, and full scans of ao_row
     Scans,
+    /// Sort keys and Bloom filters
+    Skipping,
     /// The 24 events queries
     Events,
     /// The same at the default work_mem
@@ -99,6 +102,7 @@ pub fn run(options: &Options) -> bool {
             Part::Partitions => storage::partitions,
             Part::Loader => loader::run,
             Part::Scans => scans::run,
+            Part::Skipping => skipping::run,
             Part::Events => queries::events,
             Part::LowMemory => queries::low_memory,
             Part::SmallTable => queries::small_table,

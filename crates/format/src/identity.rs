@@ -9,6 +9,10 @@ impl Role {
     pub const VALUE: Self = Self(0);
     /// The transaction that inserted each row.
     pub const INSERTER: Self = Self(1);
+    /// For each position, the rank of its row's number among the file's. Absent where the two are the same.
+    pub const RANKS: Self = Self(2);
+    /// For each rank, its position.
+    pub const POSITIONS: Self = Self(3);
 }
 
 /// Tells a stored column from the others of its file.
@@ -38,4 +42,8 @@ pub struct Section(pub u8);
 
 impl Section {
     pub const BLOOM_FILTERS: Self = Self(1);
+    /// Of the first column: what the rows are sorted by.
+    pub const SORT_KEY: Self = Self(2);
+    /// Of the ranks and the positions: some of their values in full.
+    pub const ANCHORS: Self = Self(3);
 }

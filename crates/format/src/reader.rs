@@ -46,12 +46,25 @@ pub struct SegmentReader {
     cursors: Cursors,
     scratch: Scratch,
     dictionary_entry: Vec<u8>,
+    /// Of all ranks, once finding them one by one has cost about as much.
+    positions: Vec<u32>,
+    lookups: u32,
 }
 
 impl SegmentReader {
+    /// What finding one rank's position costs, in those that are decoded in bulk.
+    pub const POSITION_COST: u32 = 256;
+
     pub fn new(segment: Rc<Segment>) -> Self {
         let cursors = Cursors { by_column: (0..segment.columns()).map(|_| None).collect(), opened: 0 };
-        Self { segment, cursors, scratch: Scratch::default(), dictionary_entry: Vec::new() }
+        Self {
+            segment,
+            cursors,
+            scratch: Scratch::default(),
+            dictionary_entry: Vec::new(),
+            positions: Vec::new(),
+            lookups: 0,
+        }
     }
 
     pub fn segment(&self) -> &Rc<Segment> {
@@ -139,6 +152,36 @@ impl SegmentReader {
             Item::Value(value) => Ok(value),
             Item::Code(code) => stored.look_up(source, code, &mut self.dictionary_entry),
         }
+    }
+
+    /// For each position, how many of the file's rows have a lower number.
+    pub fn ranks(&mut self, source: &mut dyn Source, positions: Range<u32>) -> Result<Vec<u32>, Damage> {
+        match &self.segment.clone().order {
+            Some([ranks, _]) => self.uncounted(|reader| ranks.read(reader, source, positions)),
+            None => Ok(positions.collect()),
+        }
+    }
+
+    /// The inverse of [`Self::ranks`].
+    #[inline]
+    pub fn position(&mut self, source: &mut dyn Source, rank: u32) -> Result<u32, Damage> {
+        let segment = self.segment.clone();
+        let Some([_, positions]) = &segment.order else { return Ok(rank) };
+        if self.positions.is_empty() {
+            self.lookups += 1;
+            if self.lookups <= segment.rows() / Self::POSITION_COST {
+                return Ok(self.uncounted(|reader| positions.read(reader, source, rank..rank + 1))?[0]);
+            }
+            self.positions = self.uncounted(|reader| positions.read(reader, source, 0..segment.rows()))?;
+        }
+        Ok(self.positions[rank as usize])
+    }
+
+    /// The blocks of a permutation are no column's that the user knows of.
+    fn uncounted<R>(&mut self, read: impl FnOnce(&mut Self) -> R) -> R {
+        let (opened, result) = (self.cursors.opened, read(self));
+        self.cursors.opened = opened;
+        result
     }
 
     /// The times that a column has moved to a block.

@@ -8,7 +8,10 @@ use ao_vector::{Dictionary, Kind};
 use crate::block::Needs;
 use crate::column::{Column, get_or_load};
 use crate::footer::{Listing, Record, Trailer};
-use crate::{BlockSummary, ColumnReport, Damage, Identity, Role, Section, SlowSource, Sought, Source, Zones};
+use crate::permutation::Permutation;
+use crate::{
+    BlockSummary, ColumnReport, Damage, Identity, KeyColumn, Role, Section, SlowSource, Sought, Source, Zones,
+};
 
 /// The footer of a segment file, as much of it as has been needed so far.
 ///
@@ -18,6 +21,8 @@ pub struct Segment {
     trailer: Trailer,
     attributes: usize,
     columns: Vec<OnceCell<Box<Column>>>,
+    /// The ranks and the positions.
+    pub(crate) order: Option<[Permutation; 2]>,
     memory: Rc<Cell<usize>>,
 }
 
@@ -29,7 +34,8 @@ impl Segment {
         let paths: usize = trailer.directory.iter().map(|listing| listing.identity.path.len()).sum();
         let memory = size_of::<Self>() + size_of_val(&*trailer.directory) + size_of_val(&*columns) + paths;
         let attributes = trailer.directory.partition_point(|listing| listing.identity.role == Role::VALUE);
-        Ok(Self { len, trailer, attributes, columns, memory: Rc::new(Cell::new(memory)) })
+        let segment = Self { len, trailer, attributes, columns, order: None, memory: Rc::new(Cell::new(memory)) };
+        Ok(Self { order: Permutation::find(&segment)?, ..segment })
     }
 
     pub fn rows(&self) -> u32 {
@@ -67,7 +73,19 @@ impl Segment {
 
     /// Grows as parts of the footer are read.
     pub fn memory(&self) -> usize {
-        self.memory.get()
+        self.memory.get() + self.order.iter().flatten().map(Permutation::memory).sum::<usize>()
+    }
+
+    /// Whether its rows lie in the order of their numbers.
+    #[inline]
+    pub fn is_in_number_order(&self) -> bool {
+        self.order.is_none()
+    }
+
+    /// Whether it was sorted by this key, or by one that starts with it.
+    pub fn is_sorted_by(&self, source: &mut dyn Source, key: &[KeyColumn]) -> Result<bool, Damage> {
+        let stored = if self.columns() > 0 { self.section(source, 0, Section::SORT_KEY)? } else { None };
+        Ok(stored.is_some_and(|stored| stored.starts_with(&KeyColumn::to_bytes(key))))
     }
 
     #[inline]

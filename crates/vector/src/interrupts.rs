@@ -9,7 +9,7 @@ pub fn check_with(check: fn()) {
     CHECK.get_or_init(|| check);
 }
 
-pub(crate) fn check() {
+pub fn check() {
     if let Some(check) = CHECK.get() {
         check();
     }

@@ -9,12 +9,13 @@ use ao_vector::key::KeyKind;
 use ao_vector::{
     Alphabet, BATCH_ROWS, Batch, Data, Decimal, Kind, Scalar, Sorting, Vector, mask, shared_start, without_padding,
 };
-use pgrx::pg_sys::Oid;
+use pgrx::pg_sys::{self, Oid};
 use serde::{Deserialize, Serialize};
 
+use crate::pg::datum::ValueType;
 use crate::pg::keys;
 use crate::pg::plan::grouping::{self, GroupClause};
-use crate::pg::plan::sorting::Comparator;
+use crate::pg::plan::sorting::{Comparator, default_operators};
 use crate::pg::plan::{Expr, Target, builtins, expr};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -32,7 +33,7 @@ impl SortKey {
     }
 
     pub fn ascending_integers(column: usize) -> Self {
-        Self { column, operator: pgrx::pg_sys::Int8LessOperator.into(), nulls_first: false, equality: None }
+        Self { column, operator: pg_sys::Int8LessOperator.into(), nulls_first: false, equality: None }
     }
 
     /// For the column of `target` that the clause refers to.
@@ -279,6 +280,27 @@ impl RowOrder {
             }
         };
         Self { keys: keys.iter().map(key).collect() }
+    }
+
+    /// The order of a table's sort key, in which values compare as they are stored. `types` are the table's.
+    pub fn of_stored(key_columns: &[ao_format::KeyColumn], types: &[ValueType]) -> Self {
+        let key = |column: &ao_format::KeyColumn| {
+            let stored_as = match types[column.attribute].kind() {
+                Kind::Int => pg_sys::INT8OID,
+                Kind::Float => pg_sys::FLOAT8OID,
+                Kind::Numeric => pg_sys::NUMERICOID,
+                Kind::Bytes => pg_sys::BYTEAOID,
+            };
+            let operator = default_operators(stored_as)[usize::from(column.is_descending)];
+            OrderKey {
+                column: column.attribute,
+                nulls_first: column.nulls_first,
+                kernel: builtins::comparison(operator, Oid::INVALID),
+                comparator: Comparator::new(operator, Oid::INVALID, ValueType::of(stored_as)),
+                alphabet: None,
+            }
+        };
+        Self { keys: key_columns.iter().map(key).collect() }
     }
 
     #[inline]

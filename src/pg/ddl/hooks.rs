@@ -9,8 +9,8 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 
 use super::Statement;
-use crate::pg::options::Options;
 use crate::pg::options::catalog::{self, Holder, Table};
+use crate::pg::options::{Options, follow_column};
 use crate::pg::sql_function::{Call, export_function};
 use crate::pg::{Error, extension, guard};
 
@@ -146,6 +146,15 @@ unsafe extern "C-unwind" fn object_access(
         guard(|| store_pending(object, column));
     } else if access == pg_sys::ObjectAccessType::OAT_DROP && catalog == pg_sys::AccessMethodRelationId {
         guard(|| extension::before_dropping_method(object));
+    } else if catalog == pg_sys::RelationRelationId && column > 0 {
+        let number = column as i16;
+        guard(|| match access {
+            pg_sys::ObjectAccessType::OAT_DROP => follow_column(object, number, || None),
+            pg_sys::ObjectAccessType::OAT_POST_ALTER => {
+                follow_column(object, number, || catalog::latest_column_name(object, number));
+            }
+            _ => {}
+        });
     }
 }
 
@@ -158,12 +167,13 @@ fn store_pending(relation: Oid, column: c_int) {
     let Some(table) = Table::find(relation).filter(is_meant) else { return };
     if let Some(options) = pending.table {
         SCOPE.with_borrow_mut(|scope| scope.pending = None);
-        catalog::write(Holder::Table(relation), options);
+        options.sort_key.iter().for_each(|key| key.check(|name| table.column(name).is_some()));
+        catalog::write(Holder::Table(relation), &options);
     }
     for (name, options) in pending.columns {
         let is_new = |&holder: &Holder| column == 0 || holder == Holder::Column(relation, column as i16);
         if let Some(holder) = table.column(&name).filter(is_new) {
-            catalog::write(holder, options);
+            catalog::write(holder, &options);
         }
     }
 }

@@ -71,8 +71,8 @@ pub fn read(holder: Holder) -> Options {
 }
 
 /// Replaces our entries and makes the change visible. The caller has locked the relation against other DDL.
-pub fn write(holder: Holder, options: Options) {
-    if read(holder) == options {
+pub fn write(holder: Holder, options: &Options) {
+    if read(holder) == *options {
         return;
     }
     let (catalog, _, mut column) = holder.place();
@@ -82,7 +82,7 @@ pub fn write(holder: Holder, options: Options) {
         for name in Name::ALL {
             removed.push(pg_sys::makeDefElem(name.text().as_pg_cstr(), null_mut(), -1));
             if let Some(value) = options.value(name) {
-                let value = pg_sys::makeString(value.as_pg_cstr());
+                let value = pg_sys::makeString(pg_sys::pstrdup(value.as_ptr()));
                 added.push(pg_sys::makeDefElem(name.text().as_pg_cstr(), value.cast(), -1));
             }
         }
@@ -309,6 +309,25 @@ impl Table {
             let indexes = unsafe { PgList::<Oid>::from_pg(pg_sys::RelationGetIndexList(relation.raw())) };
             indexes.iter_oid().filter_map(Table::find).any(|index| index.0.relam == pg_sys::BRIN_AM_OID)
         })
+    }
+}
+
+/// A column's name, with what the current command has done to it.
+pub(in crate::pg) fn latest_column_name(relation: Oid, number: i16) -> Option<CString> {
+    let (lock, mut key) = (pg_sys::AccessShareLock as i32, pg_sys::ScanKeyData::default());
+    // SAFETY: the key suits the index, and each row is copied before the next is fetched.
+    unsafe {
+        let (column, strategy) = (pg_sys::Anum_pg_attribute_attrelid as i16, pg_sys::BTEqualStrategyNumber as u16);
+        pg_sys::ScanKeyInit(&mut key, column, strategy, pg_sys::F_OIDEQ.into(), relation.into());
+        let catalog = pg_sys::table_open(pg_sys::AttributeRelationId, lock);
+        let index = pg_sys::AttributeRelidNumIndexId.into();
+        let scan = pg_sys::systable_beginscan(catalog, index, true, &raw mut pg_sys::SnapshotSelfData, 1, &mut key);
+        let rows = std::iter::from_fn(|| Some(pg_sys::systable_getnext(scan)).filter(|row| !row.is_null()));
+        let mut attributes = rows.map(|row| *pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_attribute>(row));
+        let found = attributes.find(|attribute| attribute.attnum == number);
+        pg_sys::systable_endscan(scan);
+        pg_sys::table_close(catalog, lock);
+        found.map(|attribute| name_text(&attribute.attname))
     }
 }
 

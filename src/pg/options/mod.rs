@@ -1,17 +1,19 @@
 //! The storage options of tables and columns, which live in `pg_class.reloptions` and `pg_attribute.attoptions`.
 
 pub mod catalog;
+mod sort_key;
 mod values;
 
 use std::ffi::CStr;
 
-use ao_format::{ColumnSpec, Orientation};
+use ao_format::{ColumnSpec, KeyColumn, Orientation};
 use pgrx::pg_sys::{FormData_pg_attribute, Oid, UUIDOID};
 
 use crate::pg::plan::grouping;
 use crate::pg::storage::relation::Relation;
 use crate::pg::{datum, keys};
 use catalog::Holder;
+pub(in crate::pg) use sort_key::follow_column;
 pub use values::{Invalid, Name, Options};
 
 pub fn method_name(orientation: Orientation) -> &'static CStr {
@@ -32,7 +34,7 @@ pub fn column_specs(relation: Relation) -> Vec<ColumnSpec> {
     let table = catalog::read(Holder::Table(owner));
     let descriptor = relation.descriptor();
     let spec = |(column, of): (usize, datum::ValueType)| {
-        let options = catalog::read(Holder::Column(owner, column as i16 + 1)).over(table);
+        let options = catalog::read(Holder::Column(owner, column as i16 + 1)).over(&table);
         let has_bloom_filters = wants_bloom_filters(&descriptor.attributes()[column], options.bloom);
         ColumnSpec { has_bloom_filters, ..options.column_spec(of.kind()) }
     };
@@ -45,6 +47,13 @@ fn wants_bloom_filters(attribute: &FormData_pg_attribute, option: Option<bool>) 
     !attribute.attisdropped
         && option.unwrap_or_else(|| datum::base_type(attribute.atttypid) == UUIDOID)
         && grouping::default_equality(attribute.atttypid).is_some_and(is_served)
+}
+
+/// Empty if the table has none.
+pub fn sort_key(relation: Relation) -> Vec<KeyColumn> {
+    let descriptor = relation.descriptor();
+    let find = |name: &CStr| (0..descriptor.columns()).find(|&column| descriptor.name(column) == name.to_bytes());
+    catalog::read(Holder::Table(options_owner(relation))).sort_key.map(|key| key.columns(find)).unwrap_or_default()
 }
 
 pub fn verifies_checksums(relation: Relation) -> bool {

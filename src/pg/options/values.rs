@@ -8,6 +8,7 @@ use ao_format::{ColumnSpec, Compression, Orientation};
 use ao_vector::Kind;
 use pgrx::{PgSqlErrorCode, pg_sys};
 
+use super::sort_key::SortKey;
 use crate::pg::Error;
 
 const CODECS: [(&str, Compression); 6] = [
@@ -33,10 +34,11 @@ pub enum Name {
     Checksum,
     Decoded,
     Bloom,
+    SortKey,
 }
 
 impl Name {
-    pub const ALL: [Name; 8] = [
+    pub const ALL: [Name; 9] = [
         Self::AppendOptimized,
         Self::Orientation,
         Self::CompressType,
@@ -45,6 +47,7 @@ impl Name {
         Self::Checksum,
         Self::Decoded,
         Self::Bloom,
+        Self::SortKey,
     ];
 
     pub fn parse(text: &[u8]) -> Option<Name> {
@@ -64,6 +67,7 @@ impl Name {
             Self::Checksum => "checksum",
             Self::Decoded => "decoded",
             Self::Bloom => "bloom",
+            Self::SortKey => "sortkey",
         }
     }
 
@@ -82,6 +86,7 @@ impl Name {
             Self::CompressType => list(&CODECS),
             Self::CompressLevel => format!("0 to {HIGHEST_LEVEL}"),
             Self::BlockSize => format!("the multiples of {BLOCK_UNIT} up to {}", BLOCK_BYTES.end()),
+            Self::SortKey => SortKey::SYNTAX.to_owned(),
         }
     }
 }
@@ -99,7 +104,7 @@ impl Invalid {
 }
 
 /// `None` means not given. Only a partitioned table stores the first two: they name the method of its new partitions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub append_optimized: Option<bool>,
     pub orientation: Option<Orientation>,
@@ -109,6 +114,7 @@ pub struct Options {
     pub checksum: Option<bool>,
     pub decoded: Option<bool>,
     pub bloom: Option<bool>,
+    pub sort_key: Option<SortKey>,
 }
 
 impl Options {
@@ -141,6 +147,7 @@ impl Options {
             Name::Checksum => self.checksum = Some(boolean(value)?),
             Name::Decoded => self.decoded = Some(boolean(value)?),
             Name::Bloom => self.bloom = Some(boolean(value)?),
+            Name::SortKey => self.sort_key = Some(SortKey::parse(value)?),
         }
         Some(())
     }
@@ -155,12 +162,14 @@ impl Options {
             Name::Checksum => self.checksum = None,
             Name::Decoded => self.decoded = None,
             Name::Bloom => self.bloom = None,
+            Name::SortKey => self.sort_key = None,
         }
     }
 
     /// The value as it is stored and shown.
-    pub fn value(self, name: Name) -> Option<String> {
-        match name {
+    pub fn value(&self, name: Name) -> Option<CString> {
+        let text = match name {
+            Name::SortKey => return self.sort_key.as_ref().map(SortKey::text),
             Name::AppendOptimized => self.append_optimized.map(|value| value.to_string()),
             Name::Orientation => self.orientation.map(|value| spelling(&ORIENTATIONS, value).to_owned()),
             Name::CompressType => self.compression.map(|value| spelling(&CODECS, value).to_owned()),
@@ -169,15 +178,16 @@ impl Options {
             Name::Checksum => self.checksum.map(|value| value.to_string()),
             Name::Decoded => self.decoded.map(|value| value.to_string()),
             Name::Bloom => self.bloom.map(|value| value.to_string()),
-        }
+        };
+        CString::new(text?).ok()
     }
 
-    pub fn is_empty(self) -> bool {
-        self == Options::default()
+    pub fn is_empty(&self) -> bool {
+        *self == Options::default()
     }
 
     /// These options, and those of `base` that they leave open. A level belongs to its codec and goes with it.
-    pub fn over(self, base: Options) -> Options {
+    pub fn over(self, base: &Options) -> Options {
         let keeps_codec = self.compression.is_none() || self.compression == base.compression;
         Options {
             append_optimized: self.append_optimized.or(base.append_optimized),
@@ -188,20 +198,21 @@ impl Options {
             checksum: self.checksum.or(base.checksum),
             decoded: self.decoded.or(base.decoded),
             bloom: self.bloom.or(base.bloom),
+            sort_key: self.sort_key.or_else(|| base.sort_key.clone()),
         }
     }
 
-    pub fn without_method(self) -> Options {
-        Options { append_optimized: None, orientation: None, ..self }
+    pub fn without_method(&self) -> Options {
+        Options { append_optimized: None, orientation: None, ..self.clone() }
     }
 
     /// The access method that these options name, if they name one.
-    pub fn method(self) -> Option<&'static CStr> {
+    pub fn method(&self) -> Option<&'static CStr> {
         let ours = super::method_name(self.orientation.unwrap_or(Orientation::Row));
         self.append_optimized.map(|is_ours| if is_ours { ours } else { c"heap" })
     }
 
-    pub fn check_level(self) -> Result<(), Invalid> {
+    pub fn check_level(&self) -> Result<(), Invalid> {
         let codec = self.compression.unwrap_or_default();
         let highest = highest_level(codec);
         match self.level {
@@ -213,7 +224,7 @@ impl Options {
         }
     }
 
-    pub(super) fn column_spec(self, kind: Kind) -> ColumnSpec {
+    pub(super) fn column_spec(&self, kind: Kind) -> ColumnSpec {
         let compression = self.compression.unwrap_or_default();
         // A column's level may have been set under a codec that its table no longer has.
         let level = self.level.unwrap_or(0).min(highest_level(compression));

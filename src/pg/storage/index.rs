@@ -39,6 +39,12 @@ impl Relation {
         unsafe { take_columns(pg_sys::RelationGetIndexAttrBitmap(self.raw(), kind)) }.unwrap_or_default()
     }
 
+    /// Both keep the TIDs of new rows.
+    #[inline]
+    pub fn has_indexes_or_triggers(self) -> bool {
+        self.class().relhasindex || self.class().relhastriggers
+    }
+
     pub fn has_exclusion_constraint(self) -> bool {
         let excludes = |index: Oid| {
             // SAFETY: an index of a table that we have locked has its catalog row.

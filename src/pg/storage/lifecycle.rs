@@ -2,6 +2,7 @@
 //!
 //! They see every statement of the backend, so they call on to PostgreSQL outside any guard.
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
@@ -39,6 +40,17 @@ struct Chain {
 }
 
 static CHAIN: OnceLock<Chain> = OnceLock::new();
+
+thread_local! {
+    /// The command of the last statement to start that writes, if that is an `INSERT` which returns nothing.
+    static PLAIN_INSERT: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+/// Whether the command is known to show nobody the TIDs of its rows.
+#[inline]
+pub fn is_plain_insert(command: u32) -> bool {
+    PLAIN_INSERT.get() == Some(command)
+}
 
 fn chain() -> &'static Chain {
     CHAIN.get().expect("hooks run only once installed")
@@ -78,6 +90,7 @@ fn prepare_commit() {
 
 fn end_transaction() {
     (callbacks().transaction_ended)();
+    PLAIN_INSERT.take();
     xact::forget_outcomes();
     datum::forget_base_types();
 }
@@ -103,6 +116,12 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
         chain().start.unwrap_or(sys::standard_ExecutorStart)(query, flags);
         if scan_nodes::slots_made() != slots_before {
             guard(|| scan_nodes::adapt((*query).planstate));
+        }
+        let statement = &*(*query).plannedstmt;
+        if statement.commandType != pg_sys::CmdType::CMD_SELECT || statement.hasModifyingCTE {
+            let is_plain = statement.commandType == pg_sys::CmdType::CMD_INSERT
+                && !(statement.hasReturning || statement.hasModifyingCTE);
+            PLAIN_INSERT.set(is_plain.then(|| (*(*query).estate).es_output_cid));
         }
         if (*query).operation == pg_sys::CmdType::CMD_DELETE {
             guard(|| plain_delete::take_over((*query).planstate));

@@ -17,6 +17,8 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::tid;
 
 const BATCH_ROWS: usize = 2048;
+/// Rows that come out of order, as those of a sorted segment file do, share pages of the visimap only in such numbers.
+const SCATTERED_ROWS: usize = 1 << 20;
 
 thread_local!(static ROW_BY_ROW: Cell<pg_sys::ExecProcNodeMtd> = const { Cell::new(None) });
 
@@ -94,6 +96,7 @@ unsafe fn delete_all(node: *mut ModifyTableState) -> Option<()> {
             if rows.is_empty() {
                 return Some(());
             }
+            rows.sort_unstable();
             let deleted =
                 (callbacks().delete_many)(Relation::new((*table).ri_RelationDesc), rows, (*executor).es_output_cid);
             if (*node).canSetTag {
@@ -111,7 +114,7 @@ unsafe fn delete_all(node: *mut ModifyTableState) -> Option<()> {
                 }
             }
             rows.push(tid::row(*column((*table).ri_RowIdAttNo.into()).cast_mut_ptr())?);
-            if rows.len() == BATCH_ROWS {
+            if rows.len() == SCATTERED_ROWS || (rows.len() == BATCH_ROWS && rows.is_sorted()) {
                 delete(table, &mut rows)?;
             }
         }

@@ -305,3 +305,8 @@ unsafe fn update_class(relation: pg_sys::Relation, pages: u32, rows: f64, has_in
         );
     }
 }
+
+pub fn maintenance_memory() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { pg_sys::maintenance_work_mem as usize * 1024 }
+}

@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
 
+use ao_format::SortingBuilder;
 use ao_format::table::{Entry, EntryId, Inserters, PAGE_BYTES, RowNumber, RowRange};
 use foldhash::HashMap;
 
 use super::Vacuum;
 use super::freeze::Packable;
 use super::purge::holds_dropped_values;
-use crate::pg::Snapshot;
 use crate::pg::storage::vacuum;
 use crate::pg::storage::xact::{self, Status};
-use crate::storage::packer::Packer;
+use crate::pg::{Snapshot, options};
+use crate::storage::packer::{self, Packer};
 use crate::storage::segments::SegmentCursor;
 use crate::storage::{COMPACTION_THRESHOLD, Part, PartReader, SEGMENT_ROWS, Table, write_budget};
 
@@ -59,10 +60,12 @@ impl Vacuum<'_> {
     fn choose_segments(&self, tail_rows: u64) -> Vec<Rc<Entry>> {
         let segments: Vec<_> = self.table.directory().segments().filter(|entry| is_committed(entry)).cloned().collect();
         let (mut chosen, mut small, mut loose_rows) = (Vec::new(), Vec::new(), tail_rows);
+        // A search by a sort key reads some pages of every file, so such files are merged up to twice the rows.
+        let scale = if options::sort_key(self.table.relation).is_empty() { 1 } else { 2 };
         for entry in segments {
             vacuum::pause();
             let (rows, dead) = (Part::Segment(Rc::clone(&entry)).rows(), dead_rows_in(&self.table, &entry));
-            let is_small = is_small(&entry, rows - dead);
+            let is_small = is_small(&entry, (rows - dead) / scale);
             let needs_erasing = self.is_purging && (dead > 0 || holds_dropped_values(&self.table, &entry));
             if needs_erasing || dead == rows || dead * 100 > rows * COMPACTION_THRESHOLD.get() as u64 {
                 loose_rows += if is_small { rows - dead } else { 0 };
@@ -85,10 +88,15 @@ impl Vacuum<'_> {
         chosen
     }
 
-    /// Copies the surviving rows in the order of their numbers, and switches the directory over.
+    /// Copies the surviving rows, and switches the directory over. Parts may interleave, so they take turns by row
+    /// number. A sorted one is copied in one go.
     fn merge(&mut self, parts: &[Part], overflow: &HashMap<EntryId, Vec<EntryId>>) {
         let columns: Vec<_> = (0..self.table.relation.descriptor().columns()).collect();
-        let mut packer = Packer::new(&self.table, self.horizon);
+        let is_in_order = |part: &Part| match part {
+            Part::Segment(entry) => SegmentCursor::open(&self.table, entry, true).is_in_number_order(),
+            Part::Tail(_) => true,
+        };
+        let mut packer = Packer::new(&self.table, self.horizon, parts.iter().all(is_in_order));
         let mut sources: Vec<Option<(PartReader, u32)>> = parts.iter().map(|_| None).collect();
         let mut queue: BinaryHeap<_> =
             parts.iter().enumerate().map(|(index, part)| Reverse((part.span().start, index))).collect();
@@ -97,7 +105,10 @@ impl Vacuum<'_> {
             let (reader, position) = sources[index]
                 .get_or_insert_with(|| (PartReader::open(&self.table, &parts[index], Snapshot::any()), 0));
             let limit = queue.peek().map_or(RowNumber(u64::MAX), |Reverse((next, _))| next.plus(1u8));
-            let end = reader.row_set().rank(limit);
+            let end = match reader.is_in_number_order() {
+                true => reader.positions_of(RowNumber(0)..limit).range.end,
+                false => reader.rows(),
+            };
             while *position < end {
                 vacuum::pause();
                 let rows = *position..reader.batch_end(&columns, *position..end);
@@ -105,7 +116,7 @@ impl Vacuum<'_> {
                 *position = rows.end;
                 dropped_rows -= picked.len() as u64;
                 if !picked.is_empty() {
-                    packer.copy(reader, rows, &picked, |number| number);
+                    packer.append(packer::read(reader, columns.len(), rows, &picked), |number| number);
                 }
             }
             if *position < reader.rows() {
@@ -133,7 +144,9 @@ impl Vacuum<'_> {
 
 /// Whether a segment file gains from being merged.
 pub fn is_small(entry: &Entry, live_rows: u64) -> bool {
-    live_rows < u64::from(SEGMENT_ROWS) / 4 && (entry.page_count() as usize * PAGE_BYTES) < write_budget() / 4
+    live_rows < u64::from(SEGMENT_ROWS) / 4
+        && entry.segment().is_none_or(|file| file.raw_bytes < SortingBuilder::MOST_RAW_BYTES as u64 / 4)
+        && (entry.page_count() as usize * PAGE_BYTES) < write_budget() / 4
 }
 
 pub(super) fn is_committed(entry: &Entry) -> bool {

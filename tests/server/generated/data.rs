@@ -196,7 +196,10 @@ pub fn build(choices: &mut Choices) -> Vec<(String, bool)> {
             "bloom = on, blocksize = 8192",
         ]);
         statements.push((format!("SET ao.default_storage_options = '{options}'"), true));
-        statements.extend(build_table(choices, table, loads).into_iter().map(|statement| (statement, false)));
+        let mut steps = build_table(choices, table, loads).into_iter().map(|statement| (statement, false));
+        statements.extend(steps.next());
+        statements.extend(choices.percent(50).then(|| (set_sort_key(choices, table), true)));
+        statements.extend(steps);
     }
     let shown = SHOWN.replace('#', "id");
     let rest = format!(
@@ -208,6 +211,20 @@ pub fn build(choices: &mut Choices) -> Vec<(String, bool)> {
     );
     statements.push((rest, false));
     statements
+}
+
+/// For the table, or those of its partitions that can have one.
+fn set_sort_key(choices: &mut Choices, table: &str) -> String {
+    let first = COLUMNS[choices.below(COLUMNS.len() - ADDED_COLUMNS)].name;
+    let [order, rest] =
+        [["", " DESC", " NULLS FIRST"], ["", ", id DESC", ", dropped"]].map(|words| choices.pick(&words));
+    format!(
+        "DO $$ DECLARE name regclass; BEGIN
+             FOR name IN SELECT table_name FROM ao.tables WHERE table_name::text ~ '^{table}(_|$)' LOOP
+                 EXECUTE format('ALTER TABLE %s SET (sortkey = %L)', name, '{first}{order}{rest}');
+             END LOOP;
+         END $$"
+    )
 }
 
 fn build_table(choices: &mut Choices, table: &str, loads: &[usize]) -> Vec<String> {

@@ -130,3 +130,44 @@ fn a_tail_page_with_other_row_numbers_than_its_entry_is_damaged() {
     });
     assert!(!problems.is_empty() && problems.iter().all(|problem| problem.contains("row numbers differ")));
 }
+
+#[test]
+fn damage_to_bloom_filters_or_the_order_of_rows_costs_no_row() {
+    let server = specimen::server_without_checksums();
+    let database = server.database();
+    let create =
+        "DROP TABLE IF EXISTS t; CREATE TABLE t (id int, k int) WITH (sortkey = k); ALTER TABLE t ALTER id SET (bloom)";
+    let salvage = "SELECT count(*), count(*) FILTER (WHERE k <> hashint4(id)) FROM ao.salvage(NULL::t)";
+    // The first needs the filters, and the second the position of a row.
+    let searches = [
+        "SELECT sum(id) FROM t WHERE id IN (301, 302, 303, 304, 305, 306, 307, 308)",
+        "SELECT id FROM t WHERE ctid = '(40,1)'",
+    ];
+    for method in AO_METHODS {
+        let mut session = database.session_using(method);
+        session.run(create);
+        session.run("INSERT INTO t SELECT i, hashint4(i) FROM generate_series(1, 20000) i RETURNING 0");
+        let (answers, file) =
+            (searches.map(|sql| session.value(sql)), specimen::read_file(&database, &mut session, "t"));
+        let mut fails_alone = [false; 2];
+        for number in (0..file.len() / PAGE_BYTES).filter(|number| page_kind(&file[number * PAGE_BYTES..]) == DATA_PAGE)
+        {
+            let mut damaged = file.clone();
+            damaged[number * PAGE_BYTES + PAYLOAD_AT] ^= 1;
+            session.run(create);
+            specimen::write_file(&database, &mut session, "t", &damaged);
+            assert_eq!(session.lines("SELECT page FROM ao.verify('t')"), [number.to_string()]);
+            let saved = session.value(salvage);
+            assert!(saved.ends_with("|0"), "page {number}: {saved}");
+            for ((sql, answer), fails_alone) in searches.iter().zip(&answers).zip(&mut fails_alone) {
+                if let Err(error) = session.try_rows(sql) {
+                    assert_eq!(error.code, "XX001", "page {number}: {sql}");
+                    *fails_alone |= saved == "20000|0";
+                } else {
+                    assert_eq!(&session.value(sql), answer, "page {number}");
+                }
+            }
+        }
+        assert_eq!(fails_alone, [true; 2], "{method}");
+    }
+}

@@ -20,9 +20,10 @@ const CREATE: &str = "
     CREATE TABLE $t (id int, constant int, scattered bigint, runs int, sparse int, price numeric, vast numeric,
                      measured float8, noise float4, label text, sentence text, by_zlib text, by_zstd text, by_lz4 text,
                      stamp timestamptz, tags int[], dropped text, absent int) WITH (autovacuum_enabled = false)";
-const CODECS: &str = "
-    ALTER TABLE $t ALTER by_zlib SET (compresstype = zlib), ALTER by_zstd SET (compresstype = zstd),
-                   ALTER by_lz4 SET (compresstype = lz4)";
+const OPTIONS: &str = "
+    ALTER TABLE $t SET (sortkey = 'absent NULLS FIRST, id DESC'), ALTER scattered SET (bloom), ALTER price SET (bloom),
+                   ALTER noise SET (bloom), ALTER sentence SET (bloom), ALTER by_zlib SET (compresstype = zlib),
+                   ALTER by_zstd SET (compresstype = zstd), ALTER by_lz4 SET (compresstype = lz4)";
 const ALTER: &str = "ALTER TABLE $t DROP dropped, ADD added text DEFAULT 'from the catalog'";
 
 fn insert(keys: &str) -> String {
@@ -62,7 +63,7 @@ pub fn fill(session: &mut Session, table: &str) {
 
 fn create(session: &mut Session, table: &str) -> bool {
     let is_ao = session.value("SHOW default_table_access_method") != "heap";
-    session.run(&format!("{CREATE}; {}", if is_ao { CODECS } else { "" }).replace("$t", table));
+    session.run(&format!("{CREATE}; {}", if is_ao { OPTIONS } else { "" }).replace("$t", table));
     is_ao
 }
 

@@ -1,5 +1,6 @@
 //! A streaming standby gives the right rows or a recovery conflict, and nothing else.
 
+use std::collections::BTreeSet;
 use std::thread;
 
 use ao_tests::{Database, Run, Server, Session, quick_or_soak};
@@ -104,8 +105,10 @@ fn feedback_keeps_what_a_paused_scan_needs() {
     let standby = primary.standby(&["hot_standby_feedback = on", "wal_receiver_status_interval = 1"]);
     for (change, table) in CHANGES.iter().zip(TABLES[1..].iter().cycle()) {
         let mut reader = outdate_a_scan(&database, &standby, table, change, true);
-        let expected: Vec<_> = (2..=3000).map(|id| id.to_string()).collect();
-        assert!(reader.lines("FETCH ALL FROM rows") == expected, "{change}");
+        // One row has been fetched before. Which one depends on the table's sort key.
+        let ids: Vec<u32> = reader.lines("FETCH ALL FROM rows").iter().map(|id| id.parse().unwrap()).collect();
+        let loaded: BTreeSet<_> = ids.iter().filter(|&&id| id <= 3000).collect();
+        assert_eq!((ids.len(), loaded.len()), (2999, 2999), "{change}");
     }
 }
 

@@ -177,6 +177,9 @@ fn transaction(session: &mut Session, random: &mut Rng) -> Result<(), SqlError> 
     .map(drop)
 }
 
+const LAYOUTS: [&str; 3] =
+    ["SET (sortkey = 'note, id DESC', bloom)", "SET (sortkey = 'v DESC')", "RESET (sortkey, bloom)"];
+
 fn maintenance(session: &mut Session, random: &mut Rng, chores: Chores) -> Result<(), SqlError> {
     let table = TABLES[random.usize(1..3)];
     if chores == Chores::Conversion {
@@ -190,7 +193,9 @@ fn maintenance(session: &mut Session, random: &mut Rng, chores: Chores) -> Resul
         4..6 => "VACUUM $t".into(),
         6 => "SELECT FROM ao.purge('$t')".into(),
         7..9 => "DO $$ BEGIN ASSERT NOT EXISTS (SELECT FROM ao.verify('$t')), 'damage'; END $$".into(),
-        9..32 => "VACUUM (TRUNCATE false) $t".into(),
+        // Files with and without sort keys and Bloom filters come to lie side by side.
+        9..11 => format!("ALTER TABLE $t {}", LAYOUTS[random.usize(..LAYOUTS.len())]),
+        11..32 => "VACUUM (TRUNCATE false) $t".into(),
         32 => "VACUUM FULL $t".into(),
         33 => "CLUSTER $t USING $t_pkey".into(),
         34 => "ALTER TABLE $t DROP COLUMN IF EXISTS extra, ADD COLUMN extra text DEFAULT 'added'".into(),

@@ -26,6 +26,10 @@ fn purge_erases_every_place_that_a_value_can_stay_in() {
     let delete = format!("DELETE FROM t WHERE note LIKE '%{MARKER}%'");
     let cases = [
         ("a dictionary and a footer", vec![load(in_rows("i = 7")), delete.clone()]),
+        (
+            "a sorted file",
+            vec![load(in_rows("i = 7")).replace("WITH (", "WITH (sortkey = 'note DESC', bloom, "), delete.clone()],
+        ),
         ("a dropped column", vec![load(in_rows("i = 7")), "ALTER TABLE t DROP COLUMN note".into()]),
         ("a freed extent", vec![load(in_rows("i % 2 = 0")), delete.clone(), "VACUUM (TRUNCATE off) t".into()]),
         ("the tail", vec![load(in_rows("false")), format!("INSERT INTO t VALUES (0, '{MARKER}')"), delete.clone()]),

@@ -7,6 +7,7 @@ mod chunks;
 mod deletes;
 mod erasure;
 mod rights;
+mod sort_keys;
 mod upkeep;
 mod vacuum;
 mod values;

@@ -3,12 +3,14 @@
 mod column;
 mod encoder;
 mod pending;
+mod sorting;
 mod stream;
 
 use ao_vector::{Batch, Scalar};
 
 use self::column::{ColumnWriter, Placed};
 use self::pending::{NUMBER_BYTES, Pending};
+pub use self::sorting::{Numbering, SortingBuilder};
 use self::stream::{LONG_STRINGS_BLOCK_BYTES, Stream};
 use crate::cursor::Scratch;
 use crate::footer::{ByteRange, Listing, Record, Trailer};
@@ -33,6 +35,12 @@ impl Sealed {
     /// The file is these, end to end.
     pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
         self.parts.iter().map(Vec::as_slice)
+    }
+
+    fn into_bytes(self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.len as usize);
+        self.parts.into_iter().for_each(|part| bytes.extend(part));
+        bytes
     }
 
     fn push(&mut self, part: Vec<u8>) -> ByteRange {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ao_format::{ColumnSpec, Damage, Segment, SegmentReader};
+use ao_format::{ColumnSpec, Damage, Numbering, Orientation, Segment, SegmentReader, Sought};
 use ao_vector::{Kind, Vector};
 
 use crate::conformance::COMPRESSIONS;
@@ -10,6 +10,7 @@ use crate::harness::File;
 use crate::probes::random_probe;
 use crate::samples::{Random, SAMPLES, Sample, Value};
 use crate::scouting::Slow;
+use crate::sorting::{ascending, sort};
 
 /// Returns how many of the ways to read noticed damage.
 fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Result<usize, Damage> {
@@ -36,6 +37,14 @@ fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Resu
         }
         outcomes.push(kept.read(source, column, 0..rows, None).map(touch));
         outcomes.push(segment.describe(source, column).map(drop));
+        let sought = Sought { kind: segment.kind(column), fingerprints: vec![random.bits()] };
+        outcomes.push(segment.zones_with(source, column, &sought).map(drop));
+    }
+    let mut reader = SegmentReader::new(segment.clone());
+    if let last @ 1.. = segment.rows().min(rows) {
+        let check = |found: u32| assert!(found < segment.rows());
+        outcomes.push(reader.position(source, last - 1).map(check));
+        outcomes.push(reader.ranks(source, last / 2..last).map(|ranks| ranks.into_iter().for_each(check)));
     }
     Ok(outcomes.iter().filter(|outcome| outcome.is_err()).count())
 }
@@ -73,7 +82,12 @@ fn no_damage_makes_a_decoder_panic() {
             let (rows, null_percent) = (random.pick(&[40, 700, 1500]), random.pick(&[0, 0, 2, 40, 97]));
             let spec = ColumnSpec { compression, block_bytes, ..ColumnSpec::new(sample.kind) };
             let values = sample.values(rows, null_percent, round);
-            let intact = File::of_column(spec, &values).source.bytes;
+            let intact = if round % 4 == 1 {
+                let (specs, columns) = ([ColumnSpec { has_bloom_filters: true, ..spec }], [values.clone()]);
+                sort(Orientation::Column, &specs, &columns, &[ascending(0)], Numbering::Ascending).source.bytes
+            } else {
+                File::of_column(spec, &values).source.bytes
+            };
             for _ in 0..150 {
                 let mut bytes = intact.clone();
                 corrupt(&mut bytes, random);

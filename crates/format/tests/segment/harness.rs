@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::{
-    BlockSummary, Bounds, ColumnReport, ColumnSpec, Orientation, Segment, SegmentBuilder, SegmentReader, Source,
+    BlockSummary, Bounds, ColumnReport, ColumnSpec, Orientation, Sealed, Segment, SegmentBuilder, SegmentReader, Source,
 };
 use ao_vector::numeric::{to_decimal, upscale};
 use ao_vector::{Data, Kind, Vector};
@@ -23,7 +23,10 @@ pub fn fill(orientation: Orientation, specs: &[ColumnSpec], columns: &[Vec<Value
 }
 
 pub fn seal(builder: SegmentBuilder) -> Vec<u8> {
-    let sealed = builder.finish();
+    bytes_of(builder.finish())
+}
+
+pub fn bytes_of(sealed: Sealed) -> Vec<u8> {
     let bytes = sealed.parts().collect::<Vec<_>>().concat();
     assert_eq!(bytes.len() as u64, sealed.len());
     bytes

@@ -9,4 +9,5 @@ mod hidden;
 mod probes;
 mod samples;
 mod scouting;
+mod sorting;
 mod table_pages;
