@@ -30,6 +30,11 @@ impl Window {
     }
 
     #[inline]
+    fn position(&self, index: usize) -> u32 {
+        self.start + self.picked.as_ref().map_or(index as u32, |picked| picked[index])
+    }
+
+    #[inline]
     pub fn store_values(&self, index: usize, slot: Slot) {
         slot.store_decoded(&self.columns, index);
     }
@@ -37,7 +42,7 @@ impl Window {
     #[inline]
     pub fn store(&self, index: usize, part: &mut PartReader, relation: Relation, slot: Slot) -> RowHeader {
         self.store_values(index, slot);
-        let header = part.header(self.start + self.picked.as_ref().map_or(index as u32, |picked| picked[index]));
+        let header = part.header(self.position(index));
         slot.identify(relation, header.number, header.system_columns());
         header
     }
@@ -118,6 +123,11 @@ impl Cursor {
                 return None;
             }
         }
+    }
+
+    /// Of the present row, in its part.
+    pub fn position(&self) -> Option<u32> {
+        Some(self.window.as_ref()?.position(self.row?))
     }
 
     fn next_window(&mut self, forward: bool, slot: Slot) -> Option<()> {

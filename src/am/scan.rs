@@ -9,7 +9,7 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::SequentialScan;
 use crate::pg::{Snapshot, View};
-use crate::storage::{Fetcher, RowNumber};
+use crate::storage::{Fetcher, RowNumber, Scanned};
 
 impl SequentialScan for Cursor {
     const SHARED_BYTES: usize = SharedScan::size();
@@ -46,6 +46,12 @@ impl SequentialScan for Cursor {
             if !meets_keys() {
                 continue;
             }
+            // A rewrite by `ALTER TABLE` scans under the table's old columns.
+            if slot.descriptor() != self.relation.descriptor()
+                && let Some(position) = self.position()
+            {
+                Scanned::note(self.relation, self.scan.part(), position, slot);
+            }
             // A dirty snapshot must say whom to wait for, as of now.
             if snapshot.view() != View::Dirty
                 || Fetcher::with_recent(self.relation, |fetcher| fetcher.find_visible(row.number, snapshot).is_ok())
@@ -53,6 +59,7 @@ impl SequentialScan for Cursor {
                 return true;
             }
         }
+        Scanned::forget();
         false
     }
 }

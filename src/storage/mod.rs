@@ -11,6 +11,7 @@ mod inspect;
 mod packer;
 mod pages;
 mod part;
+mod reuse;
 mod rewrite;
 mod sampling;
 mod scattered;
@@ -35,6 +36,7 @@ pub use fetch::Fetcher;
 pub use forecast::forecast;
 pub use pages::tolerating_directory_damage;
 pub use part::{Part, PartReader, Positions};
+pub use reuse::Scanned;
 pub use rewrite::Rewrite;
 pub use sampling::ColumnSample;
 pub use statements::{Route, flush_all, flush_command, flush_table, flush_visible, insert};
@@ -102,5 +104,6 @@ pub fn end_transaction() {
 pub fn end_subtransaction(aborted: pg_sys::SubTransactionId) {
     statements::discard_from(aborted);
     fetch::forget_recent();
+    Scanned::forget();
     superseded::forget_ours();
 }

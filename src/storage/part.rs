@@ -287,6 +287,10 @@ impl PartReader {
         }
     }
 
+    pub fn segment_entry(&self) -> Option<&Rc<Entry>> {
+        if let Body::Segment(cursor) = &self.body { Some(&cursor.entry) } else { None }
+    }
+
     pub fn is_tail(&self) -> bool {
         !matches!(self.body, Body::Segment(_))
     }
@@ -333,6 +337,20 @@ impl PartReader {
 
     /// The offsets from `rows.start` of the rows that the snapshot sees, or `None` if it sees all.
     pub fn visible(&mut self, rows: Range<u32>) -> Option<Vec<u32>> {
+        let visible = self.visibility(rows.clone()).map(|visible| mask::selection(&visible));
+        if self.snapshot.view() == View::Mvcc {
+            self.table.relation.count_scanned_rows(visible.as_ref().map_or(rows.len(), Vec::len));
+        }
+        visible
+    }
+
+    /// This does not count as reading the rows.
+    pub fn sees_all(&mut self) -> bool {
+        self.visibility(0..self.rows()).is_none()
+    }
+
+    #[inline]
+    fn visibility(&mut self, rows: Range<u32>) -> Option<Vec<bool>> {
         let mut visible: Option<Vec<bool>> = None;
         let mut hide = |position: u32| {
             visible.get_or_insert_with(|| vec![true; rows.len()])[(position - rows.start) as usize] = false
@@ -361,10 +379,6 @@ impl PartReader {
                 scattered.for_each_gone(cursor, rows.clone(), find, hide);
             }
             (_, body) => RangeView::for_each_gone(view, table, *snapshot, body.row_set(), rows.clone(), hide),
-        }
-        let visible = visible.map(|visible| mask::selection(&visible));
-        if self.snapshot.view() == View::Mvcc {
-            self.table.relation.count_scanned_rows(visible.as_ref().map_or(rows.len(), Vec::len));
         }
         visible
     }

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet, SegmentFile, Xid};
 use ao_format::{
-    Bounds, Damage, Identity, Numbering, Probe, Role, Sealed, Segment, SegmentReader, SortingBuilder, Sought, Source,
-    Zones,
+    Bounds, Damage, Identity, KeyColumn, Numbering, Probe, Role, Sealed, Segment, SegmentReader, SortingBuilder,
+    Sought, Source, Zones,
 };
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
@@ -28,6 +28,12 @@ pub struct Finished {
 impl Finished {
     pub fn new(builder: SortingBuilder, numbering: Numbering<'_>) -> Self {
         Self { raw_bytes: builder.raw_bytes(), sealed: builder.finish(numbering) }
+    }
+
+    /// As [`Sealed::splice`].
+    pub fn splice(self, other: &SegmentCursor, is_taken: &[bool], key: &[KeyColumn]) -> Self {
+        let (sealed, raw_bytes) = other.footer(|segment, source| self.sealed.splice((segment, source), is_taken, key));
+        Self { sealed, raw_bytes }
     }
 
     /// Writes the pages. Scans see them once the caller puts the entry.

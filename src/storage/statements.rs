@@ -8,6 +8,7 @@ use ao_format::table::{Origin, RowNumber};
 use ao_vector::Scalar;
 use pgrx::pg_sys::{Oid, SubTransactionId};
 
+use super::reuse::{Reuse, Scanned};
 use super::write_buffer::WriteBuffer;
 use super::{sees_insert, tail, write_budget};
 use crate::pg::Snapshot;
@@ -110,6 +111,9 @@ impl Statement {
         if self.buffer.as_ref().is_some_and(WriteBuffer::is_full) {
             self.flush();
         }
+        if relation.class().relrewrite != Oid::INVALID {
+            self.follow_rewrite(relation, slot);
+        }
         if self.buffer.is_none() {
             let wants_buffer = self.tail_allowance == 0 || (route.is_bulk && !self.interrupted);
             // Exclusion checks compare with the rows of other running transactions.
@@ -117,7 +121,7 @@ impl Statement {
                 (self.tail_allowance, self.interrupted) = (u32::MAX, true);
             } else if wants_buffer {
                 self.tail_allowance = 0;
-                self.buffer = Some(WriteBuffer::new(relation, self.origin));
+                self.buffer = Some(WriteBuffer::new(relation, self.origin, None));
             }
         }
         let Some(buffer) = &mut self.buffer else {
@@ -129,6 +133,17 @@ impl Statement {
         let (row, bytes) = (buffer.push(relation, slot), buffer.memory());
         self.count(bytes);
         row
+    }
+
+    /// An old segment file whose columns can be reused gets a buffer to itself.
+    fn follow_rewrite(&mut self, relation: Relation, slot: Slot) {
+        let scanned = Scanned::take(relation);
+        if let Some(reuse) = scanned.as_ref().and_then(|scanned| Reuse::start(relation, scanned, slot)) {
+            self.flush();
+            self.buffer = Some(WriteBuffer::new(relation, self.origin, Some(reuse)));
+        } else if let Some(buffer) = &mut self.buffer {
+            buffer.check_reuse(relation, scanned.as_ref(), slot);
+        }
     }
 
     #[inline]
@@ -213,7 +228,7 @@ pub fn read_buffered(
     let Some(statement) = find(relation, origin) else { return };
     let mut statement = statement.borrow_mut();
     match &mut statement.buffer {
-        Some(buffer) if buffer.is_building() => buffer.read(row, columns, each),
+        Some(buffer) if buffer.is_building() => buffer.read(relation, row, columns, each),
         _ => {
             statement.flush();
             super::Fetcher::new(relation).values(

@@ -7,6 +7,7 @@ use ao_format::{Numbering, SortingBuilder};
 use ao_vector::Scalar;
 use pgrx::PgSqlErrorCode;
 
+use super::reuse::{Reuse, Scanned};
 use super::segments::Finished;
 use super::{SEGMENT_ROWS, Table, estimate, tail};
 use crate::pg::storage::relation::{FileId, Relation};
@@ -23,6 +24,14 @@ enum Contents {
     Lost,
 }
 
+impl Contents {
+    #[inline]
+    fn builder(&mut self) -> &mut SortingBuilder {
+        let Self::Building(builder) = self else { unreachable!("a finished buffer is flushed first") };
+        builder
+    }
+}
+
 pub struct WriteBuffer {
     file: FileId,
     origin: Origin,
@@ -30,22 +39,28 @@ pub struct WriteBuffer {
     unused: Range<RowNumber>,
     rows: RowSet,
     contents: Contents,
+    reuse: Option<Reuse>,
     /// Whether anyone may know a row by its number. Until then, sorting the rows may renumber them.
     pub is_numbering_known: bool,
 }
 
+fn new_builder(relation: Relation, reuse: Option<&Reuse>) -> Box<SortingBuilder> {
+    let orientation = relation.orientation().expect("the relation is an AO table");
+    // The rows of a file that is reused come sorted.
+    let key = Some(options::sort_key(relation)).filter(|key| !key.is_empty() && reuse.is_none());
+    Box::new(SortingBuilder::new(orientation, options::column_specs(relation), Vec::new(), key))
+}
+
 impl WriteBuffer {
-    pub fn new(relation: Relation, origin: Origin) -> Self {
-        let orientation = relation.orientation().expect("the relation is an AO table");
-        let key = Some(options::sort_key(relation)).filter(|key| !key.is_empty());
-        let builder = SortingBuilder::new(orientation, options::column_specs(relation), Vec::new(), key);
+    pub(super) fn new(relation: Relation, origin: Origin, reuse: Option<Reuse>) -> Self {
         Self {
             file: relation.file_id(),
             origin,
             reservations: Vec::new(),
             unused: Range::default(),
             rows: RowSet::default(),
-            contents: Contents::Building(Box::new(builder)),
+            contents: Contents::Building(new_builder(relation, reuse.as_ref())),
+            reuse,
             is_numbering_known: false,
         }
     }
@@ -57,7 +72,28 @@ impl WriteBuffer {
     /// Whether it must be flushed before it takes another row.
     #[inline]
     pub fn is_full(&self) -> bool {
-        !matches!(&self.contents, Contents::Building(builder) if !builder.is_full() && self.rows() < SEGMENT_ROWS)
+        let most_rows = self.reuse.as_ref().map_or(SEGMENT_ROWS, Reuse::rows);
+        !matches!(&self.contents, Contents::Building(builder) if !builder.is_full() && self.rows() < most_rows)
+    }
+
+    /// Before the slot's row is pushed, stops reusing the columns that it does not have from the old file.
+    #[inline]
+    pub fn check_reuse(&mut self, relation: Relation, scanned: Option<&Scanned>, slot: Slot) {
+        let Some(reuse) = &self.reuse else { return };
+        let scanned = scanned.filter(|scanned| reuse.has_at(self.rows(), scanned));
+        if !scanned.is_some_and(|scanned| reuse.suits(scanned, slot)) {
+            self.reuse_only(relation, scanned.and_then(|scanned| reuse.narrowed(scanned, slot)));
+        }
+    }
+
+    fn reuse_only(&mut self, relation: Relation, next: Option<Reuse>) {
+        if let Some(reuse) = self.reuse.take()
+            && let Contents::Building(mut partial) = std::mem::replace(&mut self.contents, Contents::Lost)
+        {
+            let mut builder = new_builder(relation, next.as_ref());
+            reuse.refill(self.rows(), &mut partial, &mut builder, next.as_ref());
+            (self.contents, self.reuse) = (Contents::Building(builder), next);
+        }
     }
 
     pub fn holds(&mut self, row: RowNumber) -> bool {
@@ -76,21 +112,14 @@ impl WriteBuffer {
     }
 
     #[inline]
-    fn builder(&mut self) -> &mut SortingBuilder {
-        let Contents::Building(builder) = &mut self.contents else {
-            unreachable!("a finished buffer is flushed first")
-        };
-        builder
-    }
-
-    #[inline]
     pub fn push(&mut self, relation: Relation, slot: Slot) -> RowNumber {
         if self.unused.is_empty() {
             self.reserve(relation);
         }
-        let (builder, mut values) = (self.builder(), slot.values());
+        let (builder, mut values) = (self.contents.builder(), slot.values());
+        let is_taken = self.reuse.as_ref().map_or(&[][..], |reuse| &reuse.is_taken);
         for column in 0..values.columns() {
-            builder.push(column, values.get(column));
+            builder.push(column, if is_taken.get(column) == Some(&true) { Scalar::Null } else { values.get(column) });
         }
         builder.end_row();
         let row = self.unused.start;
@@ -116,12 +145,14 @@ impl WriteBuffer {
 
     pub fn read(
         &mut self,
+        relation: Relation,
         row: RowNumber,
         columns: impl Iterator<Item = usize>,
         mut each: impl FnMut(usize, Scalar<'_>),
     ) {
+        self.reuse_only(relation, None);
         let position = self.rows.position_of(row).expect("the row is buffered");
-        let builder = self.builder();
+        let builder = self.contents.builder();
         columns.for_each(|column| each(column, builder.value(column, position)));
     }
 
@@ -133,9 +164,15 @@ impl WriteBuffer {
         if self.rows() == 0 || table.directory().get(self.reservations[0]).is_none() {
             return;
         }
+        if self.reuse.as_ref().is_some_and(|reuse| reuse.rows() != self.rows()) {
+            self.reuse_only(relation, None);
+        }
         let numbering = if self.is_numbering_known { Numbering::Ascending } else { Numbering::Free };
         self.contents = match std::mem::replace(&mut self.contents, Contents::Lost) {
-            Contents::Building(builder) => Contents::Finished(Finished::new(*builder, numbering)),
+            Contents::Building(builder) => {
+                let finished = Finished::new(*builder, numbering);
+                Contents::Finished(if let Some(reuse) = &self.reuse { reuse.complete(finished) } else { finished })
+            }
             other => other,
         };
         let Contents::Finished(finished) = &self.contents else {

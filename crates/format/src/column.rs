@@ -122,7 +122,7 @@ impl Column {
         symbols.map(|symbols| &**symbols)
     }
 
-    fn open_dictionary(&self) -> Result<Cursor, Damage> {
+    pub fn open_dictionary(&self) -> Result<Cursor, Damage> {
         Cursor::open(&Entry::parse(&self.record.dictionary, 0)?, Kind::Bytes, self.file_len)
     }
 

@@ -67,6 +67,11 @@ impl Cursor {
         self.header_len + self.header.stored_len
     }
 
+    /// In the source.
+    pub fn end(&self) -> u64 {
+        self.start + self.stored_bytes() as u64
+    }
+
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.loaded.capacity()
     }

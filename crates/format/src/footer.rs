@@ -43,6 +43,7 @@ impl ByteRange {
 }
 
 /// What the directory says of one column.
+#[derive(Clone)]
 pub struct Listing {
     pub identity: Identity,
     pub kind: Kind,
@@ -109,7 +110,7 @@ impl Trailer {
 }
 
 /// What the footer says of one column.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Record {
     /// What the offsets of its blocks count from.
     pub origin: u64,

@@ -13,6 +13,11 @@ impl Role {
     pub const RANKS: Self = Self(2);
     /// For each rank, its position.
     pub const POSITIONS: Self = Self(3);
+
+    /// Whether such a column belongs to no attribute.
+    pub(crate) fn is_about_rows(self) -> bool {
+        [Self::INSERTER, Self::RANKS, Self::POSITIONS].contains(&self)
+    }
 }
 
 /// Tells a stored column from the others of its file.

@@ -17,7 +17,7 @@ use crate::{
 ///
 /// Stored columns go by their place in the file: first the attributes, and then the hidden columns.
 pub struct Segment {
-    len: u64,
+    pub(crate) len: u64,
     trailer: Trailer,
     attributes: usize,
     columns: Vec<OnceCell<Box<Column>>>,
@@ -60,6 +60,10 @@ impl Segment {
     /// The place of a hidden column.
     pub fn find(&self, identity: &Identity) -> Option<usize> {
         self.hidden().find(|(_, stored)| *stored == identity).map(|(column, _)| column)
+    }
+
+    pub(crate) fn listing(&self, column: usize) -> &Listing {
+        &self.trailer.directory[column]
     }
 
     pub fn kind(&self, column: usize) -> Kind {

@@ -75,7 +75,7 @@ impl Shelf {
 }
 
 /// The row at which each of a column's shelves ends, ascending from above zero.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ShelfEnds(pub Vec<u32>);
 
 impl ShelfEnds {

@@ -266,6 +266,14 @@ impl Values {
         self.slot.descriptor().columns()
     }
 
+    /// `None` is NULL.
+    #[inline]
+    pub fn datums(self) -> impl Iterator<Item = Option<Datum>> {
+        let (columns, base) = (self.columns(), self.slot.base());
+        // SAFETY: every column has been extracted.
+        (0..columns).map(|column| unsafe { (!*base.tts_isnull.add(column)).then(|| *base.tts_values.add(column)) })
+    }
+
     #[inline]
     pub fn get(&mut self, column: usize) -> Scalar<'_> {
         let (base, descriptor) = (self.slot.base(), self.slot.descriptor());

@@ -6,6 +6,7 @@ mod callers;
 mod chunks;
 mod deletes;
 mod erasure;
+mod reuse;
 mod rights;
 mod sort_keys;
 mod upkeep;

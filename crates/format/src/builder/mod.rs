@@ -4,6 +4,7 @@ mod column;
 mod encoder;
 mod pending;
 mod sorting;
+mod splice;
 mod stream;
 
 use ao_vector::{Batch, Scalar};
