@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use ao_tests::{AO_METHODS, Database, Server, Session, number_from_env, project_root};
+use ao_tests::{AO_METHODS, Database, Server, Session, Twins, number_from_env, project_root};
 
 use super::assert_sound;
 use super::specimen::{self, PAGE_BYTES, PAGE_KINDS, PAYLOAD_AT};
@@ -12,9 +12,11 @@ use super::specimen::{self, PAGE_BYTES, PAGE_KINDS, PAYLOAD_AT};
 /// The files name transactions between these two. The reader commits all of those ids first.
 const XIDS: [u32; 2] = [1000, 3000];
 
-/// With the codecs.
-const ENCODINGS: &str =
-    "alp bit-packed constant delta dictionary fsst lz4 none null plain run-length scaled sparse zlib zstd";
+/// Of each version's files, with the codecs.
+const ENCODINGS: [&str; 2] = [
+    "alp bit-packed constant delta dictionary fsst lz4 none null plain run-length scaled sparse zlib zstd",
+    "alp bit-packed bloom constant delta dictionary fsst lz4 none null plain run-length scaled sparse zlib zstd",
+];
 
 fn commit_ids_up_to(session: &mut Session, xid: u32) {
     session.run(&format!(
@@ -22,8 +24,8 @@ fn commit_ids_up_to(session: &mut Session, xid: u32) {
     ));
 }
 
-fn golden_path(method: &str) -> PathBuf {
-    project_root().join(format!("tests/server/safety/golden/{method}.v1"))
+fn golden_path(method: &str, version: usize) -> PathBuf {
+    project_root().join(format!("tests/server/safety/golden/{method}.v{version}"))
 }
 
 fn write_golden_files(database: &Database) {
@@ -31,7 +33,8 @@ fn write_golden_files(database: &Database) {
         let mut session = database.session_using(method);
         commit_ids_up_to(&mut session, XIDS[0]);
         specimen::fill(&mut session, "original");
-        fs::write(golden_path(method), specimen::read_file(database, &mut session, "original")).unwrap();
+        let file = specimen::read_file(database, &mut session, "original");
+        fs::write(golden_path(method, ENCODINGS.len()), file).unwrap();
     }
 }
 
@@ -44,17 +47,35 @@ fn golden_files_are_still_read() {
     }
     let mut twins = database.twins();
     commit_ids_up_to(twins.heap(), XIDS[1]);
+    for version in 1..=ENCODINGS.len() {
+        read_golden_files(&database, &mut twins, version);
+        twins.run("DROP TABLE t; RESET enable_bitmapscan");
+    }
+}
+
+fn read_golden_files(database: &Database, twins: &mut Twins, version: usize) {
     specimen::fill(twins.heap(), "t");
     for (method, session) in AO_METHODS.iter().zip(twins.ao()) {
-        let file = fs::read(golden_path(method)).unwrap();
+        let file = fs::read(golden_path(method, version)).unwrap();
+        assert_eq!(usize::from(file[PAYLOAD_AT]), version);
         let kinds: BTreeSet<_> = file.chunks(PAGE_BYTES).map(specimen::page_kind).collect();
         assert!(PAGE_KINDS[..6].iter().all(|kind| kinds.contains(kind)), "{kinds:x?}");
-        specimen::adopt(&database, session, "t", &file);
+        specimen::adopt(database, session, "t", &file);
         assert_sound(session, "t");
         let names = "SELECT string_agg(DISTINCT name, ' ') FROM ao.columns('t'), unnest(encodings || codecs) name";
-        assert_eq!(session.value(names), ENCODINGS);
+        assert_eq!(session.value(names), ENCODINGS[version - 1]);
+        let is_sorted = "SELECT sorted_share > 0 FROM ao.tables WHERE table_name = 't'::regclass";
+        assert_eq!(session.value(is_sorted) == "t", version > 1);
     }
     twins.run_with_node("AoScan", "TABLE t");
+    for condition in [
+        "scattered = hashint8extended(4, 0)",
+        "price = hashint4(77) % 10000 * 0.010",
+        "noise = sqrt(1777)::float4",
+        "sentence = 'the quick fox 1500 jumps over the lazy dog'",
+    ] {
+        assert!(!twins.run_with_node("AoScan", &format!("SELECT id FROM t WHERE {condition}")).is_empty());
+    }
     twins.run("CREATE INDEX ON t (id); SET enable_seqscan = off; SET enable_bitmapscan = off");
     twins.run_with_node("Index Scan", "SELECT * FROM t WHERE id > 0");
 
@@ -68,7 +89,7 @@ fn a_newer_version_is_refused() {
     let server = specimen::server_without_checksums();
     let database = server.database();
     let mut session = database.session_using("ao_column");
-    let mut file = fs::read(golden_path("ao_column")).unwrap();
+    let mut file = fs::read(golden_path("ao_column", 1)).unwrap();
     assert_eq!(file[PAYLOAD_AT..][..4], 1u32.to_le_bytes());
     file[PAYLOAD_AT] = 3;
     specimen::reseal(&mut file[..PAGE_BYTES]);
