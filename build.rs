@@ -19,6 +19,7 @@ const MISSING: &[&str] = &[
     "lc_(collate|ctype)_is_c|pg_newlocale_from_collation|pg_locale_t|pg_locale_struct",
     "geqo",
     "log_smgrcreate",
+    "PqCommMethods|PQcommMethods",
     "resolve_aggregate_transtype",
     "toast_compress_datum|(COMPRESSED|LARGEST)_TUPLE_BYTES",
     "xl_heap_(insert|update|delete)|HEAP_(INSERT|UPDATE|DELETE)_BYTES|XLH_.*|XLOG_HEAP2?_.*",
@@ -30,7 +31,7 @@ const UNWRAPPED: &[&str] = &[
     "CopyErrorData|ThrowErrorData|geterrcode|errhint",
     "LockBuffer|UnlockReleaseBuffer|MarkBufferDirty",
     "XLog(BeginInsert|RegisterBuffer|RegisterBufData|Insert)",
-    "standard_(ExecutorStart|ExecutorFinish|ProcessUtility)",
+    "standard_(ExecutorStart|ExecutorRun|ExecutorFinish|ProcessUtility)",
 ];
 
 /// What `pg_locale_struct` holds besides the fields that are read.

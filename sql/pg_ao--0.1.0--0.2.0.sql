@@ -56,3 +56,6 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'ao_convert_partitions';
 -- The trigger that a table has while it is converted.
 CREATE FUNCTION ao.log_change() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'ao_log_change';
 REVOKE ALL ON FUNCTION ao.log_change() FROM PUBLIC;
+
+CREATE FUNCTION ao.export(query text, as_text text[] DEFAULT '{}') RETURNS SETOF bytea
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ao_export';

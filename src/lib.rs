@@ -6,6 +6,7 @@
 mod am;
 mod ddl;
 mod executor;
+mod export;
 mod failure;
 mod functions;
 mod parallel;
@@ -32,5 +33,6 @@ extern "C-unwind" fn _PG_init() {
         ddl::install_hooks();
         executor::install();
         planner::install_hooks();
+        export::install_hooks();
     });
 }

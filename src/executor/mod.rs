@@ -18,6 +18,7 @@ mod portions;
 mod provider;
 mod replay;
 mod request;
+mod results;
 pub mod scan;
 pub mod sort;
 mod spool;
@@ -26,6 +27,7 @@ pub mod unnest;
 pub mod window;
 
 pub use provider::path;
+pub use results::Results;
 
 pub fn install() {
     provider::register::<aggregate::Aggregate>();

@@ -1,8 +1,8 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 //!
 //! `storage/` serves the table access method, `ddl/`, `options/` and `convert/` the commands that define tables, and
-//! `plan/`, `aggregate/` and `team/` planning and execution. The files beside them are for values, errors, memory and
-//! calls.
+//! `plan/`, `aggregate/` and `team/` planning and execution, with `export/` for rows on their way out. The files
+//! beside them are for values, errors, memory and calls.
 
 pub mod access;
 pub mod aggregate;
@@ -15,6 +15,7 @@ pub mod datum;
 pub mod datums;
 pub mod ddl;
 pub mod error;
+pub mod export;
 pub mod extension;
 #[cfg(feature = "failure-points")]
 pub mod failure;
@@ -26,6 +27,7 @@ pub mod out_of_memory;
 pub mod owned;
 pub mod plan;
 pub mod result_set;
+pub mod settings;
 pub mod shared_memory;
 pub mod sql_function;
 pub mod storage;

@@ -17,8 +17,8 @@ impl ResultSet {
     /// The table whose row type the function's first argument has, and the place for its rows. The table stays
     /// locked as after a query of it, so that the row type holds for as long as the rows are in use.
     pub fn of_argument_table(call: &Call) -> (Oid, Self) {
-        let call = call.raw();
-        // SAFETY: the call is running. The result lives in the query's memory, as the executor expects.
+        let (info, call) = (info_of(call), call.raw());
+        // SAFETY: the call is running.
         unsafe {
             let row_type = pg_sys::get_fn_expr_argtype((*call).flinfo, 0);
             let table = pg_sys::get_typ_typrelid(row_type);
@@ -27,23 +27,9 @@ impl ResultSet {
                     .hint("Write it as NULL::table_name.")
                     .raise();
             }
-            let info = (*call).resultinfo.cast::<pg_sys::ReturnSetInfo>().as_mut();
-            let Some(info) =
-                info.filter(|info| info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize != 0)
-            else {
-                Error::new(
-                    ERRCODE_FEATURE_NOT_SUPPORTED,
-                    "set-valued function called in context that cannot accept a set",
-                )
-                .raise()
-            };
             pg_sys::LockRelationOid(table, pg_sys::AccessShareLock as i32);
-            let previous = pg_sys::MemoryContextSwitchTo((*info.econtext).ecxt_per_query_memory);
-            let scrolls = info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize_Random != 0;
-            info.returnMode = SetFunctionReturnMode::SFRM_Materialize;
-            info.setDesc = pg_sys::lookup_rowtype_tupdesc_copy(row_type, -1);
-            info.setResult = pg_sys::tuplestore_begin_heap(scrolls, false, pg_sys::work_mem);
-            pg_sys::MemoryContextSwitchTo(previous);
+            let info = &mut *info;
+            materialize(info, || pg_sys::lookup_rowtype_tupdesc_copy(row_type, -1));
             if !info.expectedDesc.is_null() {
                 require_same_columns(Descriptor::new(info.expectedDesc), Descriptor::new(info.setDesc));
             }
@@ -54,6 +40,32 @@ impl ResultSet {
     pub fn push(&mut self, slot: Slot) {
         // SAFETY: the slot holds a row of the result's type.
         unsafe { pg_sys::tuplestore_puttupleslot(self.0, slot.raw()) }
+    }
+}
+
+/// What the caller of a function knows of its set, which may be returned all at once.
+pub(super) fn info_of(call: &Call) -> *mut pg_sys::ReturnSetInfo {
+    // SAFETY: the call is running, and has this or nothing.
+    let info = unsafe { (*call.raw()).resultinfo.cast::<pg_sys::ReturnSetInfo>().as_mut() };
+    info.filter(|info| info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize != 0).unwrap_or_else(|| {
+        Error::new(ERRCODE_FEATURE_NOT_SUPPORTED, "set-valued function called in context that cannot accept a set")
+            .raise()
+    })
+}
+
+/// Starts a set that is returned all at once, with the columns that `describe` allocates.
+///
+/// # Safety
+/// The call is running.
+pub(super) unsafe fn materialize(info: &mut pg_sys::ReturnSetInfo, describe: impl FnOnce() -> pg_sys::TupleDesc) {
+    // SAFETY: the result lives in the query's memory, as the executor expects.
+    unsafe {
+        let previous = pg_sys::MemoryContextSwitchTo((*info.econtext).ecxt_per_query_memory);
+        let scrolls = info.allowedModes as u32 & SetFunctionReturnMode::SFRM_Materialize_Random != 0;
+        info.returnMode = SetFunctionReturnMode::SFRM_Materialize;
+        info.setDesc = describe();
+        info.setResult = pg_sys::tuplestore_begin_heap(scrolls, false, pg_sys::work_mem);
+        pg_sys::MemoryContextSwitchTo(previous);
     }
 }
 

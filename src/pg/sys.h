@@ -4,6 +4,9 @@
 
 /* ICU's headers may be missing. Without them, pg_locale_struct differs only in its last field, which is never read. */
 #undef USE_ICU
+/* Those of OpenSSL and GSSAPI may be missing too. No struct that depends on them is bound. */
+#undef USE_OPENSSL
+#undef ENABLE_GSS
 
 #include "access/heapam_xlog.h"
 #include "access/heaptoast.h"
@@ -17,6 +20,7 @@
 #include "executor/executor.h"
 #include "parser/parse_agg.h"
 #include "optimizer/geqo.h"
+#include "libpq/libpq.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
 #include "tcop/utility.h"

@@ -50,6 +50,10 @@ pub fn install_hooks() {
     });
 }
 
+pub fn is_vectorization_enabled() -> bool {
+    ENABLE_VECTORIZATION.get()
+}
+
 fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     if ENABLE_VECTORIZATION.get() { rewrite::plan(query, planner) } else { planner(query) }
 }

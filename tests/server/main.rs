@@ -7,6 +7,7 @@ mod ctes;
 mod cursors;
 mod decorrelation;
 mod estimates;
+mod export;
 mod expressions;
 mod generated;
 mod harness;

@@ -8,6 +8,8 @@ use clap::{ArgAction, Args, CommandFactory, Parser, ValueEnum};
 use clap_complete::Shell;
 use serde::{Deserialize, Deserializer};
 
+use crate::db::Login;
+
 const AFTER_HELP: &str = "\
 Exit status: 0 all rows loaded, 3 finished with rejected rows, 1 failed, 2 wrong usage.
 After a failure, the same command loads the rest.
@@ -231,25 +233,38 @@ pub struct RunOptions {
     #[arg(short, long, value_name = "DATABASE", help_heading = "Connection")]
     pub dbname: Option<String>,
 
+    #[command(flatten)]
+    #[serde(skip)]
+    pub connection: ConnectionOptions,
+}
+
+#[derive(Args, Default)]
+pub struct ConnectionOptions {
     /// The server's host or socket directory
     #[arg(short, long, help_heading = "Connection")]
-    #[serde(skip)]
-    pub host: Option<String>,
+    host: Option<String>,
 
     /// The server's port
     #[arg(short, long, help_heading = "Connection")]
-    #[serde(skip)]
-    pub port: Option<String>,
+    port: Option<String>,
 
     /// The role to connect as
     #[arg(short = 'U', long, value_name = "ROLE", help_heading = "Connection")]
-    #[serde(skip)]
-    pub username: Option<String>,
+    username: Option<String>,
 
     /// Never ask for a password
     #[arg(short = 'w', long, help_heading = "Connection")]
-    #[serde(skip)]
     pub no_password: bool,
+}
+
+impl ConnectionOptions {
+    pub fn login(&self, dbname: Option<&str>) -> Login {
+        Login::default()
+            .with("host", self.host.as_deref())
+            .with("port", self.port.as_deref())
+            .with("user", self.username.as_deref())
+            .with("dbname", dbname)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, ValueEnum)]
@@ -291,14 +306,14 @@ pub enum Generated {
 }
 
 impl Generated {
-    pub fn print(self) -> Result<()> {
-        let mut text = Vec::new();
-        let mut complete = |shell| clap_complete::generate(shell, &mut Cli::command(), "pg_aoload", &mut text);
+    pub fn print<C: CommandFactory>(self) -> Result<()> {
+        let (mut text, name) = (Vec::new(), C::command().get_name().to_owned());
+        let mut complete = |shell| clap_complete::generate(shell, &mut C::command(), &name, &mut text);
         match self {
             Self::Bash => complete(Shell::Bash),
             Self::Zsh => complete(Shell::Zsh),
             Self::Fish => complete(Shell::Fish),
-            Self::Man => clap_mangen::Man::new(Cli::command()).render(&mut text)?,
+            Self::Man => clap_mangen::Man::new(C::command()).render(&mut text)?,
         }
         Ok(std::io::stdout().write_all(&text)?)
     }

@@ -103,12 +103,8 @@ impl Job {
             None => bail!("--set {text}: expected NAME=VALUE"),
         };
         Ok(Self {
-            login: Login::default()
-                .with("host", run.host.as_deref())
-                .with("port", run.port.as_deref())
-                .with("user", run.username.as_deref())
-                .with("dbname", run.dbname.as_deref()),
-            may_ask_password: !run.no_password,
+            login: run.connection.login(run.dbname.as_deref()),
+            may_ask_password: !run.connection.no_password,
             settings: run.set.iter().map(setting).collect::<Result<_>>()?,
             from,
             loads: run.table.into_iter().map(Load::new).collect::<Result<_>>()?,

@@ -1,11 +1,13 @@
-//! `pg_aoload`, a parallel bulk loader that loses nothing. `docs/loader.md` is its manual.
+//! `pg_aoload`, a parallel bulk loader that loses nothing. `docs/loader.md` is its manual. Under the name
+//! `pg_aoexport` the program is the exporter.
 //!
-//! Each module uses only those after it: `run`, `load`, `report`, `inspect`, `layout`, `names`, `source`, `job`, `cli`,
-//! `db`, `parse`, `typed`, `value`, `encoding`, `memory`.
+//! Each module uses only those after it: `export`, `run`, `load`, `report`, `inspect`, `layout`, `names`, `source`, `job`,
+//! `cli`, `db`, `parse`, `typed`, `value`, `encoding`, `memory`.
 
 mod cli;
 mod db;
 mod encoding;
+mod export;
 mod inspect;
 mod job;
 mod layout;
@@ -19,6 +21,7 @@ mod source;
 mod typed;
 mod value;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -32,14 +35,35 @@ const WRONG_USAGE: u8 = 2;
 const FINISHED_WITH_REJECTS: u8 = 3;
 
 fn main() -> ExitCode {
-    let fail = |error: anyhow::Error, status: u8| {
-        eprintln!("pg_aoload: error: {error:#}");
-        ExitCode::from(status)
+    let path = std::env::args_os().next().unwrap_or_default();
+    if Path::new(&path).file_stem() == Some("pg_aoexport".as_ref()) { export() } else { load() }
+}
+
+fn fail(program: &str, error: anyhow::Error, status: u8) -> ExitCode {
+    eprintln!("{program}: error: {error:#}");
+    ExitCode::from(status)
+}
+
+fn export() -> ExitCode {
+    let (cli, fail) = (export::Cli::parse(), |error, status| fail("pg_aoexport", error, status));
+    let result = match (cli.generate, cli.target()) {
+        (Some(generated), _) => generated.print::<export::Cli>(),
+        (None, Err(error)) => return fail(error, WRONG_USAGE),
+        (None, Ok(target)) => {
+            let report = Report::new(cli.quiet, false);
+            let result = export::run(&cli, target, &report);
+            report.end_bar();
+            result
+        }
     };
+    result.map_or_else(|error| fail(error, FAILED), |()| ExitCode::SUCCESS)
+}
+
+fn load() -> ExitCode {
     memory::return_large_blocks_when_freed();
-    let cli = Cli::parse();
+    let (cli, fail) = (Cli::parse(), |error, status| fail("pg_aoload", error, status));
     if let Some(generated) = cli.generate {
-        return generated.print().map_or_else(|error| fail(error, FAILED), |()| ExitCode::SUCCESS);
+        return generated.print::<Cli>().map_or_else(|error| fail(error, FAILED), |()| ExitCode::SUCCESS);
     }
     let job = match Job::new(cli) {
         Ok(job) => job,

@@ -154,7 +154,15 @@ impl Report {
     pub fn count(&self, table: TableId, counts: Counts) {
         let tables = &mut self.summary.lock().tables;
         tables[table.0].counts.add(counts);
-        self.bar.set_message(HumanCount(tables.iter().map(|table| table.counts.loaded).sum()).to_string());
+        self.show_rows(tables.iter().map(|table| table.counts.loaded).sum());
+    }
+
+    pub fn show_rows(&self, rows: u64) {
+        self.bar.set_message(HumanCount(rows).to_string());
+    }
+
+    pub fn end_bar(&self) {
+        self.bar.finish_and_clear();
     }
 
     /// Adds to a table's rejected rows, and returns their number in all tables, earlier runs included.
@@ -182,7 +190,7 @@ impl Report {
     }
 
     pub fn finish(self, result: Result<()>, json: bool) -> Status {
-        self.bar.finish_and_clear();
+        self.end_bar();
         let mut summary = std::mem::take(&mut *self.summary.lock());
         summary.seconds = self.started.elapsed().as_secs_f64();
         summary.error = result.err().map(|error| format!("{error:#}"));

@@ -1,10 +1,11 @@
 //! Byte strings that share one buffer.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
 use crate::cpu::prefetch;
-use crate::{BATCH_ROWS, interrupts};
+use crate::{BATCH_ROWS, Data, Vector, interrupts};
 
 /// Where one string lies in a buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,6 +67,23 @@ impl Bytes {
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
         (0..self.spans.len()).map(|row| self.get(row))
+    }
+}
+
+impl Vector {
+    /// Appends a flat vector's strings to `out`, and calls `ended` with where each ends. NULL is empty.
+    pub fn pack_strings(&self, out: &mut Vec<u8>, mut ended: impl FnMut(usize)) {
+        let mut end = out.len();
+        let Data::Bytes(strings) = &self.data else { return (0..self.len).for_each(|_| ended(end)) };
+        let mut spans = Cow::from(&strings.spans[..]);
+        if let Some(nulls) = &self.nulls {
+            spans.to_mut().iter_mut().zip(nulls.iter()).for_each(|(span, &is_null)| span.len *= u32::from(!is_null));
+        }
+        append_strings(&strings.buffer, &spans, out);
+        for span in spans.iter() {
+            end += span.len as usize;
+            ended(end);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ pub mod grouping;
 pub mod interrupts;
 pub mod join;
 pub mod key;
+pub mod lines;
 pub mod mask;
 pub mod numeric;
 mod reshape;

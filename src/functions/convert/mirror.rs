@@ -6,11 +6,12 @@
 use super::manners::{Manners, Waiting};
 use crate::pg::convert::Place;
 use crate::pg::convert::change_log::LogReader;
-use crate::pg::convert::procedure::{is_dump_running, with_settings};
+use crate::pg::convert::procedure::is_dump_running;
 use crate::pg::convert::progress::{Phase, Progress};
 use crate::pg::convert::row_map::RowMap;
 use crate::pg::convert::work_tables::WorkTables;
 use crate::pg::convert::writer::Writer;
+use crate::pg::settings::with_settings;
 use crate::pg::storage::relation::Relation;
 use crate::pg::{Snapshot, check_for_interrupts};
 

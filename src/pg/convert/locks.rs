@@ -8,8 +8,8 @@ use pgrx::PgSqlErrorCode::{ERRCODE_LOCK_NOT_AVAILABLE, ERRCODE_T_R_DEADLOCK_DETE
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
 
-use super::procedure::with_settings;
 use crate::pg::attempt::in_subtransaction;
+use crate::pg::settings::with_settings;
 use crate::pg::storage::relation::Relation;
 
 #[derive(Clone, Copy)]

@@ -3,9 +3,10 @@
 use std::ffi::{CStr, CString};
 
 use pgrx::PgSqlErrorCode::{ERRCODE_ACTIVE_SQL_TRANSACTION, ERRCODE_NULL_VALUE_NOT_ALLOWED};
-use pgrx::pg_sys::{self, Datum, GucAction, GucContext, GucSource, NodeTag, Oid};
+use pgrx::pg_sys::{self, Datum, NodeTag, Oid};
 
 use crate::pg::attempt::in_subtransaction;
+use crate::pg::settings::with_settings;
 use crate::pg::sql_function::Call;
 use crate::pg::{Error, Snapshot};
 
@@ -62,22 +63,6 @@ impl Procedure {
         });
         self.commit();
         outcome
-    }
-}
-
-/// Runs `body` under these settings. An error leaves restoring them to the abort.
-pub fn with_settings<R>(settings: &[(&CStr, &CStr)], body: impl FnOnce() -> R) -> R {
-    // SAFETY: the names and values are C strings.
-    unsafe {
-        let level = pg_sys::NewGUCNestLevel();
-        for (name, value) in settings {
-            let (context, source) = (GucContext::PGC_SUSET, GucSource::PGC_S_SESSION);
-            let action = GucAction::GUC_ACTION_SAVE;
-            pg_sys::set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false);
-        }
-        let result = body();
-        pg_sys::AtEOXact_GUC(false, level);
-        result
     }
 }
 

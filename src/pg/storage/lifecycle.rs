@@ -14,7 +14,7 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::SystemColumns;
 use crate::pg::storage::{plain_delete, scan_nodes, swaps, xact};
 use crate::pg::sys;
-use crate::pg::{datum, ddl, guard};
+use crate::pg::{datum, ddl, export, guard};
 
 /// What the layers above do for this one.
 pub struct Callbacks {
@@ -169,9 +169,13 @@ unsafe extern "C-unwind" fn process_utility(
         }
         let command = (tag == T_CopyStmt).then(|| guard(|| pg_sys::GetCurrentCommandId(false)));
         let next = chain().utility.unwrap_or(sys::standard_ProcessUtility);
-        ddl::run_utility(planned, read_only, |planned, read_only| {
+        let run = |planned, read_only| {
             next(planned, text, read_only, context, parameters, environment, destination, completion)
-        });
+        };
+        match tag {
+            T_CopyStmt => export::copy::run_statement(planned, text, |planned| run(planned, read_only)),
+            _ => ddl::run_utility(planned, read_only, run),
+        }
         if let Some(command) = command {
             guard(|| (callbacks().command_ended)(command));
         }

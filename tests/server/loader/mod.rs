@@ -1,6 +1,7 @@
 //! `pg_aoload`, run as a user would run it.
 
 mod connecting;
+mod exporter;
 mod exports;
 mod files;
 mod migrating;

@@ -61,6 +61,11 @@ unsafe fn owned(text: *const c_char) -> Option<String> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
 
+fn ask_password() -> Option<String> {
+    let terminal = Some(console::Term::stderr()).filter(console::Term::is_term)?;
+    terminal.write_str("Password: ").and_then(|()| terminal.read_secure_line()).ok()
+}
+
 fn pointers(strings: &[CString]) -> Vec<*const c_char> {
     strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect()
 }
@@ -113,12 +118,15 @@ impl Connection {
         Self::attempt(login)?.checked()
     }
 
-    /// Connects, and calls `ask` for a password if the server wants one that libpq does not have.
-    pub fn open_asking(login: &mut Login, ask: impl FnOnce() -> Option<String>) -> Result<Self> {
+    /// Connects, and asks at the terminal, if it may, for a password that the server wants and libpq does not have.
+    pub fn open_asking(login: &mut Login, may_ask: bool) -> Result<Self> {
         let connection = Self::attempt(login)?;
         // SAFETY: the connection is alive.
         let needs_password = unsafe { pq_sys::PQconnectionNeedsPassword(connection.raw()) } != 0;
-        if needs_password && let Some(password) = ask() {
+        if needs_password
+            && may_ask
+            && let Some(password) = ask_password()
+        {
             login.0.push(("password", password));
             return Self::open(login);
         }
@@ -126,8 +134,10 @@ impl Connection {
     }
 
     fn attempt(login: &Login) -> Result<Self> {
-        let fixed = [("fallback_application_name", "pg_aoload"), ("client_encoding", "UTF8")];
-        let pairs = || login.0.iter().map(|(keyword, value)| (*keyword, value.as_str())).chain(fixed);
+        let given = || login.0.iter().map(|(keyword, value)| (*keyword, value.as_str()));
+        let pairs = || {
+            [("fallback_application_name", "pg_aoload")].into_iter().chain(given()).chain([("client_encoding", "UTF8")])
+        };
         let keywords = pairs().map(|pair| c_string(pair.0)).collect::<Result<Vec<_>>>()?;
         let values = pairs().map(|pair| c_string(pair.1)).collect::<Result<Vec<_>>>()?;
         // SAFETY: both arrays end in null and hold terminated strings that outlive the call.

@@ -38,7 +38,7 @@ struct Run<'a> {
 
 pub fn run(job: &Job, report: &Report) -> Result<()> {
     let mut login = job.login.clone();
-    let mut connection = Connection::open_asking(&mut login, || job.may_ask_password.then(ask_password).flatten())?;
+    let mut connection = Connection::open_asking(&mut login, job.may_ask_password)?;
     configure(&mut connection, job)?;
     let (planned, mut migration) = prepare::plan(job, report, &mut connection)?;
     let key = run_key(&planned);
@@ -47,11 +47,6 @@ pub fn run(job: &Job, report: &Report) -> Result<()> {
     }
     let journal = Journal::find(&mut connection)?;
     Run { job, report, login, key, journal }.execute(&mut connection, planned, migration.as_mut())
-}
-
-fn ask_password() -> Option<String> {
-    let terminal = Some(console::Term::stderr()).filter(console::Term::is_term)?;
-    terminal.write_str("Password: ").and_then(|()| terminal.read_secure_line()).ok()
 }
 
 fn configure(connection: &mut Connection, job: &Job) -> Result<()> {

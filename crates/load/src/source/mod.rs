@@ -1,6 +1,6 @@
 //! Where rows come from. A source gives either a stream of UTF-8 text, or typed values.
 
-mod arrow;
+pub mod arrow;
 mod charset;
 mod content;
 mod dbf;
