@@ -4,6 +4,7 @@ use ao_vector::Scalar;
 use pgrx::pg_sys::{self, UpperRelationKind};
 
 use super::costs::step;
+use super::sort::Offer;
 use super::{cheapest_batches, passes_rows_through};
 use crate::executor;
 use crate::executor::sort::order::SortKey;
@@ -14,6 +15,8 @@ use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, grouping, paths, sortin
 
 const STARTUP_STEPS: f64 = 2000.0;
 const ROW_STEPS: f64 = 1.0;
+/// For a first key that has no kernel.
+const COMPARED_ROW_STEPS: f64 = 10.0;
 const CANDIDATE_STEPS: f64 = 100.0;
 /// What a limit or an offset is taken to be when it is not known before the query runs.
 const UNKNOWN_COUNT: f64 = 100.0;
@@ -61,7 +64,9 @@ fn path(root: Root, rel: Rel, input: Path, counts: List<Expr>, wanted: f64) -> O
     };
     // Of rows in no particular order, about this many are among the best so far when they come.
     let candidates = wanted * (1.0 + (input.rows / wanted).ln());
-    let cost = input.total_cost + (STARTUP_STEPS + input.rows * ROW_STEPS + candidates * CANDIDATE_STEPS) * step();
+    let has_kernel = Offer::has_kernel(input, root.parse().sortClause().get(0)?);
+    let row_steps = if has_kernel { ROW_STEPS } else { COMPARED_ROW_STEPS };
+    let cost = input.total_cost + (STARTUP_STEPS + input.rows * row_steps + candidates * CANDIDATE_STEPS) * step();
     Some(executor::path::<TopN>(NewPath {
         rel,
         target,

@@ -151,11 +151,14 @@ impl Data {
         if scales.iter().all(|&own| own == scale) {
             return Self::decimal(units, scale, None);
         }
-        let aligned = units.iter().zip(&scales).map(|(&units, &own)| numeric::upscale(units, scale - own));
-        match aligned.collect::<Option<Vec<_>>>() {
-            Some(aligned) => Self::decimal(&aligned, scale, Some(Rc::new(scales))),
-            None => Self::Bytes(payloads(units, &scales).finish()),
+        let mut aligned = units.to_vec();
+        for (aligned, &own) in aligned.iter_mut().zip(&scales) {
+            let Some(upscaled) = numeric::upscale(*aligned, scale - own) else {
+                return Self::Bytes(payloads(units, &scales).finish());
+            };
+            *aligned = upscaled;
         }
+        Self::decimal(&aligned, scale, Some(Rc::new(scales)))
     }
 
     /// `Decimal` where every value fits 64 bits, else `WideDecimal`.

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::pg::datum::ValueType;
 use crate::pg::keys;
 use crate::pg::plan::grouping::{self, GroupClause};
-use crate::pg::plan::sorting::{Comparator, default_operators};
+use crate::pg::plan::sorting::{Comparator, TextOrder, default_operators};
 use crate::pg::plan::{Expr, Target, builtins, expr};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -76,6 +76,11 @@ pub struct OrderKey {
 }
 
 impl OrderKey {
+    /// For text that a collation orders.
+    pub fn text_order(&self) -> Option<&TextOrder> {
+        self.comparator.text.as_ref().filter(|_| self.kernel.is_none())
+    }
+
     /// An integer for each value, such that a lesser one comes first, and whether equal ones mean equal values.
     pub fn ranks(&self, values: &Vector) -> (Vec<i64>, bool) {
         let values = values.flatten();
@@ -167,9 +172,7 @@ impl OrderKey {
     fn sort_abbreviated(&self, values: &Vector, sorting: &mut Sorting) {
         let values = values.flatten();
         let compare = |left, right| self.compare_rows(&values, left, right);
-        if let (Some(alphabet), Some(text), Data::Bytes(strings)) =
-            (&self.alphabet, &self.comparator.text, &values.data)
-        {
+        if let (Some(alphabet), Some(text), Data::Bytes(strings)) = (&self.alphabet, self.text_order(), &values.data) {
             let keys = alphabet.borrow_mut().keys(strings.iter().map(|string| text.trimmed(string)));
             let guess = |sorting: &mut _| self.sort_strings(&values, |row| keys.get(row), text.is_descending, sorting);
             return sorting.by_guess(guess, compare);

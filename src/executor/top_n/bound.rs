@@ -68,17 +68,22 @@ impl Bound {
         let by_first_key = self.select(&batch.columns[self.order.rows.keys[0].column]);
         let mut rows = by_first_key.map_or_else(|| (0..batch.len as u32).collect(), |kept| mask::selection(&kept));
         if let Some(bound) = &*self.row.borrow() {
-            self.drop_beaten_entries(batch, bound, &mut rows);
+            self.drop_beaten_strings(batch, bound, &mut rows);
             let limit = if self.order.keeps_ties { Ordering::Equal } else { Ordering::Less };
             rows.retain(|&row| self.order.rows.compare((batch, row), (bound, 0)) <= limit);
         }
         rows
     }
 
-    /// Where only PostgreSQL can compare the first key, an entry that has lost once is not compared again.
-    fn drop_beaten_entries(&self, batch: &Batch, bound: &Batch, rows: &mut Vec<u32>) {
+    /// For a first key that has no kernel. A dictionary's entry that has lost once is not compared again.
+    fn drop_beaten_strings(&self, batch: &Batch, bound: &Batch, rows: &mut Vec<u32>) {
         let key = &self.order.rows.keys[0];
         let values = &batch.columns[key.column];
+        if let (Some(text), Data::Bytes(strings), None, Scalar::Bytes(limit)) =
+            (key.text_order(), &values.data, &values.nulls, bound.columns[key.column].get(0))
+        {
+            return rows.retain(|&row| text.compare(strings.get(row as usize), limit).is_le());
+        }
         let (None, Data::Dictionary { codes, dictionary }) = (key.kernel, &values.data) else { return };
         let (id, beaten) = &mut *self.beaten.borrow_mut();
         if std::mem::replace(id, dictionary.id) != dictionary.id {

@@ -111,7 +111,7 @@ impl TextOrder {
     }
 
     #[inline]
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+    pub fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
         let ordering = (self.compare)(self.trimmed(left), self.trimmed(right));
         if self.is_descending { ordering.reverse() } else { ordering }
     }

@@ -42,10 +42,17 @@ impl Fold for Bitwise {
     const EMPTY: [i64; 2] = [0; 2];
 
     fn update(&mut self, states: &mut [[i64; 2]], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
-        let add = |state: &mut [i64; 2], value| *state = self.apply(*state, value);
-        fold(states, groups, &integers_of(&values[0]), add, |state, run| {
-            run.iter().for_each(|&value| add(state, value))
-        });
+        let (values, add) = (integers_of(&values[0]), |state: &mut [i64; 2], value| *state = self.apply(*state, value));
+        let Groups::Few(few) = groups else {
+            fold(states, groups, &values, add, |state, run| run.iter().for_each(|&value| add(state, value)));
+            return Ok(());
+        };
+        let add = |((group, _), bits): ((usize, _), _)| add(&mut states[group], bits);
+        match *self {
+            Self::And => few.counts().zip(few.reduce(&values, !0, |left, right| left & right)).for_each(add),
+            Self::Or => few.counts().zip(few.reduce(&values, 0, |left, right| left | right)).for_each(add),
+            Self::Xor => few.counts().zip(few.reduce(&values, 0, |left, right| left ^ right)).for_each(add),
+        }
         Ok(())
     }
 

@@ -41,27 +41,27 @@ fn is_number(types: &[Type]) -> bool {
 }
 
 fn extreme(end: End, values: Type, environment: &dyn Environment) -> Box<dyn Accumulator> {
-    let collation: Option<Collation> =
-        match Comparison::of_type(Relation::Less, values, environment).map(|less| less.order) {
-            Some(Order::Int) => return boxed(Extreme { end, is_float: false }),
-            Some(Order::Float) => return boxed(Extreme { end, is_float: true }),
-            Some(Order::Decimal) => return Box::new(NumericExtreme::new(end)),
-            Some(Order::Bytes) => None,
-            Some(order) => Some(Rc::new(move |left, right| {
-                order.compare(Scalar::Bytes(left), Scalar::Bytes(right)).expect("the order is one of bytes")
-            })),
-            None if matches!(values.comparable(), Comparable::ByCollation(Order::Padded)) => {
-                let collation = environment.collation();
-                Some(Rc::new(move |left, right| collation(without_padding(left), without_padding(right))))
-            }
-            None => Some(environment.collation()),
-        };
+    let order = Comparison::of_type(Relation::Less, values, environment).map(|less| less.order);
+    let collation: Option<Collation> = match order {
+        Some(Order::Int) => return boxed(Extreme { end, is_float: false }),
+        Some(Order::Float) => return boxed(Extreme { end, is_float: true }),
+        Some(Order::Decimal) => return Box::new(NumericExtreme::new(end)),
+        Some(Order::Bytes) => None,
+        Some(order) => Some(Rc::new(move |left, right| {
+            order.compare(Scalar::Bytes(left), Scalar::Bytes(right)).expect("the order is one of bytes")
+        })),
+        None if matches!(values.comparable(), Comparable::ByCollation(Order::Padded)) => {
+            let collation = environment.collation();
+            Some(Rc::new(move |left, right| collation(without_padding(left), without_padding(right))))
+        }
+        None => Some(environment.collation()),
+    };
     // Of equal `char(n)` values, which may differ in padding or case, PostgreSQL keeps the first.
     let is_padded = matches!(values.comparable(), Comparable::ByCollation(Order::Padded));
     let tie = if end == End::Least { Ordering::Greater } else { Ordering::Less };
     let first_of_equals =
         |compare: Collation| Rc::new(move |new: &[u8], best: &[u8]| compare(new, best).then(tie)) as Collation;
-    Box::new(TextExtreme::new(end, if is_padded { collation.map(first_of_equals) } else { collation }))
+    Box::new(TextExtreme::new(end, order, if is_padded { collation.map(first_of_equals) } else { collation }))
 }
 
 /// Keeps the highest rank, where ranks are integers in the order of preference.
@@ -84,10 +84,30 @@ impl Best {
     }
 }
 
-impl Extreme {
+impl End {
     /// Inverting the bits reverses the order.
-    fn flip(&self) -> i64 {
-        if self.end == End::Least { !0 } else { 0 }
+    fn flip(self) -> i64 {
+        if self == Self::Least { !0 } else { 0 }
+    }
+}
+
+/// Offers each group's state its values, or only the best of them where that is quick to find.
+#[inline(always)]
+pub(super) fn offer_extremes<S>(
+    end: End,
+    states: &mut [S],
+    groups: &Groups,
+    values: &[i64],
+    offer: impl Fn(&mut S, i64),
+) {
+    let flip = end.flip();
+    let Groups::Few(few) = groups else {
+        return fold(states, groups, values, &offer, |state, run| offer(state, highest(run, flip) ^ flip));
+    };
+    let offer = |((group, _), best): ((usize, _), _)| offer(&mut states[group], best);
+    match end {
+        End::Least => few.counts().zip(few.reduce(values, i64::MAX, i64::min)).for_each(offer),
+        End::Greatest => few.counts().zip(few.reduce(values, i64::MIN, i64::max)).for_each(offer),
     }
 }
 
@@ -97,9 +117,8 @@ impl Fold for Extreme {
 
     fn update(&mut self, states: &mut [Best], groups: &Groups, values: &[Vector]) -> Result<(), Overflow> {
         let ordered = if self.is_float { float_orders(&floats_of(&values[0])).into() } else { integers_of(&values[0]) };
-        let flip = self.flip();
-        let offer_run = |best: &mut Best, run: &[i64]| best.offer(highest(run, flip));
-        fold(states, groups, &ordered, |best, value| best.offer(value ^ flip), offer_run);
+        let flip = self.end.flip();
+        offer_extremes(self.end, states, groups, &ordered, |best, value| best.offer(value ^ flip));
         Ok(())
     }
 
@@ -110,7 +129,7 @@ impl Fold for Extreme {
             Scalar::Float(value) if value != 0.0 => float_order(value),
             _ => return None,
         };
-        Some(Best { rank: ordered ^ self.flip(), is_set: 1 })
+        Some(Best { rank: ordered ^ self.end.flip(), is_set: 1 })
     }
 
     fn merge(&self, best: &mut Best, other: Best) -> Result<(), Overflow> {
@@ -119,7 +138,7 @@ impl Fold for Extreme {
     }
 
     fn finish(&self, _: Output, states: impl ExactSizeIterator<Item = Best>) -> Result<Vector, Overflow> {
-        let values = states.map(|best| match best.rank ^ self.flip() {
+        let values = states.map(|best| match best.rank ^ self.end.flip() {
             _ if best.is_set == 0 => Scalar::Null,
             ordered if self.is_float => Scalar::Float(float_of_order(ordered)),
             value => Scalar::Int(value),
@@ -151,7 +170,7 @@ kernel! {
     }
 
     /// The highest of the values, each with the bits of `flip` inverted.
-    pub(super) fn highest(values: &[i64], flip: i64) -> i64 {
+    fn highest(values: &[i64], flip: i64) -> i64 {
         values.iter().fold(i64::MIN, |highest, &value| highest.max(value ^ flip))
     }
 }

@@ -3,8 +3,7 @@
 use hashbrown::HashMap;
 
 use super::big::Big;
-use super::extreme::highest;
-use super::states::fold;
+use super::extreme::offer_extremes;
 use super::{Accumulator, End, Output, Overflow, Summary};
 use crate::group::Groups;
 use crate::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, interrupts, numeric};
@@ -69,9 +68,8 @@ impl Accumulator for NumericExtreme {
         let &Data::Decimal(Decimal { ref units, scale, shown: None }) = &values.data else {
             return self.merge(groups, &[values]);
         };
-        let flip = if end == End::Least { !0 } else { 0 };
         let offer = |best: &mut Option<Scaled>, units: i64| offer_scaled(end, best, (units.into(), scale));
-        fold(&mut self.scaled, groups, units, offer, |best, run| offer(best, highest(run, flip) ^ flip));
+        offer_extremes(end, &mut self.scaled, groups, units, offer);
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::states::collect;
 use super::{Accumulator, Collation, End, Output, Overflow, Summary};
+use crate::functions::Order;
 use crate::group::Groups;
 use crate::key::hash_int;
 use crate::{Data, Kind, Scalar, Vector, mask};
@@ -17,10 +18,13 @@ struct Place {
     start: usize,
     len: u32,
     room: u32,
+    /// Its [`Order::rough_rank`], by which most other values lose without a look at the buffer.
+    rank: i64,
 }
 
 pub(super) struct TextExtreme {
     end: End,
+    order: Option<Order>,
     collation: Option<Collation>,
     places: Vec<Place>,
     buffer: Vec<u8>,
@@ -30,8 +34,8 @@ pub(super) struct TextExtreme {
 }
 
 impl TextExtreme {
-    pub(super) fn new(end: End, collation: Option<Collation>) -> Self {
-        Self { end, collation, places: Vec::new(), buffer: Vec::new(), dictionary: 0, offered: Vec::new() }
+    pub(super) fn new(end: End, order: Option<Order>, collation: Option<Collation>) -> Self {
+        Self { end, order, collation, places: Vec::new(), buffer: Vec::new(), dictionary: 0, offered: Vec::new() }
     }
 
     #[inline]
@@ -49,13 +53,21 @@ impl TextExtreme {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn offer(&mut self, group: usize, value: &[u8]) {
+        let (rank, best) = (self.order.map_or(0, |order| order.rough_rank(value)), &self.places[group]);
+        let loses = if self.end == End::Least { rank > best.rank } else { rank < best.rank };
+        if best.room == 0 || !loses {
+            self.offer_ranked(group, value, rank);
+        }
+    }
+
+    fn offer_ranked(&mut self, group: usize, value: &[u8], rank: i64) {
         if self.best(group).is_some_and(|best| !self.end.prefers(self.compare(value, best))) {
             return;
         }
         let place = &mut self.places[group];
-        place.len = value.len() as u32;
+        (place.len, place.rank) = (value.len() as u32, rank);
         if place.room <= place.len {
             // Growing by half bounds the space that earlier values leave behind.
             place.room = (place.len + 1).max(place.room + place.room / 2);
@@ -81,6 +93,9 @@ impl TextExtreme {
     }
 
     fn offer_all(&mut self, groups: &Groups, values: &Vector) {
+        if let (Data::Bytes(strings), None) = (&values.data, &values.nulls) {
+            return groups.for_each(|group, row| self.offer(group, strings.get(row)));
+        }
         groups.for_each(|group, row| {
             if let Scalar::Bytes(value) = values.get(row) {
                 self.offer(group, value);

@@ -149,7 +149,19 @@ impl Order {
     /// An integer that is ordered as the first bytes of strings are.
     #[inline]
     pub fn prefix_rank(value: &[u8]) -> i64 {
-        i64::from_be_bytes(std::array::from_fn(|at| value.get(at).copied().unwrap_or(0))) ^ i64::MIN
+        let padded = || std::array::from_fn(|at| value.get(at).copied().unwrap_or(0));
+        i64::from_be_bytes(value.first_chunk().copied().unwrap_or_else(padded)) ^ i64::MIN
+    }
+
+    /// For an order of values that are held as bytes: an integer such that a value with a lesser one is less.
+    #[inline]
+    pub fn rough_rank(self, value: &[u8]) -> i64 {
+        match self {
+            Self::Bytes => Self::prefix_rank(value),
+            Self::Padded => Self::prefix_rank(without_padding(value)),
+            Self::Interval => interval::rank(value).clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+            _ => 0,
+        }
     }
 
     /// An integer that is ordered as PostgreSQL orders floats.

@@ -202,7 +202,9 @@ fn divide(left: &Decimals, right: &Decimals) -> Option<Data> {
         let (dividend, divisor) = operands(row);
         numeric::scale_of_quotient(dividend, divisor, left.places().get(row).max(right.places().get(row)))
     };
-    let shown = scales_by_constant(left, right).or_else(|| (0..left.len).map(scale_of).collect())?;
+    let shown = scales_by_constant(left, right)
+        .or_else(|| scales_by_column(left, right))
+        .or_else(|| (0..left.len).map(scale_of).collect())?;
     let mut units = vec![0; left.len];
     for (row, units) in units.iter_mut().enumerate() {
         let (dividend, divisor) = operands(row);
@@ -215,6 +217,12 @@ fn divide(left: &Decimals, right: &Decimals) -> Option<Data> {
 fn scales_by_constant(left: &Decimals, right: &Decimals) -> Option<Vec<u8>> {
     (right.is_constant && left.shown().is_none() && right.shown().is_none()).then_some(())?;
     numeric::scales_of_quotients(&left.narrow(left.scale)?, left.scale, (right.wide(right.scale)?[0], right.scale))
+}
+
+/// The same, if neither side is a constant and each shows as many places in every row.
+fn scales_by_column(left: &Decimals, right: &Decimals) -> Option<Vec<u8>> {
+    [left, right].iter().all(|side| !side.is_constant && side.shown().is_none()).then_some(())?;
+    numeric::scales_of_pairs((&left.narrow(left.scale)?, left.scale), (&right.narrow(right.scale)?, right.scale))
 }
 
 fn whole_quotient(left: &Decimals, right: &Decimals) -> Option<Data> {

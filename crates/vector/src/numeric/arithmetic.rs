@@ -121,7 +121,39 @@ pub(crate) fn scales_of_quotients(dividends: &[i64], scale: u8, divisor: (i128, 
     Some(scales)
 }
 
+/// [`scale_of_quotient`] for many pairs, unless some units are large.
+pub(crate) fn scales_of_pairs(dividends: (&[i64], u8), divisors: (&[i64], u8)) -> Option<Vec<u8>> {
+    let least = i32::from(dividends.1.max(divisors.1));
+    let (dividends, divisors) = (leading_places(dividends.0, dividends.1)?, leading_places(divisors.0, divisors.1)?);
+    // The weights' difference, less one unless the dividend's first digit is the greater.
+    let scale =
+        |(dividend, divisor): (&i32, &i32)| (16 - 4 * ((dividend - divisor - 1) >> DIGIT_BITS)).max(least) as u8;
+    let scales: Vec<_> = dividends.iter().zip(&divisors).map(scale).collect();
+    (scales.iter().fold(0, |most, &scale| most.max(scale)) <= MAX_SCALE).then_some(scales)
+}
+
+const DIGIT_BITS: u32 = 14;
+
 crate::kernel! {
+    /// Each [`leading_digit`], with its weight in the bits above it. Floats find them exactly for units of up to 40 bits.
+    fn leading_places(values: &[i64], scale: u8) -> Option<Vec<i32>> {
+        const BASE: f64 = 10_000.0;
+        (values.iter().fold(0, |bits, units| bits | units.unsigned_abs()) < 1 << 40).then_some(())?;
+        let padding = POWERS_OF_TEN[usize::from(scale.next_multiple_of(4) - scale)] as f64;
+        let least_weight = -i32::from(scale.div_ceil(4));
+        let mut places = vec![0; values.len()];
+        for (place, &units) in places.iter_mut().zip(values) {
+            let magnitude = (units as f64).abs() * padding;
+            let (mut power, mut weight) = (1.0, least_weight);
+            for step in [BASE, BASE * BASE, BASE * BASE * BASE] {
+                power = if magnitude >= step { step } else { power };
+                weight += i32::from(magnitude >= step);
+            }
+            *place = if units == 0 { 0 } else { (weight << DIGIT_BITS) + (magnitude / power) as i32 };
+        }
+        Some(places)
+    }
+
     fn set_from(scales: &mut [u8], values: &[i64], least: u64, scale: u8) {
         for (own, value) in scales.iter_mut().zip(values) {
             *own = if value.unsigned_abs() >= least { scale } else { *own };
@@ -170,6 +202,10 @@ mod tests {
         assert_eq!(divide((2 * 10i128.pow(21), 19), (3 * 10i128.pow(18), 16)), Some((6_666_666_666_666_666_667, 19)));
     }
 
+    fn units_near_powers() -> impl Strategy<Value = i64> {
+        (-10..=10i64, 0..12u32, -1..=1i64).prop_map(|(digit, zeros, offset)| digit * 10i64.pow(zeros) + offset)
+    }
+
     proptest! {
         #[test]
         fn a_division_in_steps_is_exact(
@@ -189,6 +225,16 @@ mod tests {
             let digits = Digits::of((units >> shift).unsigned_abs(), scale);
             let expected = (digits.weight.into(), digits.from_least[digits.count.saturating_sub(1)]);
             prop_assert_eq!(leading_digit((units >> shift, scale)), expected);
+        }
+
+        #[test]
+        fn scales_of_pairs_are_as_each_alone(
+            units in [units_near_powers(), units_near_powers()],
+            scales in [0..12u8, 0..12u8],
+        ) {
+            let [dividend, divisor] = [0, 1].map(|side| (units[side].into(), scales[side]));
+            let expected = scale_of_quotient(dividend, divisor, scales[0].max(scales[1])).map(|scale| vec![scale]);
+            prop_assert_eq!(scales_of_pairs((&units[..1], scales[0]), (&units[1..], scales[1])), expected);
         }
 
         #[test]

@@ -8,7 +8,9 @@ mod fixed;
 pub(crate) mod powers;
 
 pub use arithmetic::{Rounding, compare, divide, exactly_at, multiply, upscale};
-pub(crate) use arithmetic::{divide_to_scale, root_to_scale, scale_of_quotient, scales_of_quotients, square_root};
+pub(crate) use arithmetic::{
+    divide_to_scale, root_to_scale, scale_of_quotient, scales_of_pairs, scales_of_quotients, square_root,
+};
 
 use crate::Scalar;
 
