@@ -3,6 +3,7 @@
 mod aggregate;
 mod costs;
 mod cte;
+mod documents;
 mod fetches;
 mod join;
 mod lookup;
@@ -55,7 +56,11 @@ pub fn is_vectorization_enabled() -> bool {
 }
 
 fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
-    if ENABLE_VECTORIZATION.get() { rewrite::plan(query, planner) } else { planner(query) }
+    let statement = if ENABLE_VECTORIZATION.get() { rewrite::plan(query, planner) } else { planner(query) };
+    if hooks::is_plan_vectorized(statement) {
+        documents::request_paths(statement);
+    }
+    statement
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, Inserters, Mark, Origin, RowBits, RowNumber, RowRange, RowSet};
-use ao_format::{BlockSummary, Bounds, Probe, Sought, Zones};
+use ao_format::{BlockSummary, Bounds, Damage, Probe, SegmentReader, Sought, Source, Zones};
 use ao_vector::{BATCH_BYTES, BATCH_ROWS, Dictionary, Kind, Scalar, Vector, mask};
 
 use super::scattered::{self, Scattered};
@@ -234,11 +234,20 @@ impl PartReader {
         }
     }
 
-    /// Which of `rows` pass, where their encoded values can tell.
-    pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
+    /// Asks the reader of the segment file, if the part is one and has the column.
+    pub fn with_reader<R>(
+        &mut self,
+        column: usize,
+        ask: impl FnOnce(&mut SegmentReader, &mut dyn Source) -> Result<R, Damage>,
+    ) -> Option<R> {
         self.segment_with(column)?;
         let Body::Segment(cursor) = &mut self.body else { return None };
-        cursor.test(column, rows, probe)
+        Some(cursor.with_reader(ask))
+    }
+
+    /// Which of `rows` pass, where their encoded values can tell.
+    pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
+        self.with_reader(column, |reader, source| reader.test(source, column, rows, probe))?
     }
 
     /// Where the column may hold one of some values, if it has Bloom filters.

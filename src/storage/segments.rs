@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet, SegmentFile, Xid};
 use ao_format::{
-    Bounds, Damage, Identity, KeyColumn, Numbering, Probe, Role, Sealed, Segment, SegmentReader, SortingBuilder,
-    Sought, Source, Zones,
+    Bounds, Damage, Identity, KeyColumn, Numbering, Role, Sealed, Segment, SegmentReader, SortingBuilder, Sought,
+    Source, Zones,
 };
 use ao_vector::{Kind, Scalar, Vector};
 use foldhash::HashMap;
@@ -240,13 +240,13 @@ impl SegmentCursor {
     }
 
     pub fn read(&mut self, column: usize, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
-        let mut source = Stream::new(self.relation, &self.entry, self.verify);
-        self.reader.read(&mut source, column, rows, picked).or_damaged(self.relation, self.entry.page())
+        self.with_reader(|reader, source| reader.read(source, column, rows, picked))
     }
 
-    pub fn test(&mut self, column: usize, rows: Range<u32>, probe: &Probe) -> Option<Vec<bool>> {
+    /// Asks the reader.
+    pub fn with_reader<R>(&mut self, ask: impl FnOnce(&mut SegmentReader, &mut dyn Source) -> Result<R, Damage>) -> R {
         let mut source = Stream::new(self.relation, &self.entry, self.verify);
-        self.reader.test(&mut source, column, rows, probe).or_damaged(self.relation, self.entry.page())
+        ask(&mut self.reader, &mut source).or_damaged(self.relation, self.entry.page())
     }
 
     /// `None` if the column has no Bloom filters that can tell.

@@ -9,7 +9,8 @@ fn reader(database: &Database) -> Session {
         "CREATE ROLE {role};
          SET ao.default_storage_options = 'bloom = on';
          CREATE TABLE emp AS SELECT i AS id, 'u' || i % 5 AS owner, CASE WHEN i % 5 = 1 THEN 'walnut' ELSE 'none' END AS secret,
-             (CASE WHEN i = 6 THEN 98765.43 ELSE 100 END)::numeric(10, 2) AS pay FROM generate_series(1, 5000) i;
+             (CASE WHEN i = 6 THEN 98765.43 ELSE 100 END)::numeric(10, 2) AS pay,
+             jsonb_build_object('id', i, 'pin', CASE WHEN i = 6 THEN 4711 ELSE 0 END) AS doc FROM generate_series(1, 5000) i;
          CREATE TABLE staff AS TABLE emp; ANALYZE emp, staff;
          ALTER TABLE emp ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON emp USING (owner = 'u0');
          CREATE VIEW own WITH (security_barrier) AS SELECT * FROM staff WHERE owner = 'u0';
@@ -29,6 +30,8 @@ fn counters_are_the_same_for_right_and_wrong_guesses() {
             ("SELECT count(*) FROM # WHERE secret ~ ?", "'walnut'", "'waxnut'"),
             ("SELECT * FROM # WHERE pay > ?", "98765.42", "98765.43"),
             ("SELECT * FROM # WHERE pay = ?", "98765.43", "98765.42"),
+            ("SELECT id FROM # WHERE (doc ->> 'pin')::int > ?", "4710", "4711"),
+            ("SELECT id FROM # WHERE doc @> ?", r#"'{"pin": 4711}'"#, r#"'{"pin": 4712}'"#),
             ("SELECT count(*) FROM # WHERE upper(secret) = ?", "'WALNUT'", "'WAXNUT'"),
             ("SELECT count(*) FROM # JOIN (VALUES (1.5), (?)) guess (pay) USING (pay)", "98765.43", "98765.42"),
         ] {

@@ -6,6 +6,7 @@ mod clients;
 mod ctes;
 mod cursors;
 mod decorrelation;
+mod documents;
 mod estimates;
 mod export;
 mod expressions;

@@ -15,6 +15,7 @@ use crate::encoding::layout::{Layout, Output};
 use crate::encoding::numbers::{Numbers, check_codes};
 use crate::encoding::runs;
 use crate::encoding::strings::Strings;
+use crate::encoding::wide::WideDecimals;
 use crate::payload::Payload;
 use crate::selection::Selection;
 use crate::wire::{Put, Wire, damage, ensure};
@@ -40,6 +41,7 @@ pub mod values_tag {
     pub const STRINGS: u8 = 2;
     pub const STRING_RUNS: u8 = 3;
     pub const STRING_CODES: u8 = 4;
+    pub const WIDE_DECIMALS: u8 = 5;
 }
 
 /// The bytes of a block, and how many of them are its header. `compressed` replaces the encoded payload.
@@ -74,6 +76,7 @@ enum Values {
     Ints(Numbers),
     Floats(Floats),
     Decimals(Decimals),
+    WideDecimals(WideDecimals),
     Strings(Strings),
     StringRuns {
         ends: StoredFlags,
@@ -133,6 +136,7 @@ impl Header {
             (values_tag::NUMBERS, Kind::Int) => Values::Ints(Numbers::parse(layout, rows)?),
             (values_tag::NUMBERS, Kind::Float) => Values::Floats(Floats::parse(layout, rows)?),
             (values_tag::NUMBERS, Kind::Numeric) => Values::Decimals(Decimals::parse(layout, rows)?),
+            (values_tag::WIDE_DECIMALS, Kind::Numeric) => Values::WideDecimals(WideDecimals::parse(layout, rows)?),
             (values_tag::STRINGS, Kind::Bytes | Kind::Numeric) => Values::Strings(Strings::parse(layout, rows)?),
             (values_tag::STRING_RUNS, Kind::Bytes | Kind::Numeric) => {
                 let ends = StoredFlags::parse(layout, rows)?;
@@ -159,6 +163,7 @@ impl Header {
             Values::Ints(numbers)
             | Values::Floats(Floats { numbers, .. })
             | Values::Decimals(Decimals { units: numbers, .. })
+            | Values::WideDecimals(WideDecimals { low: Decimals { units: numbers, .. }, .. })
                 if numbers.coded =>
             {
                 Needs::Numbers
@@ -180,7 +185,7 @@ impl Header {
             Values::AllNull => names.push("null"),
             Values::Ints(numbers) => numbers.name_encodings(names),
             Values::Floats(floats) => floats.name_encodings(names),
-            Values::Decimals(decimals) => {
+            Values::Decimals(decimals) | Values::WideDecimals(WideDecimals { low: decimals, .. }) => {
                 names.push("scaled");
                 decimals.units.name_encodings(names);
             }
@@ -233,6 +238,7 @@ impl Header {
             Values::Ints(numbers) => numbers.get(payload, tables.numbers, row).map(Scalar::Int),
             Values::Floats(floats) => floats.get(payload, tables.numbers, row).map(Scalar::Float),
             Values::Decimals(decimals) => decimals.get(payload, tables.numbers, row),
+            Values::WideDecimals(decimals) => decimals.get(payload, tables.numbers, row),
             _ => Ok(Scalar::Null),
         }
     }
@@ -256,6 +262,7 @@ impl Header {
             Values::Ints(numbers) => Data::Int(Rc::new(numbers.read(payload, tables.numbers, rows)?)),
             Values::Floats(floats) => Data::Float(Rc::new(floats.read(payload, tables.numbers, rows)?)),
             Values::Decimals(decimals) => Data::Decimal(decimals.read(payload, tables.numbers, rows)?),
+            Values::WideDecimals(decimals) => Data::WideDecimal(decimals.read(payload, tables.numbers, rows)?),
             Values::Strings(strings) => Data::Bytes(strings.read(payload, tables.symbols, rows)?),
             Values::StringRuns { ends, strings } => {
                 let data = read_string_runs(ends, strings, payload, tables, rows)?;

@@ -13,6 +13,8 @@ impl Role {
     pub const RANKS: Self = Self(2);
     /// For each rank, its position.
     pub const POSITIONS: Self = Self(3);
+    /// The types, strings, numbers and containers at one path of a `jsonb` attribute.
+    pub(crate) const OF_PATHS: [Self; 4] = [Self(4), Self(5), Self(6), Self(7)];
 
     /// Whether such a column belongs to no attribute.
     pub(crate) fn is_about_rows(self) -> bool {

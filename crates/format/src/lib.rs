@@ -9,6 +9,7 @@ mod checksum;
 mod codec;
 mod column;
 mod cursor;
+pub mod documents;
 mod encoding;
 mod footer;
 mod identity;

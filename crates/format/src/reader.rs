@@ -46,6 +46,7 @@ pub struct SegmentReader {
     cursors: Cursors,
     scratch: Scratch,
     dictionary_entry: Vec<u8>,
+    document: Vec<u8>,
     /// Of all ranks, once finding them one by one has cost about as much.
     positions: Vec<u32>,
     lookups: u32,
@@ -62,6 +63,7 @@ impl SegmentReader {
             cursors,
             scratch: Scratch::default(),
             dictionary_entry: Vec::new(),
+            document: Vec::new(),
             positions: Vec::new(),
             lookups: 0,
         }
@@ -73,6 +75,20 @@ impl SegmentReader {
 
     /// The values of `rows`, which may cross blocks; or only of `picked`, ascending offsets from their start.
     pub fn read(
+        &mut self,
+        source: &mut dyn Source,
+        column: usize,
+        rows: Range<u32>,
+        picked: Option<&[u32]>,
+    ) -> Result<Vector, Damage> {
+        match self.segment.tree(column) {
+            Some(_) => self.read_paths(source, column, &[Vec::new()], rows, picked),
+            None => self.read_stored(source, column, rows, picked),
+        }
+    }
+
+    /// The same, but of documents it gives only what is left in their own column.
+    pub(crate) fn read_stored(
         &mut self,
         source: &mut dyn Source,
         column: usize,
@@ -123,7 +139,8 @@ impl SegmentReader {
         let mut passes = Vec::new();
         while !rows.is_empty() {
             let (stored, cursor) = self.cursors.seek(source, &self.segment, column, rows.start)?;
-            if !cursor.header.answers(probe) {
+            let is_split = matches!(probe, Probe::MayContain(_)) && self.segment.tree(column).is_some();
+            if is_split || !cursor.header.answers(probe) {
                 return Ok(None);
             }
             let (block, tables) = (cursor.rows(), stored.tables(source, cursor.header.needs())?);
@@ -141,6 +158,22 @@ impl SegmentReader {
 
     /// One value, from as few bytes as possible. A block that is asked for often is kept whole.
     pub fn value<'a>(
+        &'a mut self,
+        source: &mut dyn Source,
+        column: usize,
+        position: u32,
+    ) -> Result<Scalar<'a>, Damage> {
+        if self.segment.tree(column).is_none() {
+            return self.stored_value(source, column, position);
+        }
+        let mut document = std::mem::take(&mut self.document);
+        let is_present = self.look_up_document(source, column, position, &mut document)?;
+        self.document = document;
+        Ok(if is_present { Scalar::Bytes(&self.document) } else { Scalar::Null })
+    }
+
+    #[inline]
+    pub(crate) fn stored_value<'a>(
         &'a mut self,
         source: &mut dyn Source,
         column: usize,

@@ -7,6 +7,7 @@ use ao_vector::{Dictionary, Kind};
 
 use crate::block::Needs;
 use crate::column::{Column, get_or_load};
+use crate::documents::Tree;
 use crate::footer::{Listing, Record, Trailer};
 use crate::permutation::Permutation;
 use crate::{
@@ -20,6 +21,8 @@ pub struct Segment {
     pub(crate) len: u64,
     trailer: Trailer,
     attributes: usize,
+    /// For each attribute, or for none.
+    trees: Vec<Option<Tree>>,
     columns: Vec<OnceCell<Box<Column>>>,
     /// The ranks and the positions.
     pub(crate) order: Option<[Permutation; 2]>,
@@ -34,7 +37,10 @@ impl Segment {
         let paths: usize = trailer.directory.iter().map(|listing| listing.identity.path.len()).sum();
         let memory = size_of::<Self>() + size_of_val(&*trailer.directory) + size_of_val(&*columns) + paths;
         let attributes = trailer.directory.partition_point(|listing| listing.identity.role == Role::VALUE);
-        let segment = Self { len, trailer, attributes, columns, order: None, memory: Rc::new(Cell::new(memory)) };
+        let trees = Tree::of_file(&trailer.directory[..attributes], &trailer.directory[attributes..])?;
+        let memory = memory + trees.iter().flatten().map(Tree::memory).sum::<usize>();
+        let segment =
+            Self { len, trailer, attributes, trees, columns, order: None, memory: Rc::new(Cell::new(memory)) };
         Ok(Self { order: Permutation::find(&segment)?, ..segment })
     }
 
@@ -64,6 +70,17 @@ impl Segment {
 
     pub(crate) fn listing(&self, column: usize) -> &Listing {
         &self.trailer.directory[column]
+    }
+
+    /// The paths of an attribute whose documents have been split.
+    #[inline]
+    pub(crate) fn tree(&self, column: usize) -> Option<&Tree> {
+        self.trees.get(column)?.as_ref()
+    }
+
+    /// The columns of those paths.
+    fn parts(&self, column: usize) -> impl Iterator<Item = usize> {
+        self.tree(column).into_iter().flat_map(Tree::columns).filter(move |&part| part != column)
     }
 
     pub fn kind(&self, column: usize) -> Kind {
@@ -119,8 +136,8 @@ impl Segment {
         column: usize,
         position: u32,
     ) -> Result<Option<Rc<Dictionary>>, Damage> {
-        let column = self.column(source, column)?;
-        if column.record.dictionary.is_empty() {
+        let (is_split, column) = (self.tree(column).is_some(), self.column(source, column)?);
+        if is_split || column.record.dictionary.is_empty() {
             return Ok(None);
         }
         let needs = column.open_block(source, position)?.header.needs();
@@ -136,11 +153,22 @@ impl Segment {
 
     /// Requests the next bytes that a lookup of this value will read. Returns whether it has requested them all.
     pub fn scout(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
+        self.parts(column)
+            .chain([column])
+            .try_fold(true, |all, part| Ok(self.scout_one(source, part, position)? && all))
+    }
+
+    fn scout_one(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
         let has_record = self.columns[column].get().is_some() || self.trailer.directory[column].record.request(source);
         Ok(has_record && self.column(source, column)?.scout(source, position)?)
     }
 
+    /// With the columns of its paths.
     pub fn describe(&self, source: &mut dyn Source, column: usize) -> Result<ColumnReport, Damage> {
-        self.column(source, column)?.describe(source)
+        let mut report = self.column(source, column)?.describe(source)?;
+        for part in self.parts(column) {
+            report.add_part(self.column(source, part)?.describe(source)?);
+        }
+        Ok(report)
     }
 }

@@ -33,11 +33,20 @@ pub struct ColumnSpec {
     /// The `blocksize` option: the most uncompressed bytes in a block that has more than one row.
     pub block_bytes: Option<u32>,
     pub has_bloom_filters: bool,
+    /// Whether the values are `jsonb`, whose frequent paths get columns of their own.
+    pub is_jsonb: bool,
 }
 
 impl ColumnSpec {
     /// A column with default options.
     pub fn new(kind: Kind) -> Self {
-        Self { kind, compression: Compression::Auto, level: 0, block_bytes: None, has_bloom_filters: false }
+        Self {
+            kind,
+            compression: Compression::Auto,
+            level: 0,
+            block_bytes: None,
+            has_bloom_filters: false,
+            is_jsonb: false,
+        }
     }
 }

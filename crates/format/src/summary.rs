@@ -7,6 +7,7 @@ use ao_vector::Kind;
 use ao_vector::numeric::MAX_SCALE;
 
 use crate::Damage;
+use crate::codec::Codec;
 use crate::encoding::decimals::rescale;
 use crate::wire::{Put, Wire, ensure};
 
@@ -44,7 +45,8 @@ pub enum Bounds {
     Int(i64, i64),
     /// NaN is highest, and either zero may stand for both.
     Float(f64, f64),
-    /// Units of `10^-scale`. `uniform` says that every value shows `scale` decimal places.
+    /// Units of `10^-scale`. `uniform` says that every value shows `scale` decimal places. If not, they may lie
+    /// a little beyond the values.
     Decimal { min: i64, max: i64, scale: u8, uniform: bool },
     /// In bytewise order. Unless `exact`, either may be cut short: a value that starts with `max` may be present.
     Bytes { min: Prefix, max: Prefix, exact: bool },
@@ -199,4 +201,18 @@ pub struct ColumnReport {
     pub raw_bytes: u64,
     /// With the column's dictionary. In `ao_row`, the column's share of each block.
     pub stored_bytes: u64,
+}
+
+impl ColumnReport {
+    /// Takes in the column of a path.
+    pub(crate) fn add_part(&mut self, part: Self) {
+        self.encodings.extend(part.encodings.into_iter().chain(["paths"]));
+        self.encodings.sort_unstable();
+        self.encodings.dedup();
+        self.dictionary_entries = self.dictionary_entries.saturating_add(part.dictionary_entries);
+        self.stored_bytes += part.stored_bytes;
+        if part.codec != Codec::None.name() {
+            self.codec = part.codec;
+        }
+    }
 }

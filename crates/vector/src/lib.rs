@@ -11,6 +11,7 @@ pub mod group;
 pub mod grouping;
 pub mod interrupts;
 pub mod join;
+pub mod jsonb;
 pub mod key;
 pub mod lines;
 pub mod mask;

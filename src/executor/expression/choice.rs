@@ -101,6 +101,10 @@ impl Form for Coalesce {
         let (first, others) = self.0.split_first_mut()?;
         let mut known = first.values(batch, mode)?;
         for term in others {
+            if matches!(known.data, Data::Null) {
+                known = term.values(batch, mode)?;
+                continue;
+            }
             let Some(nulls) = known.null_mask() else { break };
             if term.columns.is_empty() && !term.can_fail && known.kind() != Some(Kind::Bytes) {
                 known = known.blend(&term.values(batch, mode)?, &nulls);

@@ -14,7 +14,9 @@ use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
 use super::logic;
 use super::membership::HashedSubquery;
 use super::per_entry::PerEntry;
+use super::shortcut::Shortcut;
 use super::term::{Term, Traits};
+use crate::executor::scan::uses::cast_of_path;
 use crate::pg::plan::call::{FunctionCall, element_type_of};
 use crate::pg::plan::environment::Collation;
 use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
@@ -150,10 +152,7 @@ impl<'a> Compiler<'a> {
                 if test.nulltesttype == pg_sys::NullTestType::IS_NULL { is_null } else { logic::not(is_null) }
             }
             NodeTag::T_CaseExpr => self.case(source.cast()?)?,
-            NodeTag::T_CoalesceExpr => {
-                let operands = self.terms(source.cast::<pg_sys::CoalesceExpr>()?.args());
-                Traits::of(&operands).adding(false, 4).term(Coalesce(operands))
-            }
+            NodeTag::T_CoalesceExpr => self.coalesce(source.cast::<pg_sys::CoalesceExpr>()?.args()),
             NodeTag::T_MinMaxExpr => self.extreme(source.cast()?)?,
             _ => return None,
         })
@@ -235,6 +234,17 @@ impl<'a> Compiler<'a> {
             None => Results::Terms(self.terms(results)),
         };
         Some(Case::term(operand, conditions, results, expr::value_type(source.base()).kind()))
+    }
+
+    fn coalesce(&self, sources: List<Expr>) -> Term {
+        let operands = self.terms(sources);
+        let whole = Traits::of(&operands).adding(false, 4).term(Coalesce(operands));
+        let column = |source: Expr| Some(self.scope.column(source.cast::<pg_sys::Var>()?.varattno));
+        let columns = || sources.exactly().and_then(|[first, cast]| column(first).zip(column(cast_of_path(cast)?.0)));
+        match columns() {
+            Some((results, operands)) => Shortcut::term(results, operands, whole),
+            None => whole,
+        }
     }
 
     fn extreme(&self, source: Node<pg_sys::MinMaxExpr>) -> Option<Term> {

@@ -18,6 +18,7 @@ mod per_entry;
 mod probing;
 mod projection;
 mod runtime_filter;
+mod shortcut;
 mod statistics;
 mod term;
 

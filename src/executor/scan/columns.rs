@@ -3,19 +3,22 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::{BlockSummary, Bounds, Probe, Sought, zone_of};
+use ao_format::documents::Extent;
+use ao_format::{BlockSummary, Bounds, Probe, ROW_ALIGNMENT, Sought, zone_of};
 use ao_vector::{Dictionary, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
+use super::paths::PathColumn;
 use crate::executor::expression::{Blocks, Rows};
 use crate::parallel::Scan;
 use crate::pg::plan::{Expr, scans};
 use crate::pg::storage::relation::Relation;
 use crate::storage::{Part, PartReader};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Column {
     Stored(usize),
+    Path(Rc<PathColumn>),
     /// `ctid`.
     RowId,
     /// `tableoid`.
@@ -35,18 +38,23 @@ impl Column {
         }
     }
 
-    pub fn stored(self) -> Option<usize> {
-        if let Self::Stored(column) = self { Some(column) } else { None }
+    pub fn stored(&self) -> Option<usize> {
+        if let Self::Stored(column) = *self { Some(column) } else { None }
     }
 
-    pub fn is_deferred(self) -> bool {
+    pub fn path(&self) -> Option<&PathColumn> {
+        if let Self::Path(column) = self { Some(column) } else { None }
+    }
+
+    pub fn is_deferred(&self) -> bool {
         matches!(self, Self::RowNumber | Self::Omitted)
     }
 
-    pub fn read(self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+    pub fn read(&self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
         let len = picked.map_or(rows.len(), <[u32]>::len);
         let position = |row: usize| rows.start + picked.map_or(row as u32, |picked| picked[row]);
-        let mut values = match self {
+        let mut values = match *self {
+            Self::Path(ref column) => return column.read(part, rows, picked),
             Self::Stored(column) => return part.read(column, rows, picked),
             Self::TableId(table) => return Vector::constant(Scalar::Int((table.to_u32() as i32).into()), len),
             Self::Omitted => return Vector::null(len),
@@ -78,12 +86,19 @@ pub struct PartRows<'a> {
 
 impl Rows for PartRows<'_> {
     fn load(&mut self, column: usize, picked: Option<&[u32]>) -> Vector {
-        let column = if self.omitted.contains(&column) { Column::Omitted } else { self.columns[column] };
+        let column = if self.omitted.contains(&column) { &Column::Omitted } else { &self.columns[column] };
         column.read(self.part, self.rows.clone(), picked)
     }
 
     fn test(&mut self, column: usize, probe: &Probe) -> Option<Vec<bool>> {
-        self.part.test(self.columns[column].stored()?, self.rows.clone(), probe).inspect(|_| self.tests += 1)
+        let passes = match &self.columns[column] {
+            Column::Path(path) => {
+                let (stored, rows) = (path.extent(self.part, None)?.column?, self.rows.clone());
+                self.part.with_reader(path.attribute, |reader, source| reader.test(source, stored, rows, probe))?
+            }
+            other => self.part.test(other.stored()?, self.rows.clone(), probe),
+        };
+        passes.inspect(|_| self.tests += 1)
     }
 }
 
@@ -113,9 +128,14 @@ impl<'a> Summaries<'a> {
         if self.last.is_some() {
             return rows;
         }
-        let mut end = |column: Column| Some(self.part.block(column.stored()?, rows.start).rows.end);
-        let longest = columns.filter_map(|column| end(self.columns[column])).max();
-        rows.start..longest.or_else(|| end(*self.columns.first()?)).map_or(rows.end, |end| end.min(rows.end))
+        let mut end = |column: &Column| match column {
+            // The blocks of whole documents are short.
+            Column::Path(_) => Some((rows.start + 1).next_multiple_of(ROW_ALIGNMENT)),
+            _ => Some(self.part.block(column.stored()?, rows.start).rows.end),
+        };
+        let longest = columns.filter_map(|column| end(&self.columns[column])).max();
+        let any = self.columns.last().filter(|last| last.path().is_some()).or(self.columns.first());
+        rows.start..longest.or_else(|| end(any?)).map_or(rows.end, |end| end.min(rows.end))
     }
 
     /// A summary of just these rows for each column, if all are visible and blocks start and end with them.
@@ -135,6 +155,12 @@ impl<'a> Summaries<'a> {
 
 impl Blocks for Summaries<'_> {
     fn summary(&mut self, column: usize) -> Option<BlockSummary> {
+        if let Some(path) = self.columns[column].path() {
+            // A condition asks only whether there are NULLs and other values, which two rows can show.
+            let Extent { may_be_null, may_be_present, bounds, .. } = path.extent(self.part, self.rows.as_mut())?;
+            let nulls = if may_be_present { may_be_null.into() } else { 2 };
+            return Some(BlockSummary { rows: 0..2, nulls, raw_bytes: 0, bounds, sum: None });
+        }
         let column = self.columns[column].stored()?;
         let Some(rows) = &mut self.rows else { return Some(self.part.summary(column)) };
         self.last.take_if(|(known, _)| *known != column);
@@ -144,7 +170,11 @@ impl Blocks for Summaries<'_> {
     }
 
     fn dictionary(&mut self, column: usize) -> Option<Rc<Dictionary>> {
-        self.part.dictionary(self.columns[column].stored()?, self.rows.as_ref()?.start)
+        let Some(path) = self.columns[column].path() else {
+            return self.part.dictionary(self.columns[column].stored()?, self.rows.as_ref()?.start);
+        };
+        let (position, stored) = (self.rows.as_ref()?.start, path.extent(self.part, self.rows.as_mut())?.column?);
+        self.part.with_reader(path.attribute, |reader, source| reader.segment().dictionary(source, stored, position))?
     }
 
     fn may_hold(&mut self, column: usize, sought: &Sought) -> Option<bool> {

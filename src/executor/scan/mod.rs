@@ -4,6 +4,8 @@
 //! batches: the filter's columns first, the others for the rows that are left.
 
 mod columns;
+mod paths;
+pub mod uses;
 
 use std::ffi::CStr;
 use std::ops::Range;
@@ -13,6 +15,7 @@ use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
 
 use self::columns::{Column, PartRows, Summaries};
+use self::paths::PathColumn;
 use super::counters::Counter;
 use super::expression::{Mode, Verdict};
 use super::operator::{CustomScan, NodeContext, Operator, Start};
@@ -39,6 +42,7 @@ static BLOCKS_SUMMARIZED: Counter = Counter::Rare(c"Blocks Answered from Footers
 static TAIL_ROWS: Counter = Counter::Rare(c"Rows Read from Tail");
 static COLUMN_BLOCKS: Counter = Counter::Total(c"Column Blocks Decoded");
 static REMOVED_AT_RUN_TIME: Counter = Counter::Rare(c"Rows Removed by Run-time Filter");
+static FROM_DOCUMENTS: Counter = Counter::Rare(c"Paths Computed from Documents");
 static ENCODED_TESTS: Counter = Counter::Rare(c"Tests on Encoded Values");
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +56,7 @@ pub struct Settings {
 pub struct TableScan {
     hides_rows: bool,
     state: Node<pg_sys::CustomScanState>,
+    /// The first of `columns`. Those of paths follow.
     vars: List<Expr>,
     columns: Vec<Column>,
     /// The table's columns among `columns`.
@@ -94,6 +99,7 @@ impl CustomScan for TableScan {
         &COLUMN_BLOCKS,
         &REMOVED_AT_RUN_TIME,
         &ENCODED_TESTS,
+        &FROM_DOCUMENTS,
     ];
     type Settings = Settings;
 
@@ -113,12 +119,19 @@ impl CustomScan for TableScan {
 
     fn begin(start: Start<'_>, settings: Settings) -> Self {
         start.filter.distrust(&settings.untrusted);
-        let columns: Vec<_> = start.columns.iter().map(|var| Column::of(var, start.state.table())).collect();
-        let stored = columns.iter().filter_map(|column| column.stored()).collect();
+        let vars: List<_> = start.columns.iter().take_while(|column| column.tag() == pg_sys::NodeTag::T_Var).collect();
+        let mut columns: Vec<_> = vars.iter().map(|var| Column::of(var, start.state.table())).collect();
+        let stored = columns.iter().filter_map(Column::stored).collect();
+        // Their expressions stay out of what `EXPLAIN` shows, since which rows need them depends on the files.
+        let scope = super::child::scope(start.state.base());
+        for source in start.expressions.iter().flat_map(|sources| sources.iter()) {
+            let paths = PathColumn::all_of(source, &scope, |column| columns[column].stored().expect("it is jsonb"));
+            columns.extend(paths.into_iter().map(|path| Column::Path(path.into())));
+        }
         Self {
             hides_rows: settings.hides_rows,
             state: start.state,
-            vars: start.columns,
+            vars,
             columns,
             stored,
             shared: None,
@@ -217,8 +230,13 @@ impl TableScan {
         let mut source =
             PartRows { part, columns: &self.columns, omitted: &pass.accounted, rows: rows.clone(), tests: 0 };
         let batch = node.filter.read(rows.len(), self.columns.len(), visible, &mut source, node.mode);
-        node.counters.add(&ENCODED_TESTS, source.tests);
-        node.counters.add(&COLUMN_BLOCKS, part.blocks_read() - decoded);
+        let paths = || self.columns.iter().filter_map(Column::path);
+        // Which paths have columns depends on the keys of hidden rows too.
+        if !self.hides_rows || paths().next().is_none() {
+            node.counters.add(&ENCODED_TESTS, source.tests);
+            node.counters.add(&COLUMN_BLOCKS, part.blocks_read() - decoded);
+            node.counters.add(&FROM_DOCUMENTS, paths().map(|path| path.fallbacks.take()).sum());
+        }
         node.counters.add(&REMOVED_AT_RUN_TIME, node.filter.take_removed_at_run_time() as u64);
 
         let wanted = if node.mode == Mode::Raise {
@@ -235,7 +253,11 @@ impl TableScan {
 impl Operator for TableScan {
     fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
         if let Some(row) = self.state.row_to_recheck(self.vars) {
-            return (row.len > 0).then(|| node.filter.apply(row, node.mode));
+            let mut row = Some(row).filter(|row| row.len > 0)?;
+            for path in self.columns.iter().filter_map(Column::path) {
+                row.columns.push(path.of_documents(row.columns[path.documents].clone()));
+            }
+            return Some(node.filter.apply(row, node.mode));
         }
         if !std::mem::replace(&mut self.pass.is_started, true) {
             self.start();
@@ -281,7 +303,8 @@ impl Operator for TableScan {
         let stored: Vec<_> = columns.iter().filter_map(|&column| self.columns[column].stored()).collect();
         columns.iter().for_each(|&column| self.columns[column] = Column::Omitted);
         self.columns[*columns.first()?] = Column::RowNumber;
-        self.stored.retain(|column| !stored.contains(column));
+        let has_paths = |column| self.columns.iter().filter_map(Column::path).any(|path| path.attribute == column);
+        self.stored.retain(|column| !stored.contains(column) || has_paths(*column));
         let (table, mut fetcher) = (self.state.table(), None);
         let fetch = move |rows: &[i64]| {
             let kind = |&column: &usize| table.descriptor().value_type(column).kind();

@@ -7,7 +7,7 @@ mod values;
 use std::ffi::CStr;
 
 use ao_format::{ColumnSpec, KeyColumn, Orientation};
-use pgrx::pg_sys::{FormData_pg_attribute, Oid, UUIDOID};
+use pgrx::pg_sys::{FormData_pg_attribute, JSONBOID, Oid, UUIDOID};
 
 use crate::pg::plan::grouping;
 use crate::pg::storage::relation::Relation;
@@ -36,7 +36,9 @@ pub fn column_specs(relation: Relation) -> Vec<ColumnSpec> {
     let spec = |(column, of): (usize, datum::ValueType)| {
         let options = catalog::read(Holder::Column(owner, column as i16 + 1)).over(&table);
         let has_bloom_filters = wants_bloom_filters(&descriptor.attributes()[column], options.bloom);
-        ColumnSpec { has_bloom_filters, ..options.column_spec(of.kind()) }
+        let attribute = &descriptor.attributes()[column];
+        let is_jsonb = !attribute.attisdropped && datum::base_type(attribute.atttypid) == JSONBOID;
+        ColumnSpec { has_bloom_filters, is_jsonb, ..options.column_spec(of.kind()) }
     };
     relation.types().into_iter().enumerate().map(spec).collect()
 }

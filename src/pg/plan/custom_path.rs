@@ -143,6 +143,17 @@ pub fn plan_name(plan: Plan) -> Option<&'static CStr> {
     plan.cast::<pg_sys::CustomScan>().map(|plan| unsafe { CStr::from_ptr((*plan.methods).CustomName) })
 }
 
+/// For a plan of ours. Settings of another kind of node raise an error.
+pub fn change_settings<S: Serialize + DeserializeOwned>(plan: Node<pg_sys::CustomScan>, change: impl FnOnce(&mut S)) {
+    let is_ours = |name| REGISTERED.with_borrow(|names| names.contains(&name));
+    assert!(plan_name(plan.base()).is_some_and(is_ours), "the plan is ours");
+    // SAFETY: `plan_path` made the plan.
+    let (mut settings, _) = unsafe { unpack(plan.custom_private) };
+    change(&mut settings);
+    let packed = pack(&settings, Vec::new());
+    plan.update(|plan| plan.custom_private = packed);
+}
+
 /// `None` for a path that is not ours.
 pub fn capabilities(path: Path) -> Option<Capabilities> {
     name_of(path).filter(|name| REGISTERED.with_borrow(|names| names.contains(name)))?;

@@ -64,7 +64,10 @@ tagged! {
         WindowAggPath: T_WindowAggPath,
     }
     Plan {
+        Append: T_Append,
         CustomScan: T_CustomScan,
+        MergeAppend: T_MergeAppend,
+        SubqueryScan: T_SubqueryScan,
     }
     PlanState {
         AggState: T_AggState,

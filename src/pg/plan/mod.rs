@@ -8,6 +8,7 @@ pub mod custom_state;
 pub mod environment;
 pub mod explain;
 pub mod expr;
+pub mod finished;
 pub mod grouping;
 pub mod hooks;
 pub mod interpreter;

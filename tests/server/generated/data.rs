@@ -31,6 +31,8 @@ const fn disguised(disguise: &'static str, column: Column) -> Column {
 
 const WORDS: &str =
     "| |a|A|a |b|ab|Ab|é|É|e\u{301}|ß|ss|İ|я|Я|日本語|😀|%|_|a%b|\\|a/b//c|zzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzzza";
+const DOCUMENTS: &str =
+    r#"null|[]|{}|"a"|{"a": null}|{"a": "7", "b": 7}|{"a": 2.5, "c": [{"a": 1}]}|{"c": {"e": 1e40}}"#;
 const FLOATS: &str = "NaN|Infinity|-Infinity|0|-0|3.4e38|-3.4e38|1e-40|0.1|16777217|0.5|2.5";
 const INSTANTS: &str = "infinity|-infinity|2024-03-10 07:00|2024-03-10 02:30|2024-11-03 01:30|2024-11-03 05:59:59.999999|\
     2024-02-29 12:00|1999-12-31 23:59:59.5|2021-01-03|1883-11-18 17:00|0001-01-01|0044-03-15 BC|200000-06-01";
@@ -46,6 +48,7 @@ pub const COLUMNS: &[Column] = &[
     column("money", "numeric(12,2)", Numeric, "# * 1.25 - 10", "0|NaN|9999999999.99|-9999999999.99|0.01|-0.5"),
     column("wide", "numeric(38,10)", Numeric, "# * 1234567.0000001", "0|9999999999999999999999999999.9999999999|-922337203.6854775808|1e-10"),
     column("n", "numeric", Numeric, "round(# / 7.0, # % 4)", "0|0.00|1|1.0|1.00|-2.5|NaN|Infinity|-Infinity|1e60|1e-40|9223372036854775808"),
+    column("ratio", "numeric", Numeric, "# / 8.0", "0|1e21|-1e-20|0.33333333333333333333"),
     column("f4", "real", Float, "# / 10.0", FLOATS),
     column("f8", "double precision", Float, "# / 100.0 - 3", "NaN|Infinity|-Infinity|0|-0|1.7e308|-1.7e308|5e-324|0.1|9007199254740992|2.5"),
     column("q", "double precision", Tame, "# % 256 / 4.0", "0|-8|Infinity|NaN"),
@@ -63,7 +66,7 @@ pub const COLUMNS: &[Column] = &[
     column("span", "interval", Interval, "# % 500 * interval '3 h'", "0|1 day|24 hours|30 days|1 mon|-1 day"),
     column("uu", "uuid", Uuid, "md5(#::text)", "00000000-0000-0000-0000-000000000000|ffffffff-ffff-ffff-ffff-ffffffffffff"),
     column("bytes", "bytea", Bytes, "int4send(#)", "|\\x00|\\x0000|\\xff|\\x80"),
-    column("doc", "jsonb", Json, "jsonb_build_object('a', # % 9, 'b', 'x' || # % 50)", "null|[]|{}|{\"a\": null}"),
+    column("doc", "jsonb", Json, "jsonb_build_object('a', # % 9, 'b', 'x' || # % 50, 'c', jsonb_build_object('a', #, 'b', # % 3 = 0), 'd', ARRAY[# % 4])", DOCUMENTS),
     column("list", "integer[]", Array, "ARRAY[# % 5, # % 3]", "{}|{NULL}|{{1},{2}}"),
     column("mood", "mood", Enum, "(ARRAY['sad', 'calm', 'glad'])[# % 3 + 1]", "glum"),
     column("o", "oid", Oid, "# * 40009::bigint % 4294967296", "0|2147483648|4294967295"),

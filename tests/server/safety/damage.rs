@@ -171,3 +171,28 @@ fn damage_to_bloom_filters_or_the_order_of_rows_costs_no_row() {
         assert_eq!(fails_alone, [true; 2], "{method}");
     }
 }
+
+#[test]
+fn damage_to_one_path_of_a_document_is_reported_and_spares_the_rest() {
+    const MARKER: &[u8] = b"QZXJ-a-rare-value";
+    let server = specimen::server_without_checksums();
+    let database = server.database();
+    let mut session = database.session_using("ao_column");
+    session.run(&format!(
+        "CREATE TABLE t (id int, doc jsonb); CREATE TABLE copy (LIKE t);
+         INSERT INTO t SELECT i, jsonb_build_object('n', i, 'code', CASE WHEN i = 15000 THEN '{}' ELSE
+             (SELECT string_agg(chr(1 + (hashint4(i * 40 + j) & 1023) % 127), '') FROM generate_series(1, 20) j) END)
+         FROM generate_series(1, 30000) i",
+        MARKER.escape_ascii()
+    ));
+    let mut file = specimen::read_file(&database, &mut session, "t");
+    let at = file.windows(MARKER.len()).position(|window| window == MARKER).unwrap();
+    file[at] ^= 1;
+    specimen::write_file(&database, &mut session, "copy", &file);
+
+    assert_eq!(session.number("SELECT page FROM ao.verify('copy')") as usize, at / PAGE_BYTES);
+    assert_eq!(session.error("SELECT max(doc ->> 'code') FROM copy").code, "XX001");
+    assert_eq!(session.number("SELECT sum((doc ->> 'n')::int) FROM copy"), 30000 * 30001 / 2);
+    let salvaged = session.number("SELECT count(*) FROM ao.salvage(NULL::copy) JOIN t USING (id, doc)");
+    assert!((20000..30000).contains(&salvaged), "{salvaged}");
+}

@@ -24,12 +24,19 @@ fn purge_erases_every_place_that_a_value_can_stay_in() {
         )
     };
     let delete = format!("DELETE FROM t WHERE note LIKE '%{MARKER}%'");
+    let load_documents = |condition: &str, key: &str, value: &str| {
+        let usual = "jsonb_build_object('i', i, 'note', 'A')";
+        load(format!("CASE WHEN {condition} THEN jsonb_build_object('i', i, {key}, '{value}') ELSE {usual} END"))
+    };
+    let delete_documents = delete.replace("note", "note::text");
     let cases = [
         ("a dictionary and a footer", vec![load(in_rows("i = 7")), delete.clone()]),
         (
             "a sorted file",
             vec![load(in_rows("i = 7")).replace("WITH (", "WITH (sortkey = 'note DESC', bloom, "), delete.clone()],
         ),
+        ("a path's column", vec![load_documents("i = 7", "'note'", MARKER), delete_documents.clone()]),
+        ("a path's key", vec![load_documents("i % 4 = 0", &format!("'{MARKER}'"), "x"), delete_documents]),
         ("a dropped column", vec![load(in_rows("i = 7")), "ALTER TABLE t DROP COLUMN note".into()]),
         ("a freed extent", vec![load(in_rows("i % 2 = 0")), delete.clone(), "VACUUM (TRUNCATE off) t".into()]),
         ("the tail", vec![load(in_rows("false")), format!("INSERT INTO t VALUES (0, '{MARKER}')"), delete.clone()]),

@@ -5,6 +5,7 @@ use ao_vector::Scalar;
 use super::Sealed;
 use super::encoder::{Encoded, Encoder};
 use super::pending::Pending;
+use super::splitter::Splitter;
 use crate::block::{Item, Needs, Tables, assemble};
 use crate::bloom::BloomWriter;
 use crate::cursor::{Cursor, Scratch};
@@ -30,12 +31,13 @@ pub struct ColumnWriter {
     summary: BlockSummary,
     pub sections: Vec<(Section, Vec<u8>)>,
     bloom: Option<BloomWriter>,
+    pub splitter: Option<Box<Splitter>>,
     /// The block that a value was last read from.
     cursor: Option<(usize, Box<Cursor>)>,
 }
 
 impl ColumnWriter {
-    pub fn new(spec: ColumnSpec) -> Self {
+    pub fn new(spec: ColumnSpec, splitter: Option<Box<Splitter>>) -> Self {
         Self {
             encoder: Encoder::new(spec),
             blocks: Vec::new(),
@@ -45,6 +47,7 @@ impl ColumnWriter {
             summary: BlockSummary::EMPTY,
             sections: Vec::new(),
             bloom: spec.has_bloom_filters.then(BloomWriter::default),
+            splitter,
             cursor: None,
         }
     }
@@ -57,6 +60,7 @@ impl ColumnWriter {
     pub fn memory(&self) -> usize {
         let lists = self.blocks.capacity() * size_of::<Vec<u8>>()
             + self.shelves.iter().map(|shelf| shelf.0.capacity()).sum::<usize>()
+            + self.splitter.as_deref().map_or(0, Splitter::memory)
             + self.bloom.as_ref().map_or(0, BloomWriter::memory);
         self.encoder.memory() + self.block_bytes + lists + self.cursor.as_ref().map_or(0, |(_, cursor)| cursor.memory())
     }
@@ -67,7 +71,10 @@ impl ColumnWriter {
         if let Some(bloom) = &mut self.bloom {
             (0..values.rows()).for_each(|row| bloom.push(values.kind, values.get(row)));
         }
-        let (Encoded { output, compressed }, summary) = self.encoder.encode(values, first_row);
+        let (Encoded { output, compressed }, summary) = match &mut self.splitter {
+            Some(splitter) => splitter.encode(values, &mut self.encoder),
+            None => self.encoder.encode(values, first_row),
+        };
         let (block, header_len) = assemble(first_row, summary.rows.len(), output, compressed);
         let mut entry = Entry::start(offset, &block[..header_len]);
         summary.write(&mut entry);
@@ -106,10 +113,11 @@ impl ColumnWriter {
         if let Needs::Symbols(table) = cursor.header.needs() {
             tables.symbols = Some(&self.encoder.fsst.tables[table]);
         }
-        Ok(match cursor.get(&mut self.blocks[*block], tables, position, scratch)? {
+        let value = match cursor.get(&mut self.blocks[*block], tables, position, scratch)? {
             Item::Value(value) => value,
             Item::Code(code) => Scalar::Bytes(self.encoder.dictionary.entries.get(code as usize)),
-        })
+        };
+        self.splitter.as_mut().map_or(Ok(value), |splitter| splitter.rebuild(position, value))
     }
 
     /// Appends the column's tables.

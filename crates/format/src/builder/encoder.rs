@@ -1,7 +1,7 @@
 //! Chooses how the values of a block are stored, and summarizes them.
 
 use ao_vector::functions::min_max;
-use ao_vector::{Kind, kernel};
+use ao_vector::{Kind, kernel, numeric};
 
 use super::pending::Pending;
 use crate::block::{MAX_SHARED_BLOCK_BYTES, nulls_tag, values_tag};
@@ -14,6 +14,7 @@ use crate::encoding::layout::Output;
 use crate::encoding::numbers::NumbersWriter;
 use crate::encoding::plan::{IntsPlan, fill_nulls};
 use crate::encoding::texts::Texts;
+use crate::encoding::wide::WidePlan;
 use crate::encoding::{Backoff, floats, strings};
 use crate::{BlockSummary, Bounds, ColumnSpec, Compression};
 
@@ -90,7 +91,7 @@ impl Encoder {
         let scales = match block.kind {
             Kind::Bytes => return false,
             Kind::Numeric => match align_scales(block) {
-                None => return false,
+                None => return self.write_wide(block, summary, out).is_some(),
                 scales => scales,
             },
             Kind::Int | Kind::Float => None,
@@ -114,6 +115,16 @@ impl Encoder {
             self.numbers.write(words, out);
         }
         true
+    }
+
+    fn write_wide(&mut self, block: &Pending, summary: &mut BlockSummary, out: &mut Output) -> Option<()> {
+        let present = block.present_rows();
+        let values = present.iter().map(|&row| Some((row, numeric::of_scalar(block.get(row as usize))?)));
+        let plan = WidePlan::new(block.rows(), &values.collect::<Option<Vec<_>>>()?)?;
+        summary.bounds = plan.bounds(&present);
+        out.header.push(values_tag::WIDE_DECIMALS);
+        plan.write(&block.nulls, &mut self.numbers, out);
+        Some(())
     }
 
     fn write_strings(&mut self, block: &mut Pending, is_long: bool, out: &mut Output) -> Option<Bounds> {

@@ -5,13 +5,16 @@ mod encoder;
 mod pending;
 mod sorting;
 mod splice;
+mod splitter;
 mod stream;
+mod survey;
 
 use ao_vector::{Batch, Scalar};
 
 use self::column::{ColumnWriter, Placed};
 use self::pending::{NUMBER_BYTES, Pending};
 pub use self::sorting::{Numbering, SortingBuilder};
+use self::splitter::Splitter;
 use self::stream::{LONG_STRINGS_BLOCK_BYTES, Stream};
 use crate::cursor::Scratch;
 use crate::footer::{ByteRange, Listing, Record, Trailer};
@@ -147,7 +150,8 @@ impl SegmentBuilder {
 
     fn create_writers(&mut self) {
         if self.writers.is_empty() {
-            self.writers = self.specs.iter().copied().map(ColumnWriter::new).collect();
+            let splitter = |column| Splitter::new(self.orientation, &self.specs, column);
+            self.writers = (0..self.specs.len()).map(|at| ColumnWriter::new(self.specs[at], splitter(at))).collect();
         }
     }
 
@@ -218,6 +222,8 @@ impl SegmentBuilder {
 
     pub fn finish(mut self) -> Sealed {
         self.cut_rest();
+        let splitters: Vec<_> = self.writers.iter_mut().filter_map(|writer| writer.splitter.take()).collect();
+        splitters.into_iter().flat_map(|splitter| splitter.finish()).for_each(|column| self.attach(column));
         let (mut file, mut placed) = (Sealed::default(), Vec::new());
         for Stream { columns, .. } in self.streams {
             placed.resize(columns.end, Placed { origin: file.len(), ..Placed::default() });

@@ -1,6 +1,6 @@
 //! The values of one column that are not yet in a block.
 
-use ao_vector::numeric::{MAX_SCALE, to_decimal, write_payload};
+use ao_vector::numeric::{self, MAX_SCALE, to_decimal};
 use ao_vector::{Kind, Scalar};
 
 use crate::block::MAX_SHARED_BLOCK_BYTES;
@@ -91,7 +91,7 @@ impl Pending {
             return 0;
         }
         let start = self.bytes.len();
-        append_numeric(value, &mut self.bytes);
+        numeric::append(value, &mut self.bytes);
         self.words.push(self.unscaled.len() as i64);
         self.scales.push(UNSCALED);
         self.unscaled.push(self.bytes.len());
@@ -158,7 +158,7 @@ impl Pending {
         }
         let (mut bytes, mut ends) = (Vec::new(), Vec::new());
         for row in 0..self.rows() {
-            append_numeric(self.get(row), &mut bytes);
+            numeric::append(self.get(row), &mut bytes);
             ends.push(bytes.len() as u32);
         }
         Texts::new(bytes, ends.into_iter())
@@ -173,13 +173,5 @@ impl Pending {
             start = null + 1;
         }
         present
-    }
-}
-
-fn append_numeric(value: Scalar<'_>, out: &mut Vec<u8>) {
-    match value {
-        Scalar::Bytes(payload) => out.extend_from_slice(payload),
-        Scalar::Decimal { units, scale } => write_payload(units, scale, out),
-        _ => {}
     }
 }

@@ -50,9 +50,24 @@ impl Decimals {
     }
 
     pub fn get(&self, payload: &mut Payload, dictionary: &[i64], row: usize) -> Result<Scalar<'static>, Damage> {
-        let units = i128::from(self.units.get(payload, dictionary, row)?);
-        let Some(shown) = &self.shown else { return Ok(Scalar::Decimal { units, scale: self.scale }) };
-        let shown = shown.get(payload, row)? as u32;
+        self.get_with(payload, dictionary, row, i128::from)
+    }
+
+    /// `widen` gives the units that a stored number stands for.
+    #[inline]
+    pub fn get_with(
+        &self,
+        payload: &mut Payload,
+        dictionary: &[i64],
+        row: usize,
+        widen: impl FnOnce(i64) -> i128,
+    ) -> Result<Scalar<'static>, Damage> {
+        // The units come last, because a scout has no dictionary and stops at them.
+        let shown = self.shown.map(|shown| shown.get(payload, row)).transpose()?;
+        let units = widen(self.units.get(payload, dictionary, row)?);
+        let Some(shown) = shown.map(|shown| shown as u32) else {
+            return Ok(Scalar::Decimal { units, scale: self.scale });
+        };
         ensure(shown <= self.scale.into(), TOO_MANY_PLACES)?;
         Ok(Scalar::Decimal { units: units / POWERS_OF_TEN[usize::from(self.scale - shown as u8)], scale: shown as u8 })
     }

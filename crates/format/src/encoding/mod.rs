@@ -15,6 +15,7 @@ pub mod runs;
 pub mod strings;
 pub mod texts;
 mod unpack;
+pub mod wide;
 
 /// Spaces out the attempts at an encoding that keeps failing to pay.
 #[derive(Default)]

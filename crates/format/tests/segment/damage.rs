@@ -13,7 +13,7 @@ use crate::scouting::Slow;
 use crate::sorting::{ascending, sort};
 
 /// Returns how many of the ways to read noticed damage.
-fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Result<usize, Damage> {
+pub fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Result<usize, Damage> {
     let rows = values.len() as u32;
     let len = source.len() as u64;
     let segment = Rc::new(Segment::open(source, len)?);
@@ -50,7 +50,7 @@ fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> Resu
 }
 
 /// Changes a few bytes. The first block's header may change in the footer too, so that the copies still agree.
-fn corrupt(bytes: &mut Vec<u8>, random: &mut Random) {
+pub fn corrupt(bytes: &mut Vec<u8>, random: &mut Random) {
     let len = bytes.len();
     let copy = (6..len - 6).rfind(|&at| bytes[at..at + 6] == bytes[..6]);
     for _ in 0..=random.below(3) {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ao_format::{ColumnSpec, Compression, Orientation};
 
+use crate::documents::{self, documents};
 use crate::harness::File;
 use crate::samples::{SAMPLES, Sample, Value};
 
@@ -54,4 +55,16 @@ fn row_blocks_codecs_and_nulls_are_still_read() {
     assert!(File::write(Orientation::Row, &specs, &columns).blocks(0).len() > 16, "more than one shelf");
     let names = check("rows.segment", Orientation::Row, &specs, &columns);
     assert!(["zlib", "zstd", "lz4", "fsst"].iter().all(|name| names.contains(name)), "{names:?}");
+}
+
+/// Version 2.
+#[test]
+fn paths_and_wide_numerics_are_still_read() {
+    let numerics = ["quotients", "wide_numerics", "far_scales"].map(Sample::named);
+    let mut specs = numerics.map(|sample| ColumnSpec::new(sample.kind)).to_vec();
+    let mut columns = numerics.map(|sample| sample.values(300, 5, 1)).to_vec();
+    specs.push(ColumnSpec { block_bytes: Some(16 << 10), ..documents::spec() });
+    columns.push(documents(300, 3));
+    let names = check("paths.segment", Orientation::Column, &specs, &columns);
+    assert!(names.contains("paths") && names.contains("scaled"), "{names:?}");
 }

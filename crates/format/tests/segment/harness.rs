@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ao_format::{
     BlockSummary, Bounds, ColumnReport, ColumnSpec, Orientation, Sealed, Segment, SegmentBuilder, SegmentReader, Source,
 };
-use ao_vector::numeric::{to_decimal, upscale};
+use ao_vector::numeric::{compare, to_decimal, upscale};
 use ao_vector::{Data, Kind, Vector};
 
 use crate::samples::{Random, Value};
@@ -117,10 +117,12 @@ impl File {
                 assert!(matches!(vector.data, Data::Dictionary { dictionary, .. } if dictionary.id == shared.id));
             }
         }
+        let is_split = self.describe(column).encodings.contains(&"paths");
         for summary in blocks.iter().chain([&whole]) {
             check_summary(
                 summary,
                 self.segment.kind(column),
+                is_split,
                 &expected[summary.rows.start as usize..summary.rows.end as usize],
             );
         }
@@ -148,7 +150,7 @@ impl File {
     }
 }
 
-fn check_summary(summary: &BlockSummary, kind: Kind, values: &[Value]) {
+fn check_summary(summary: &BlockSummary, kind: Kind, is_split: bool, values: &[Value]) {
     let present: Vec<&Value> = values.iter().filter(|value| **value != Value::Null).collect();
     assert_eq!(summary.nulls as usize, values.len() - present.len());
     macro_rules! all {
@@ -172,6 +174,8 @@ fn check_summary(summary: &BlockSummary, kind: Kind, values: &[Value]) {
             return assert_eq!(summary.sum, None);
         }
         (Kind::Float, other) => panic!("floats have the bounds {other:?}"),
+        // Documents that have been split have no bounds.
+        (Kind::Bytes, None) if is_split => {}
         (Kind::Bytes, _) => {
             let strings = all!(Value::Bytes(bytes) => bytes);
             assert_eq!(summary.raw_bytes, strings.iter().map(|string| string.len() as u64).sum());
@@ -182,6 +186,13 @@ fn check_summary(summary: &BlockSummary, kind: Kind, values: &[Value]) {
             {
                 *exact = false;
             }
+        }
+        // Bounds that do not claim one scale may be rounded outward.
+        (Kind::Numeric, Some(Bounds::Decimal { min, max, scale, uniform: false })) => {
+            for number in all!(Value::Bytes(payload) => to_decimal(payload).unwrap()) {
+                assert!(compare((min.into(), scale), number).is_le() && compare((max.into(), scale), number).is_ge());
+            }
+            return assert_eq!(summary.sum, None);
         }
         (Kind::Numeric, _) => {
             if let Some((units, scale, uniform)) = align(all!(Value::Bytes(payload) => to_decimal(payload))) {

@@ -3,6 +3,7 @@
 mod blocks;
 mod conformance;
 mod damage;
+mod documents;
 mod golden;
 mod harness;
 mod hidden;

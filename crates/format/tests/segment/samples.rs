@@ -100,7 +100,7 @@ impl Sample {
     }
 }
 
-const NUMERIC_NAN: [u8; 2] = 0xC000u16.to_ne_bytes();
+pub const NUMERIC_NAN: [u8; 2] = 0xC000u16.to_ne_bytes();
 const ODD_FLOATS: [u64; 6] = [0x7ff8 << 48, 0xfff0_0000_0000_0001, 1 << 63, 0x7ff << 52, 0xfff << 52, 1];
 
 macro_rules! samples {
@@ -158,4 +158,10 @@ samples! {
     uuids: Bytes ["plain"], |_, random| Value::Bytes(random.bytes(16));
     uuid_runs: Bytes ["plain", "run-length"], |row, _| Value::Bytes(of_run(row, 3).bytes(16));
     blobs: Bytes ["plain"], |row, random| Value::Bytes(random.bytes(1 + row % 13));
+    quotients: Numeric ["bit-packed", "scaled"], |_, random| match random.below(1 << 24) as i128 - 5000 {
+        cents if cents % 9 == 0 => decimal(cents * 10i128.pow(18), 20),
+        cents => decimal(cents * 10i128.pow(14), 16),
+    };
+    wide_numerics: Numeric ["plain", "scaled"],
+        |_, random| decimal(i128::from(random.bits() as i64) * i128::from(random.bits() >> 2), 30);
 }

@@ -90,13 +90,13 @@ impl<'a> Array<'a> {
 
 /// The content of a value that starts with a length of four bytes, and is not compressed.
 #[inline]
-pub(super) fn varlena(bytes: &[u8], at: usize) -> Option<Range<usize>> {
+pub fn varlena(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     let header = u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?);
     let (flags, len) = if cfg!(target_endian = "little") { (header & 3, header >> 2) } else { (header >> 30, header) };
     (flags == 0 && len as usize >= HEADER_BYTES).then(|| at + HEADER_BYTES..at + len as usize)
 }
 
-pub(super) fn varlena_header(content: usize) -> [u8; HEADER_BYTES] {
+pub fn varlena_header(content: usize) -> [u8; HEADER_BYTES] {
     let len = (HEADER_BYTES + content) as u32;
     if cfg!(target_endian = "little") { len << 2 } else { len }.to_ne_bytes()
 }

@@ -293,15 +293,15 @@ fn to_integer(bits: u32) -> Kernel {
 }
 
 fn to_float(values: &Decimals) -> Option<Output> {
-    /// The largest power of ten that a `double precision` holds exactly.
-    const EXACT_SCALE: u8 = 22;
     let scale = values.scale;
     // The quotient of two exact values is rounded once, as the parsing of the decimal text would be.
-    if let Some(units) = values.narrow(scale).filter(|units| scale <= EXACT_SCALE && integer::all_fit(units, 54)) {
+    if let Some(units) =
+        values.narrow(scale).filter(|units| scale <= numeric::EXACT_FLOAT_SCALE && integer::all_fit(units, 54))
+    {
         let divisor = POWERS_OF_TEN[usize::from(scale)] as f64;
         return Some(map(&units, |units| units as f64 / divisor).into());
     }
-    try_map(&values.wide(scale)?, |units| checked(format!("{units}e-{scale}").parse::<f64>().ok())).map(Output::from)
+    Some(map(&values.wide(scale)?, |units| numeric::to_float((units, scale))).into())
 }
 
 fn from_float(digits: u32) -> Kernel {

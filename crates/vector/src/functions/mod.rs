@@ -33,7 +33,7 @@ mod zone;
 
 use std::rc::Rc;
 
-pub use array::{Elements, subscript};
+pub use array::{Elements, subscript, varlena, varlena_header};
 pub use calendar::MICROS_PER_DAY;
 pub use compare::{Comparison, Order, Relation};
 pub use entry::{Builtin, Columns, Entry, Failure, Operands, Original};
@@ -42,6 +42,7 @@ pub use kernel::{Function, Test};
 pub use like::{literal_prefix, longest_literal};
 pub use membership::ValueSet;
 pub use operand::min_max;
+pub use output::write_decimal;
 pub use sets::{Expanded, Expansion};
 pub use zone::{Period, ZoneRules};
 

@@ -35,7 +35,7 @@ pub(super) fn write_number(value: i64, width: usize, out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub(super) fn write_decimal((units, scale): (i128, u8), out: &mut Vec<u8>) {
+pub fn write_decimal((units, scale): (i128, u8), out: &mut Vec<u8>) {
     let (mut digits, scale) = (itoa::Buffer::new(), usize::from(scale));
     let digits = match u64::try_from(units.unsigned_abs()) {
         Ok(narrow) => digits.format(narrow),

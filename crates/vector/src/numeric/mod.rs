@@ -68,6 +68,48 @@ pub fn to_decimal(payload: &[u8]) -> Option<(i128, u8)> {
     Some((if negative { -units } else { units }, scale))
 }
 
+/// Whether a finite value is in the one form that PostgreSQL writes for a scaled integer.
+#[inline]
+pub fn is_normalized(payload: &[u8]) -> bool {
+    let (Some(Parts::Finite { negative, weight, digits, .. }), len) = (Parts::of(payload), payload.len()) else {
+        return false;
+    };
+    let has_plain_ends = match digits {
+        [] => !negative && weight == 0,
+        [first, ..] => *first != [0; 2] && digits[digits.len() - 1] != [0; 2],
+    };
+    has_plain_ends && len == 2 + 2 * digits.len() && digits.iter().all(|digit| u16::from_ne_bytes(*digit) < BASE)
+}
+
+/// The largest power of ten that a `double precision` holds exactly.
+pub(crate) const EXACT_FLOAT_SCALE: u8 = 22;
+
+/// The nearest float.
+#[inline]
+pub fn to_float((units, scale): (i128, u8)) -> f64 {
+    if scale <= EXACT_FLOAT_SCALE && units.unsigned_abs() >> f64::MANTISSA_DIGITS == 0 {
+        return units as i64 as f64 / POWERS_OF_TEN[usize::from(scale)] as f64;
+    }
+    format!("{units}e-{scale}").parse().expect("a decimal number")
+}
+
+/// Appends a `numeric` in either form as its bytes, and any other string as it is.
+#[inline]
+pub fn append(value: Scalar<'_>, out: &mut Vec<u8>) {
+    match value {
+        Scalar::Bytes(payload) => out.extend_from_slice(payload),
+        Scalar::Decimal { units, scale } => match short_payload(units, scale) {
+            Some((header, digits, len)) => {
+                out.extend_from_slice(&header.to_ne_bytes());
+                out.extend_from_slice(&digits.to_ne_bytes());
+                out.truncate(out.len() + len - 10);
+            }
+            None => write_payload(units, scale, out),
+        },
+        _ => {}
+    }
+}
+
 /// A `numeric` in either form, as `(units, scale)`.
 #[inline]
 pub fn of_scalar(value: Scalar<'_>) -> Option<(i128, u8)> {
