@@ -45,7 +45,7 @@ pub struct Options {
     /// Rows in the activity table of the reports part
     #[arg(long, default_value_t = 2_000_000)]
     activity: u64,
-    /// Rows in the larger table of the features part
+    /// Rows in the larger table of the features part, and in those of the documents part
     #[arg(long, default_value_t = 1_000_000)]
     feature_rows: u64,
     /// Draw TPC-H's substitution parameters with this seed, in place of the validation parameters

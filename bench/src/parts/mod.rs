@@ -1,6 +1,7 @@
 //! The measurements. They run in the order of `Part`, which puts those that change the tables last.
 
 mod churn;
+mod documents;
 mod features;
 mod loader;
 mod logical;
@@ -59,6 +60,8 @@ pub enum Part {
     Tpcds,
     /// Thirty queries as ORMs, BI tools and dbt write them
     Models,
+    /// jsonb by column, and numeric with no declared scale
+    Documents,
     /// Lookups, changes, index builds and ANALYZE
     Rows,
     /// One-row transactions, deleted rows and steady updates
@@ -111,6 +114,7 @@ pub fn run(options: &Options) -> bool {
             Part::Tpch => queries::tpch,
             Part::Tpcds => queries::tpcds,
             Part::Models => queries::models,
+            Part::Documents => documents::run,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
             Part::Steady => steady::run,
