@@ -57,8 +57,8 @@ pub struct Layout {
     /// For each part, the chunks that it and those before it have.
     chunks_so_far: Vec<usize>,
     cuts: Cuts,
-    /// Whether a few chunks at most share a block of `ao_column`.
-    pub has_large_chunks: bool,
+    /// Of a segment file, on average.
+    pub chunk_rows: u64,
 }
 
 impl Layout {
@@ -81,7 +81,7 @@ impl Layout {
             *count += if let Part::Segment(_) = part { cuts.count(part.rows()) } else { 1 };
             Some(*count)
         });
-        Self { chunks_so_far: chunks_so_far.collect(), parts, cuts, has_large_chunks: chunk_rows >= BATCH_ROWS as u64 }
+        Self { chunks_so_far: chunks_so_far.collect(), parts, cuts, chunk_rows }
     }
 
     pub fn chunk_count(&self) -> usize {

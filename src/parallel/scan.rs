@@ -94,11 +94,14 @@ impl Scan {
 
     /// Like [`Self::next_chunk`], but leaves each block to the chunk that holds its first row, where that still shares
     /// the table evenly. A vectorized scan takes about as long to open a block as to decode it. The rows may be none.
-    pub fn next_blocks(&mut self) -> Option<Range<u32>> {
+    ///
+    /// A block is left whole only where chunks have `least_rows`.
+    pub fn next_blocks(&mut self, least_rows: usize) -> Option<Range<u32>> {
         let rows = self.next_chunk()?;
         let is_column_oriented = self.table.relation.orientation() == Some(Orientation::Column);
         let is_segment = matches!(self.layout.parts[self.part_index()], Part::Segment(_));
-        let step = if is_column_oriented && is_segment && self.layout.has_large_chunks { ROW_ALIGNMENT } else { 1 };
+        let has_large_chunks = self.layout.chunk_rows >= least_rows as u64;
+        let step = if is_column_oriented && is_segment && has_large_chunks { ROW_ALIGNMENT } else { 1 };
         let end = self.part().rows();
         Some(rows.start.next_multiple_of(step).min(end)..rows.end.next_multiple_of(step).min(end))
     }

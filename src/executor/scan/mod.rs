@@ -31,6 +31,8 @@ use crate::storage::{Fetcher, RowNumber};
 const FIRST_ROWS: u32 = 16;
 /// So many are read at once where the filter leaves no more than a batch of them.
 const MOST_ROWS: u32 = ao_format::ROW_ALIGNMENT;
+/// Chunks are sized by whole documents, of which paths are a small part. So even short ones leave blocks whole.
+const LEAST_CHUNK_DOCUMENTS: usize = 128;
 
 /// A batch that becomes tuples has about this many values, so that it stays in the cache while they are worked on.
 const TUPLE_VALUES: usize = 8192;
@@ -168,7 +170,8 @@ impl TableScan {
         while pass.judged.is_empty() {
             crate::pg::check_for_interrupts();
             if pass.chunk.is_empty() {
-                pass.chunk = scan.next_blocks()?;
+                let has_paths = self.columns.iter().any(|column| column.path().is_some());
+                pass.chunk = scan.next_blocks(if has_paths { LEAST_CHUNK_DOCUMENTS } else { BATCH_ROWS })?;
                 node.counters.add(&CHUNKS, 1);
                 continue;
             }
