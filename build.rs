@@ -15,6 +15,7 @@ const MISSING: &[&str] = &[
     "PredicateLock(Relation|TID)|TransferPredicateLocksToHeapRelation",
     "NewRelationCreateToastTable",
     "datumCopy",
+    "ExecFindPartition|RelationGetPartitionQual",
     "find_all_inheritors|find_inheritance_children|get_partition_parent",
     "lc_(collate|ctype)_is_c|pg_newlocale_from_collation|pg_locale_t|pg_locale_struct",
     "geqo",

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use ao_tests::{Database, Row, Run};
@@ -33,11 +33,20 @@ pub fn version() -> String {
 impl DuckDb {
     /// Opens a database of the dataset in DuckDB's own format. `database` may be needed to generate the data.
     pub fn open(dataset: Dataset, database: &Database) -> DuckDb {
-        let file =
-            cached(dataset.directory().join(format!("{}.duckdb", version())), |path| load(dataset, database, path));
-        let mut command = command(PROGRAM);
+        Self::start(dataset, command(PROGRAM).arg("-readonly"), &file_of(dataset, database))
+    }
+
+    /// The same, on a copy that may be changed.
+    pub fn open_copy(dataset: Dataset, database: &Database) -> DuckDb {
+        let copy = dataset.directory().join("changed.duckdb");
+        std::fs::remove_file(copy.with_extension("duckdb.wal")).ok();
+        std::fs::copy(file_of(dataset, database), &copy).expect("the directory is writable");
+        Self::start(dataset, &mut command(PROGRAM), &copy)
+    }
+
+    fn start(dataset: Dataset, command: &mut Command, file: &Path) -> DuckDb {
         command.args(["-separator", "\t", "-nullvalue", NULL]);
-        command.arg("-readonly").arg(file).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg(file).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().expect("DuckDB runs");
         let output = BufReader::new(process.stdout.take().expect("the output is piped"));
         let mut duckdb = DuckDb { process, output };
@@ -58,7 +67,7 @@ impl DuckDb {
         self.run(sql).iter().map(row).collect()
     }
 
-    fn run(&mut self, sql: &str) -> Vec<String> {
+    pub fn run(&mut self, sql: &str) -> Vec<String> {
         let input = self.process.stdin.as_mut().expect("the input is piped");
         input.write_all(format!("{sql};\n.print {END_OF_OUTPUT}\n").as_bytes()).expect("DuckDB is running");
         let mut lines = (&mut self.output).lines().map_while(Result::ok);
@@ -72,6 +81,10 @@ impl Drop for DuckDb {
         // Waiting closes its input, on which it exits.
         self.process.wait().ok();
     }
+}
+
+fn file_of(dataset: Dataset, database: &Database) -> PathBuf {
+    cached(dataset.directory().join(format!("{}.duckdb", version())), |path| load(dataset, database, path))
 }
 
 fn load(dataset: Dataset, database: &Database, path: &Path) {

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod block_scan;
+mod bulk;
 mod cluster;
 mod cursor;
 mod decoding;
@@ -12,6 +13,7 @@ mod modify;
 mod relation;
 mod scan;
 
+pub use bulk::{Bulk, with_rows};
 pub use cursor::{Window, batches};
 
 use ao_format::Orientation;
@@ -33,7 +35,6 @@ pub fn install() {
         transaction_ended: storage::end_transaction,
         find_system_columns: fetch::system_columns,
         copy_value: fetch::copy_value,
-        delete_many: modify::delete_many,
     });
 }
 

@@ -5,17 +5,9 @@ use pgrx::PgSqlErrorCode;
 
 use super::decoding;
 use crate::pg::Error;
-use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::{Change, Locked, Modifications, Refusal, Updated};
-use crate::storage::{self, Fetcher, RowNumber};
-
-pub fn delete_many(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
-    let deleted = storage::delete_uncontested(relation, rows, command);
-    decoding::deleted(relation, &rows[..deleted]);
-    (0..deleted).for_each(|_| relation.count_delete());
-    deleted
-}
+use crate::storage::{self, Fetcher};
 
 pub struct AoModifications;
 

@@ -25,6 +25,7 @@ mod spool;
 pub mod top_n;
 pub mod unnest;
 pub mod window;
+pub mod write;
 
 pub use provider::path;
 pub use results::Results;
@@ -41,6 +42,7 @@ pub fn install() {
     provider::register::<top_n::per_group::TopPerGroup>();
     provider::register::<window::Window>();
     provider::register::<unnest::Unnest>();
+    crate::pg::plan::custom_path::register_interposed::<write::Write>();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();
 }

@@ -117,7 +117,7 @@ impl Relation {
         is_permanent || !(self.is_of_other_session() || unsafe { pg_sys::RecoveryInProgress() })
     }
 
-    fn is_partitioned(self) -> bool {
+    pub fn is_partitioned(self) -> bool {
         self.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
     }
 

@@ -17,6 +17,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/storage_xlog.h"
 #include "catalog/toasting.h"
+#include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "parser/parse_agg.h"
 #include "optimizer/geqo.h"
@@ -25,6 +26,7 @@
 #include "storage/predicate.h"
 #include "tcop/utility.h"
 #include "utils/datum.h"
+#include "utils/partcache.h"
 #include "utils/pg_locale.h"
 
 static const int REUSE_PAGE_RECORD_BYTES = SizeOfBtreeReusePage;

@@ -16,6 +16,7 @@ mod top_n;
 mod top_per_group;
 mod unnest;
 mod window;
+mod write;
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_sys};
 
@@ -48,6 +49,8 @@ pub fn install_hooks() {
         join_paths: add_join_paths,
         upper_paths: add_upper_paths,
         final_paths: finish_paths,
+        starting: write::add_to_run,
+        started: crate::executor::write::connect,
     });
 }
 
@@ -56,11 +59,16 @@ pub fn is_vectorization_enabled() -> bool {
 }
 
 fn plan_statement(query: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
-    let statement = if ENABLE_VECTORIZATION.get() { rewrite::plan(query, planner) } else { planner(query) };
-    if hooks::is_plan_vectorized(statement) {
-        documents::request_paths(statement);
+    if !ENABLE_VECTORIZATION.get() {
+        return planner(query);
     }
-    statement
+    write::plan(query, planner, &|query, planner| {
+        let statement = rewrite::plan(query, planner);
+        if hooks::is_plan_vectorized(statement) {
+            documents::request_paths(statement);
+        }
+        statement
+    })
 }
 
 fn add_base_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) {

@@ -234,11 +234,6 @@ fn find_last_version(
 
 impl Change {
     pub fn delete(&self, successor: Successor) -> Result<(), Refusal> {
-        self.delete_first(&[self.row], successor).map(drop)
-    }
-
-    /// Deletes the row, which is the first of `rows`, and those after it that are in the same state. Returns how many.
-    fn delete_first(&self, rows: &[RowNumber], successor: Successor) -> Result<usize, Refusal> {
         let table = Table::open(self.relation);
         let mut attempt =
             Attempt::new(&table, self.row, self.command, LockMode::Exclusive, self.policy, Purpose::Delete);
@@ -247,10 +242,10 @@ impl Change {
         loop {
             let standing = attempt.clear_the_way(&mut mark)?;
             attempt.crosscheck(self.crosscheck)?;
-            match table.replace_marks(rows, mark, attempt.joined(mark, &standing, Some(successor))) {
-                Ok(count) => {
-                    rows[..count].iter().for_each(|row| serializable::check_write(self.relation, Some(*row)));
-                    return Ok(count);
+            match table.replace_mark(self.row, mark, attempt.joined(mark, &standing, Some(successor))) {
+                Ok(()) => {
+                    serializable::check_write(self.relation, Some(self.row));
+                    return Ok(());
                 }
                 Err(found) => mark = found,
             }
@@ -324,19 +319,39 @@ impl Change {
     }
 }
 
-/// Deletes `rows` up to the first that another transaction holds or has changed. Returns how many.
-pub fn delete_uncontested(relation: Relation, rows: &[RowNumber], command: u32) -> usize {
-    let mut deleted = 0;
-    while let Some(&row) = rows.get(deleted) {
+/// Marks each row as deleted, or as replaced by a successor with the same keys. Stops at the first that a transaction
+/// has changed or another holds, and returns how many are marked.
+pub fn change_uncontested(relation: Relation, command: u32, rows: &[RowNumber], successors: &[Successor]) -> usize {
+    let (table, mut done) = (Table::open(relation), 0);
+    // Most rows have no mark, so trying at once saves a look.
+    let mut mark = None;
+    while let Some(&row) = rows.get(done) {
         crate::pg::check_for_interrupts();
-        let change = Change { relation, row, command, crosscheck: None, policy: WaitPolicy::Skip };
-        let Ok(count) = change.delete_first(&rows[deleted..], Successor::None) else { break };
-        deleted += count;
+        let standing = standing_holders(mark);
+        if standing.iter().any(|(holder, status)| holder.changes || *status != Status::Ours) {
+            break;
+        }
+        let [deleted, replaced] = [LockMode::Exclusive, LockMode::NoKeyExclusive].map(|mode| {
+            let attempt = Attempt::new(&table, row, command, mode, WaitPolicy::Skip, Purpose::Update);
+            attempt.joined(mark, &standing, Some(Successor::None))
+        });
+        let new = |index: usize| match successors[done + index] {
+            Successor::Row(next) => replaced.followed_by(next),
+            _ => deleted,
+        };
+        match table.replace_marks(&rows[done..], mark, new) {
+            Ok(count) => {
+                rows[done..done + count].iter().for_each(|row| serializable::check_write(relation, Some(*row)));
+                (done, mark) = (done + count, None);
+            }
+            Err(found) => mark = found,
+        }
     }
-    deleted
+    done
 }
 
-fn is_same_image(stored: Scalar<'_>, new: Scalar<'_>) -> bool {
+/// Whether two values of a column are sure to have the same bytes.
+pub fn is_same_image(stored: Scalar<'_>, new: Scalar<'_>) -> bool {
     match (stored, new) {
         (Scalar::Float(stored), Scalar::Float(new)) => stored.to_bits() == new.to_bits(),
         (Scalar::Decimal { units, scale }, Scalar::Bytes(new)) => numeric::to_decimal(new) == Some((units, scale)),

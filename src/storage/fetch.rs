@@ -111,6 +111,16 @@ impl Fetcher {
         (!is_unused).then_some((origin, Place::Buffer(origin)))
     }
 
+    /// The row's segment file and its position there, by our copy of the directory.
+    #[inline]
+    pub(super) fn find_in_segments(&mut self, row: RowNumber) -> Option<(Rc<Entry>, u32)> {
+        self.found = None;
+        let table = self.table.clone();
+        let directory = table.directory();
+        let mut entries = directory.segments_spanning(row);
+        entries.find_map(|entry| self.cursor(entry).position_of(row).map(|at| (Rc::clone(entry), at)))
+    }
+
     #[inline]
     fn cursor(&mut self, entry: &Rc<Entry>) -> &mut SegmentCursor {
         // An entry is replaced when it is frozen, and its id comes back only after `TRUNCATE`.

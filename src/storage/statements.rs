@@ -1,11 +1,12 @@
 //! Sends each command's rows to the tail or to a write buffer, and keeps all buffers within one budget.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use ao_format::SortedMap;
 use ao_format::table::{Origin, RowNumber};
-use ao_vector::Scalar;
+use ao_vector::{Batch, Scalar};
 use pgrx::pg_sys::{Oid, SubTransactionId};
 
 use super::reuse::{Reuse, Scanned};
@@ -17,7 +18,7 @@ use crate::pg::storage::slot::Slot;
 use crate::pg::storage::xact;
 
 /// A command's first rows go to the tail, up to either limit. Most commands have no more.
-const TAIL_ROWS: u32 = 256;
+pub const TAIL_ROWS: u32 = 256;
 const TAIL_BYTES_PER_ROW: usize = 1024;
 /// A buffer that someone had to flush with fewer rows sends its command back to the tail for a while.
 const WORTHWHILE_ROWS: u32 = 4096;
@@ -96,12 +97,44 @@ fn start(relation: Relation, origin: Origin) -> Shared {
 pub fn insert(relation: Relation, origin: Origin, slot: Slot, route: Route) -> RowNumber {
     let statement = find(relation, origin).unwrap_or_else(|| start(relation, origin));
     let row = statement.borrow_mut().insert(relation, slot, route);
+    keep_within_budget();
+    row
+}
+
+/// Buffers the first of some rows of a batch, for a table without an exclusion constraint. `admit` is told the number
+/// that the first will get and how many can follow on, and says how many to take. Returns that number and that count.
+/// See [`Route`] for `is_anonymous`.
+pub fn append(
+    relation: Relation,
+    origin: Origin,
+    (batch, rows): (&Batch, Range<usize>),
+    is_anonymous: bool,
+    admit: impl FnOnce(RowNumber, usize) -> usize,
+) -> (RowNumber, usize) {
+    let shared = find(relation, origin).unwrap_or_else(|| start(relation, origin));
+    let mut statement = shared.borrow_mut();
+    if statement.buffer.as_ref().is_some_and(WriteBuffer::is_full) {
+        statement.flush();
+    }
+    statement.tail_allowance = 0;
+    let buffer = statement.buffer.get_or_insert_with(|| WriteBuffer::new(relation, origin, None));
+    buffer.is_numbering_known |= !is_anonymous;
+    let (first, count) = buffer.append(relation, batch, rows, admit);
+    let bytes = buffer.memory();
+    statement.count(bytes);
+    statement.inserted += count as u64;
+    drop(statement);
+    keep_within_budget();
+    (first, count)
+}
+
+#[inline]
+fn keep_within_budget() {
     while BUFFERED_BYTES.get() > write_budget() {
         let largest =
             STATEMENTS.with_borrow(|all| all.values().max_by_key(|other| other.borrow().counted_bytes).cloned());
         largest.expect("buffered bytes belong to a statement").borrow_mut().flush();
     }
-    row
 }
 
 impl Statement {

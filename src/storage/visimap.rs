@@ -132,22 +132,23 @@ impl Table {
 
     /// Sets a row's mark if it still is `expected`. Otherwise returns what it is.
     pub(super) fn replace_mark(&self, row: RowNumber, expected: Option<Mark>, new: Mark) -> Result<(), Option<Mark>> {
-        self.replace_marks(&[row], expected, new).map(drop)
+        self.replace_marks(&[row], expected, |_| new).map(drop)
     }
 
-    /// The same for the first of `rows`, and for as many more as one change of its page can take. Returns how many.
+    /// The same for the first of `rows`, and for as many more as one change of its page can take. `new` is given
+    /// each one's index. Returns how many.
     pub(super) fn replace_marks(
         &self,
         rows: &[RowNumber],
         expected: Option<Mark>,
-        new: Mark,
+        new: impl Fn(usize) -> Mark,
     ) -> Result<usize, Option<Mark>> {
         let row = rows[0];
         loop {
             let Some((entry, locked)) = self.lock_leaf(row..row.plus(1u8)) else {
                 match expected {
                     Some(_) => return Err(None),
-                    None if self.add_leaf(row, new) => return Ok(1),
+                    None if self.add_leaf(row, new(0)) => return Ok(1),
                     None => continue,
                 }
             };
@@ -156,8 +157,8 @@ impl Table {
             if found != expected {
                 return Err(found);
             }
-            let Some((count, patch)) = leaf.set(rows, new) else {
-                self.split_leaf(&entry, locked, row, new);
+            let Some((count, patch)) = leaf.set(rows, &new) else {
+                self.split_leaf(&entry, locked, row, new(0));
                 return Ok(1);
             };
             if found.is_none() {

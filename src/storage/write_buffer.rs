@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use ao_format::table::{Content, Entry, EntryId, Inserters, Origin, RowNumber, RowSet};
 use ao_format::{Numbering, SortingBuilder};
-use ao_vector::Scalar;
+use ao_vector::{Batch, Scalar};
 use pgrx::PgSqlErrorCode;
 
 use super::reuse::{Reuse, Scanned};
 use super::segments::Finished;
+use super::update::Update;
 use super::{SEGMENT_ROWS, Table, estimate, tail};
 use crate::pg::storage::relation::{FileId, Relation};
 use crate::pg::storage::slot::Slot;
@@ -128,6 +129,29 @@ impl WriteBuffer {
         row
     }
 
+    /// See [`super::append`].
+    pub fn append(
+        &mut self,
+        relation: Relation,
+        batch: &Batch,
+        rows: Range<usize>,
+        admit: impl FnOnce(RowNumber, usize) -> usize,
+    ) -> (RowNumber, usize) {
+        if self.unused.is_empty() {
+            self.reserve(relation);
+        }
+        let first = self.unused.start;
+        let count = admit(first, rows.len().min((self.unused.end.0 - first.0) as usize));
+        match count {
+            0 => {}
+            _ if count == batch.len => self.contents.builder().append(batch),
+            _ => self.contents.builder().append(&batch.slice(rows.start..rows.start + count)),
+        }
+        self.unused.start = first.plus(count as u64);
+        (0..count as u64).for_each(|offset| self.rows.push(first.plus(offset)));
+        (first, count)
+    }
+
     /// The entry lets another backend that meets one of the rows through an index find whom to wait for.
     fn reserve(&mut self, relation: Relation) {
         let count = (self.rows() * 3).clamp(FIRST_RESERVATION, SEGMENT_ROWS).min(SEGMENT_ROWS - self.rows());
@@ -156,13 +180,21 @@ impl WriteBuffer {
         columns.for_each(|column| each(column, builder.value(column, position)));
     }
 
+    fn release_numbers(&self, update: &mut Update<'_>) {
+        self.reservations.iter().for_each(|id| update.remove(*id));
+        update.give_back(self.unused.clone());
+    }
+
     /// Seals the segment file. After an error it can be called again.
     pub fn flush(&mut self, relation: Relation) {
         assert!(self.file == relation.file_id(), "buffered rows outlived their table's file");
         let table = Table::open(relation);
         // An error can come after the update that sealed the file and removed the reservations.
-        if self.rows() == 0 || table.directory().get(self.reservations[0]).is_none() {
+        if self.reservations.first().is_none_or(|id| table.directory().get(*id).is_none()) {
             return;
+        }
+        if self.rows() == 0 {
+            return table.update(|update| self.release_numbers(update));
         }
         if self.reuse.as_ref().is_some_and(|reuse| reuse.rows() != self.rows()) {
             self.reuse_only(relation, None);
@@ -184,8 +216,7 @@ impl WriteBuffer {
         let entry = finished.write(&table, self.origin.xid, &self.rows, Inserters::One(self.origin));
         crate::failure::point("seal");
         table.update(|update| {
-            self.reservations.iter().for_each(|id| update.remove(*id));
-            update.give_back(self.unused.clone());
+            self.release_numbers(update);
             let born = update.tick();
             update.put(&Entry { born, ..entry });
         });

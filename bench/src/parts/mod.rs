@@ -11,6 +11,7 @@ mod scans;
 mod skipping;
 mod steady;
 mod storage;
+mod writes;
 
 use std::fs;
 
@@ -62,6 +63,8 @@ pub enum Part {
     Models,
     /// jsonb by column, and numeric with no declared scale
     Documents,
+    /// CREATE TABLE AS, INSERT, UPDATE, DELETE, MERGE and COPY FROM beside DuckDB
+    Writes,
     /// Lookups, changes, index builds and ANALYZE
     Rows,
     /// One-row transactions, deleted rows and steady updates
@@ -115,6 +118,7 @@ pub fn run(options: &Options) -> bool {
             Part::Tpcds => queries::tpcds,
             Part::Models => queries::models,
             Part::Documents => documents::run,
+            Part::Writes => writes::run,
             Part::Rows => rows::run,
             Part::Churn => churn::run,
             Part::Steady => steady::run,

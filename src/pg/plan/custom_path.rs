@@ -24,6 +24,70 @@ pub trait Provider: 'static {
     fn launch(launch: Launch, settings: Self::Settings) -> Box<dyn Executable>;
 }
 
+/// A kind of node that has no path, but is put above a finished plan, whose columns it has.
+pub trait Interposed: 'static {
+    /// What `EXPLAIN` calls the node.
+    const NAME: &'static CStr;
+    type Settings: Serialize + DeserializeOwned;
+
+    fn launch(launch: Launch, settings: Self::Settings) -> Box<dyn Executable>;
+}
+
+struct WithoutPath<I>(PhantomData<I>);
+
+impl<I: Interposed> Provider for WithoutPath<I> {
+    const NAME: &'static CStr = I::NAME;
+    type Settings = I::Settings;
+
+    fn plan(_: ChosenPath<I::Settings>) -> NodePlan<I::Settings> {
+        unreachable!("the node has no path")
+    }
+
+    fn launch(launch: Launch, settings: I::Settings) -> Box<dyn Executable> {
+        I::launch(launch, settings)
+    }
+}
+
+pub fn register_interposed<I: Interposed>() {
+    register::<WithoutPath<I>>();
+}
+
+/// With `is_shared`, the node is parallel-aware.
+pub fn interpose<I: Interposed>(input: Plan, is_shared: bool, settings: &I::Settings) -> Plan {
+    /// Added to the input's id, it gives one that no other node has.
+    const ID_OFFSET: i32 = 1 << 30;
+
+    let output = |(column, entry): (usize, Node<pg_sys::TargetEntry>)| {
+        let copy = entry.shallow_copy();
+        // An `INSERT` insists on a constant for a dropped column.
+        if entry.expr().tag() != pg_sys::NodeTag::T_Const {
+            let var = expr::column_reference(column, entry.expr());
+            var.cast::<pg_sys::Var>().inspect(|var| var.update(|var| var.varno = pg_sys::OUTER_VAR));
+            copy.update(|copy| copy.expr = var.raw());
+        }
+        copy
+    };
+    let node = Node::<pg_sys::CustomScan>::zeroed();
+    node.update(|custom| {
+        // It has the input's estimates, and depends on the same parameters.
+        custom.scan.plan = pg_sys::Plan {
+            type_: pg_sys::NodeTag::T_CustomScan,
+            plan_node_id: input.plan_node_id + ID_OFFSET,
+            parallel_aware: is_shared,
+            async_capable: false,
+            targetlist: input.targetlist().iter().enumerate().map(output).collect::<List<_>>().raw(),
+            qual: std::ptr::null_mut(),
+            lefttree: input.raw(),
+            righttree: std::ptr::null_mut(),
+            initPlan: std::ptr::null_mut(),
+            ..*input
+        };
+        custom.custom_private = pack(settings, Vec::new());
+        custom.methods = Methods::<WithoutPath<I>>::PLAN;
+    });
+    node.base()
+}
+
 /// What a node can do for its parent. The planner and the executor both go by it.
 #[derive(Clone, Copy)]
 pub struct Capabilities {

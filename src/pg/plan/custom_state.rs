@@ -128,6 +128,11 @@ unsafe extern "C-unwind" fn begin(state: *mut pg_sys::CustomScanState, estate: *
             super::windows::make_explainable(plan);
             let start = |child: super::Plan| PlanState::wrap(pg_sys::ExecInitNode(child.raw(), estate, flags));
             (*state).custom_ps = plan.custom_plans().iter().map(start).collect::<List<_>>().raw();
+            if let Some(input) = plan.base().lefttree() {
+                (*state).ss.ps.lefttree = start(input).raw();
+                // An interposed node may return its input's slots, of whatever kind.
+                (*state).ss.ps.resultopsfixed = false;
+            }
             let node = ((*state.cast::<State>()).launcher)(Launch { plan, state: Node::wrap(state) });
             (*state.cast::<State>()).node = RefCell::new(node).into();
         }
@@ -170,6 +175,7 @@ unsafe extern "C-unwind" fn end(state: *mut pg_sys::CustomScanState) {
             for child in List::<PlanState>::wrap((*state).custom_ps).iter() {
                 pg_sys::ExecEndNode(child.raw());
             }
+            pg_sys::ExecEndNode((*state).ss.ps.lefttree);
         }
     })
 }

@@ -9,8 +9,9 @@ use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::new_table::Run;
 use super::query::Query;
-use super::{List, Node, Raw, Rel, Root, joins, order_inputs};
+use super::{List, Node, Raw, Rel, Root, joins, order_inputs, writers};
 use crate::pg::{guard, sys};
 
 pub type Statement = Node<pg_sys::PlannedStmt>;
@@ -40,6 +41,9 @@ pub struct Hooks {
     pub upper_paths: fn(Root, Rel, &UpperInputs),
     /// For the relation that holds a query level's results, in a statement that is vectorized.
     pub final_paths: fn(Root, Rel),
+    /// Before and after the executor starts a statement.
+    pub starting: fn(Run),
+    pub started: fn(Run),
 }
 
 struct Chain {
@@ -60,6 +64,7 @@ thread_local! {
 }
 
 pub fn install(ours: Hooks) {
+    writers::install();
     // SAFETY: a backend has one thread, and each new hook calls the one that it replaces.
     CHAIN.get_or_init(|| unsafe {
         Chain {
@@ -120,6 +125,11 @@ pub fn is_for_cursor() -> bool {
         .is_some_and(|options| options & (pg_sys::CURSOR_OPT_FAST_PLAN | pg_sys::CURSOR_OPT_SCROLL) != 0)
 }
 
+/// Whether the planner's caller can run a parallel plan.
+pub(super) fn allows_workers() -> bool {
+    CURSOR_OPTIONS.get().is_some_and(|options| options & pg_sys::CURSOR_OPT_PARALLEL_OK != 0)
+}
+
 /// Whether the statement being planned may be a cursor's, which can move backwards.
 pub fn may_be_cursor(root: Root) -> bool {
     if CURSOR_OPTIONS.get().is_some() {
@@ -162,7 +172,7 @@ unsafe extern "C-unwind" fn plan(
                     statement.unwrap_or_else(|| pg_sys::standard_planner(query.raw(), text, options, parameters)),
                 )
             };
-            (chain().ours.statement)(Node::wrap(query), &planner).raw()
+            writers::planning(text, || (chain().ours.statement)(Node::wrap(query), &planner)).raw()
         }
     })
 }
@@ -268,8 +278,10 @@ unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags:
             if (*statement).jitFlags != 0 && has_flag((*statement).relationOids) {
                 (*statement).jitFlags = 0;
             }
+            (chain().ours.starting)(Run::wrap(query));
             call_previous!(chain().executor_start, query, flags)
                 .unwrap_or_else(|| pg_sys::standard_ExecutorStart(query, flags));
+            (chain().ours.started)(Run::wrap(query));
         }
     })
 }

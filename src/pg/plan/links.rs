@@ -68,12 +68,16 @@ tagged! {
         CustomScan: T_CustomScan,
         MergeAppend: T_MergeAppend,
         SubqueryScan: T_SubqueryScan,
+        Gather: T_Gather,
+        IndexScan: T_IndexScan,
+        ModifyTable: T_ModifyTable,
     }
     PlanState {
         AggState: T_AggState,
         AppendState: T_AppendState,
         CteScanState: T_CteScanState,
         CustomScanState: T_CustomScanState,
+        ModifyTableState: T_ModifyTableState,
         ResultState: T_ResultState,
         SubqueryScanState: T_SubqueryScanState,
     }

@@ -2,6 +2,7 @@
 
 pub mod builtins;
 pub mod call;
+mod constraints;
 pub mod counters;
 pub mod custom_path;
 pub mod custom_state;
@@ -16,6 +17,8 @@ pub mod joins;
 mod levels;
 mod links;
 mod list;
+pub mod modify;
+pub mod new_table;
 mod node;
 mod order_inputs;
 pub mod parameters;
@@ -33,6 +36,7 @@ pub mod supplied_statistics;
 pub mod tuple_writer;
 pub mod tuples;
 pub mod windows;
+pub mod writers;
 
 pub use list::List;
 pub use node::{Node, Raw};

@@ -47,6 +47,16 @@ impl<T> Node<T> {
         U::TAGS.contains(&self.tag()).then(|| Node(self.0.cast()))
     }
 
+    /// A copy in the current memory context, which points at the same nodes.
+    pub fn shallow_copy(self) -> Self {
+        // SAFETY: the allocation has the node's size.
+        unsafe {
+            let copy = pg_sys::palloc(size_of::<T>()).cast::<T>();
+            copy.copy_from_nonoverlapping(self.raw(), 1);
+            Self::wrap(copy)
+        }
+    }
+
     /// Changes fields in place.
     pub(in crate::pg) fn update(self, change: impl FnOnce(&mut T)) {
         // SAFETY: the node is live, and references to it last only for one field access.

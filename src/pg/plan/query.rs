@@ -21,7 +21,7 @@ links! {
     Alias { colnames: List<Node<pg_sys::String>> }
     CommonTableExpr { ctequery: Query }
     SubLink { subselect: Query }
-    PlannedStmt { planTree: super::Plan }
+    PlannedStmt { planTree: super::Plan, rtable: List<Entry> }
 }
 
 functions! {
@@ -29,6 +29,7 @@ functions! {
     pub fn is_mutable(expr: Expr) -> bool = contain_mutable_functions;
     /// Whether the query reads a column of the one that is so many levels up.
     pub fn reads_level(query: Query, levels_up: i32) -> bool = contain_vars_of_level;
+    pub fn is_volatile_but_for_sequences(query: Query) -> bool = contain_volatile_functions_not_nextval;
     fn any_of(alternatives: List<Expr>) -> Expr = make_orclause;
     pub fn conjunction(parts: List<Expr>) -> Expr = make_ands_explicit;
     fn ordering_operator(equality: Oid, use_left_type: bool) -> Oid = get_ordering_op_for_equality_op;
@@ -66,10 +67,15 @@ pub fn is_stored_locally(entry: Entry) -> bool {
 pub fn reads_ao_table(query: Query) -> bool {
     super::state::check_stack_depth();
     query.rtable().iter().any(|entry| match entry.rtekind {
-        pg_sys::RTEKind::RTE_RELATION => tables_of(entry).iter().filter_map(Table::find).any(|table| table.is_ao()),
+        pg_sys::RTEKind::RTE_RELATION => includes_ao_table(entry),
         pg_sys::RTEKind::RTE_SUBQUERY => entry.subquery().is_some_and(reads_ao_table),
         _ => false,
     })
+}
+
+pub fn includes_ao_table(entry: Entry) -> bool {
+    let is_ao = |table| Table::find(table).is_some_and(|table| table.is_ao());
+    is_ao(entry.relid) || tables_of(entry).iter().any(is_ao)
 }
 
 /// The entry's table, and those that inherit from it.

@@ -84,6 +84,14 @@ impl PlanState {
             || unsafe { (*(*self.state).es_param_exec_vals.add(parameter.paramid as usize)).execPlan.is_null() }
     }
 
+    /// Adds to the rows that `EXPLAIN ANALYZE` shows some that the node has dealt with itself.
+    pub fn count_unreturned(self, rows: usize) {
+        // SAFETY: the instrumentation is null or live.
+        if let Some(instrument) = unsafe { self.instrument.as_mut() } {
+            instrument.tuplecount += rows as f64;
+        }
+    }
+
     /// Adds to "Rows Removed by Filter".
     pub fn count_filtered(self, rows: usize) {
         // SAFETY: the instrumentation is null or live.

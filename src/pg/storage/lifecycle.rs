@@ -12,7 +12,7 @@ use pgrx::pg_sys::{self, NodeTag, QueryDesc, SubTransactionId, SubXactEvent, Xac
 
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::SystemColumns;
-use crate::pg::storage::{plain_delete, scan_nodes, swaps, xact};
+use crate::pg::storage::{scan_nodes, swaps, xact};
 use crate::pg::sys;
 use crate::pg::{datum, ddl, export, guard};
 
@@ -28,8 +28,6 @@ pub struct Callbacks {
     pub find_system_columns: fn(Relation, RowNumber) -> Option<SystemColumns>,
     /// Copies the bytes of one column of a row, which must be as many as there is room for.
     pub copy_value: fn(Relation, RowNumber, usize, &mut [u8]),
-    /// Deletes rows for a command, until it would have to wait or recheck. Returns how many.
-    pub delete_many: fn(Relation, &[RowNumber], u32) -> usize,
 }
 
 struct Chain {
@@ -123,9 +121,6 @@ unsafe extern "C-unwind" fn start_executor(query: *mut QueryDesc, flags: c_int) 
                 && !(statement.hasReturning || statement.hasModifyingCTE);
             PLAIN_INSERT.set(is_plain.then(|| (*(*query).estate).es_output_cid));
         }
-        if (*query).operation == pg_sys::CmdType::CMD_DELETE {
-            guard(|| plain_delete::take_over((*query).planstate));
-        }
     }
 }
 
@@ -169,7 +164,8 @@ unsafe extern "C-unwind" fn process_utility(
         }
         let command = (tag == T_CopyStmt).then(|| guard(|| pg_sys::GetCurrentCommandId(false)));
         let next = chain().utility.unwrap_or(sys::standard_ProcessUtility);
-        let run = |planned, read_only| {
+        let run = |planned: *mut pg_sys::PlannedStmt, read_only| {
+            guard(|| crate::pg::plan::writers::note_command((*planned).utilityStmt, text));
             next(planned, text, read_only, context, parameters, environment, destination, completion)
         };
         match tag {

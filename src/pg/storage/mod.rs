@@ -4,7 +4,6 @@ pub mod buffer;
 pub mod decoding;
 pub mod index;
 pub mod lifecycle;
-mod plain_delete;
 pub mod relation;
 mod sample;
 pub mod scan_nodes;

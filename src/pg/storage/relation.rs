@@ -51,6 +51,12 @@ impl Relation {
         }
     }
 
+    /// Until the transaction ends. A parallel worker never waits for its leader's lock.
+    pub fn lock_for_writing(oid: Oid) {
+        // SAFETY: any OID can be locked.
+        unsafe { pg_sys::LockRelationOid(oid, pg_sys::RowExclusiveLock as i32) }
+    }
+
     pub fn raw(self) -> pg_sys::Relation {
         self.0
     }

@@ -12,7 +12,7 @@ use crate::pg::storage::{tid, xact};
 use crate::pg::sys;
 
 #[inline]
-fn is_serializable() -> bool {
+pub fn is_serializable() -> bool {
     // SAFETY: the backend has one thread.
     unsafe { pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as i32 }
 }

@@ -18,6 +18,13 @@ pub fn of(row: RowNumber) -> ItemPointerData {
     new((row.0 / ROWS_PER_BLOCK) as u32, (row.0 % ROWS_PER_BLOCK) as u16 + 1)
 }
 
+/// Reads a value of the type `tid`.
+#[inline]
+pub fn from_bytes(bytes: &[u8]) -> ItemPointerData {
+    let [bi_hi, bi_lo, ip_posid] = bytemuck::pod_read_unaligned::<[u16; 3]>(bytes);
+    ItemPointerData { ip_blkid: BlockIdData { bi_hi, bi_lo }, ip_posid }
+}
+
 #[inline]
 pub fn block(tid: ItemPointerData) -> u32 {
     u32::from(tid.ip_blkid.bi_hi) << 16 | u32::from(tid.ip_blkid.bi_lo)

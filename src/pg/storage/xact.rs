@@ -113,6 +113,12 @@ pub fn current() -> Xid {
     from_raw(unsafe { pg_sys::GetCurrentTransactionId() })
 }
 
+/// Whether the running (sub)transaction has an id. It cannot get one during a parallel operation.
+pub fn has_id() -> bool {
+    // SAFETY: called inside a transaction.
+    from_raw(unsafe { pg_sys::GetCurrentTransactionIdIfAny() }) != Xid::NONE
+}
+
 pub fn current_subtransaction() -> pg_sys::SubTransactionId {
     // SAFETY: called inside a transaction.
     unsafe { pg_sys::GetCurrentSubTransactionId() }

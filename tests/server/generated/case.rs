@@ -139,11 +139,12 @@ impl Generator {
         let kind = self.choices.below(200);
         self.case.is_first_on_connection = self.choices.percent(if (180..188).contains(&kind) { 30 } else { 1 });
         match kind {
-            0..140 => {
+            0..136 => {
                 self.may_create_views = true;
                 let hazard = self.choices.pick(&[Hazard::None, Hazard::None, Hazard::Errors]);
                 vec![Step::Run(self.statement(hazard))]
             }
+            136..140 => self.stored_rows(),
             140..150 => self.counted_calls(),
             150..160 => vec![Step::Run(self.ordered_set_operation())],
             160..172 => self.prepared(),

@@ -1,8 +1,9 @@
-//! `UPDATE`, `DELETE`, `MERGE` and row locks, with joins, on a table that is made for the case.
+//! `UPDATE`, `DELETE`, `MERGE` and row locks, with joins, on a table that is made for the case; and queries whose rows
+//! are stored.
 
 use super::case::{Statement, Step};
 use super::data::COLUMNS;
-use super::expressions::Generator;
+use super::expressions::{Generator, Hazard};
 use super::sources::Source;
 
 /// Each ties the target `#` to a source `?`, and says whether a target row then meets one id at most.
@@ -16,7 +17,7 @@ const JOINS: &[(&str, bool)] = &[
 
 /// What a change did.
 pub fn inspect_target() -> [Step; 2] {
-    ["SELECT id, mine, theirs, note FROM target WHERE mine + theirs > 0", "SELECT count(*), sum(id) FROM target"]
+    ["SELECT * FROM target WHERE mine + theirs > 0", "SELECT count(*), sum(id) FROM target"]
         .map(|sql| Step::unordered(sql.into()))
 }
 
@@ -30,7 +31,7 @@ impl Generator {
         let rows = format!(
             "SELECT * FROM (SELECT row_number() OVER (ORDER BY id)::int AS id, {}, 0 AS mine, 0 AS theirs, '' AS note FROM {}) r",
             names.join(", "),
-            if self.choices.percent(15) { "large WHERE id < 3000" } else { "medium" }
+            if self.choices.percent(30) { "large WHERE id < 3000" } else { "medium" }
         );
         let mut fixtures = vec!["DROP TABLE IF EXISTS target".to_owned()];
         if self.choices.percent(40) {
@@ -80,6 +81,25 @@ impl Generator {
         [step].into_iter().chain(inspect_target()).collect()
     }
 
+    /// A query's rows in a new table, and then once more.
+    pub fn stored_rows(&mut self) -> Vec<Step> {
+        let select = self.with_hazard(Hazard::None, |generator| {
+            let source = generator.source(1);
+            let filter = generator.filter(&source);
+            let values = generator.several(1, 5, |generator| generator.any_value(&source.scope));
+            let outputs = values.iter().enumerate().map(|(at, value)| format!("{} AS c{at}", value.sql));
+            format!("SELECT {} FROM {}{filter}", Vec::from_iter(outputs).join(", "), source.sql)
+        });
+        let index = self.choices.pick(&["", "", "", "CREATE INDEX ON stored ((c0 IS NULL));"]);
+        [
+            format!("CREATE TABLE stored AS {select}"),
+            format!("{index} INSERT INTO stored {select}"),
+            "TABLE stored".into(),
+        ]
+        .map(Step::unordered)
+        .into()
+    }
+
     fn changing_statement(&mut self, target: &Source) -> String {
         let (join, has_one_partner) = self.choices.pick(JOINS);
         let (source, has_unique_ids) = self.source_of_changes(join.contains("BETWEEN"));
@@ -99,7 +119,9 @@ impl Generator {
         let note = self.any_value(if is_one_to_one && kind != 3 { &both } else { &target.scope }).sql;
         let moving = self.choices.pick(&["", "", "", ", id = target.id + 200"]);
         let set = format!("SET mine = target.mine + 1 + target.theirs, note = {note}::text{moving}");
-        let (from, returning) = (&source.sql, "RETURNING target.id, target.mine, target.theirs");
+        // Rows that are not returned are written in batches.
+        let (from, returning) =
+            (&source.sql, self.choices.pick(&["", "", "RETURNING target.id, target.mine, target.theirs"]));
         match kind {
             3 => {
                 let negation = self.choices.pick(&["", "NOT "]);

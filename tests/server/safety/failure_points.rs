@@ -28,7 +28,8 @@ fn prepare(session: &mut Session, step: &str) {
 /// Each step, with a statement that reaches it.
 fn steps() -> impl Iterator<Item = (&'static str, String)> {
     let sealing = SEALING.map(|step| (step, load("10001, 10450").replace("note(i)", "'short'")));
-    sealing.into_iter().chain(VACUUMING.map(|step| (step, "VACUUM $t".into())))
+    let marking = ("marked", "UPDATE $t SET v = v + 1".into());
+    sealing.into_iter().chain([marking]).chain(VACUUMING.map(|step| (step, "VACUUM $t".into())))
 }
 
 fn assert_whole(session: &mut Session, expected: &str, step: &str) {
@@ -72,6 +73,27 @@ fn a_crash_at_any_step_loses_nothing() {
             server.recover_from(|| assert_eq!(victim.error(&sql.replace("$t", table)).code, "", "at {step}"));
         }
         assert_whole(&mut database.session(), &expected, step);
+    }
+}
+
+#[test]
+fn rows_that_workers_write_outlive_a_crash_only_once_committed() {
+    let server = workload_server(&["autovacuum = off", "shared_buffers = 16MB"]);
+    let database = server.database();
+    for method in AO_METHODS {
+        let (mut victim, insert) = (database.session(), format!("INSERT INTO {method} TABLE source"));
+        victim.run(&format!(
+            "CREATE TABLE IF NOT EXISTS source USING heap AS SELECT generate_series(1, 20000) AS i; {};
+             SET parallel_leader_participation = off; CREATE TABLE {method} USING {method} AS TABLE source",
+            ao_tests::FORCE_PARALLEL
+        ));
+        assert!(victim.explain_analyze(&insert).node("Gather").total("Rows Written in Batches") > 0);
+        arm(&mut victim, "sealed", "crash");
+        server.recover_from(|| drop(victim.error(&insert)));
+        let mut session = database.session();
+        session.run(&format!("VACUUM {method}"));
+        assert_eq!(session.value(&format!("SELECT count(*), sum(i) FROM {method}")), "40000|400020000");
+        assert_no_page_leaked(&mut session, method);
     }
 }
 

@@ -114,13 +114,15 @@ fn change(session: &mut Session, random: &mut Rng, sql: &str, keys: &str) -> Res
     Ok(())
 }
 
-/// Deletes rows of a random table, and then the same of the others without `RETURNING`, which takes many at a time.
-fn delete(session: &mut Session, random: &mut Rng, keys: &str) -> Result<(), SqlError> {
+/// As [`change`], but without `RETURNING` on the other tables, so that they take many rows at a time. `direct` is for
+/// the first table, and `batched` for the others, where `$ids` is an array of the keys that the first has returned.
+fn change_in_batches(session: &mut Session, random: &mut Rng, direct: &str, batched: &str) -> Result<(), SqlError> {
     let lead = random.usize(..TABLES.len());
-    let deleted = session.try_rows(&format!("DELETE FROM {} WHERE {keys} RETURNING id", TABLES[lead]))?;
-    let ids: Vec<_> = deleted.into_iter().flatten().flatten().collect();
+    let changed = session.try_rows(&format!("{} RETURNING id", direct.replace("$t", TABLES[lead])))?;
+    let ids: Vec<_> = changed.into_iter().flatten().flatten().collect();
     for table in [1, 2].map(|later| TABLES[(lead + later) % TABLES.len()]) {
-        let sql = format!("DELETE FROM {table} WHERE id = ANY ('{{{}}}')", ids.join(","));
+        let sql = batched.replace("$ids", &format!("'{{{}}}'::int[]", ids.join(",")));
+        let sql = sql.replace("$t", table).replace("$lead", TABLES[lead]);
         assert_eq!(session.client().execute(&sql, &[])?, ids.len() as u64, "{sql}");
     }
     Ok(())
@@ -133,16 +135,27 @@ fn statement(session: &mut Session, random: &mut Rng) -> Result<(), SqlError> {
     let (last, amount) = (first + rows - 1, random.u32(..1000));
     let keys = format!("id BETWEEN {first} AND {last}");
     let insert = load(&format!("{first}, {last}"));
-    match random.u32(..10) {
-        0..3 => {
-            let update = format!("UPDATE $t SET v = (v * 3 + {amount}) % 1000003, note = note(v) WHERE $keys");
-            change(session, random, &update, &keys)
+    let set = format!("SET v = (v * 3 + {amount}) % 1000003, note = note(v)");
+    match random.u32(..12) {
+        0..3 => change(session, random, &format!("UPDATE $t {set} WHERE $keys"), &keys),
+        9..11 => {
+            let batched = match random.bool() {
+                true => format!("UPDATE $t {set} WHERE id = ANY ($ids)"),
+                false => format!("MERGE INTO $t USING unnest($ids) key ON id = key WHEN MATCHED THEN UPDATE {set}"),
+            };
+            change_in_batches(session, random, &format!("UPDATE $t {set} WHERE {keys}"), &batched)
         }
         3 => change(session, random, "DELETE FROM $t WHERE $keys", &format!("{keys} AND id % 3 = {}", amount % 3)),
         4..6 => change(session, random, &format!("{insert} ON CONFLICT (id) DO UPDATE SET v = $t.v + {amount}"), ""),
         6..9 => {
-            delete(session, random, &keys)?;
-            change(session, random, &insert, "")
+            let delete = format!("DELETE FROM $t WHERE {keys}");
+            change_in_batches(session, random, &delete, "DELETE FROM $t WHERE id = ANY ($ids)")?;
+            let copy = "INSERT INTO $t (id, v, note) SELECT id, v, note FROM $lead WHERE id + 0 = ANY ($ids)";
+            if rows > 1 && random.bool() {
+                change_in_batches(session, random, &insert, copy)
+            } else {
+                change(session, random, &insert, "")
+            }
         }
         _ => {
             let mode = ["KEY SHARE", "KEY SHARE", "SHARE", "UPDATE"][random.usize(..4)];

@@ -1,6 +1,7 @@
 //! The storage engine, seen through SQL.
 
 mod analyze;
+mod batches;
 mod bloom;
 mod callers;
 mod chunks;

@@ -12,7 +12,7 @@ mod survey;
 use ao_vector::{Batch, Scalar};
 
 use self::column::{ColumnWriter, Placed};
-use self::pending::{NUMBER_BYTES, Pending};
+use self::pending::{NUMBER_BYTES, Pending, most_bytes};
 pub use self::sorting::{Numbering, SortingBuilder};
 use self::splitter::Splitter;
 use self::stream::{LONG_STRINGS_BLOCK_BYTES, Stream};
@@ -123,9 +123,20 @@ impl SegmentBuilder {
 
     /// The batch has a vector for each column.
     pub fn append(&mut self, batch: &Batch) {
-        for row in 0..batch.len {
-            batch.columns.iter().enumerate().for_each(|(column, vector)| self.push(column, vector.get(row)));
-            self.end_row();
+        assert_eq!(batch.columns.len(), self.pending.len(), "a batch has a vector for each column");
+        let most_per_row: usize = batch.columns.iter().map(|vector| NUMBER_BYTES + most_bytes(vector)).sum();
+        let mut start = 0;
+        while start < batch.len {
+            // No block can fill before the last of these rows.
+            let fitting = self.allowance.saturating_sub(self.added) / most_per_row.max(1);
+            let rows = (batch.len - start).min((self.next_review - self.rows) as usize).min(fitting.max(1));
+            for (pending, vector) in self.pending.iter_mut().zip(&batch.columns) {
+                self.added += pending.extend(vector, start..start + rows) + NUMBER_BYTES * rows;
+            }
+            (self.rows, start) = (self.rows + rows as u32, start + rows);
+            if self.added > self.allowance || self.rows == self.next_review {
+                self.review();
+            }
         }
     }
 

@@ -1,7 +1,9 @@
 //! The values of one column that are not yet in a block.
 
+use std::ops::Range;
+
 use ao_vector::numeric::{self, MAX_SCALE, to_decimal};
-use ao_vector::{Kind, Scalar};
+use ao_vector::{Data, Kind, Scalar, Vector};
 
 use crate::block::MAX_SHARED_BLOCK_BYTES;
 use crate::encoding::texts::Texts;
@@ -11,6 +13,24 @@ pub const NUMBER_BYTES: usize = 8;
 
 /// In place of a scale: the row's numeric is not a scaled integer, and its word is its number among those.
 const UNSCALED: u8 = u8::MAX;
+
+/// No row of the vector adds more than this to [`Pending::string_bytes`].
+pub fn most_bytes(vector: &Vector) -> usize {
+    /// Of a decimal of 128 bits in PostgreSQL's form, with room to spare.
+    const DECIMAL_BYTES: usize = 32;
+
+    match &vector.data {
+        Data::Int(_) | Data::Float(_) | Data::Null => 0,
+        Data::Decimal(values) if values.scale <= MAX_SCALE => 0,
+        Data::Bytes(_) => vector.longest_string(),
+        Data::Constant(value) => most_bytes(value),
+        Data::Dictionary { dictionary, .. } if matches!(dictionary.values.data, Data::Bytes(_)) => {
+            vector.longest_string()
+        }
+        Data::Dictionary { dictionary, .. } => most_bytes(&dictionary.values),
+        Data::Decimal(_) | Data::WideDecimal(_) => DECIMAL_BYTES,
+    }
+}
 
 pub struct Pending {
     pub kind: Kind,
@@ -67,6 +87,47 @@ impl Pending {
             _ => return self.push_numeric(value),
         }
         0
+    }
+
+    /// As [`Self::push`] for each of some rows of a vector.
+    pub fn extend(&mut self, vector: &Vector, rows: Range<usize>) -> usize {
+        let (first, bytes) = (self.rows(), self.bytes.len());
+        let nulls = vector.nulls.as_ref().map(|nulls| &nulls[rows.clone()]).filter(|nulls| nulls.contains(&true));
+        match (self.kind, &vector.data) {
+            (Kind::Int, Data::Int(values)) => self.words.extend_from_slice(&values[rows]),
+            (Kind::Float, Data::Float(values)) => self.words.extend(values[rows].iter().map(|it| it.to_bits() as i64)),
+            (Kind::Numeric, Data::Decimal(values)) if values.shown.is_none() && values.scale <= MAX_SCALE => {
+                self.words.extend_from_slice(&values.units[rows]);
+                self.scales.resize(self.words.len(), values.scale);
+            }
+            (Kind::Bytes, Data::Bytes(values)) => self.extend_strings(rows.map(|row| values.get(row)), nulls),
+            (Kind::Bytes, Data::Dictionary { codes, dictionary })
+                if let (Data::Bytes(entries), None) = (&dictionary.values.data, &dictionary.values.nulls) =>
+            {
+                self.extend_strings(codes[rows].iter().map(|&code| entries.get(code as usize)), nulls);
+            }
+            _ => return rows.map(|row| self.push(vector.get(row))).sum(),
+        }
+        for (row, _) in (first..).zip(nulls.unwrap_or_default()).filter(|(_, is_null)| **is_null) {
+            self.nulls.push(row as u32);
+            self.scales.get_mut(row).into_iter().for_each(|scale| *scale = 0);
+            if self.kind != Kind::Bytes {
+                self.words[row] = 0;
+            }
+        }
+        self.bytes.len() - bytes
+    }
+
+    #[inline]
+    fn extend_strings<'a>(&mut self, values: impl Iterator<Item = &'a [u8]>, nulls: Option<&[bool]>) {
+        self.words.extend(values.enumerate().map(|(row, value)| {
+            match value {
+                _ if nulls.is_some_and(|nulls| nulls[row]) => {}
+                [only] => self.bytes.push(*only),
+                _ => self.bytes.extend_from_slice(value),
+            }
+            self.bytes.len() as i64
+        }));
     }
 
     fn push_null(&mut self) {

@@ -94,6 +94,12 @@ impl Mark {
         }
     }
 
+    /// Turns the mark of a deletion into that of an update.
+    pub fn followed_by(self, next: RowNumber) -> Self {
+        assert!(matches!(self.change(), Some((_, Successor::None))), "the mark is a deletion's");
+        Self { packed: self.packed | HAS_NEXT_ROW | next.0, ..self }
+    }
+
     pub fn change(self) -> Option<(u32, Successor)> {
         self.changes().then(|| (self.command, self.successor()))
     }
@@ -216,17 +222,19 @@ impl<'a> Leaf<'a> {
         self.index_of(row).map(|index| self.mark_at(index))
     }
 
-    /// Gives `mark` to the first of `rows`, and to those that follow it upwards in this leaf with the same mark so far.
-    /// Returns how many those are, or `None` when the leaf is full.
-    pub fn set(self, rows: &[RowNumber], mark: Mark) -> Option<(usize, Patch)> {
-        let (old, end, index) = (self.get(rows[0]), self.rows().end, usize::from(self.header.count));
-        let follows = |pair: &&[RowNumber]| pair[0] < pair[1] && pair[1] < end && self.get(pair[1]) == old;
+    /// Marks the first of `rows`, and those that follow it upwards in this leaf whose marks so far have the same
+    /// [author](Mark::author). `mark` is given each one's index. Returns how many they are, or `None` if the leaf is full.
+    pub fn set(self, rows: &[RowNumber], mark: impl Fn(usize) -> Mark) -> Option<(usize, Patch)> {
+        let author = |row| self.get(row).map(Mark::author);
+        let (old, end, index) = (author(rows[0]), self.rows().end, usize::from(self.header.count));
+        let follows = |pair: &&[RowNumber]| pair[0] < pair[1] && pair[1] < end && author(pair[1]) == old;
         let room = if old.is_some() { CAPACITY } else { CAPACITY - index };
         let rows = &rows[..1 + rows.windows(2).take(room.checked_sub(1)?).take_while(follows).count()];
         let mark_at = |index: usize| MARKS_AT + index * size_of::<Mark>();
+        let marks: Vec<_> = (0..rows.len()).map(mark).collect();
         if old.is_some() {
             let places = rows.iter().filter_map(|row| self.index_of(*row));
-            let parts: Vec<_> = places.map(|index| (mark_at(index), bytemuck::bytes_of(&mark))).collect();
+            let parts: Vec<_> = places.map(mark_at).zip(marks.iter().map(bytemuck::bytes_of)).collect();
             return Some((rows.len(), Patch::amend(self.page, &parts)));
         }
         let keys: Vec<u16> = rows.iter().map(|row| offset(*row) as u16).collect();
@@ -235,7 +243,7 @@ impl<'a> Leaf<'a> {
             highest_key: self.header.highest_key.max(keys[keys.len() - 1]),
             ..self.header
         };
-        let (counts_at, marks) = (std::mem::offset_of!(LeafHeader, rows), vec![mark; keys.len()]);
+        let counts_at = std::mem::offset_of!(LeafHeader, rows);
         let parts = [
             (PAYLOAD_AT + counts_at, &bytemuck::bytes_of(&header)[counts_at..]),
             (KEYS_AT + 2 * index, bytemuck::cast_slice(&keys)),

@@ -76,12 +76,14 @@ proptest! {
         for (first, steps, holder) in changes {
             let mut rows = vec![range.start.plus(first)];
             steps.into_iter().for_each(|step| rows.push(rows[rows.len() - 1].plus(step)));
-            let mark = Mark::new(holder, holder % 2 == 0, LockMode::Exclusive, Some((7, Successor::Row(range.end))));
+            let deleted = Mark::new(holder, holder % 2 == 0, LockMode::Exclusive, Some((7, Successor::None)));
+            let mark = |index: usize| deleted.followed_by(range.end.plus(index as u64));
             let Some((count, patch)) = Leaf::new(Page(&page)).unwrap().set(&rows, mark) else { continue };
             replay(&patch, &mut page);
-            let old = model.get(&rows[0]).copied();
-            for row in &rows[..count] {
-                prop_assert_eq!(model.insert(*row, mark), old);
+            let old = model.get(&rows[0]).copied().map(Mark::author);
+            for (index, row) in rows[..count].iter().enumerate() {
+                prop_assert_eq!(mark(index).successor(), Successor::Row(range.end.plus(index as u64)));
+                prop_assert_eq!(model.insert(*row, mark(index)).map(Mark::author), old);
             }
         }
         let leaf = Leaf::new(Page(&page)).unwrap();

@@ -18,7 +18,7 @@ pub struct InsertOptions {
 }
 
 impl InsertOptions {
-    fn new(command: u32, flags: c_int, is_bulk: bool) -> Self {
+    pub(in crate::pg) fn new(command: u32, flags: c_int, is_bulk: bool) -> Self {
         Self { command, is_frozen: flags as u32 & pg_sys::TABLE_INSERT_FROZEN != 0, is_bulk }
     }
 }
