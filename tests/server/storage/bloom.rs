@@ -83,7 +83,8 @@ fn only_uuids_have_filters_by_default_and_purge_erases_them() {
         session.run("DELETE FROM t WHERE id = 7");
         let search = "SELECT id FROM t WHERE ticket = md5('7')::uuid";
         assert_ne!(session.explain_analyze(search).total("Blocks Read"), 0);
-        session.run("SELECT ao.purge('t')");
+        // A transaction of another test may be older than the deletion.
+        session.wait_until("SELECT held_rows = 0 FROM ao.purge('t')");
         assert_eq!(session.explain_analyze(search).total("Blocks Read"), 0);
         assert_eq!(session.lines(filtered), ["ticket", "note"]);
     });
