@@ -55,7 +55,13 @@ fn intersect_and_except_become_one_grouping() {
         twins.run(sql);
         assert!(!twins.ao_column().explain_analyze(sql).has("SetOp"), "{sql}");
     }
-    twins.run("SELECT x::text FROM ((SELECT few * 1.0 FROM t EXCEPT SELECT 5.00) UNION SELECT 5.000) u (x)");
+    // Each has a five that an inner operation drops, and that must not stand for the one that is kept.
+    for tree in [
+        "(SELECT few * 1.0 FROM t EXCEPT SELECT 5.00) UNION SELECT 5.000",
+        "(SELECT few * 1.0 FROM t INTERSECT SELECT 6.0) UNION SELECT 5.000",
+    ] {
+        twins.run(&format!("SELECT x::text FROM ({tree}) u (x)"));
+    }
 }
 
 #[test]

@@ -66,14 +66,14 @@ fn inputs_in_order(operations: &[SetOperation]) -> Vec<usize> {
 fn can_be_grouped(query: Query, operations: &[SetOperation]) -> bool {
     let top = operations[0];
     let is_plain = |operation: &SetOperation| {
-        // Equal values can differ, as 1.0 and 1.00 do, so a group that is kept must have no row that was subtracted.
+        // Equal values can differ, as 1.0 and 1.00 do, so a group that is kept must have no row that an operation dropped.
         let may_be_overruled =
             |nested: SetOperation| operation.is_union() || (operation.is_except() && nested.base() == operation.rarg());
-        let has_except = |nested: SetOperation| tree(nested).iter().any(|each| each.is_except());
+        let drops_rows = |nested: SetOperation| tree(nested).iter().any(|each| !each.is_union());
         (operation.is_union() || !operation.all)
             && operation.columns().eq(top.columns())
             && operation.inputs().all(|input| is_alike(query.input(input), top))
-            && !operation.nested().any(|nested| may_be_overruled(nested) && has_except(nested))
+            && !operation.nested().any(|nested| may_be_overruled(nested) && drops_rows(nested))
     };
     operations.len() < MOST_GROUPED_INPUTS
         && can_move_down(query, top)
