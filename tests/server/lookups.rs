@@ -121,16 +121,23 @@ fn subqueries_remember_their_rows() {
 }
 
 #[test]
-fn an_equality_is_hashed_whatever_the_estimates() {
+fn an_equality_is_hashed_or_merged_whatever_the_estimates() {
     let database = Database::create();
     let mut twins = tables(&database);
     let guessed = "(SELECT * FROM reading WHERE id + 0 = id AND id * 1 = id OFFSET 0)";
-    for condition in ["a.id = b.id", "a.id = b.id AND a.at + b.at + random() > 0"] {
+    let unhashable = "date '2000-01-01' + a.id = timestamp '2000-01-01' + b.id * interval '1 day'";
+    for condition in ["a.id = b.id", "a.id = b.id AND a.at + b.at + random() > 0", unhashable] {
         let sql = format!("SELECT count(*) FROM {guessed} a JOIN {guessed} b ON {condition}");
         twins.heap().run("SET enable_nestloop = off");
         let plan = run(&mut twins, &sql);
         assert!(!plan.has("Nested Loop"), "{plan}");
     }
+    twins.run(
+        "CREATE TABLE days AS SELECT id, date '2000-01-01' + id % 2 AS day, timestamp '2000-01-01' + at * interval '1 day' AS at
+         FROM reading; ANALYZE days",
+    );
+    let plan = run(&mut twins, "SELECT count(*) FROM days a LEFT JOIN days b ON b.at = a.day WHERE a.id + 0 = a.id");
+    assert!(!plan.has("Nested Loop"), "{plan}");
 }
 
 #[test]

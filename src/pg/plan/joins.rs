@@ -9,6 +9,7 @@ use super::{Expr, List, Node, Path, Raw, Rel, Root, expr, functions, links};
 
 pub type Clause = Node<pg_sys::RestrictInfo>;
 type JoinInfo = Node<pg_sys::SpecialJoinInfo>;
+type Class = Node<pg_sys::EquivalenceClass>;
 type Relids = Option<Node<pg_sys::Bitmapset>>;
 
 links! {
@@ -16,6 +17,8 @@ links! {
     PlannerInfo { join_info_list: List<JoinInfo> }
     RelOptInfo { relids: Relids, indexlist: List<Node<pg_sys::IndexOptInfo>> }
     RestrictInfo { left_relids: Relids, right_relids: Relids, required_relids: Relids }
+    RestrictInfo { left_ec: Option<Class>, right_ec: Option<Class> }
+    EquivalenceClass { ec_merged: Option<Class> }
 }
 
 functions! {
@@ -35,6 +38,12 @@ pub fn hash_joins_enabled() -> bool {
     unsafe { pg_sys::enable_hashjoin }
 }
 
+/// Also where the search for a join order holds them back until they are needed.
+pub fn merges_enabled(root: Root) -> bool {
+    // SAFETY: it only reads a setting.
+    WITHOUT_MERGES.get() == Some(root) || unsafe { pg_sys::enable_mergejoin }
+}
+
 pub fn loops_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_nestloop }
@@ -44,9 +53,11 @@ pub fn is_hashable(operator: Node<pg_sys::OpExpr>) -> bool {
     operator.args().get(0).is_some_and(|left| can_hash(operator.opno, expr::type_of(left)))
 }
 
+/// Without its Memoize, which saves nothing where keys do not repeat.
 pub fn inner_side_of_loop(path: Path) -> Option<Path> {
     // SAFETY: a join has an inner side.
-    path.cast::<pg_sys::NestPath>().map(|join| unsafe { Path::wrap(join.jpath.innerjoinpath) })
+    let side = path.cast::<pg_sys::NestPath>().map(|join| unsafe { Path::wrap(join.jpath.innerjoinpath) })?;
+    Some(side.cast::<pg_sys::MemoizePath>().map_or(side, |memoize| memoize.subpath()))
 }
 
 pub fn has_full_join(root: Root) -> bool {
@@ -108,10 +119,23 @@ pub fn add_withheld_merges(root: Root, rel: Rel, inputs: &JoinInputs) {
 
 /// If the clause is a hashable equality between the two relations, which argument is the first one's.
 pub fn argument_of(clause: Clause, first: Rel, second: Rel) -> Option<usize> {
+    side_of(clause, first, second).filter(|_| clause.hashjoinoperator != Oid::INVALID)
+}
+
+/// Whether a merge join of the two relations can use the clause. It cannot use one whose sides equal a constant.
+pub fn can_merge(clause: Clause, first: Rel, second: Rel) -> bool {
+    let varies = |class: Option<Class>| {
+        std::iter::successors(class, |class| class.ec_merged()).last().is_some_and(|class| !class.ec_has_const)
+    };
+    !clause.mergeopfamilies.is_null()
+        && [clause.left_ec(), clause.right_ec()].into_iter().all(varies)
+        && side_of(clause, first, second).is_some()
+}
+
+fn side_of(clause: Clause, first: Rel, second: Rel) -> Option<usize> {
     let sides = [clause.left_relids(), clause.right_relids()];
-    let is_hashable = clause.can_join && clause.hashjoinoperator != Oid::INVALID;
     (0..2).find(|&side| {
-        is_hashable && is_subset(sides[side], first.relids()) && is_subset(sides[1 - side], second.relids())
+        clause.can_join && is_subset(sides[side], first.relids()) && is_subset(sides[1 - side], second.relids())
     })
 }
 

@@ -56,6 +56,7 @@ tagged! {
         IndexPath: T_IndexPath,
         CustomPath: T_CustomPath,
         HashPath: T_HashPath,
+        MemoizePath: T_MemoizePath,
         NestPath: T_NestPath,
         ProjectionPath: T_ProjectionPath,
         ProjectSetPath: T_ProjectSetPath,
@@ -134,6 +135,7 @@ links! {
     AppendPath { subpaths: List<Path> }
     BitmapHeapPath { bitmapqual: Path }
     CustomPath { custom_paths: List<Path> }
+    MemoizePath { subpath: Path }
     ProjectionPath { subpath: Path }
     SubqueryScanPath { subpath: Path }
 

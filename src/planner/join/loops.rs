@@ -1,23 +1,26 @@
 //! Takes out the nested loops that would take quadratic time if an estimate were wrong.
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys;
 
 use crate::pg::plan::custom_path::{self, Filters};
 use crate::pg::plan::hooks::JoinInputs;
-use crate::pg::plan::{Path, Rel, joins, paths};
+use crate::pg::plan::{Path, Rel, Root, joins, paths, sorting};
 
-/// Removes the loops that read their whole inner side for each row although an equality could be hashed, and says whether
-/// there were any. A hash join costs little more even where both sides are as small as expected.
-pub(super) fn remove_risky(rel: Rel, inputs: &JoinInputs) -> bool {
+/// Removes the loops that read their whole inner side for each row although an equality could be hashed or merged, and
+/// says whether there were any. A hash join costs little more even where both sides are as small as expected, and a merge
+/// join, which is all that `date = timestamp` allows, costs a sort.
+pub(super) fn remove_risky(root: Root, rel: Rel, inputs: &JoinInputs) -> bool {
     let &JoinInputs { outer, inner, extra, .. } = inputs;
     let is_outer_join = !matches!(extra.sjinfo().jointype, pg_sys::JoinType::JOIN_INNER | pg_sys::JoinType::JOIN_SEMI);
-    let can_hash = extra.restrictlist().iter().any(|clause| {
-        clause.hashjoinoperator != Oid::INVALID
-            && joins::argument_of(clause, outer, inner).is_some()
-            && !(is_outer_join && joins::tests_result(clause, rel))
-    });
+    let clauses = || extra.restrictlist().iter().filter(|&it| !(is_outer_join && joins::tests_result(it, rel)));
+    let can_hash =
+        joins::hash_joins_enabled() && clauses().any(|clause| joins::argument_of(clause, outer, inner).is_some());
+    let can_merge = || {
+        let is_enabled = joins::hash_joins_enabled() && joins::merges_enabled(root) && sorting::is_enabled();
+        is_enabled && clauses().any(|clause| joins::can_merge(clause, outer, inner))
+    };
     let is_lateral = [rel, outer, inner].iter().any(|rel| !rel.lateral_relids.is_null());
-    if !can_hash || is_lateral || !joins::hash_joins_enabled() || !joins::loops_enabled() {
+    if is_lateral || !joins::loops_enabled() || !(can_hash || can_merge()) {
         return false;
     }
     let is_risky = |path: Path| {

@@ -57,7 +57,7 @@ struct Join {
 }
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
-    let had_risky_loops = loops::remove_risky(rel, inputs);
+    let had_risky_loops = loops::remove_risky(root, rel, inputs);
     if offer_hash_joins(root, rel, inputs).is_none() {
         if had_risky_loops {
             joins::add_paths_without_loops(root, rel, inputs);
