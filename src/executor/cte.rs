@@ -17,20 +17,20 @@ use crate::pg::plan::{PlanState, sorting};
 
 /// The first reader decides how the query runs: one of PostgreSQL's must not make it run ahead.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum Delivery {
     Tuples,
     Batches,
 }
 
 struct Store {
     input: Box<dyn Input>,
-    form: Option<Form>,
+    delivery: Option<Delivery>,
     rows: Spool,
 }
 
 impl Store {
-    fn is_in(&mut self, form: Form) -> bool {
-        *self.form.get_or_insert(form) == form
+    fn is_in(&mut self, delivery: Delivery) -> bool {
+        *self.delivery.get_or_insert(delivery) == delivery
     }
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Reader {
 impl Reader {
     /// False if the query already runs by tuples, which only a CTE Scan can then read.
     pub(super) fn claim_batches(&self) -> bool {
-        self.store.borrow_mut().is_in(Form::Batches)
+        self.store.borrow_mut().is_in(Delivery::Batches)
     }
 
     /// Whether another reader has been further.
@@ -92,7 +92,7 @@ impl CustomScan for Cte {
         // New parameters, and a recheck, make PostgreSQL's readers start the plan again behind our readers' backs.
         let runs_once = state.plan().extParam.is_null() && !state.may_be_rechecked();
         let (input, rows) = (start.inputs.remove(0), Spool::new(sorting::work_memory()));
-        let store = Store { input, form: (!runs_once).then_some(Form::Tuples), rows };
+        let store = Store { input, delivery: (!runs_once).then_some(Delivery::Tuples), rows };
         let child = start.state.custom_ps().get(0).expect("a WITH query has a plan");
         Self { child, own: Reader { store: Rc::new(store.into()), position: 0 } }
     }
@@ -104,12 +104,12 @@ impl Operator for Cte {
     }
 
     fn tuple_source(&mut self) -> Option<PlanState> {
-        self.own.store.borrow_mut().is_in(Form::Tuples).then_some(self.child)
+        self.own.store.borrow_mut().is_in(Delivery::Tuples).then_some(self.child)
     }
 
     fn rescan(&mut self) {
         self.own.rewind();
-        if self.own.store.borrow().form == Some(Form::Tuples) {
+        if self.own.store.borrow().delivery == Some(Delivery::Tuples) {
             self.child.rescan();
         }
     }

@@ -43,11 +43,11 @@ pub struct Memo {
     positions: HashMap<Vec<u8>, usize, foldhash::fast::RandomState>,
     entries: Vec<Entry>,
     bytes: usize,
-    run: Option<Run>,
+    run: Option<Execution>,
 }
 
 #[derive(Default)]
-struct Run {
+struct Execution {
     /// The entry that this run reads or fills. `None` if there is no room for one.
     entry: Option<usize>,
     returned: usize,
@@ -112,7 +112,8 @@ impl Memo {
 
 impl Operator for Memo {
     fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
-        let mut run = self.run.take().unwrap_or_else(|| Run { entry: self.find_entry(node), ..Run::default() });
+        let mut run =
+            self.run.take().unwrap_or_else(|| Execution { entry: self.find_entry(node), ..Execution::default() });
         let entry = run.entry.map(|position| &self.entries[position]);
         let mut row = entry.and_then(|entry| entry.rows.get(run.returned)).cloned();
         if row.is_none() && !entry.is_some_and(|entry| entry.is_complete) {

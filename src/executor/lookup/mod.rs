@@ -77,7 +77,7 @@ impl Test {
     }
 }
 
-enum Run {
+enum Phase {
     NotStarted,
     Scanning,
     LookingUp(Search),
@@ -92,7 +92,7 @@ pub struct Lookup {
     first_key_can_fail: bool,
     rows: SortedRows,
     effort: Effort,
-    run: Run,
+    phase: Phase,
 }
 
 /// What starts anew when the second child's rows change.
@@ -129,7 +129,7 @@ impl CustomScan for Lookup {
             has_end: settings.has_end,
             rows: SortedRows::new(&settings.order, start.columns),
             effort: Effort::default(),
-            run: Run::NotStarted,
+            phase: Phase::NotStarted,
         }
     }
 }
@@ -194,28 +194,28 @@ impl Lookup {
         Some(self.rows.search(hashes(&mut self.keys, &values, 1)[0], limits.into_iter().flatten().collect(), least_end))
     }
 
-    fn start(&mut self, node: &NodeContext) -> Run {
+    fn start(&mut self, node: &NodeContext) -> Phase {
         if !self.rows.is_complete() {
             self.build_some();
             node.team.count_spill(self.rows.take_spilled_bytes());
         }
         if let Some(search) = self.rows.is_complete().then(|| self.search()).flatten() {
             node.counters.add(&LOOKUPS, 1);
-            return Run::LookingUp(search);
+            return Phase::LookingUp(search);
         }
         node.counters.add(&SCANS, 1);
         self.effort.runs = self.effort.runs.saturating_add(1);
         self.direct.rescan();
-        Run::Scanning
+        Phase::Scanning
     }
 }
 
 impl Operator for Lookup {
     fn next_batch(&mut self, node: &mut NodeContext) -> Option<Batch> {
-        if matches!(self.run, Run::NotStarted) {
-            self.run = self.start(node);
+        if matches!(self.phase, Phase::NotStarted) {
+            self.phase = self.start(node);
         }
-        if let Run::LookingUp(search) = &mut self.run {
+        if let Phase::LookingUp(search) = &mut self.phase {
             return self.rows.next(search);
         }
         let began = Instant::now();
@@ -226,7 +226,7 @@ impl Operator for Lookup {
     }
 
     fn rescan(&mut self) {
-        self.run = Run::NotStarted;
+        self.phase = Phase::NotStarted;
         if self.source.has_changed_parameters() {
             self.source.catch_up();
             self.rows.clear();

@@ -17,7 +17,7 @@ const STALE_SHARE: f64 = 0.1;
 const SEARCHED_TABLES: usize = 64;
 
 #[derive(PartialEq, Eq, Hash)]
-struct Key {
+struct SampledColumn {
     table: Oid,
     file: u64,
     column: usize,
@@ -26,7 +26,7 @@ struct Key {
 }
 
 /// What has been made of the samples of up to `MOST` columns, each with the rows that its table had.
-pub(super) struct Samples<T, const MOST: usize>(RefCell<HashMap<Key, (f64, Option<T>)>>);
+pub(super) struct Samples<T, const MOST: usize>(RefCell<HashMap<SampledColumn, (f64, Option<T>)>>);
 
 impl<T: Clone, const MOST: usize> Samples<T, MOST> {
     pub(super) fn new() -> Self {
@@ -52,7 +52,7 @@ impl<T: Clone, const MOST: usize> Samples<T, MOST> {
         }
         let (table, attribute) = (Table::open(relation), &relation.descriptor().attributes()[column]);
         let (type_oid, collation) = (attribute.atttypid, attribute.attcollation);
-        let key = Key { table: relation.oid(), file: table.meta().file_id, column, type_oid, collation };
+        let key = SampledColumn { table: relation.oid(), file: table.meta().file_id, column, type_oid, collation };
         if let Some((_, made)) = self.0.borrow().get(&key).filter(|(then, _)| (rows - then).abs() <= STALE_SHARE * then)
         {
             return made.clone();

@@ -14,22 +14,22 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 use super::{Description, RowSink, arrow, parquet_footer};
 
 /// The values to decode at a time, so that they stay in the processor's cache.
-const BATCH_BYTES: u64 = 1 << 20;
+const DECODED_BYTES: u64 = 1 << 20;
 const MAX_BATCH_ROWS: u64 = 2048;
 /// Roughly what a field takes on its way to the server, beyond its share of the file's decompressed pages.
 const FIELD_BYTES: u64 = 8;
 
 pub fn describe(file: &File) -> Result<Description> {
     let metadata = metadata_of(file)?;
-    let (rows, bytes) = extent(metadata.metadata());
+    let (rows, bytes) = rows_and_bytes(metadata.metadata());
     Ok(Description { columns: arrow::columns_of(metadata.schema()), rows: Some(rows), bytes })
 }
 
 /// `size` is that of the file as it is stored.
 pub fn read(file: File, size: u64, sink: &mut impl RowSink) -> Result<()> {
     let metadata = metadata_of(&file)?;
-    let (rows, bytes) = extent(metadata.metadata());
-    let batch_rows = (BATCH_BYTES / (bytes / rows.max(1)).max(1)).clamp(1, MAX_BATCH_ROWS);
+    let (rows, bytes) = rows_and_bytes(metadata.metadata());
+    let batch_rows = (DECODED_BYTES / (bytes / rows.max(1)).max(1)).clamp(1, MAX_BATCH_ROWS);
     let batches =
         ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(batch_rows as usize);
     let stored = |row: u64| (row as f64 / rows as f64 * size as f64) as u64;
@@ -47,7 +47,7 @@ pub fn read(file: File, size: u64, sink: &mut impl RowSink) -> Result<()> {
 }
 
 /// The rows, and roughly their bytes.
-fn extent(metadata: &ParquetMetaData) -> (u64, u64) {
+fn rows_and_bytes(metadata: &ParquetMetaData) -> (u64, u64) {
     let sum =
         |sizes: &mut dyn Iterator<Item = i64>| sizes.fold(0u64, |sum, size| sum.saturating_add(size.max(0) as u64));
     let chunks = || metadata.row_groups().iter().flat_map(|group| group.columns());
