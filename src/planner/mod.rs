@@ -3,6 +3,7 @@
 mod aggregate;
 mod costs;
 mod cte;
+mod demand;
 mod documents;
 mod fetches;
 mod join;
@@ -181,12 +182,6 @@ fn has_named_columns(root: Root, inputs: &UpperInputs) -> bool {
     };
     let is_above_sets = !query.groupingSets().is_empty() && inputs.grouping.is_none();
     query.set_operation().is_none() && !(is_above_sets && keys.into_iter().any(is_ambiguous))
-}
-
-/// Whether these query levels, from the innermost on, are sure to ask for all the rows that reach the first.
-fn reads_all_rows(mut levels: impl Iterator<Item = Root>) -> bool {
-    let aggregates = |level: Root| level.parse().hasAggs || !level.parse().groupClause().is_empty();
-    levels.find(|&level| aggregates(level) || level.tuple_fraction > 0.0).is_none_or(aggregates)
 }
 
 /// The cheapest of these paths that yields batches and needs no parameter.

@@ -3,8 +3,9 @@
 use pgrx::pg_sys::{self, JoinType};
 
 use super::costs::{BATCH_DISCOUNT, step};
+use super::demand::reads_all_rows;
 use super::join::in_test_order;
-use super::{passes_rows_through, reads_all_rows, yields_batches};
+use super::{passes_rows_through, yields_batches};
 use crate::executor;
 use crate::executor::expression::can_fail;
 use crate::executor::unnest::{Settings, Unnest};
@@ -74,7 +75,7 @@ pub fn replace_project_sets(root: Root, rel: Rel) {
 
 /// The node reads a batch ahead, so it is not for a statement that may stop early: a later row may raise an error.
 fn supported(root: Root, call: Expr) -> Option<FunctionCall> {
-    (reads_all_rows(root.levels()) && !hooks::may_be_cursor(root) && root.rowMarks.is_null()).then_some(())?;
+    (reads_all_rows(root) && !hooks::may_be_cursor(root) && root.rowMarks.is_null()).then_some(())?;
     FunctionCall::of(call).filter(|call| call.returns_elements())
 }
 

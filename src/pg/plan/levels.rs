@@ -6,6 +6,7 @@ use pgrx::pg_sys;
 
 links! {
     PlannerGlobal { subroots: List<Root>, subplans: List<Plan> }
+    RelOptInfo { subroot: Option<Root> }
     PlannerInfo { init_plans: List<Node<pg_sys::SubPlan>>, cte_plan_ids: List<i32> }
     Query { havingQual: Option<Expr>, returningList: List<Node<pg_sys::TargetEntry>> }
 }
@@ -23,6 +24,11 @@ impl Root {
     /// Whether the level, which is being planned, is a materialized `WITH` query. A level plans those before all else.
     pub fn is_with_query(self) -> bool {
         self.parent_root().is_some_and(|parent| parent.cte_plan_ids().len() < parent.parse().cteList().len())
+    }
+
+    /// Whether the level, which is being planned, is a subquery in an expression. A level plans those before its tables.
+    pub fn is_sublink(self) -> bool {
+        !self.is_with_query() && self.parent_root().is_some_and(|parent| parent.simple_rel_array.is_null())
     }
 
     /// Whether the level is planned as a SubPlan, which runs for each row of its parent.

@@ -92,6 +92,21 @@ impl Relation {
         self.orientation().is_some()
     }
 
+    /// The size of its TOAST table.
+    pub fn toast_pages(self) -> u32 {
+        let (toast, lock) = (self.class().reltoastrelid, pg_sys::AccessShareLock as i32);
+        if toast == Oid::INVALID {
+            return 0;
+        }
+        // SAFETY: the lock on this relation keeps its TOAST table in being, which is open while it is measured.
+        unsafe {
+            let toast = pg_sys::relation_open(toast, lock);
+            let pages = pg_sys::RelationGetNumberOfBlocksInFork(toast, pg_sys::ForkNumber::MAIN_FORKNUM);
+            pg_sys::relation_close(toast, lock);
+            pages
+        }
+    }
+
     #[inline]
     pub fn descriptor(self) -> Descriptor {
         Descriptor(self.data().rd_att)

@@ -14,7 +14,7 @@ use crate::pg::aggregate::window_role;
 use crate::pg::plan::grouping::GroupClause;
 use crate::pg::plan::windows::{self, Window, WindowCall};
 use crate::pg::plan::{Expr, List, Root, Target, builtins, expr, hooks};
-use crate::planner::reads_all_rows;
+use crate::planner::demand::is_read_whole;
 
 #[derive(Default)]
 pub(super) struct WindowSpec {
@@ -33,7 +33,7 @@ impl WindowSpec {
         let mut spec = Self::default();
         spec.layout.keys = run[0].keys().iter().map(key).collect::<Option<_>>()?;
         let is_cursor = hooks::may_be_cursor(root);
-        spec.layout.is_read_whole = !is_cursor && root.tuple_fraction <= 0.0 && reads_all_rows(root.levels().skip(1));
+        spec.layout.is_read_whole = !is_cursor && is_read_whole(root);
         if last.topwindow {
             spec.conditions = last.run_conditions().iter().chain(last.qual().iter()).collect();
         }
