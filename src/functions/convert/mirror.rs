@@ -3,10 +3,10 @@
 //! The log says only where something has happened. For each such place, the copy's row for it goes, and the row that is
 //! there now is copied. That is right however often and in whatever order it is done, and needs no key.
 
-use super::manners::{Manners, Waiting};
+use super::manners::{Manners, Waiting, start_over};
 use crate::pg::convert::Place;
 use crate::pg::convert::change_log::LogReader;
-use crate::pg::convert::procedure::is_dump_running;
+use crate::pg::convert::procedure::{holds_up_dump, is_dump_running};
 use crate::pg::convert::progress::{Phase, Progress};
 use crate::pg::convert::row_map::RowMap;
 use crate::pg::convert::work_tables::WorkTables;
@@ -148,6 +148,10 @@ impl<'a> Mirror<'a> {
 
 impl Waiting for Mirror<'_> {
     fn get_ready(&mut self) {
+        // The wait for a dump is on no lock, so PostgreSQL would not find this deadlock.
+        if self.has_met_dump && holds_up_dump() {
+            start_over("to let pg_dump go on");
+        }
         self.catch_up(Phase::CatchingUp);
     }
 

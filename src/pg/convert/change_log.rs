@@ -33,8 +33,9 @@ fn log_change(call: Call) -> Datum {
         let log = pg_sys::relation_open(log, pg_sys::RowExclusiveLock as i32);
         let is_update = data.tg_event & pg_sys::TRIGGER_EVENT_OPMASK == pg_sys::TRIGGER_EVENT_UPDATE;
         for slot in std::iter::once(data.tg_trigslot).chain(is_update.then_some(data.tg_newslot)) {
-            let mut place = Datum::from(&raw mut (*slot).tts_tid);
-            pg_sys::simple_heap_insert(log, pg_sys::heap_form_tuple((*log).rd_att, &raw mut place, &mut false));
+            let (mut place, mut is_null) = (Datum::from(&raw mut (*slot).tts_tid), false);
+            let entry = pg_sys::heap_form_tuple((*log).rd_att, &raw mut place, &raw mut is_null);
+            pg_sys::simple_heap_insert(log, entry);
         }
         pg_sys::relation_close(log, pg_sys::NoLock as i32);
     }

@@ -2,13 +2,17 @@
 
 use std::ffi::CString;
 use std::panic::resume_unwind;
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use pgrx::PgSqlErrorCode::{ERRCODE_LOCK_NOT_AVAILABLE, ERRCODE_T_R_DEADLOCK_DETECTED};
 use pgrx::pg_sys::panic::CaughtError;
 use pgrx::pg_sys::{self, LockAcquireResult, LockTagType, Oid};
 
+use super::work_tables::indexes_of;
 use crate::pg::attempt::in_subtransaction;
+use crate::pg::check_for_interrupts;
+use crate::pg::options::catalog::Table;
 use crate::pg::settings::with_settings;
 use crate::pg::storage::relation::Relation;
 
@@ -40,7 +44,18 @@ pub enum Refusal {
     Unwanted,
 }
 
-/// Takes all the locks or none. They are given back unless `is_wanted`, which is asked under them and may only read.
+/// `GRANT` changes a table's row of `pg_class` without locking the table, and our own change of it would have to wait.
+fn outlast_grant(table: Oid) {
+    while let Some(xid) = Table::running_changer(table) {
+        // SAFETY: without a purpose, the wait needs no relation or row.
+        unsafe { pg_sys::XactLockTableWait(xid, null_mut(), null_mut(), pg_sys::XLTW_Oper::XLTW_None) };
+    }
+    // SAFETY: a transaction is running.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
+}
+
+/// Takes all the locks, the table's first, or none. They are given back unless `is_wanted`, which is asked under them
+/// and may only read.
 pub fn lock_within(
     timeout: Duration,
     relations: &[Oid],
@@ -51,7 +66,12 @@ pub fn lock_within(
         [timeout, timeout / 2].map(|time| CString::new(time.as_millis().to_string()).expect("a number"));
     let outcome = in_subtransaction(true, || {
         with_settings(&[(c"lock_timeout", &timeout), (c"deadlock_timeout", &check_after)], || {
+            // Nobody queues behind the first wait.
+            outlast_grant(relations[0]);
             relations.iter().for_each(|&relation| lock(relation, strength));
+            outlast_grant(relations[0]);
+            // A timeout that came as a lock was granted is still pending.
+            check_for_interrupts();
         });
         if !is_wanted() {
             resume_unwind(Box::new(Refusal::Unwanted));
@@ -68,8 +88,23 @@ pub fn lock_within(
     })
 }
 
-/// Keeps DDL and `VACUUM` off a table, across commits. The abort of a whole transaction releases it.
-pub struct Claim(pg_sys::LockRelId);
+/// Keeps DDL and `VACUUM` off a table and its indexes, across commits. The abort of a whole transaction releases it.
+pub struct Claim {
+    table: Oid,
+    relations: Vec<pg_sys::LockRelId>,
+}
+
+fn lock_for_session(relation: Oid) -> pg_sys::LockRelId {
+    // SAFETY: any OID may be locked, and no catalog is being read.
+    unsafe {
+        let mut id = pg_sys::LockRelId { relId: relation, dbId: pg_sys::MyDatabaseId };
+        // `CREATE INDEX CONCURRENTLY` may have the lock, and waits for older snapshots to go.
+        pg_sys::InvalidateCatalogSnapshot();
+        pg_sys::LockRelationIdForSession(&mut id, Strength::Maintenance as i32);
+        pg_sys::AcceptInvalidationMessages();
+        id
+    }
+}
 
 /// A lock that nobody but a conversion keeps: PostgreSQL locks a table as a relation, and never as an object.
 fn beacon(table: Oid) -> pg_sys::LOCKTAG {
@@ -87,21 +122,22 @@ fn beacon(table: Oid) -> pg_sys::LOCKTAG {
 impl Claim {
     /// No reader or writer queues behind the wait, which ends an autovacuum of the table.
     pub fn take(table: Oid) -> Self {
-        // SAFETY: any OID may be locked.
-        unsafe {
-            let mut id = pg_sys::LockRelId { relId: table, dbId: pg_sys::MyDatabaseId };
-            pg_sys::LockRelationIdForSession(&mut id, Strength::Maintenance as i32);
-            pg_sys::LockAcquire(&beacon(table), pg_sys::ExclusiveLock as i32, true, false);
-            pg_sys::AcceptInvalidationMessages();
-            Self(id)
+        let mut relations = vec![lock_for_session(table)];
+        if Table::find(table).is_some() {
+            relations.extend(Relation::with(table, indexes_of).into_iter().map(lock_for_session));
         }
+        // SAFETY: any tag may be locked.
+        unsafe { pg_sys::LockAcquire(&beacon(table), pg_sys::ExclusiveLock as i32, true, false) };
+        Self { table, relations }
     }
 
-    pub fn release(mut self) {
-        // SAFETY: both locks are held.
+    pub fn release(self) {
+        // SAFETY: all the locks are held.
         unsafe {
-            pg_sys::LockRelease(&beacon(self.0.relId), pg_sys::ExclusiveLock as i32, true);
-            pg_sys::UnlockRelationIdForSession(&mut self.0, Strength::Maintenance as i32);
+            pg_sys::LockRelease(&beacon(self.table), pg_sys::ExclusiveLock as i32, true);
+            for mut id in self.relations {
+                pg_sys::UnlockRelationIdForSession(&mut id, Strength::Maintenance as i32);
+            }
         }
     }
 
@@ -123,6 +159,10 @@ impl Claim {
 impl Relation {
     /// Whether someone waits for our claim on the table, with a request that its readers or writers queue behind.
     pub fn has_blocking_waiter(self) -> bool {
+        self.is_awaited() || indexes_of(self).into_iter().any(|index| Relation::with(index, Relation::is_awaited))
+    }
+
+    fn is_awaited(self) -> bool {
         let id = self.data().rd_lockInfo.lockRelId;
         let is_blocking = |lock: &pg_sys::LockInstanceData| {
             lock.locktag.locktag_type == LockTagType::LOCKTAG_RELATION as u8

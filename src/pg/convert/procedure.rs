@@ -81,15 +81,29 @@ pub fn as_owner<R>(owner: Oid, body: impl FnOnce() -> R) -> R {
     })
 }
 
+const DUMPS: &str = "SELECT pid FROM pg_stat_get_activity(NULL) JOIN pg_database ON oid = datid
+                     WHERE application_name = 'pg_dump' AND datname = current_database() AND pid <> pg_backend_pid()";
+
 /// Whether `pg_dump` is connected to this database.
 pub fn is_dump_running() -> bool {
-    const QUERY: &CStr = c"SELECT FROM pg_stat_get_activity(NULL) JOIN pg_database ON oid = datid
-                           WHERE application_name = 'pg_dump' AND datname = current_database()";
+    finds_row(DUMPS)
+}
+
+/// Whether it waits, directly or behind others, for a lock of ours.
+pub fn holds_up_dump() -> bool {
+    finds_row(&format!(
+        "WITH RECURSIVE chain (pid) AS ({DUMPS} UNION SELECT unnest(pg_blocking_pids(pid)) FROM chain)
+         SELECT FROM chain WHERE pid = pg_backend_pid()"
+    ))
+}
+
+fn finds_row(query: &str) -> bool {
+    let query = CString::new(query).expect("it has no zero byte");
     // SAFETY: the query is a C string, and SPI is finished, after an error by the abort.
     with_settings(&[(c"search_path", c"pg_catalog, pg_temp")], || unsafe {
         pg_sys::pgstat_clear_snapshot();
         pg_sys::SPI_connect();
-        pg_sys::SPI_execute(QUERY.as_ptr(), true, 1);
+        pg_sys::SPI_execute(query.as_ptr(), true, 1);
         let is_found = pg_sys::SPI_processed > 0;
         pg_sys::SPI_finish();
         is_found

@@ -86,18 +86,19 @@ impl WorkTables {
     }
 
     /// Makes the copy a plain table for this transaction, and locks all that the swap will touch against maintenance.
+    ///
+    /// A stronger lock on the copy would stop every query that asks for the sizes of all relations.
     pub fn open(&self) {
-        lock(self.copy, Strength::Alone);
+        lock(self.copy, Strength::Maintenance);
         self.relations_to_swap().into_iter().for_each(|relation| lock(relation, Strength::Maintenance));
         update_class(self.copy, |class| class.relkind = pg_sys::RELKIND_RELATION as _);
-        // Autovacuum could come for it, and would be slow to leave.
-        toast_table_of(self.copy).into_iter().for_each(|toast| lock(toast, Strength::Alone));
     }
 
     /// Those that others may have open, the table first.
     pub fn relations_to_swap(&self) -> Vec<Oid> {
-        let indexes = self.indexes.iter().map(|&(original, _)| original);
-        [self.table, self.log].into_iter().chain(toast_table_of(self.table)).chain(indexes).collect()
+        let toast_tables = [self.table, self.copy].into_iter().filter_map(toast_table_of);
+        let indexes = self.indexes.iter().flat_map(|&(original, copy)| [original, copy]);
+        [self.table, self.log, self.copy].into_iter().chain(toast_tables).chain(indexes).collect()
     }
 }
 
@@ -207,7 +208,12 @@ fn options_of(relation: Oid) -> Datum {
 
 pub(super) fn indexes_of(table: Relation) -> Vec<Oid> {
     // SAFETY: the relation is open, and the list holds OIDs.
-    unsafe { List::<Oid>::wrap(pg_sys::RelationGetIndexList(table.raw())) }.iter().collect()
+    unsafe {
+        let list = pg_sys::RelationGetIndexList(table.raw());
+        let indexes = List::<Oid>::wrap(list).iter().collect();
+        pg_sys::list_free(list);
+        indexes
+    }
 }
 
 pub(super) fn toast_table_of(table: Oid) -> Option<Oid> {
@@ -219,7 +225,7 @@ pub(super) fn update_class(relation: Oid, edit: impl FnOnce(&mut pg_sys::FormDat
     update_classes([relation], |[class]| edit(class));
 }
 
-/// The same for several at once. The caller has their strongest locks.
+/// The same for several at once. The caller has locked out DDL and `VACUUM`.
 pub(super) fn update_classes<const N: usize>(
     relations: [Oid; N],
     edit: impl FnOnce([&mut pg_sys::FormData_pg_class; N]),

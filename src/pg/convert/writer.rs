@@ -6,7 +6,6 @@ use pgrx::PgBox;
 use pgrx::pg_sys::{self, NodeTag, Oid};
 
 use super::Place;
-use super::locks::{Strength, lock};
 use super::work_tables::update_class;
 use crate::pg::Snapshot;
 use crate::pg::storage::relation::Relation;
@@ -36,7 +35,6 @@ impl Relation {
 
     /// Builds one of the copy's indexes, which writers keep up from then on.
     pub fn build_index(self, index: Oid) {
-        lock(index, Strength::Alone);
         // SAFETY: both relations are open, and the index is empty.
         unsafe {
             Relation::with(index, |index| {

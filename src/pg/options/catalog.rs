@@ -160,6 +160,20 @@ impl Table {
         Self::scan((pg_sys::BTEqualStrategyNumber, pg_sys::F_OIDEQ), relation, Snapshot::any().raw(), is_touched)
     }
 
+    /// Another transaction that has changed a relation's row, and has not ended.
+    pub fn running_changer(relation: Oid) -> Option<pg_sys::TransactionId> {
+        let snapshot_type = pg_sys::SnapshotType::SNAPSHOT_DIRTY;
+        let mut dirty = pg_sys::SnapshotData { snapshot_type, ..Default::default() };
+        let (dirty, changer) = (&raw mut dirty, std::cell::Cell::new(None));
+        Self::scan((pg_sys::BTEqualStrategyNumber, pg_sys::F_OIDEQ), relation, dirty, |_| {
+            // SAFETY: the snapshot outlives the scan, which reports in it who is replacing the row just fetched.
+            let xid = unsafe { (*dirty).xmax };
+            changer.set(changer.get().or((xid != pg_sys::TransactionId::INVALID).then_some(xid)));
+            false
+        });
+        changer.get()
+    }
+
     /// The rows whose OID compares so with `bound`, by B-tree strategy and function. A null snapshot is the catalogs'.
     fn scan(
         (strategy, function): (u32, u32),

@@ -1,5 +1,6 @@
 //! What happens to a table in the middle of its conversion.
 
+use std::fmt::Display;
 use std::thread;
 
 use ao_tests::{Database, Run, Server, Session};
@@ -150,6 +151,81 @@ fn ddl_goes_first_and_the_conversion_starts_over() {
     assert_eq!(leftovers(&mut session), [""; 0]);
 }
 
+fn wait_until_blocked(session: &mut Session, pid: impl Display, kind: &str) {
+    session.wait_until(&format!(
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = {pid} AND locktype = '{kind}' AND NOT granted)"
+    ));
+}
+
+#[test]
+fn it_lets_a_concurrent_index_build_finish() {
+    let database = Database::create();
+    let [mut session, mut writer, mut builder, mut converter] = [(); 4].map(|()| database.session());
+    create_tables(&mut session, "");
+    writer.run("BEGIN; LOCK t IN ROW EXCLUSIVE MODE");
+    let pids = (builder.pid(), converter.pid());
+    thread::scope(|scope| {
+        scope.spawn(|| builder.run("CREATE INDEX CONCURRENTLY ON t (note)"));
+        wait_until_blocked(&mut session, pids.0, "virtualxid");
+        scope.spawn(|| converter.run(CONVERT));
+        wait_until_blocked(&mut session, pids.1, "relation");
+        drop(writer);
+    });
+    assert_converted(&mut session, "ao_column");
+}
+
+#[test]
+fn users_pass_while_it_waits_for_a_grant() {
+    let database = Database::create();
+    let [mut session, mut granter, mut converter, mut gate] = [(); 4].map(|()| database.session());
+    create_tables(&mut session, "");
+    arm(&mut converter, "convert_indexed", "pause");
+    gate.run("SELECT pg_advisory_lock(0)");
+    granter.run("BEGIN; GRANT SELECT ON t TO PUBLIC");
+    let pid = converter.pid();
+    thread::scope(|scope| {
+        scope.spawn(|| converter.run(CONVERT));
+        let pass_and_commit = |session: &mut Session, granter: &mut Session| {
+            wait_until_blocked(session, pid, "transactionid");
+            on_both(session, "SET LOCAL lock_timeout = '30s'; UPDATE $t SET note = note || 'x' WHERE id > 900");
+            granter.run("COMMIT");
+        };
+        pass_and_commit(&mut session, &mut granter);
+        wait_until_blocked(&mut session, pid, "advisory");
+        granter.run("BEGIN; GRANT INSERT ON t TO PUBLIC");
+        drop(gate);
+        pass_and_commit(&mut session, &mut granter);
+    });
+    assert_converted(&mut session, "ao_column");
+    assert_eq!(session.value("SELECT has_table_privilege('public', 't', 'INSERT')"), "t");
+}
+
+#[test]
+fn it_starts_over_for_an_index_command_and_for_a_dump_that_it_holds_up() {
+    let database = Database::create();
+    let mut session = database.session();
+    for sql in [
+        "ALTER INDEX t_pkey SET TABLESPACE pg_default",
+        "SET LOCAL application_name = pg_dump; COMMENT ON TABLE t IS 'it needs a lock that nobody queues behind'",
+    ] {
+        create_tables(&mut session, "PRIMARY KEY");
+        let [mut other, mut dumper] = [(); 2].map(|()| database.session());
+        let pid = other.pid();
+        // This keeps the swap away until the command has ended.
+        dumper.run("SET application_name = pg_dump");
+        thread::scope(|scope| {
+            pause(&database, "convert_indexed", CONVERT, || {
+                scope.spawn(move || {
+                    other.run(&format!("SET lock_timeout = '30s'; {sql}"));
+                    drop(dumper);
+                });
+                wait_until_blocked(&mut session, pid, "relation");
+            });
+        });
+        assert_converted(&mut session, "ao_column");
+    }
+}
+
 #[test]
 fn a_dump_and_a_publication_show_nothing_of_it() {
     let database = Database::create();
@@ -166,6 +242,7 @@ fn a_dump_and_a_publication_show_nothing_of_it() {
     thread::scope(|scope| {
         pause(&database, "convert_indexed", CONVERT, || {
             assert_eq!(describe(&mut session), before);
+            session.run("SET LOCAL lock_timeout = '30s'; SELECT pg_total_relation_size(oid) FROM pg_class");
             // A dump that has its snapshot, and has yet to lock the table.
             dumper.run("SET application_name = pg_dump; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
             scope.spawn(move || {
