@@ -127,14 +127,20 @@ fn generated_documents_and_their_paths_are_as_on_heap() {
             "SELECT id FROM t JOIN public.source s USING (id) WHERE NOT record_image_eq(ROW(t.doc), ROW(s.doc))";
         assert!(twins.run(differing).is_empty());
 
+        let mut values = Vec::new();
         for template in TEMPLATES.iter().flat_map(|template| [template; 2]) {
             let value = expression(template, random);
             println!("seed {seed}: {value}");
             if twins.check(&format!("SELECT id, {value} FROM t")).is_ok() {
                 let is_boolean = twins.heap().value(&format!("SELECT pg_typeof({value}) FROM t LIMIT 1")) == "boolean";
-                let test = if is_boolean { value } else { format!("({value}) IS NULL") };
+                let test = if is_boolean { value.clone() } else { format!("({value}) IS NULL") };
                 twins.run(&format!("SELECT count(*), sum(id) FROM t WHERE {}({test})", pick("|NOT ", random)));
+                values.push(value);
             }
+        }
+        random.shuffle(&mut values);
+        for several in values.chunks(6) {
+            twins.run(&format!("SELECT {} FROM t", several.join(", ")));
         }
         twins.ao().iter_mut().for_each(|session| session.run("ALTER TABLE t SET (sortkey = 'id DESC')"));
         twins.run("VACUUM FULL t");
@@ -180,6 +186,9 @@ fn paths_come_from_their_columns_and_skip_blocks() {
             assert_eq!((plan.total(FROM_DOCUMENTS), plan.total("Blocks Skipped") > 0), (0, skips), "{sql}\n{plan}");
         }
     }
+    let pruned = "SELECT doc #> '{tags,0}', doc ->> 'kind', (doc ->> 'n')::int FROM t WHERE id < 10";
+    twins.run_with_node("AoScan", pruned);
+    assert_eq!(twins.ao_column().explain_analyze(pruned).total(FROM_DOCUMENTS), 9);
     twins.run("ALTER TABLE t ALTER id TYPE int8");
     twins.run("SELECT sum(id * hashtext(doc::text)), sum(id * (doc ->> 'n')::int) FROM t");
     let rare = "SELECT count(doc -> 'rare') FROM t";

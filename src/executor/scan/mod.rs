@@ -121,15 +121,16 @@ impl CustomScan for TableScan {
 
     fn begin(start: Start<'_>, settings: Settings) -> Self {
         start.filter.distrust(&settings.untrusted);
-        let vars: List<_> = start.columns.iter().take_while(|column| column.tag() == pg_sys::NodeTag::T_Var).collect();
-        let mut columns: Vec<_> = vars.iter().map(|var| Column::of(var, start.state.table())).collect();
-        let stored = columns.iter().filter_map(Column::stored).collect();
         // Their expressions stay out of what `EXPLAIN` shows, since which rows need them depends on the files.
-        let scope = super::child::scope(start.state.base());
-        for source in start.expressions.iter().flat_map(|sources| sources.iter()) {
-            let paths = PathColumn::all_of(source, &scope, |column| columns[column].stored().expect("it is jsonb"));
-            columns.extend(paths.into_iter().map(|path| Column::Path(path.into())));
-        }
+        let (scope, table) = (super::child::scope(start.state.base()), start.state.table());
+        let attribute = |column| start.columns.get(column).and_then(expr::as_column).expect("documents are stored");
+        let sources = start.expressions.iter().flat_map(|sources| sources.iter());
+        let paths: Vec<_> = sources.flat_map(|source| PathColumn::all_of(source, &scope, attribute)).collect();
+        // The column of a path may look like a plain one: that of pruned documents does.
+        let vars: List<_> = start.columns.iter().take(start.columns.len() - paths.len()).collect();
+        let mut columns: Vec<_> = vars.iter().map(|var| Column::of(var, table)).collect();
+        let stored = columns.iter().filter_map(Column::stored).collect();
+        columns.extend(paths.into_iter().map(|path| Column::Path(path.into())));
         Self {
             hides_rows: settings.hides_rows,
             state: start.state,
