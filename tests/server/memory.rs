@@ -9,6 +9,7 @@ fn wide_values_keep_within_memory() {
         "CREATE TABLE template AS SELECT i AS id, repeat(md5(i::text), 4096) AS body FROM generate_series(0, 3) i;
          CREATE TABLE mail AS SELECT i AS id, i % 4 AS k, 's' || i AS name FROM generate_series(1, 2000) i;
          CREATE TABLE huge AS SELECT i AS id, CASE WHEN i = 1 THEN 1e100000 ELSE i END AS n FROM generate_series(1, 20000) i;
+         CREATE TABLE docs AS SELECT jsonb_build_object('n', i, 'a', 1e100000) AS doc FROM generate_series(1, 1500) i;
          CREATE TABLE many AS SELECT i % 100 AS k FROM generate_series(1, 200000) i; ANALYZE",
     );
     let joined = "mail JOIN template ON template.id = k";
@@ -26,6 +27,8 @@ fn wide_values_keep_within_memory() {
         ("SELECT count(*) FROM mail WHERE octet_length(repeat(k::text, 130000)) > id".into(), 2000),
         ("SELECT count(*) FROM mail JOIN template ON repeat(name, 25000 + k) = body".into(), 0),
         ("SELECT count(*) FROM mail WHERE id < (SELECT sum(n) OVER (ORDER BY id) FROM huge LIMIT 1)".into(), 2000),
+        ("SELECT sum(octet_length(doc ->> 'a')) FROM docs WHERE doc -> 'n' <> '1'".into(), 1499 * 100_001),
+        ("SELECT count(*) FROM docs WHERE 1 / ((doc ->> 'a') IS NOT NULL)::int = 1".into(), 1500),
         ("SELECT count(m) FROM (SELECT repeat(name, id / 200 * 5000) m FROM mail OFFSET 0) x".into(), 2000),
     ] {
         let mut session = database.session();

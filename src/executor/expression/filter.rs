@@ -165,6 +165,7 @@ impl Sieve<'_> {
         }
         if !candidates.is_empty() {
             let values = self.rows.load(column, Some(&self.of_source(candidates.clone())));
+            (!self.rows.has_declined()).then_some(())?;
             let truth = term.truth(&sparse_batch(values.len, [(column, values)]), mode)?;
             candidates.iter().zip(truth.is_true).for_each(|(&row, is_true)| passes[row as usize] = is_true);
         }
@@ -370,6 +371,7 @@ impl Filter {
             sieve.compact(|column| self.is_output(column) || is_read_later(column));
         }
         sieve.load(condition.columns().iter().copied());
+        (!sieve.rows.has_declined()).then_some(())?;
         self.conditions[index].evaluate(&sieve.batch, mode)
     }
 

@@ -11,6 +11,11 @@ pub trait Rows {
     /// A column: the given rows of it, or all.
     fn load(&mut self, column: usize, picked: Option<&[u32]>) -> Vector;
 
+    /// Whether a column was too large to load. It is then all NULL, and no condition may see it.
+    fn has_declined(&self) -> bool {
+        false
+    }
+
     /// Which of all the rows pass. Declines unless that is faster than loading them.
     fn test(&mut self, _column: usize, _probe: &Probe) -> Option<Vec<bool>> {
         None

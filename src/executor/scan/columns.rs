@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use ao_format::documents::Extent;
 use ao_format::{BlockSummary, Bounds, Probe, ROW_ALIGNMENT, Sought, zone_of};
-use ao_vector::{Dictionary, Kind, Scalar, Vector, VectorBuilder};
+use ao_vector::{Data, Dictionary, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
 
 use super::paths::PathColumn;
@@ -50,11 +50,12 @@ impl Column {
         matches!(self, Self::RowNumber | Self::Omitted)
     }
 
-    pub fn read(&self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+    fn read(&self, source: &mut PartRows<'_>, picked: Option<&[u32]>) -> Vector {
+        let (part, rows) = (&mut *source.part, source.rows.clone());
         let len = picked.map_or(rows.len(), <[u32]>::len);
         let position = |row: usize| rows.start + picked.map_or(row as u32, |picked| picked[row]);
         let mut values = match *self {
-            Self::Path(ref column) => return column.read(part, rows, picked),
+            Self::Path(ref column) => return source.read_path(column, picked).unwrap_or_else(|| Vector::null(len)),
             Self::Stored(column) => return part.read(column, rows, picked),
             Self::TableId(table) => return Vector::constant(Scalar::Int((table.to_u32() as i32).into()), len),
             Self::Omitted => return Vector::null(len),
@@ -82,12 +83,33 @@ pub struct PartRows<'a> {
     pub rows: Range<u32>,
     /// How many tests were answered from encoded values.
     pub tests: u64,
+    /// Whether the batch may be given up, and read again in smaller ones.
+    pub may_decline: bool,
+    /// What the columns of paths may still take. `None` once they have been too large.
+    pub room: Option<usize>,
+}
+
+impl PartRows<'_> {
+    fn read_path(&mut self, column: &PathColumn, picked: Option<&[u32]>) -> Option<Vector> {
+        let room = self.room.take()?;
+        let values = column.read(self, picked)?;
+        let bytes = match &values.data {
+            Data::Bytes(strings) if self.may_decline => strings.total_len(),
+            _ => 0,
+        };
+        self.room = Some(room.checked_sub(bytes)?);
+        Some(values)
+    }
 }
 
 impl Rows for PartRows<'_> {
     fn load(&mut self, column: usize, picked: Option<&[u32]>) -> Vector {
         let column = if self.omitted.contains(&column) { &Column::Omitted } else { &self.columns[column] };
-        column.read(self.part, self.rows.clone(), picked)
+        column.read(self, picked)
+    }
+
+    fn has_declined(&self) -> bool {
+        self.room.is_none()
     }
 
     fn test(&mut self, column: usize, probe: &Probe) -> Option<Vec<bool>> {

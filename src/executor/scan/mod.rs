@@ -10,14 +10,14 @@ pub mod uses;
 use std::ffi::CStr;
 use std::ops::Range;
 
-use ao_vector::{BATCH_ROWS, Batch, VectorBuilder};
+use ao_vector::{BATCH_ROWS, Batch, MOST_RESULT_BYTES, VectorBuilder};
 use pgrx::pg_sys;
 use serde::{Deserialize, Serialize};
 
 use self::columns::{Column, PartRows, Summaries};
 use self::paths::PathColumn;
 use super::counters::Counter;
-use super::expression::{Mode, Verdict};
+use super::expression::{Mode, Rows, Verdict};
 use super::operator::{CustomScan, NodeContext, Operator, Start};
 use super::request::{Accounted, Deferral, Request, SummarySink};
 use crate::parallel::{Scan, SharedScan};
@@ -63,6 +63,8 @@ pub struct TableScan {
     columns: Vec<Column>,
     /// The table's columns among `columns`.
     stored: Vec<usize>,
+    /// Whether the filter may see a row twice.
+    is_repeatable: bool,
     shared: Option<SharedScan>,
     /// Opened for the first batch.
     scan: Option<Scan>,
@@ -86,6 +88,8 @@ struct Pass {
     accounted: Vec<usize>,
     /// The rows to read at once, from the second time on.
     stride: Option<u32>,
+    /// A limit on that for the rest of the run, whose paths have turned out too large.
+    most_rows: Option<u32>,
     /// Rows that passed, beyond what one batch holds.
     surplus: Option<Batch>,
 }
@@ -131,7 +135,9 @@ impl CustomScan for TableScan {
         let mut columns: Vec<_> = vars.iter().map(|var| Column::of(var, table)).collect();
         let stored = columns.iter().filter_map(Column::stored).collect();
         columns.extend(paths.into_iter().map(|path| Column::Path(path.into())));
+        let mut conditions = start.state.base().plan().qual().iter();
         Self {
+            is_repeatable: !conditions.any(|condition| expr::is_volatile(condition) || expr::has_subplan(condition)),
             hides_rows: settings.hides_rows,
             state: start.state,
             vars,
@@ -209,7 +215,7 @@ impl TableScan {
                     if let Some((columns, Accounted::Columns(positions))) = accounted {
                         pass.accounted.extend(positions.into_iter().map(|position| columns[position]));
                     }
-                    pass.judged = rows;
+                    (pass.judged, pass.most_rows) = (rows, None);
                     &BLOCKS_READ
                 }
             };
@@ -222,18 +228,30 @@ impl TableScan {
         self.find_rows(node)?;
         let (part, pass) = (self.scan.as_mut()?.part(), &mut self.pass);
         let stride = pass.stride.unwrap_or(if node.mode == Mode::Raise { BATCH_ROWS as u32 } else { FIRST_ROWS });
-        let start = pass.judged.start;
+        let (start, stride) = (pass.judged.start, pass.most_rows.map_or(stride, |most| most.min(stride)));
         let rows = start
             ..part.end_within_memory(&self.stored, start..pass.judged.end.min((start + 1).next_multiple_of(stride)));
-        pass.judged.start = rows.end;
-        if part.is_tail() && !self.hides_rows {
-            node.counters.add(&TAIL_ROWS, rows.len() as u64);
-        }
 
         let (visible, decoded) = (part.visible(rows.clone()), part.blocks_read());
-        let mut source =
-            PartRows { part, columns: &self.columns, omitted: &pass.accounted, rows: rows.clone(), tests: 0 };
+        let mut source = PartRows {
+            part,
+            columns: &self.columns,
+            omitted: &pass.accounted,
+            rows: rows.clone(),
+            tests: 0,
+            may_decline: self.is_repeatable && rows.len() > 1,
+            room: Some(MOST_RESULT_BYTES),
+        };
         let batch = node.filter.read(rows.len(), self.columns.len(), visible, &mut source, node.mode);
+        if source.has_declined() {
+            pass.most_rows = Some((rows.len() as u32).div_ceil(4));
+            _ = (node.filter.take_removed(), node.filter.take_removed_at_run_time());
+            return Some(Batch::default());
+        }
+        pass.judged.start = rows.end;
+        if source.part.is_tail() && !self.hides_rows {
+            node.counters.add(&TAIL_ROWS, rows.len() as u64);
+        }
         let paths = || self.columns.iter().filter_map(Column::path);
         // Which paths have columns depends on the keys of hidden rows too.
         if !self.hides_rows || paths().next().is_none() {
@@ -259,7 +277,7 @@ impl Operator for TableScan {
         if let Some(row) = self.state.row_to_recheck(self.vars) {
             let mut row = Some(row).filter(|row| row.len > 0)?;
             for path in self.columns.iter().filter_map(Column::path) {
-                row.columns.push(path.of_documents(row.columns[path.documents].clone()));
+                row.columns.push(path.of_documents(row.columns[path.documents].clone(), false)?);
             }
             return Some(node.filter.apply(row, node.mode));
         }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use ao_format::documents::{Extent, Field, Found, Keys};
 use ao_vector::{Batch, Vector};
 
+use super::columns::PartRows;
 use super::uses::{Use, cast_of_path};
 use crate::executor::expression::{Expression, Scope};
 use crate::pg::plan::{Expr, expr};
@@ -55,45 +56,51 @@ impl PathColumn {
         }
     }
 
-    pub fn of_documents(&self, documents: Vector) -> Vector {
+    /// With `may_decline`, `None` if the results are too large. The text of a number can be far longer than its bytes.
+    pub fn of_documents(&self, documents: Vector, may_decline: bool) -> Option<Vector> {
         let computed = match &mut *self.fallback.borrow_mut() {
-            Fallback::Null => return Vector::null(documents.len),
-            Fallback::Document => return documents,
+            Fallback::Null => Some(Vector::null(documents.len)),
+            Fallback::Document => return Some(documents),
             Fallback::Computed(expression) => {
                 expression.evaluate(&Batch { len: documents.len, columns: vec![documents.clone(); self.documents + 1] })
             }
         };
-        computed.unwrap_or_else(|| {
-            let halves = [0..documents.len / 2, documents.len / 2..documents.len];
-            Vector::concat(&halves.map(|half| self.of_documents(documents.slice(half))))
-        })
+        if computed.is_some() || may_decline {
+            return computed;
+        }
+        let halves = [0..documents.len / 2, documents.len / 2..documents.len];
+        let [first, second] = halves.map(|half| self.of_documents(documents.slice(half), false));
+        Some(Vector::concat(&[first?, second?]))
     }
 
-    fn compute(&self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+    fn compute(&self, source: &mut PartRows<'_>, picked: Option<&[u32]>) -> Option<Vector> {
+        let (part, rows) = (&mut *source.part, source.rows.clone());
         let (column, len) = (self.attribute, picked.map_or(rows.len(), <[u32]>::len));
         if matches!(*self.fallback.borrow(), Fallback::Null) {
-            return Vector::null(len);
+            return Some(Vector::null(len));
         }
         self.fallbacks.update(|count| count + len as u64);
         let pruned = part
             .with_reader(column, |reader, source| reader.read_paths(source, column, &self.paths, rows.clone(), picked));
-        self.of_documents(pruned.unwrap_or_else(|| part.read(column, rows, picked)))
+        self.of_documents(pruned.unwrap_or_else(|| part.read(column, rows, picked)), source.may_decline)
     }
 
-    pub fn read(&self, part: &mut PartReader, rows: Range<u32>, picked: Option<&[u32]>) -> Vector {
+    /// Declines as [`Self::of_documents`] does.
+    pub fn read(&self, source: &mut PartRows<'_>, picked: Option<&[u32]>) -> Option<Vector> {
+        let (part, rows) = (&mut *source.part, source.rows.clone());
         let found = self.field.as_ref().and_then(|field| {
             part.with_reader(self.attribute, |reader, source| {
                 field.read(reader, source, self.attribute, rows.clone(), picked)
             })?
         });
         match found {
-            Some(Found { values, undecided }) if undecided.is_empty() => values,
+            Some(Found { values, undecided }) if undecided.is_empty() => Some(values),
             Some(Found { values, undecided }) if undecided.len() < values.len => {
                 let offset = |&row: &u32| picked.map_or(row, |picked| picked[row as usize]);
-                let others = self.compute(part, rows, Some(&undecided.iter().map(offset).collect::<Vec<_>>()));
-                values.replacing(&undecided, others)
+                let others = self.compute(source, Some(&undecided.iter().map(offset).collect::<Vec<_>>()))?;
+                Some(values.replacing(&undecided, others))
             }
-            _ => self.compute(part, rows, picked),
+            _ => self.compute(source, picked),
         }
     }
 
