@@ -3,20 +3,25 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use ao_format::{ColumnSpec, Compression, Orientation};
+use ao_format::{ColumnSpec, Compression, KeyColumn, Numbering, Orientation, Sought};
 
 use crate::documents::{self, documents};
 use crate::harness::File;
 use crate::samples::{SAMPLES, Sample, Value};
+use crate::sorting::{check_rows, sort};
+
+fn open(name: &str, write: impl FnOnce() -> File) -> File {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+    let Ok(bytes) = std::fs::read(&path) else {
+        std::fs::write(&path, write().source.bytes).unwrap();
+        panic!("{} was missing, and has been written", path.display());
+    };
+    File::open(bytes)
+}
 
 /// Returns the encodings and codecs that the file has.
 fn check(name: &str, orientation: Orientation, specs: &[ColumnSpec], columns: &[Vec<Value>]) -> BTreeSet<&'static str> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
-    let Ok(bytes) = std::fs::read(&path) else {
-        std::fs::write(&path, File::write(orientation, specs, columns).source.bytes).unwrap();
-        panic!("{} was missing, and has been written", path.display());
-    };
-    let mut file = File::open(bytes);
+    let mut file = open(name, || File::write(orientation, specs, columns));
     let mut names = BTreeSet::new();
     for (column, values) in columns.iter().enumerate().take(file.segment.columns()) {
         file.check(column, values);
@@ -67,4 +72,24 @@ fn paths_and_wide_numerics_are_still_read() {
     columns.push(documents(300, 3));
     let names = check("paths.segment", Orientation::Column, &specs, &columns);
     assert!(names.contains("paths") && names.contains("scaled"), "{names:?}");
+}
+
+/// Version 2, with two zones of Bloom filters for each kind.
+#[test]
+fn a_sorted_file_with_bloom_filters_is_still_read() {
+    let samples = ["small", "odd_prices", "mixed_scales", "labels"].map(Sample::named);
+    let specs = samples.map(|sample| ColumnSpec { has_bloom_filters: true, ..ColumnSpec::new(sample.kind) });
+    let columns = samples.map(|sample| sample.values(8300, 97, 1));
+    let key = [KeyColumn { attribute: 3, is_descending: true, nulls_first: false }];
+    let mut file = open("sorted.segment", || sort(Orientation::Column, &specs, &columns, &key, Numbering::Ascending));
+    assert!(!file.segment.is_in_number_order() && file.segment.is_sorted_by(&mut file.source, &key).unwrap());
+    let ranks = check_rows(&mut file, &columns);
+    for (column, values) in columns.iter().enumerate() {
+        for (position, &rank) in (0..).zip(&ranks).filter(|(_, rank)| values[**rank as usize] != Value::Null) {
+            let none = Sought { kind: specs[column].kind, fingerprints: Vec::new() };
+            let sought = none.with([values[rank as usize].scalar()]).unwrap();
+            let zones = file.segment.zones_with(&mut file.source, column, &sought).unwrap().unwrap();
+            assert!(zones.include(position), "column {column} at {position}");
+        }
+    }
 }
