@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, CmdType, NodeTag};
 
 use crate::executor::write::{self, Settings};
 use crate::pg::plan::hooks::Statement;
-use crate::pg::plan::new_table::{NewTable, Run};
+use crate::pg::plan::new_table::{Execution, NewTable};
 use crate::pg::plan::query::{self, Query};
 use crate::pg::plan::{Expr, Node, Plan, expr, writers};
 
@@ -88,7 +88,7 @@ fn add_to_statement(statement: Statement, mut settings: Settings) {
 }
 
 /// For a statement that is about to start: only now is it known that its rows go to a new table.
-pub fn add_to_run(run: Run) {
+pub fn add_to_run(run: Execution) {
     if NewTable::of(run).is_some()
         && super::ENABLE_VECTORIZATION.get()
         && let Some(plan) = above_insertions(run.plannedstmt().planTree(), &Settings::default())

@@ -268,7 +268,7 @@ impl SegmentCursor {
         let mut waiting: Vec<_> = columns.filter(|column| *column < self.columns()).collect();
         while !waiting.is_empty() {
             // The lookup itself reports any damage.
-            waiting.retain(|column| self.cached.segment.scout(&mut source, *column, position) == Ok(false));
+            waiting.retain(|column| self.cached.segment.prefetch(&mut source, *column, position) == Ok(false));
             source.next_round();
         }
     }

@@ -8,7 +8,7 @@ use ao_vector::{Data, Dictionary, Kind, Scalar};
 
 use crate::block::{Item, Needs, Tables};
 use crate::codec::Codec;
-use crate::cursor::{Cursor, Scouted, Scratch};
+use crate::cursor::{Cursor, Prefetched, Scratch};
 use crate::encoding::fsst::Symbols;
 use crate::encoding::numbers::UNKNOWN_CODE;
 use crate::footer::Record;
@@ -178,7 +178,7 @@ impl Column {
     }
 
     /// Requests the next bytes that a lookup will read. Returns whether it has requested them all.
-    pub fn scout(&self, source: &mut dyn SlowSource, position: u32) -> Result<bool, Damage> {
+    pub fn prefetch(&self, source: &mut dyn SlowSource, position: u32) -> Result<bool, Damage> {
         let (shelf, _) = self.record.shelf_ends.find(position)?;
         if self.shelves[shelf].get().is_none() && !self.record.shelves[shelf].request(source) {
             return Ok(false);
@@ -193,11 +193,11 @@ impl Column {
                 whole.request_whole(source);
             }
         }
-        let scouted = match (cursor.scout(source, position), dictionary) {
-            (Scouted::Code(code), Some(entries)) if entries.rows().contains(&code) => entries.scout(source, code),
-            (scouted, _) => scouted,
+        let prefetched = match (cursor.prefetch(source, position), dictionary) {
+            (Prefetched::Code(code), Some(entries)) if entries.rows().contains(&code) => entries.prefetch(source, code),
+            (prefetched, _) => prefetched,
         };
-        Ok(!matches!(scouted, Scouted::Stalled))
+        Ok(!matches!(prefetched, Prefetched::Stalled))
     }
 
     fn request_tables(&self, source: &mut dyn SlowSource, needs: Needs) {

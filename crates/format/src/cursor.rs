@@ -8,7 +8,7 @@ use crate::block::{Header, Item, MAX_SHARED_BLOCK_BYTES, Tables};
 use crate::codec::Codec;
 use crate::encoding::bitmap::Bitmap;
 use crate::payload::{PADDING, Payload, READ_COST_BYTES, pad};
-use crate::scout::Scout;
+use crate::prefetch::Prefetcher;
 use crate::selection::Selection;
 use crate::shelf::Entry;
 use crate::wire::ensure;
@@ -20,8 +20,8 @@ const SCANNED_WHOLE_BYTES: usize = 32 << 10;
 /// Scouting reads a value twice, which is not worth it for those of a larger block.
 const MOST_SCOUTED_BYTES: usize = 1 << 20;
 
-/// How far the scouting for a value has got.
-pub enum Scouted {
+/// How far the prefetching for a value has got.
+pub enum Prefetched {
     Stalled,
     Done,
     /// It goes on in the dictionary.
@@ -153,26 +153,26 @@ impl Cursor {
     }
 
     /// Requests the next bytes that [`Self::get`] would read.
-    pub fn scout(&self, source: &mut dyn SlowSource, position: u32) -> Scouted {
+    pub fn prefetch(&self, source: &mut dyn SlowSource, position: u32) -> Prefetched {
         if self.header.codec != Codec::None || self.header.stored_len > MOST_SCOUTED_BYTES {
             self.request_whole(source);
-            return Scouted::Done;
+            return Prefetched::Done;
         }
         if self.header.stored_len > 0 && self.has_repaid_loading() && !self.request_whole(source) {
-            return Scouted::Stalled;
+            return Prefetched::Stalled;
         }
         let (start, row) = (self.start + self.header_len as u64, (position - self.header.first_row) as usize);
         // A good guess saves waiting for a string's offsets first.
         if let Some(offset) = self.header.likely_string_offset(row) {
             source.request(start + offset as u64, 1);
         }
-        let (mut scout, mut scratch) = (Scout::new(source), Scratch::default());
-        let payload = Payload::Stored { source: &mut scout, start, scratch: &mut scratch.stored };
+        let (mut prefetcher, mut scratch) = (Prefetcher::new(source), Scratch::default());
+        let payload = Payload::Stored { source: &mut prefetcher, start, scratch: &mut scratch.stored };
         // Without its tables the value is wrong or an error, but it takes the same reads.
         match self.header.get(payload, Tables::default(), row, &mut scratch.value) {
-            _ if scout.is_stalled => Scouted::Stalled,
-            Ok(Item::Code(code)) => Scouted::Code(code),
-            _ => Scouted::Done,
+            _ if prefetcher.is_stalled => Prefetched::Stalled,
+            Ok(Item::Code(code)) => Prefetched::Code(code),
+            _ => Prefetched::Done,
         }
     }
 

@@ -152,15 +152,15 @@ impl Segment {
     }
 
     /// Requests the next bytes that a lookup of this value will read. Returns whether it has requested them all.
-    pub fn scout(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
+    pub fn prefetch(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
         self.parts(column)
             .chain([column])
-            .try_fold(true, |all, part| Ok(self.scout_one(source, part, position)? && all))
+            .try_fold(true, |all, part| Ok(self.prefetch_one(source, part, position)? && all))
     }
 
-    fn scout_one(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
+    fn prefetch_one(&self, source: &mut dyn SlowSource, column: usize, position: u32) -> Result<bool, Damage> {
         let has_record = self.columns[column].get().is_some() || self.trailer.directory[column].record.request(source);
-        Ok(has_record && self.column(source, column)?.scout(source, position)?)
+        Ok(has_record && self.column(source, column)?.prefetch(source, position)?)
     }
 
     /// With the columns of its paths.

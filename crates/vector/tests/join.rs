@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use ao_vector::join::{
-    Array, Codes, Encoder, Index, IndexLayout, JoinKind, JoinSpec, KeyFilter, KeyRange, KeySet, Probe, Slab, Source,
+    Array, Codes, Encoder, Index, IndexLayout, JoinKind, JoinSpec, KeyFilter, KeyRange, KeySet, Prober, Slab, Source,
     Store, Table,
 };
 use ao_vector::key::KeyKind;
@@ -92,7 +92,7 @@ fn hash_join(spec: &mut JoinSpec, table: &Table, probe: &[Keys]) -> Vec<Keys> {
     let mut batches = Vec::new();
     let probe = side(probe);
     for rows in [0..probe.len / 3, probe.len / 3..probe.len] {
-        let mut probe = Probe::new(probe.slice(rows), spec, table);
+        let mut probe = Prober::new(probe.slice(rows), spec, table);
         batches.extend(std::iter::from_fn(|| probe.step(spec, table, &mut test)));
         batches.push(probe.finish(spec));
     }
@@ -131,7 +131,7 @@ proptest! {
             probe.iter_mut().chain(&mut build).for_each(|row| row[0] = row[0].map(|key| (key * stride) ^ flipped));
         }
         let encoder = Encoder::new(&vec![KeyKind::Int; keys], narrow);
-        let numbers = vec![Some(Source::Probe(2)), Some(Source::Build(2))];
+        let numbers = vec![Some(Source::Prober(2)), Some(Source::Build(2))];
         let mut returned = numbers.clone();
         if kind.returns_only_build_rows() {
             returned[0] = None;

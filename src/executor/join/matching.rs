@@ -1,6 +1,6 @@
 //! Runs a probe side through a table, then returns the build rows that nothing matched.
 
-use ao_vector::join::{Condition, JoinSpec, Probe, Table};
+use ao_vector::join::{Condition, JoinSpec, Prober, Table};
 use ao_vector::{BATCH_ROWS, Batch};
 
 use crate::pg::team::{Block, Stage, Team};
@@ -33,7 +33,7 @@ impl Passes {
 
 enum Phase {
     NextBatch,
-    Probing(Probe),
+    Probing(Prober),
     /// At this build row.
     Unmatched(usize),
     Done,
@@ -65,7 +65,7 @@ impl Matching {
         let (phase, rows) = match std::mem::replace(&mut self.phase, Phase::Done) {
             Phase::NextBatch => match input.next() {
                 Some(batch) => {
-                    let mut probe = Probe::new(batch, spec, table);
+                    let mut probe = Prober::new(batch, spec, table);
                     passes.into_iter().for_each(|passes| passes.merge(probe.matched_mut()));
                     (Phase::Probing(probe), None)
                 }

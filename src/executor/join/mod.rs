@@ -133,7 +133,7 @@ impl CustomScan for HashJoin {
         let mut build = Side::new(build, &build_keys, &scope.starting_at(settings.probe_columns));
         let source = |column: usize| match column.checked_sub(settings.probe_columns) {
             _ if !is_tested[column] && !is_returned[column] => None,
-            None => Some(Source::Probe(probe.carry(column))),
+            None => Some(Source::Prober(probe.carry(column))),
             Some(column) => Some(Source::Build(build.carry(column))),
         };
         let sources: Vec<_> = (0..columns.len()).map(source).collect();
@@ -215,7 +215,7 @@ impl HashJoin {
     fn pass_filter(&mut self, column: usize, filter: Rc<dyn RuntimeFilter>) -> bool {
         let JoinSpec { kind, build_keys, .. } = &self.context.spec;
         let (mut probe, mut build) = match self.sources[column] {
-            Some(Source::Probe(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
+            Some(Source::Prober(column)) if !kind.keeps_unmatched_build_rows() => (Some(column), None),
             Some(Source::Build(column)) if !kind.keeps_unmatched_probe_rows() => (None, Some(column)),
             _ => return false,
         };
@@ -279,7 +279,7 @@ impl Operator for HashJoin {
         match request {
             Request::Filter { column, filter } => self.pass_filter(column, filter),
             Request::Order { column, is_descending } => match self.sources[column] {
-                Some(Source::Probe(column)) => {
+                Some(Source::Prober(column)) => {
                     self.probe.request(column, |column| Request::Order { column, is_descending })
                 }
                 _ => false,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use ao_format::documents::Extent;
+use ao_format::documents::FieldSummary;
 use ao_format::{BlockSummary, Bounds, Probe, ROW_ALIGNMENT, Sought, zone_of};
 use ao_vector::{Data, Dictionary, Kind, Scalar, Vector, VectorBuilder};
 use pgrx::pg_sys;
@@ -179,7 +179,8 @@ impl Blocks for Summaries<'_> {
     fn summary(&mut self, column: usize) -> Option<BlockSummary> {
         if let Some(path) = self.columns[column].path() {
             // A condition asks only whether there are NULLs and other values, which two rows can show.
-            let Extent { may_be_null, may_be_present, bounds, .. } = path.extent(self.part, self.rows.as_mut())?;
+            let FieldSummary { may_be_null, may_be_present, bounds, .. } =
+                path.extent(self.part, self.rows.as_mut())?;
             let nulls = if may_be_present { may_be_null.into() } else { 2 };
             return Some(BlockSummary { rows: 0..2, nulls, raw_bytes: 0, bounds, sum: None });
         }

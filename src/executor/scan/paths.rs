@@ -5,7 +5,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use ao_format::documents::{Extent, Field, Found, Keys};
+use ao_format::documents::{Field, FieldSummary, Found, Keys};
 use ao_vector::{Batch, Vector};
 
 use super::columns::PartRows;
@@ -105,7 +105,7 @@ impl PathColumn {
     }
 
     /// See [`Field::extent`].
-    pub fn extent(&self, part: &mut PartReader, rows: Option<&mut Range<u32>>) -> Option<Extent> {
+    pub fn extent(&self, part: &mut PartReader, rows: Option<&mut Range<u32>>) -> Option<FieldSummary> {
         let field = self.field.as_ref()?;
         part.with_reader(self.attribute, |reader, source| field.extent(reader.segment(), source, self.attribute, rows))?
     }

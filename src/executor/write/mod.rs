@@ -29,7 +29,7 @@ use crate::pg::plan::custom_path::{self, Interposed};
 use crate::pg::plan::custom_state::{Executable, Launch, Sharing, with_node};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::modify::{Action, Modify};
-use crate::pg::plan::new_table::{NewTable, Run};
+use crate::pg::plan::new_table::{Execution, NewTable};
 use crate::pg::plan::tuple_writer::TupleWriter;
 use crate::pg::plan::tuples::Slot;
 use crate::pg::plan::{Node, Plan, PlanState};
@@ -150,7 +150,7 @@ pub fn above(input: Plan, is_shared: bool, settings: &Settings) -> Plan {
 }
 
 /// Tells the node of a statement that has been started, if it has one, where rows go.
-pub fn connect(run: Run) {
+pub fn connect(run: Execution) {
     let modify = run.planstate().cast::<pg_sys::ModifyTableState>();
     if modify.is_some() && run.plannedstmt().parallelModeNeeded && !run.is_only_explained() {
         // Once workers run, the transaction cannot get an id.

@@ -192,7 +192,12 @@ impl<E: Encoder> Export<E> {
                 while !export.is_done {
                     rows += export.encode(top);
                     while let Some(mut piece) = export.take_piece() {
-                        pg_sys::tuplestore_putvalues(info.setResult, info.setDesc, &raw mut piece, [false].as_mut_ptr());
+                        pg_sys::tuplestore_putvalues(
+                            info.setResult,
+                            info.setDesc,
+                            &raw mut piece,
+                            [false].as_mut_ptr(),
+                        );
                         pg_sys::pfree(piece.cast_mut_ptr());
                     }
                 }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::new_table::Run;
+use super::new_table::Execution;
 use super::query::Query;
 use super::{List, Node, Raw, Rel, Root, joins, order_inputs, writers};
 use crate::pg::{guard, sys};
@@ -42,8 +42,8 @@ pub struct Hooks {
     /// For the relation that holds a query level's results, in a statement that is vectorized.
     pub final_paths: fn(Root, Rel),
     /// Before and after the executor starts a statement.
-    pub starting: fn(Run),
-    pub started: fn(Run),
+    pub starting: fn(Execution),
+    pub started: fn(Execution),
 }
 
 struct Chain {
@@ -172,7 +172,8 @@ unsafe extern "C-unwind" fn plan(
                     statement.unwrap_or_else(|| pg_sys::standard_planner(query.raw(), text, options, parameters)),
                 )
             };
-            writers::planning(text, || (chain().ours.statement)(Node::wrap(query), &planner)).raw()
+            let plan = || (chain().ours.statement)(Node::wrap(query), &planner);
+            joins::with_withheld_merges(|| writers::planning(text, plan)).raw()
         }
     })
 }
@@ -278,10 +279,10 @@ unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags:
             if (*statement).jitFlags != 0 && has_flag((*statement).relationOids) {
                 (*statement).jitFlags = 0;
             }
-            (chain().ours.starting)(Run::wrap(query));
+            (chain().ours.starting)(Execution::wrap(query));
             call_previous!(chain().executor_start, query, flags)
                 .unwrap_or_else(|| pg_sys::standard_ExecutorStart(query, flags));
-            (chain().ours.started)(Run::wrap(query));
+            (chain().ours.started)(Execution::wrap(query));
         }
     })
 }

@@ -99,6 +99,11 @@ pub(super) fn without_merges<R>(root: Root, search: impl FnOnce() -> R) -> R {
     with_switch(&raw mut pg_sys::enable_mergejoin, false, search)
 }
 
+/// For a statement that a function runs in the middle of such a search. Its plan may be kept.
+pub(super) fn with_withheld_merges<R>(plan: impl FnOnce() -> R) -> R {
+    if WITHOUT_MERGES.get().is_some() { with_switch(&raw mut pg_sys::enable_mergejoin, true, plan) } else { plan() }
+}
+
 fn add_paths_again(root: Root, rel: Rel, inputs: &JoinInputs) {
     let extra = inputs.extra;
     add_join_paths(root, rel, inputs.outer, inputs.inner, inputs.join_type, extra.sjinfo(), extra.restrictlist());

@@ -11,7 +11,7 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::table_am::InsertOptions;
 
 /// A statement in the executor.
-pub type Run = Node<pg_sys::QueryDesc>;
+pub type Execution = Node<pg_sys::QueryDesc>;
 
 links! {
     QueryDesc { planstate: PlanState, plannedstmt: Statement }
@@ -60,7 +60,7 @@ pub(in crate::pg) unsafe fn makes_ao_table(clause: *const pg_sys::IntoClause) ->
 
 impl NewTable {
     /// If the statement's rows go to a new AO table.
-    pub fn of(run: Run) -> Option<Self> {
+    pub fn of(run: Execution) -> Option<Self> {
         // SAFETY: a receiver is null or live, and is what its kind says.
         unsafe {
             match run.dest.as_ref()?.mydest {
@@ -91,7 +91,7 @@ impl NewTable {
     }
 }
 
-impl Run {
+impl Execution {
     /// Whether the statement is started only to be shown.
     pub fn is_only_explained(self) -> bool {
         // SAFETY: it has been started.

@@ -161,3 +161,22 @@ fn a_promoted_standby_takes_over_and_the_old_primary_is_rewound() {
     old.catch_up_with(&new);
     assert_eq!(assert_equal(&mut database.session()), assert_equal(&mut promoted.session()));
 }
+
+#[test]
+fn documents_and_wide_numerics_are_whole_on_a_standby_and_after_a_crash() {
+    let primary = workload_server(&["wal_consistency_checking = generic"]);
+    let database = primary.database();
+    let standby = primary.standby(&[]);
+    database.twins().run(
+        "CREATE TABLE t AS SELECT i, i / 7.0 AS share, jsonb_build_object('k', i % 9, 'in', jsonb_build_object('s', 's' || i)) AS doc
+         FROM generate_series(1, 9000) i;
+         UPDATE t SET doc = doc - 'k' WHERE i % 3 = 0; DELETE FROM t WHERE i % 10 = 1",
+    );
+    standby.catch_up_with(&primary);
+    primary.crash();
+    for server in [&primary, &standby] {
+        let mut twins = database.on(server).twins();
+        twins.run("TABLE t");
+        twins.run_with_node("AoScan", "SELECT sum(share), max(doc #>> '{in,s}') FROM t WHERE (doc ->> 'k')::int = 4");
+    }
+}

@@ -8,7 +8,7 @@ use ao_vector::jsonb::Type;
 use ao_vector::{Data, Decimal, Kind, Scalar, Vector, VectorBuilder, numeric};
 
 use super::Keys;
-use super::field::{Columns, Extent, Field, Footer, Types};
+use super::field::{Columns, Field, FieldSummary, Footer, Types};
 use super::tree::{Holding, Node};
 use crate::{Bounds, Damage};
 
@@ -75,7 +75,12 @@ impl Cast {
     }
 
     /// `None` unless the stored values show the result in every row.
-    pub(super) fn extent(&self, node: &Node, types: Types, footer: &mut Footer<'_>) -> Result<Option<Extent>, Damage> {
+    pub(super) fn extent(
+        &self,
+        node: &Node,
+        types: Types,
+        footer: &mut Footer<'_>,
+    ) -> Result<Option<FieldSummary>, Damage> {
         // As text, a JSON null is NULL.
         let taken = if self.target == Target::Boolean { [Type::False, Type::True] } else { [Type::Number; 2] };
         if !types.is_within(&[taken[0], taken[1], if self.is_of_text { Type::Null } else { taken[0] }]) {
@@ -83,7 +88,7 @@ impl Cast {
         }
         if self.target == Target::Boolean {
             let stored = footer.extent(node, Holding::Types)?;
-            return Ok(Some(Extent {
+            return Ok(Some(FieldSummary {
                 may_be_null: stored.may_be_null || types.has(Type::Null),
                 may_be_present: types.has(Type::False) || types.has(Type::True),
                 bounds: Some(Bounds::Int((!types.has(Type::False)).into(), types.has(Type::True).into())),
@@ -103,6 +108,6 @@ impl Cast {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Extent { bounds: Some(bounds), column: None, ..numbers }))
+        Ok(Some(FieldSummary { bounds: Some(bounds), column: None, ..numbers }))
     }
 }

@@ -9,7 +9,7 @@ use ao_vector::jsonb::{Type, Value, for_each_pair};
 use ao_vector::{Data, Scalar, Vector, mask, numeric};
 
 use super::Keys;
-use super::field::{Columns, Extent, Footer, Found, MISSING};
+use super::field::{Columns, FieldSummary, Footer, Found, MISSING};
 use super::tree::{Holding, MOST_DEPTH, Node, UNSPLIT};
 use crate::{Bounds, Damage};
 
@@ -323,7 +323,7 @@ impl Condition {
         Ok(Some(Found { values: values.with_nulls(nulls), undecided: mask::selection(&undecided) }))
     }
 
-    pub(super) fn extent(&self, footer: &mut Footer<'_>) -> Result<Option<Extent>, Damage> {
+    pub(super) fn extent(&self, footer: &mut Footer<'_>) -> Result<Option<FieldSummary>, Damage> {
         let tree = footer.tree;
         let Some(subject) = tree.find(&self.subject) else { return Ok(None) };
         if footer.types(subject)?.has_unsplit() || !self.doubted(footer, tree)?.is_empty() {
@@ -334,7 +334,7 @@ impl Condition {
         let bounds = Some(Bounds::Int((least == Answer::Yes).into(), (greatest != Answer::No).into()));
         // The operator may make an undecided row NULL.
         let may_be_null = present.may_be_null || !is_decided || least == Answer::Undecided;
-        Ok(Some(Extent { may_be_null, bounds, column: None, ..present }))
+        Ok(Some(FieldSummary { may_be_null, bounds, column: None, ..present }))
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Found {
 
 /// What the footer says of a field in some rows.
 #[derive(Clone, Copy, Default)]
-pub struct Extent {
+pub struct FieldSummary {
     pub may_be_null: bool,
     pub may_be_present: bool,
     pub bounds: Option<Bounds>,
@@ -41,7 +41,7 @@ pub struct Extent {
     pub column: Option<usize>,
 }
 
-impl Extent {
+impl FieldSummary {
     pub(super) fn of(summary: &BlockSummary) -> Self {
         let may_be_present = (summary.nulls as usize) < summary.rows.len();
         Self { may_be_null: summary.nulls > 0, may_be_present, bounds: summary.bounds, column: None }
@@ -78,17 +78,17 @@ impl Types {
 }
 
 impl Footer<'_> {
-    pub fn extent(&mut self, node: &Node, holding: Holding) -> Result<Extent, Damage> {
-        let Some(column) = node.column(holding) else { return Ok(Extent::NULL) };
+    pub fn extent(&mut self, node: &Node, holding: Holding) -> Result<FieldSummary, Damage> {
+        let Some(column) = node.column(holding) else { return Ok(FieldSummary::NULL) };
         let extent = match &mut self.rows {
             Some(rows) => {
                 let block = self.segment.block(self.source, column, rows.start)?;
                 rows.end = rows.end.min(block.rows.end);
-                Extent::of(&block)
+                FieldSummary::of(&block)
             }
-            None => Extent::of(&self.segment.column(self.source, column)?.record.summary),
+            None => FieldSummary::of(&self.segment.column(self.source, column)?.record.summary),
         };
-        Ok(Extent { column: Some(column), ..extent })
+        Ok(FieldSummary { column: Some(column), ..extent })
     }
 
     pub fn types(&mut self, node: &Node) -> Result<Types, Damage> {
@@ -216,8 +216,8 @@ impl Field {
     fn read_from(&self, columns: &mut Columns<'_>) -> Result<Option<Found>, Damage> {
         let all = |values| Ok(Some(Found { values, undecided: Vec::new() }));
         match self.extent_in(&mut columns.footer())? {
-            Some(Extent { may_be_present: false, .. }) => return all(Vector::null(columns.len())),
-            Some(Extent { column: Some(column), .. }) => {
+            Some(FieldSummary { may_be_present: false, .. }) => return all(Vector::null(columns.len())),
+            Some(FieldSummary { column: Some(column), .. }) => {
                 return all(columns.reader.read_stored(
                     columns.source,
                     column,
@@ -256,12 +256,12 @@ impl Field {
         source: &mut dyn Source,
         column: usize,
         rows: Option<&mut Range<u32>>,
-    ) -> Result<Option<Extent>, Damage> {
+    ) -> Result<Option<FieldSummary>, Damage> {
         let Some(tree) = segment.tree(column) else { return Ok(None) };
         self.extent_in(&mut Footer { tree, segment, source, rows })
     }
 
-    fn extent_in(&self, footer: &mut Footer<'_>) -> Result<Option<Extent>, Damage> {
+    fn extent_in(&self, footer: &mut Footer<'_>) -> Result<Option<FieldSummary>, Damage> {
         let keys = match self {
             Self::Json(keys) | Self::Text(keys) | Self::Cast(Cast { keys, .. }) | Self::Uncast(Cast { keys, .. }) => {
                 keys
@@ -272,18 +272,18 @@ impl Field {
         let types = footer.types(node)?;
         Ok(match self {
             Self::Cast(cast) => cast.extent(node, types, footer)?,
-            Self::Uncast(cast) => cast.extent(node, types, footer)?.map(|_| Extent::NULL),
+            Self::Uncast(cast) => cast.extent(node, types, footer)?.map(|_| FieldSummary::NULL),
             _ if types.has_unsplit() => None,
             Self::Text(_) if types.is_within(&[Type::String, Type::Null]) => {
                 Some(footer.extent(node, Holding::Strings)?)
             }
             Self::Json(_) if types.is_within(whole_containers(node)) => {
-                Some(Extent { bounds: None, ..footer.extent(node, Holding::Containers)? })
+                Some(FieldSummary { bounds: None, ..footer.extent(node, Holding::Containers)? })
             }
             _ => {
                 let values = footer.extent(node, Holding::Types)?;
                 let may_be_null = values.may_be_null || matches!(self, Self::Text(_)) && types.has(Type::Null);
-                Some(Extent { may_be_null, may_be_present: values.may_be_present, ..Extent::default() })
+                Some(FieldSummary { may_be_null, may_be_present: values.may_be_present, ..FieldSummary::default() })
             }
         })
     }

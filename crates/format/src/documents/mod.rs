@@ -13,7 +13,7 @@ mod tree;
 
 pub use self::cast::{Cast, Target};
 pub use self::condition::Condition;
-pub use self::field::{Extent, Field, Found};
+pub use self::field::{Field, FieldSummary, Found};
 pub use self::jsonpath::JsonPath;
 pub(crate) use self::rebuild::{Cells, Rebuilder};
 pub(crate) use self::tree::{Holding, MOST_DEPTH, ROOT, Tree, UNSPLIT};

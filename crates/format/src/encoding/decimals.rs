@@ -62,7 +62,7 @@ impl Decimals {
         row: usize,
         widen: impl FnOnce(i64) -> i128,
     ) -> Result<Scalar<'static>, Damage> {
-        // The units come last, because a scout has no dictionary and stops at them.
+        // The units come last, because a prefetcher has no dictionary and stops at them.
         let shown = self.shown.map(|shown| shown.get(payload, row)).transpose()?;
         let units = widen(self.units.get(payload, dictionary, row)?);
         let Some(shown) = shown.map(|shown| shown as u32) else {

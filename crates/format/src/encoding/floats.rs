@@ -30,7 +30,7 @@ const EXCEPTION_BITS: usize = 80;
 
 /// How an integer stands for a float. Floats are passed as their bits, which are what must come back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Form {
+enum Mapping {
     Bits,
     /// The bits of a `float4`.
     SingleBits,
@@ -44,14 +44,14 @@ enum Form {
 
 kernel! {
     /// What is out of the form's range becomes zero. So does NaN, whose bits arithmetic may change.
-    fn to_integers(form: Form, values: &mut [i64]) {
+    fn to_integers(form: Mapping, values: &mut [i64]) {
         let floats = values.iter_mut().map(|slot| (f64::from_bits(*slot as u64), slot));
         match form {
-            Form::Bits => {}
-            Form::SingleBits => {
+            Mapping::Bits => {}
+            Mapping::SingleBits => {
                 floats.for_each(|(float, slot)| *slot = if float.is_nan() { 0 } else { (float as f32).to_bits().into() });
             }
-            Form::Digits { up, down, .. } => {
+            Mapping::Digits { up, down, .. } => {
                 let power = POWERS[usize::from(down - up)];
                 for (float, slot) in floats {
                     let digits = (float * power + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i64;
@@ -61,13 +61,13 @@ kernel! {
         }
     }
 
-    fn to_floats(form: Form, values: &mut [i64]) {
+    fn to_floats(form: Mapping, values: &mut [i64]) {
         match form {
-            Form::Bits => {}
-            Form::SingleBits => {
+            Mapping::Bits => {}
+            Mapping::SingleBits => {
                 values.iter_mut().for_each(|slot| *slot = f64::from(f32::from_bits(*slot as u32)).to_bits() as i64);
             }
-            Form::Digits { up, down, single } => {
+            Mapping::Digits { up, down, single } => {
                 let (up, down) = (POWERS[usize::from(up)], INVERSES[usize::from(down)]);
                 for slot in values {
                     let float = (f64::from_bits((*slot as u64).wrapping_add(ROUNDER.to_bits())) - ROUNDER) * up * down;
@@ -80,13 +80,13 @@ kernel! {
 
 /// Floats in a form, and those that it cannot give back.
 struct Conversion {
-    form: Form,
+    form: Mapping,
     integers: Vec<i64>,
     exceptions: Bitmap,
 }
 
 impl Conversion {
-    fn new(form: Form, floats: &[i64]) -> Self {
+    fn new(form: Mapping, floats: &[i64]) -> Self {
         let mut integers = floats.to_vec();
         to_integers(form, &mut integers);
         let mut restored = integers.clone();
@@ -107,17 +107,17 @@ impl Conversion {
     }
 }
 
-fn best_form(floats: &[i64], forms: impl Iterator<Item = Form>) -> Form {
-    forms.min_by_key(|&form| Conversion::new(form, floats).bits()).unwrap_or(Form::Bits)
+fn best_form(floats: &[i64], forms: impl Iterator<Item = Mapping>) -> Mapping {
+    forms.min_by_key(|&form| Conversion::new(form, floats).bits()).unwrap_or(Mapping::Bits)
 }
 
 /// Finds the decimal places first, and then the pair of powers whose rounding errors cancel most often.
-fn choose_form(floats: &[i64]) -> Form {
+fn choose_form(floats: &[i64]) -> Mapping {
     let floats = sample(floats, 128);
     let as_floats = || floats.iter().map(|&bits| f64::from_bits(bits as u64));
     let single = as_floats().all(|float| float.is_nan() || f64::from(float as f32) == float);
     let digits =
-        |places: u8, ups: RangeInclusive<u8>| ups.map(move |up| Form::Digits { up, down: up + places, single });
+        |places: u8, ups: RangeInclusive<u8>| ups.map(move |up| Mapping::Digits { up, down: up + places, single });
     let cost_of_places = |places: &u8| {
         let power = POWERS[usize::from(*places)];
         let misses = as_floats().filter(|float| {
@@ -128,7 +128,7 @@ fn choose_form(floats: &[i64]) -> Form {
         misses.count() * EXCEPTION_BITS * 3 + usize::from(*places) * 10 * floats.len()
     };
     let places = (0..=MAX_EXPONENT).min_by_key(cost_of_places).unwrap_or(0);
-    let forms = [Form::Bits, Form::SingleBits].into_iter();
+    let forms = [Mapping::Bits, Mapping::SingleBits].into_iter();
     best_form(&floats, forms.chain(digits(places, 0..=if single { 0 } else { MAX_EXPONENT - places })))
 }
 
@@ -136,12 +136,12 @@ fn choose_form(floats: &[i64]) -> Form {
 pub fn write(floats: &[i64], numbers: &mut NumbersWriter, out: &mut Output) {
     let mut conversion = Conversion::new(choose_form(floats), floats);
     if conversion.bits() > 64 * floats.len() {
-        conversion = Conversion::new(Form::Bits, floats);
+        conversion = Conversion::new(Mapping::Bits, floats);
     }
     match conversion.form {
-        Form::Bits => out.header.push(0),
-        Form::SingleBits => out.header.push(1),
-        Form::Digits { up, down, single } => out.header.extend([2 + u8::from(single), up, down]),
+        Mapping::Bits => out.header.push(0),
+        Mapping::SingleBits => out.header.push(1),
+        Mapping::Digits { up, down, single } => out.header.extend([2 + u8::from(single), up, down]),
     }
     numbers.write(&conversion.integers, out);
     conversion.exceptions.write(out);
@@ -151,7 +151,7 @@ pub fn write(floats: &[i64], numbers: &mut NumbersWriter, out: &mut Output) {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Floats {
-    form: Form,
+    form: Mapping,
     pub numbers: Numbers,
     exceptions: StoredFlags,
     /// The bits of each exception.
@@ -161,11 +161,11 @@ pub struct Floats {
 impl Floats {
     pub fn parse(layout: &mut Layout<'_>, rows: usize) -> Result<Self, Damage> {
         let form = match layout.header.count(3)? {
-            0 => Form::Bits,
-            1 => Form::SingleBits,
+            0 => Mapping::Bits,
+            1 => Mapping::SingleBits,
             tag => {
                 let mut exponent = || layout.header.count(MAX_EXPONENT.into()).map(|exponent| exponent as u8);
-                Form::Digits { up: exponent()?, down: exponent()?, single: tag == 3 }
+                Mapping::Digits { up: exponent()?, down: exponent()?, single: tag == 3 }
             }
         };
         let (numbers, exceptions) = (Numbers::parse(layout, rows)?, StoredFlags::parse(layout, rows)?);
@@ -177,7 +177,7 @@ impl Floats {
     }
 
     pub fn name_encodings(&self, names: &mut Vec<&'static str>) {
-        names.extend(matches!(self.form, Form::Digits { .. }).then_some("alp"));
+        names.extend(matches!(self.form, Mapping::Digits { .. }).then_some("alp"));
         self.numbers.name_encodings(names);
     }
 

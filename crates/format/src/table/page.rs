@@ -151,9 +151,9 @@ fn for_each_change(old: &[u8], new: &[u8], mut each: impl FnMut(Range<usize>)) {
 }
 
 /// A change to one page, which keeps its checksum and `pd_lower` right.
-pub struct Patch(Form);
+pub struct Patch(PatchBody);
 
-enum Form {
+enum PatchBody {
     /// `(offset, length, bytes)`, as a generic WAL record holds them.
     Fragments(Vec<u8>),
     Image(Box<[u8; PAGE_BYTES]>),
@@ -180,7 +180,7 @@ impl Patch {
         if end > page.read(LOWER_AT) {
             push(LOWER_AT, &end.next_multiple_of(512).to_le_bytes());
         }
-        Self(Form::Fragments(fragments))
+        Self(PatchBody::Fragments(fragments))
     }
 
     /// Replaces a page by one that is zero but for these parts.
@@ -195,7 +195,7 @@ impl Patch {
         }
         let checksum = Page(&image).checksum();
         image[HEADER_AT..CHECKED_FROM].copy_from_slice(&checksum.to_le_bytes());
-        Self(Form::Image(image))
+        Self(PatchBody::Image(image))
     }
 
     /// A new page with this payload.
@@ -210,16 +210,16 @@ impl Patch {
     /// `None` when the whole page is replaced.
     pub fn fragments(&self) -> Option<&[u8]> {
         match &self.0 {
-            Form::Fragments(fragments) => Some(fragments),
-            Form::Image(_) => None,
+            PatchBody::Fragments(fragments) => Some(fragments),
+            PatchBody::Image(_) => None,
         }
     }
 
     pub fn apply(&self, page: &mut [u8; PAGE_BYTES]) {
         match &self.0 {
             // The log position stays until the caller sets the new one.
-            Form::Image(image) => page[8..].copy_from_slice(&image[8..]),
-            Form::Fragments(fragments) => {
+            PatchBody::Image(image) => page[8..].copy_from_slice(&image[8..]),
+            PatchBody::Fragments(fragments) => {
                 let mut rest = fragments.as_slice();
                 while let Some((head, after)) = rest.split_first_chunk::<FRAGMENT_HEADER_BYTES>() {
                     let [offset, len] = bytemuck::cast::<_, [u16; 2]>(*head).map(usize::from);

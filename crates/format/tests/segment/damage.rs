@@ -7,9 +7,9 @@ use ao_vector::{Kind, Vector};
 
 use crate::conformance::COMPRESSIONS;
 use crate::harness::File;
+use crate::prefetching::Slow;
 use crate::probes::random_probe;
 use crate::samples::{Random, SAMPLES, Sample, Value};
-use crate::scouting::Slow;
 use crate::sorting::{ascending, sort};
 
 /// Returns how many of the ways to read noticed damage.
@@ -31,7 +31,7 @@ pub fn exercise(source: &mut Vec<u8>, values: &[Value], random: &mut Random) -> 
                 outcomes.push(reader.read(source, column, start..rows.min(start + 9), None).map(touch));
                 outcomes.push(reader.read(source, column, start..rows, Some(&picked)).map(touch));
             }
-            outcomes.push(segment.scout(&mut Slow::new(source.clone()), column, start).map(drop));
+            outcomes.push(segment.prefetch(&mut Slow::new(source.clone()), column, start).map(drop));
             outcomes.push(segment.block(source, column, start).map(drop));
             outcomes.push(segment.dictionary(source, column, start).map(drop));
         }

@@ -12,7 +12,7 @@ pub use objects::{Keys, Objects};
 pub use typed::{Encoder, Typed};
 
 use crate::db::Column;
-use crate::parse::{COPY_END_MARKER, COPY_NULL, Dialect, Field, Form, Pieces, Records};
+use crate::parse::{COPY_END_MARKER, COPY_NULL, Dialect, Field, Pieces, Records, Spelling};
 use crate::source::Charset;
 use crate::value::dates::DateFormat;
 use crate::value::decimals::{DecimalMark, whole_number};
@@ -217,7 +217,7 @@ impl<'a> Rows<'a> {
         let layout = self.layout;
         match self.records.fields.as_slice() {
             [] => true,
-            [only] if only.form == Form::Backslashes => only.text == COPY_END_MARKER,
+            [only] if only.form == Spelling::Backslashes => only.text == COPY_END_MARKER,
             // In a file of one column, a blank line is a row.
             [only] if layout.width > 1 || matches!(layout.content, Content::Objects(_)) => only.is_blank(),
             fields => layout.is_padded && fields.iter().all(|field| field.text.trim_ascii().is_empty()),
@@ -239,11 +239,12 @@ impl<'a> Rows<'a> {
             }),
         };
         let constant = |value: &'a Option<String>| {
-            value.as_ref().map_or(Field::NULL, |text| Field { text: text.as_bytes(), form: Form::String })
+            value.as_ref().map_or(Field::NULL, |text| Field { text: text.as_bytes(), form: Spelling::String })
         };
         self.records.fields.extend(layout.constants.iter().map(constant));
         if layout.trims {
-            for field in self.records.fields.iter_mut().filter(|field| matches!(field.form, Form::Bare | Form::String))
+            for field in
+                self.records.fields.iter_mut().filter(|field| matches!(field.form, Spelling::Bare | Spelling::String))
             {
                 field.text = field.text.trim_ascii();
             }
@@ -275,7 +276,7 @@ impl<'a> Rows<'a> {
     /// A field of the current row, if it is in its form for binary COPY.
     #[inline(always)]
     pub fn binary(&self, target: &Target) -> Option<&'a [u8]> {
-        Some(self.records.fields[target.field]).filter(|field| field.form == Form::Binary).map(|field| field.text)
+        Some(self.records.fields[target.field]).filter(|field| field.form == Spelling::Binary).map(|field| field.text)
     }
 
     /// A cell of the current row in the server's notation, or why it cannot be put in that.
@@ -294,14 +295,14 @@ impl<'a> Rows<'a> {
     fn read_cell<const MAKES_WHOLE: bool>(&mut self, target: &Target) -> Result<Cell<'_>, String> {
         let field = self.records.fields[target.field];
         let (text, is_written) = match field.form {
-            Form::Bare if field.text.is_empty() && target.empty_is_null || target.is_null(field.text) => {
+            Spelling::Bare if field.text.is_empty() && target.empty_is_null || target.is_null(field.text) => {
                 return Ok(Cell::Null);
             }
-            Form::Bare => (field.text, true),
+            Spelling::Bare => (field.text, true),
             _ => match unpack(field, target, &self.layout.dialect, &mut self.unquoted)? {
-                Field { form: Form::Null, .. } => return Ok(Cell::Null),
-                Field { form: Form::Backslashes, text } => return Ok(Cell::Escaped(text)),
-                Field { form, text } => (text, form != Form::Spelled),
+                Field { form: Spelling::Null, .. } => return Ok(Cell::Null),
+                Field { form: Spelling::Backslashes, text } => return Ok(Cell::Escaped(text)),
+                Field { form, text } => (text, form != Spelling::Spelled),
             },
         };
         let rewritten = match &target.notation {
@@ -331,22 +332,22 @@ fn unpack<'a>(
     out: &'a mut Vec<u8>,
 ) -> Result<Field<'a>, String> {
     let is_null = match field.form {
-        Form::Quoted | Form::QuotedEscapes => {
+        Spelling::Quoted | Spelling::QuotedEscapes => {
             let is_null = target.is_null(field.text) && !target.kind.is_text();
             field.text = dialect.unquote(field, out);
             is_null
         }
-        Form::Backslashes => field.text == COPY_NULL || target.is_null(field.text),
-        Form::Binary => return Ok(Field { text: typed::spell(field.text, target, out), form: Form::Spelled }),
+        Spelling::Backslashes => field.text == COPY_NULL || target.is_null(field.text),
+        Spelling::Binary => return Ok(Field { text: typed::spell(field.text, target, out), form: Spelling::Spelled }),
         _ => {
-            if field.form == Form::Json {
+            if field.form == Spelling::Json {
                 let blame = |problem| format!("column \"{}\": {problem}", target.name);
                 field = objects::convert(field.text, target, out).map_err(blame)?;
             }
-            if field.form == Form::Spelled && target.scalar_kind().is_temporal() {
+            if field.form == Spelling::Spelled && target.scalar_kind().is_temporal() {
                 require_unit(field.text, target)?;
             }
-            field.form == Form::String && target.is_null(field.text)
+            field.form == Spelling::String && target.is_null(field.text)
         }
     };
     Ok(if is_null { Field::NULL } else { field })

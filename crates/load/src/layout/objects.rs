@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Target;
 use crate::names::{Names, Slot};
-use crate::parse::{Field, Form, json};
+use crate::parse::{Field, Spelling, json};
 use crate::value::dates::DateFormat;
 use crate::value::{Kind, quote_element};
 
@@ -55,7 +55,7 @@ impl Objects {
         let line = fields[0].text.trim_ascii();
         fields.clear();
         let Self::ByKey(keys) = self else {
-            fields.push(Field { text: line, form: Form::Spelled });
+            fields.push(Field { text: line, form: Spelling::Spelled });
             return json::members(line, |_, _| {});
         };
         fields.resize(keys.fields.len(), Field::NULL);
@@ -66,8 +66,8 @@ impl Objects {
                 recent.0.push((key.to_owned(), keys.find(key)));
             }
             match recent.0[position].1 {
-                Use::Field(field) if fields[field].form == Form::Null => {
-                    fields[field] = Field { text: value, form: Form::Json };
+                Use::Field(field) if fields[field].form == Spelling::Null => {
+                    fields[field] = Field { text: value, form: Spelling::Json };
                 }
                 Use::Field(_) => problem = Some(format!("key \"{key}\" fills a column a second time")),
                 Use::Unknown => problem = Some(format!("key \"{key}\" belongs to no column; see --columns")),
@@ -84,25 +84,25 @@ impl Objects {
 pub(super) fn convert<'a>(value: &'a [u8], target: &Target, out: &'a mut Vec<u8>) -> Result<Field<'a>, String> {
     Ok(match (value[0], target.kind) {
         (b'n', _) => Field::NULL,
-        (_, Kind::Json | Kind::Jsonb) => Field { text: value, form: Form::Spelled },
+        (_, Kind::Json | Kind::Jsonb) => Field { text: value, form: Spelling::Spelled },
         (b'"', _) => match json::string(value)? {
-            std::borrow::Cow::Borrowed(text) => Field { text, form: Form::String },
+            std::borrow::Cow::Borrowed(text) => Field { text, form: Spelling::String },
             std::borrow::Cow::Owned(text) => {
                 *out = text;
-                Field { text: out, form: Form::String }
+                Field { text: out, form: Spelling::String }
             }
         },
         (b'[', Kind::Array) => {
             out.clear();
             write_array(value, target.element.map_or(Kind::Other, |element| element.kind), 1, out)?;
-            Field { text: out, form: Form::Spelled }
+            Field { text: out, form: Spelling::Spelled }
         }
         (b'-' | b'0'..=b'9', _)
             if target.kind.has_date() && matches!(target.date_format, Some(DateFormat::Pattern(_))) =>
         {
-            Field { text: value, form: Form::String }
+            Field { text: value, form: Spelling::String }
         }
-        _ => Field { text: value, form: Form::Spelled },
+        _ => Field { text: value, form: Spelling::Spelled },
     })
 }
 

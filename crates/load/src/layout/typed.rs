@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::{Layout, Target};
-use crate::parse::{COPY_NULL, Form, MAX_BINARY_FIELD, PIECE_BYTES, Piece, escape_copy_text, put_text_field};
+use crate::parse::{COPY_NULL, MAX_BINARY_FIELD, PIECE_BYTES, Piece, Spelling, escape_copy_text, put_text_field};
 use crate::source::RowSink;
 use crate::typed::{Value, Zone, read_binary, write_binary_array};
 use crate::value::Kind;
@@ -20,7 +20,7 @@ pub struct Typed {
 }
 
 /// Where a field's values go.
-struct Outlet<'a> {
+struct Destination<'a> {
     target: &'a Target,
     /// Whether strings are left for `Rows::cell` to read, as any text that a person wrote is.
     keeps_strings: bool,
@@ -30,7 +30,7 @@ struct Outlet<'a> {
 type Take<'a> = dyn FnMut(Piece, u64) -> Result<ControlFlow<()>> + 'a;
 
 pub struct Encoder<'a> {
-    outlets: Vec<Option<Outlet<'a>>>,
+    outlets: Vec<Option<Destination<'a>>>,
     zone: &'a Zone,
     width: u16,
     max_row_bytes: usize,
@@ -47,7 +47,7 @@ impl<'a> Encoder<'a> {
     pub fn new(layout: &'a Layout, typed: &'a Typed, stops: &'a [u64], take: &'a mut Take<'a>) -> Self {
         let outlet = |index: usize| {
             let target = &layout.targets[index];
-            Outlet { target, keeps_strings: layout.trims || !target.nulls.is_empty() }
+            Destination { target, keeps_strings: layout.trims || !target.nulls.is_empty() }
         };
         let width = layout.width as u16;
         Self {
@@ -79,7 +79,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-impl Outlet<'_> {
+impl Destination<'_> {
     #[inline(never)]
     fn cast_and_put(&self, value: Value, zone: &Zone, out: &mut Vec<u8>) {
         let Target { kind, element, .. } = *self.target;
@@ -88,12 +88,12 @@ impl Outlet<'_> {
             None => value.cast(kind, zone),
         };
         let written = match (&value, element) {
-            (Value::Text(text), _) => return put_text_field(Form::String, out, |out| out.extend_from_slice(text)),
+            (Value::Text(text), _) => return put_text_field(Spelling::String, out, |out| out.extend_from_slice(text)),
             (Value::List(elements), Some(element)) => write_binary_array(elements, element, out),
             _ => value.write_binary(kind, out),
         };
         if written.is_none() {
-            put_text_field(Form::Spelled, out, |out| value.spell(out));
+            put_text_field(Spelling::Spelled, out, |out| value.spell(out));
         }
     }
 }
@@ -138,10 +138,10 @@ impl Typed {
         records.next();
         for (position, index) in self.targets.iter().enumerate() {
             match index.map(|index| (records.fields[index], &layout.targets[index])) {
-                Some((field, target)) if field.form == Form::Binary => {
+                Some((field, target)) if field.form == Spelling::Binary => {
                     escape_copy_text(spell(field.text, target, &mut spelled), &mut line);
                 }
-                Some((field, _)) if field.form != Form::Null => escape_copy_text(field.text, &mut line),
+                Some((field, _)) if field.form != Spelling::Null => escape_copy_text(field.text, &mut line),
                 _ => line.extend_from_slice(COPY_NULL),
             }
             line.push(if position + 1 < self.targets.len() { b'\t' } else { b'\n' });

@@ -1,6 +1,6 @@
 //! COPY's text format. Fields keep their backslashes: the server reads those.
 
-use super::{Field, Form, Record, Records};
+use super::{Field, Record, Records, Spelling};
 
 pub const COPY_NULL: &[u8] = b"\\N";
 /// The line with which a dump ends a table's rows.
@@ -42,7 +42,7 @@ impl Records<'_> {
             if ends_line && !ends_in_escape(self.up_to_line_end(start, end)) {
                 text = self.up_to_line_end(start, end);
             }
-            let form = if text.contains(&b'\\') { Form::Backslashes } else { Form::Bare };
+            let form = if text.contains(&b'\\') { Spelling::Backslashes } else { Spelling::Bare };
             self.fields.push(Field { text, form });
             if ends_line {
                 return self.finish(end, lines, ends_in_escape(text).then_some("the file ends in a backslash"));

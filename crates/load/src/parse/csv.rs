@@ -1,6 +1,6 @@
 //! Delimited text. A quote is special only at the start of a field, and a malformed one costs one line.
 
-use super::{Field, Form, Record, Records};
+use super::{Field, Record, Records, Spelling};
 
 /// More fields than any table has columns.
 pub const MAX_FIELDS: usize = 4096;
@@ -39,7 +39,7 @@ impl Quoting {
 
 struct QuotedField {
     close: usize,
-    form: Form,
+    form: Spelling,
     line_ends: u64,
 }
 
@@ -47,13 +47,13 @@ impl Records<'_> {
     /// The field that the quote at `open` starts, if it is closed.
     #[inline(always)]
     fn quoted_field(&mut self, quoting: Quoting, open: usize) -> Option<QuotedField> {
-        let (mut from, mut form, mut line_ends) = (open + 1, Form::Quoted, 0);
+        let (mut from, mut form, mut line_ends) = (open + 1, Spelling::Quoted, 0);
         loop {
             let at = self.quoted_marks.next_from(from);
             let byte = *self.bytes.get(at)?;
             from = at + 1;
             if quoting.is_escape_at(self.bytes, at) {
-                form = Form::QuotedEscapes;
+                form = Spelling::QuotedEscapes;
                 from += 1;
             } else if Some(byte) == quoting.quote {
                 return Some(QuotedField { close: at, form, line_ends });

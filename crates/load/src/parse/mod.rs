@@ -41,7 +41,7 @@ pub struct Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Form {
+pub enum Spelling {
     Bare,
     Quoted,
     /// Quoted, with escapes that `Quoting::unescape` removes.
@@ -61,23 +61,23 @@ pub enum Form {
 #[derive(Clone, Copy, Debug)]
 pub struct Field<'a> {
     pub text: &'a [u8],
-    pub form: Form,
+    pub form: Spelling,
 }
 
 impl<'a> Field<'a> {
-    pub const NULL: Self = Self { text: &[], form: Form::Null };
+    pub const NULL: Self = Self { text: &[], form: Spelling::Null };
 
     pub fn bare(text: &'a [u8]) -> Self {
-        Self { text, form: Form::Bare }
+        Self { text, form: Spelling::Bare }
     }
 
     #[inline(always)]
     pub fn is_binary(&self) -> bool {
-        matches!(self.form, Form::Binary | Form::Null)
+        matches!(self.form, Spelling::Binary | Spelling::Null)
     }
 
     pub fn is_blank(&self) -> bool {
-        self.form == Form::Bare && self.text.trim_ascii().is_empty()
+        self.form == Spelling::Bare && self.text.trim_ascii().is_empty()
     }
 }
 
@@ -139,7 +139,7 @@ impl Dialect {
     #[inline]
     pub fn unquote<'a>(&self, field: Field<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
         match (field.form, &self.syntax) {
-            (Form::QuotedEscapes, Syntax::Csv(quoting)) => quoting.unescape(field.text, scratch),
+            (Spelling::QuotedEscapes, Syntax::Csv(quoting)) => quoting.unescape(field.text, scratch),
             _ => field.text,
         }
     }

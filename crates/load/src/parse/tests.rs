@@ -25,7 +25,7 @@ fn fixed(list: &[&str]) -> Dialect {
 fn parse(dialect: &Dialect, bytes: &[u8]) -> Vec<Parsed> {
     let (mut records, mut parsed) = (dialect.records(bytes, true), Vec::new());
     while let Some(record) = records.next() {
-        let value = |&field: &Field| (dialect.unquote(field, &mut Vec::new()).to_vec(), field.form == Form::Bare);
+        let value = |&field: &Field| (dialect.unquote(field, &mut Vec::new()).to_vec(), field.form == Spelling::Bare);
         let values = record.fault.is_none().then(|| records.fields.iter().map(value).collect());
         parsed.push((bytes[record.span].to_vec(), record.lines, values));
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 
-use super::Run;
+use super::Invocation;
 use super::prepare::Planned;
 use crate::db::indexes::{BUILD_STAGE, Rebuild};
 use crate::db::journal::Saved;
@@ -31,7 +31,7 @@ pub struct Migration {
     pub columnless: Vec<(String, String)>,
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     /// Makes the tables that are missing, with all that they need. Returns what must wait until they have their rows.
     pub(super) fn create_schema(
         &self,

@@ -28,7 +28,7 @@ use crate::report::Report;
 /// The lines of a source that is loaded whole.
 const WHOLE_SOURCE: Range<u64> = 0..i64::MAX as u64;
 
-struct Run<'a> {
+struct Invocation<'a> {
     job: &'a Job,
     report: &'a Report,
     login: Login,
@@ -46,7 +46,7 @@ pub fn run(job: &Job, report: &Report) -> Result<()> {
         key.claim(&mut connection, || report.note("waiting for another run of this command to end"))?;
     }
     let journal = Journal::find(&mut connection)?;
-    Run { job, report, login, key, journal }.execute(&mut connection, planned, migration.as_mut())
+    Invocation { job, report, login, key, journal }.execute(&mut connection, planned, migration.as_mut())
 }
 
 fn configure(connection: &mut Connection, job: &Job) -> Result<()> {
@@ -77,7 +77,7 @@ fn run_key(planned: &[Planned]) -> RunKey {
     RunKey(hasher.finish() as i32)
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     fn connect(&self) -> Result<Connection> {
         let mut connection =
             Connection::open(&self.login).context("cannot open another connection; --jobs sets their number")?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Run;
+use super::Invocation;
 use super::migrate::Migration;
 use crate::db::{Connection, Table, session_zone};
 use crate::inspect::{Estimate, infer_columns, inspect};
@@ -73,7 +73,7 @@ pub fn plan(job: &Job, report: &Report, connection: &mut Connection) -> Result<(
     Ok((planned, Some(Migration { server, dump, takes_all, columnless: listing.columnless })))
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     pub(super) fn prepare(&self, connection: &mut Connection, planned: Vec<Planned>) -> Result<Vec<TableLoad>> {
         planned.into_iter().map(|planned| self.prepare_table(connection, planned)).collect()
     }

@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::Run;
+use super::Invocation;
 use crate::cli::DropIndexes;
 use crate::db::indexes::{BUILD_STAGE, Rebuild, drop_indexes};
 use crate::db::journal::Saved;
 use crate::db::{Connection, Crew, Table};
 use crate::load::TableLoad;
 
-impl Run<'_> {
+impl Invocation<'_> {
     /// Returns the rebuilds that the journal does not hold, since this transaction will do them.
     pub(super) fn clear_tables(
         &self,

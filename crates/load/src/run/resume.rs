@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use super::Run;
+use super::Invocation;
 use super::prepare::Planned;
 use crate::db::journal::Progress;
 use crate::db::{Connection, Table};
@@ -18,7 +18,7 @@ fn by_source(progress: Vec<Progress>) -> BTreeMap<String, Vec<Progress>> {
     sources
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     /// Brings the journal's names for the inputs up to date, or with `--restart` forgets them.
     pub(super) fn revise_journal(&self, connection: &mut Connection, planned: &Planned) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };

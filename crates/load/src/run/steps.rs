@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 
 use super::prepare::Planned;
-use super::{Run, configure};
+use super::{Invocation, configure};
 use crate::db::{Connection, ServerError};
 use crate::load::TableLoad;
 
-impl Run<'_> {
+impl Invocation<'_> {
     fn run_step(&self, connection: &mut Connection, when: &'static str, sql: &str) -> Result<()> {
         self.report.timed(when, sql, || connection.execute(sql).with_context(|| format!("--{when} failed")))
     }

@@ -60,15 +60,15 @@ impl Characters {
         let is_edge = |at: usize| all.get(at.wrapping_sub(range.start)).is_none_or(|&byte| !is_continuation(byte));
         let has_edges = |span: &Span| is_edge(span.start as usize) & is_edge(span.end());
         match (all.len() <= filled + values.spans.len() * MOST_GAP_BYTES).then(|| form_of(all, self.is_utf8)) {
-            Some(Form::SingleBytes) => true,
-            Some(Form::Multibyte) if values.spans.iter().all(has_edges) => true,
-            _ => values.iter().all(|value| form_of(value, self.is_utf8) != Form::Malformed),
+            Some(Content::SingleBytes) => true,
+            Some(Content::Multibyte) if values.spans.iter().all(has_edges) => true,
+            _ => values.iter().all(|value| form_of(value, self.is_utf8) != Content::Malformed),
         }
     }
 }
 
 #[derive(PartialEq)]
-enum Form {
+enum Content {
     SingleBytes,
     Multibyte,
     Malformed,
@@ -93,13 +93,13 @@ kernel! {
         (start as usize..end as usize, filled)
     }
 
-    fn form_of(text: &[u8], is_utf8: bool) -> Form {
+    fn form_of(text: &[u8], is_utf8: bool) -> Content {
         // Zero becomes the greatest byte.
         let greatest = text.iter().fold(0, |greatest, byte| byte.wrapping_sub(1).max(greatest));
         if greatest == u8::MAX {
-            return Form::Malformed;
+            return Content::Malformed;
         } else if greatest < 0x7F || !is_utf8 {
-            return Form::SingleBytes;
+            return Content::SingleBytes;
         }
         let from = |skipped: usize| text.get(skipped..).unwrap_or_default();
         let inside = text.iter().zip(from(1)).zip(from(2)).zip(from(3));
@@ -107,7 +107,7 @@ kernel! {
         for at in [0, 1, 2, text.len()] {
             is_malformed |= is_misplaced([3, 2, 1, 0].map(|back| text.get(at.wrapping_sub(back)).map_or(0, |&byte| byte)));
         }
-        if is_malformed { Form::Malformed } else { Form::Multibyte }
+        if is_malformed { Content::Malformed } else { Content::Multibyte }
     }
 }
 

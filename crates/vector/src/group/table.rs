@@ -52,7 +52,7 @@ pub(super) struct Table {
 }
 
 /// What probing by hash found for a batch.
-struct Probe {
+struct Found {
     groups: Vec<u32>,
     /// The first row of each new group.
     added: Vec<u32>,
@@ -132,7 +132,7 @@ impl Table {
         let (columns, hashes) = self.hash(keys);
         let flat: Vec<_> = columns.iter().map(Vector::flatten).collect();
         self.reserve(keys.len);
-        let Probe { mut groups, added, matched } = self.probe(&hashes);
+        let Found { mut groups, added, matched } = self.probe(&hashes);
         self.append(&flat, &hashes, &added);
         let mut compared = self.keys.iter().zip(&self.columns).zip(&flat);
         if compared.all(|(((key, _), column), values)| column.all_equal(key.kind(), values, &matched, &groups)) {
@@ -193,7 +193,7 @@ impl Table {
     }
 
     /// Tries one slot for every row, then the next slot for those that met another hash, and so on.
-    fn probe(&mut self, hashes: &[u64]) -> Probe {
+    fn probe(&mut self, hashes: &[u64]) -> Found {
         let (rows, first_new, shift) = (hashes.len(), self.len() as u32, self.shift());
         let slots = self.slots.as_mut_slice();
         let mask = slots.len() - 1;
@@ -227,7 +227,7 @@ impl Table {
         }
         added.truncate(added_count);
         matched.truncate(matched_count);
-        Probe { groups, added, matched }
+        Found { groups, added, matched }
     }
 
     fn reserve(&mut self, more: usize) {

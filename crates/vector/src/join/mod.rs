@@ -18,7 +18,7 @@ pub use codes::{Codes, Encoder};
 pub use filter::KeyFilter;
 pub use index::{Index, IndexLayout};
 pub use key_set::{KeyRange, KeySet};
-pub use probe::{Condition, JoinSpec, Probe, Source, Table};
+pub use probe::{Condition, JoinSpec, Prober, Source, Table};
 pub use store::{Slab, Store};
 
 /// An array that may be in memory shared with other processes.

@@ -10,7 +10,7 @@ use crate::{BATCH_BYTES, BATCH_ROWS, Batch, Vector, mask};
 /// Where a column of joined rows comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
-    Probe(usize),
+    Prober(usize),
     Build(usize),
 }
 
@@ -104,8 +104,8 @@ fn assemble(columns: &[Option<Source>], probe: Option<(&Batch, &[u32])>, build: 
     };
     let whole = probe.is_some_and(is_whole);
     let columns = columns.iter().map(|source| match (source, probe, build) {
-        (&Some(Source::Probe(column)), Some((batch, _)), _) if whole => batch.columns[column].clone(),
-        (&Some(Source::Probe(column)), Some((batch, rows)), _) => batch.columns[column].take(rows),
+        (&Some(Source::Prober(column)), Some((batch, _)), _) if whole => batch.columns[column].clone(),
+        (&Some(Source::Prober(column)), Some((batch, rows)), _) => batch.columns[column].take(rows),
         (&Some(Source::Build(column)), _, Some((store, rows))) => store.take(column, rows),
         _ => Vector::null(len),
     });
@@ -140,7 +140,7 @@ impl Pairs {
 }
 
 /// One batch on its way through a table.
-pub struct Probe {
+pub struct Prober {
     batch: Batch,
     /// The rows that have candidates left, each with its next.
     cursors: Pairs,
@@ -152,7 +152,7 @@ pub struct Probe {
     matched: Vec<bool>,
 }
 
-impl Probe {
+impl Prober {
     pub fn new(batch: Batch, spec: &mut JoinSpec, table: &Table) -> Self {
         let codes = spec.probe_keys.encode(&batch);
         let cares = spec.kind.keeps_unmatched_probe_rows() || spec.kind.stops_at_first_match();

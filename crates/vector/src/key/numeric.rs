@@ -5,7 +5,7 @@ use crate::{BytesBuilder, Scalar};
 
 /// Digits that fit 64 bits take 16 bytes with their exponent. No other form has that length, and each starts with this.
 #[repr(u8)]
-enum Form {
+enum Tag {
     Wide,
     /// Too many digits for an `i128`.
     Digits,
@@ -27,7 +27,7 @@ fn push_scaled(mut units: i128, mut exponent: i32, out: &mut BytesBuilder) {
         exponent += 1;
     }
     let Ok(mut narrow) = i64::try_from(units) else {
-        return out.push(&[&[Form::Wide as u8][..], &exponent.to_le_bytes(), &units.to_le_bytes()].concat());
+        return out.push(&[&[Tag::Wide as u8][..], &exponent.to_le_bytes(), &units.to_le_bytes()].concat());
     };
     while narrow % 10 == 0 && narrow != 0 {
         narrow /= 10;
@@ -41,8 +41,8 @@ fn push_scaled(mut units: i128, mut exponent: i32, out: &mut BytesBuilder) {
 fn push_payload(payload: &[u8], out: &mut BytesBuilder) {
     let (negative, weight, digits) = match Parts::of(payload) {
         Some(Parts::Finite { negative, weight, digits, .. }) => (negative, weight, digits),
-        Some(Parts::Infinity { negative }) => return out.push(&[Form::Special as u8, negative.into()]),
-        Some(Parts::NaN) | None => return out.push(&[Form::Special as u8]),
+        Some(Parts::Infinity { negative }) => return out.push(&[Tag::Special as u8, negative.into()]),
+        Some(Parts::NaN) | None => return out.push(&[Tag::Special as u8]),
     };
     let count = digits.len();
     let mut exponent = 4 * (i32::from(weight) + 1 - count as i32);
@@ -57,6 +57,6 @@ fn push_payload(payload: &[u8], out: &mut BytesBuilder) {
     match units {
         Some(units) => push_scaled(units, exponent, out),
         None => out
-            .push(&[&[Form::Digits as u8, negative.into()], &weight.to_le_bytes()[..], digits.as_flattened()].concat()),
+            .push(&[&[Tag::Digits as u8, negative.into()], &weight.to_le_bytes()[..], digits.as_flattened()].concat()),
     }
 }

@@ -120,10 +120,10 @@ impl Layout {
 struct Column {
     len: usize,
     nulls: Option<usize>,
-    form: Form,
+    form: ColumnLayout,
 }
 
-enum Form {
+enum ColumnLayout {
     Int(Ints),
     Float(usize),
     Decimal(Scales, Ints),
@@ -177,22 +177,22 @@ impl Cursor<'_> {
     fn column(&mut self, len: usize) -> Column {
         let nulls = self.optional(len);
         let form = match self.byte() {
-            INT => Form::Int(Ints::at(self, len)),
-            FLOAT => Form::Float(self.skip(len * size_of::<f64>())),
-            DECIMAL => Form::Decimal(self.scales(len), Ints::at(self, len)),
-            WIDE_DECIMAL => Form::WideDecimal(self.scales(len), self.skip(len * size_of::<i128>())),
+            INT => ColumnLayout::Int(Ints::at(self, len)),
+            FLOAT => ColumnLayout::Float(self.skip(len * size_of::<f64>())),
+            DECIMAL => ColumnLayout::Decimal(self.scales(len), Ints::at(self, len)),
+            WIDE_DECIMAL => ColumnLayout::WideDecimal(self.scales(len), self.skip(len * size_of::<i128>())),
             BYTES => {
                 let offsets = Ints::at(self, len + 1);
                 let total = self.len();
-                Form::Bytes { offsets, contents: self.skip(total) }
+                ColumnLayout::Bytes { offsets, contents: self.skip(total) }
             }
             DICTIONARY => {
                 let codes = Ints::at(self, len);
                 let entries = self.len();
-                Form::Dictionary(codes, Dictionary::new(self.vector(entries)))
+                ColumnLayout::Dictionary(codes, Dictionary::new(self.vector(entries)))
             }
-            CONSTANT => Form::Constant(Rc::new(self.vector(1))),
-            NULL => Form::Null,
+            CONSTANT => ColumnLayout::Constant(Rc::new(self.vector(1))),
+            NULL => ColumnLayout::Null,
             tag => panic!("a temporary batch has a column of unknown form {tag}"),
         };
         Column { len, nulls, form }
@@ -213,23 +213,25 @@ impl Column {
     fn read(&self, bytes: &[u8], rows: Option<&[u32]>) -> Vector {
         let shown = |scales: &Scales| scales.shown.map(|at| Rc::new(gather(&bytes[at..], self.len, rows, |[n]| n)));
         let data = match &self.form {
-            Form::Int(values) => Data::Int(Rc::new(values.read(bytes, rows, |value| value))),
-            Form::Float(at) => Data::Float(Rc::new(gather(&bytes[*at..], self.len, rows, f64::from_ne_bytes))),
-            Form::Decimal(scales, units) => {
+            ColumnLayout::Int(values) => Data::Int(Rc::new(values.read(bytes, rows, |value| value))),
+            ColumnLayout::Float(at) => Data::Float(Rc::new(gather(&bytes[*at..], self.len, rows, f64::from_ne_bytes))),
+            ColumnLayout::Decimal(scales, units) => {
                 let units = Rc::new(units.read(bytes, rows, |units| units));
                 Data::Decimal(Decimal { units, scale: scales.scale, shown: shown(scales) })
             }
-            Form::WideDecimal(scales, at) => {
+            ColumnLayout::WideDecimal(scales, at) => {
                 let units = Rc::new(gather(&bytes[*at..], self.len, rows, i128::from_ne_bytes));
                 Data::WideDecimal(Decimal { units, scale: scales.scale, shown: shown(scales) })
             }
-            Form::Bytes { offsets, contents } => Data::Bytes(read_strings(bytes, offsets, &bytes[*contents..], rows)),
-            Form::Dictionary(codes, dictionary) => Data::Dictionary {
+            ColumnLayout::Bytes { offsets, contents } => {
+                Data::Bytes(read_strings(bytes, offsets, &bytes[*contents..], rows))
+            }
+            ColumnLayout::Dictionary(codes, dictionary) => Data::Dictionary {
                 codes: Rc::new(codes.read(bytes, rows, |code| code as u32)),
                 dictionary: dictionary.clone(),
             },
-            Form::Constant(value) => Data::Constant(value.clone()),
-            Form::Null => Data::Null,
+            ColumnLayout::Constant(value) => Data::Constant(value.clone()),
+            ColumnLayout::Null => Data::Null,
         };
         let nulls = self.nulls.map(|at| Rc::new(gather(&bytes[at..], self.len, rows, |[null]| null != 0)));
         Vector { len: rows.map_or(self.len, <[u32]>::len), data, nulls }

@@ -9,18 +9,18 @@ pub trait SlowSource: Source {
 }
 
 /// Reads as far as the bytes have arrived. From there on it yields zeros, so nothing that it yields may be kept.
-pub struct Scout<'a> {
+pub struct Prefetcher<'a> {
     source: &'a mut dyn SlowSource,
     pub is_stalled: bool,
 }
 
-impl<'a> Scout<'a> {
+impl<'a> Prefetcher<'a> {
     pub fn new(source: &'a mut dyn SlowSource) -> Self {
         Self { source, is_stalled: false }
     }
 }
 
-impl Source for Scout<'_> {
+impl Source for Prefetcher<'_> {
     fn read(&mut self, offset: u64, into: &mut [u8]) {
         self.is_stalled = self.is_stalled || !self.source.request(offset, into.len());
         if self.is_stalled { into.fill(0) } else { self.source.read(offset, into) }

@@ -1,4 +1,4 @@
-//! A lookup that has been scouted waits for nothing, and the scouting takes few rounds.
+//! A lookup that has been prefetched waits for nothing, and the prefetching takes few rounds.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -43,7 +43,7 @@ impl SlowSource for Slow {
 }
 
 #[test]
-fn scouting_requests_every_byte_that_a_lookup_reads() {
+fn prefetching_requests_every_byte_that_a_lookup_reads() {
     for seed in 0..12 {
         let random = &mut Random(seed);
         let compression = if seed % 2 == 0 { COMPRESSIONS[0] } else { random.pick(&COMPRESSIONS) };
@@ -59,7 +59,7 @@ fn scouting_requests_every_byte_that_a_lookup_reads() {
             source.arrived.clear();
             let mut rounds = 0..12;
             while !{
-                let is_done = file.segment.scout(&mut source, column, row as u32).unwrap();
+                let is_done = file.segment.prefetch(&mut source, column, row as u32).unwrap();
                 source.arrived.extend(source.requested.drain(..).flatten());
                 is_done
             } {
