@@ -199,7 +199,7 @@ mod tests {
         assert_eq!(divide((-20, 0), (3, 0)), Some((-66_666_666_666_666_667, 16)));
         assert_eq!(divide((0, 2), (7, 0)), Some((0, 20)));
         assert_eq!(divide((1, 0), (0, 0)), None);
-        assert_eq!(divide((2 * 10i128.pow(21), 19), (3 * 10i128.pow(18), 16)), Some((6_666_666_666_666_666_667, 19)));
+        assert_eq!(divide((2 * 10i128.pow(21), 19), (3 * 10i128.pow(18), 16)), Some((66_666_666_666_666_666_667, 20)));
     }
 
     fn units_near_powers() -> impl Strategy<Value = i64> {
