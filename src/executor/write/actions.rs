@@ -1,6 +1,6 @@
 //! Works out what a statement does with each row of a batch, and the new rows that come of it.
 
-use ao_vector::{Batch, Vector};
+use ao_vector::{BATCH_BYTES, Batch, Vector, size};
 use pgrx::pg_sys::CmdType;
 
 use crate::executor::expression::{Expression, Filter, Scope};
@@ -80,7 +80,8 @@ impl Actions {
                     Some(value) => value.evaluate(&rows),
                     None => Some(rows.columns[rows.columns.len() - self.columns + column].clone()),
                 };
-                parts.push((chosen, action.values.iter_mut().enumerate().map(value).collect::<Option<Vec<_>>>()?));
+                let columns = action.values.iter_mut().enumerate().map(value).collect::<Option<Vec<_>>>();
+                parts.push((chosen, columns.filter(|columns| size::fit(columns, BATCH_BYTES))?));
             }
         }
         Some(Outcome { commands, new: self.merge(parts) })

@@ -1,11 +1,10 @@
 //! Updates and deletes the rows of one table.
 
-use std::collections::VecDeque;
-
 use ao_vector::{Batch, Vector};
 use pgrx::pg_sys::CmdType;
 
 use super::actions::{self, Actions, Outcome, pick};
+use super::window::Leftovers;
 use super::{FEW_ROWS, Statement};
 use crate::am::Bulk;
 use crate::executor::expression::Filter;
@@ -78,7 +77,7 @@ impl Changer {
     }
 
     /// `None` if the rows are too large for a batch, which a single one never is.
-    pub fn prepare(&mut self, window: &Batch, found: &[Found]) -> Option<Prepared> {
+    pub fn prepare(&mut self, statement: &Statement, window: &Batch, found: &[Found]) -> Option<Prepared> {
         let (rows, sources): (Vec<_>, Vec<_>) = found.iter().copied().unzip();
         let mut input = super::take_fitting(window, &sources)?;
         let width = input.columns.len();
@@ -87,6 +86,7 @@ impl Changer {
             input.columns[width + column] = values;
         }
         let Outcome { commands, new } = self.actions.apply(&input)?;
+        statement.count_skipped(commands.iter().filter(|it| **it == CmdType::CMD_NOTHING).count());
 
         let passing = self.constraints.as_mut().filter(|_| new.len > 0).and_then(|filter| filter.select(&new));
         let (mut prepared, mut versions, mut version) = (Prepared::default(), Vec::new(), 0);
@@ -111,7 +111,7 @@ impl Changer {
     }
 
     /// Changes rows up to one that needs PostgreSQL's node, and adds that to `left`. Says whether all are done.
-    pub fn advance(&self, statement: &Statement, modify: Modify, of: &mut Prepared, left: &mut VecDeque<u32>) -> bool {
+    pub fn advance(&self, statement: &Statement, modify: Modify, of: &mut Prepared, left: &mut Leftovers) -> bool {
         let start = of.next_row;
         let end = start + of.is_special[start..].iter().take_while(|is| !**is).count();
         let index = |slot| modify.index(self.table, slot, true);
@@ -127,10 +127,14 @@ impl Changer {
         statement.count_written(done);
         (of.next_row, of.next_version) = (start + done, of.next_version + updated);
         let Some(&source) = of.sources.get(of.next_row) else {
-            left.extend(&of.repeats);
+            of.repeats.iter().for_each(|&row| left.push_in_turn(row));
             return true;
         };
-        left.push_back(source);
+        if start + done == end {
+            left.push_in_turn(source);
+        } else {
+            left.ready.push_back(source);
+        }
         of.next_version += usize::from(of.is_update[of.next_row]);
         of.next_row += 1;
         false

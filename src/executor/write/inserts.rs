@@ -94,6 +94,7 @@ impl Inserter {
         let Outcome { commands, new } = self.actions.apply(&super::take_fitting(window, rows)?)?;
         let inserted = rows.iter().zip(commands).filter(|(_, command)| *command == CmdType::CMD_INSERT);
         let sources: Vec<u32> = inserted.map(|(row, _)| *row).collect();
+        statement.count_skipped(rows.len() - new.len);
         if new.len > 0 {
             let mut unwritten = Relation::with(self.table, |root| self.write(statement, root, &new));
             unwritten.sort_unstable();

@@ -82,6 +82,11 @@ impl Statement {
         self.counters.add(&WRITTEN, rows as u64);
         self.state.base().count_unreturned(rows);
     }
+
+    /// For rows that a `MERGE` does nothing with.
+    fn count_skipped(&self, rows: usize) {
+        self.state.base().count_unreturned(rows);
+    }
 }
 
 /// Some rows of a window. `None` if they are too large for a batch, which a single one never is.
@@ -180,10 +185,12 @@ impl Write {
             Some(modify) => Some(Targets::new(modify, self.settings.keeps_order)?),
             None => None,
         };
+        // PostgreSQL evaluates an action again for a row that is left to it, and would draw a second number.
+        let is_repeatable = !insertions.iter().any(Action::is_volatile);
         Some(Work {
             input: child::open(self.child),
             targets,
-            inserter: (command == CmdType::CMD_INSERT || command == CmdType::CMD_MERGE)
+            inserter: (is_repeatable && matches!(command, CmdType::CMD_INSERT | CmdType::CMD_MERGE))
                 .then(|| Inserter::new(statement, table, options, modify, &insertions)),
             window: Window::new(Batch::default()),
             output: TupleWriter::of_results(statement.state),
@@ -224,7 +231,7 @@ impl Executable for Write {
         };
         loop {
             crate::pg::check_for_interrupts();
-            if let Some(row) = window.left.pop_front() {
+            if let Some(row) = window.left.ready.pop_front() {
                 self.statement.counters.add(&LEFT, 1);
                 return Some(output.write(&window.rows.columns, row as usize));
             }

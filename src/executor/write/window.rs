@@ -43,10 +43,36 @@ impl Targets {
     }
 }
 
+/// Rows of the window for PostgreSQL's node.
+#[derive(Default)]
+pub struct Leftovers {
+    /// It gets these before any more are written.
+    pub ready: VecDeque<u32>,
+    /// Present while rows are worked on in another order than the plan's.
+    postponed: Option<Vec<u32>>,
+}
+
+impl Leftovers {
+    /// For a row that must keep its place among such rows in the plan's order: it may take the key that another frees.
+    pub fn push_in_turn(&mut self, row: u32) {
+        match &mut self.postponed {
+            Some(postponed) => postponed.push(row),
+            None => self.ready.push_back(row),
+        }
+    }
+
+    /// False if no rows were postponed.
+    fn release(&mut self) -> bool {
+        let mut rows = self.postponed.take().unwrap_or_default();
+        rows.sort_unstable();
+        self.ready.extend(&rows);
+        !rows.is_empty()
+    }
+}
+
 pub struct Window {
     pub rows: Batch,
-    /// Rows for PostgreSQL's node. It gets them before any more are written.
-    pub left: VecDeque<u32>,
+    pub left: Leftovers,
     /// Runs of rows of one table, with its OID.
     changes: VecDeque<(u32, VecDeque<Found>)>,
     prepared: Option<(u32, Prepared)>,
@@ -95,8 +121,9 @@ impl Window {
                 _ => self.insertions.push_back(row as u32),
             }
         }
-        if !targets.keeps_order {
+        if !targets.keeps_order && !found.is_sorted() {
             found.sort_unstable();
+            self.left.postponed = Some(Vec::new());
         }
         for run in found.chunk_by(|left, right| left.0 == right.0) {
             let is_worthwhile = targets.changer(statement, run[0].0).is_some_and(|changer| changer.expect(run.len()));
@@ -113,18 +140,18 @@ impl Window {
         targets: Option<&mut Targets>,
         inserter: Option<&mut Inserter>,
     ) -> bool {
-        if targets.is_some_and(|targets| self.change(statement, targets)) {
+        if targets.is_some_and(|targets| self.change(statement, targets)) || self.left.release() {
             return true;
         }
         if self.insertions.is_empty() {
             return false;
         }
         let Some(inserter) = inserter else {
-            self.left.append(&mut self.insertions);
+            self.left.ready.append(&mut self.insertions);
             return true;
         };
         let rows = Vec::from_iter(self.insertions.iter().copied().take(self.stride));
-        let is_done = inserter.insert(statement, &self.rows, &rows, &mut self.left).is_some();
+        let is_done = inserter.insert(statement, &self.rows, &rows, &mut self.left.ready).is_some();
         self.insertions.drain(..if is_done { rows.len() } else { 0 });
         self.adapt_stride(rows.len(), is_done);
         true
@@ -141,12 +168,12 @@ impl Window {
         }
         let Some((table, run)) = self.changes.front_mut() else { return false };
         let Some(changer) = targets.changer(statement, *table).filter(|_| !run.is_empty()) else {
-            self.left.extend(run.iter().map(|(_, row)| row));
+            run.iter().for_each(|&(_, row)| self.left.push_in_turn(row));
             self.changes.pop_front();
             return true;
         };
         let rows = Vec::from_iter(run.iter().copied().take(self.stride));
-        self.prepared = changer.prepare(&self.rows, &rows).map(|prepared| (*table, prepared));
+        self.prepared = changer.prepare(statement, &self.rows, &rows).map(|prepared| (*table, prepared));
         run.drain(..if self.prepared.is_some() { rows.len() } else { 0 });
         self.adapt_stride(rows.len(), self.prepared.is_some());
         true

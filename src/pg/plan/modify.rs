@@ -42,6 +42,10 @@ impl Action {
     pub fn expressions(&self) -> impl Iterator<Item = Expr> {
         self.condition.iter().chain(self.assignments.iter().map(|(_, value)| *value))
     }
+
+    pub fn is_volatile(&self) -> bool {
+        self.expressions().any(expr::is_volatile)
+    }
 }
 
 /// How many rows a statement has changed in each way.
@@ -154,6 +158,7 @@ impl Modify {
             return Some("WHEN NOT MATCHED BY SOURCE");
         }
         let is_unusual = |source| expr::has_subplan(source) || expr::vars(source).iter().any(|var| var.varattno <= 0);
+        let when_matched = actions().filter(|it| it.is_matched());
         let root = self.rootResultRelInfo();
         let is_inherited = root.raw() != self.resultRelInfo && !root.relation().is_partitioned();
         let obstacles = [
@@ -164,6 +169,7 @@ impl Modify {
             // SAFETY: the executor is running.
             (unsafe { !(*self.ps.state).es_crosscheck_snapshot.is_null() }, "a foreign key's action"),
             (actions().flat_map(|it| it.expressions()).any(is_unusual), "a subquery or a system column in an action"),
+            (when_matched.flat_map(|it| it.expressions()).any(expr::is_volatile), "a sequence in WHEN MATCHED"),
             (is_inherited && self.operation == CmdType::CMD_MERGE, "inheritance"),
         ];
         let own = obstacles.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason);

@@ -123,6 +123,49 @@ fn batches_keep_indexes_and_statistics() {
 }
 
 #[test]
+fn keys_change_in_the_order_of_the_plan() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 2000); ANALYZE t");
+    // A nested loop returns rows in the order of the series.
+    twins.run("SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_indexscan = off");
+    for last in [100, 2000] {
+        let downwards = format!("generate_series({last}, 1, -1) g");
+        twins.run(&format!("BEGIN; DELETE FROM t WHERE id > {last}"));
+        twins.run(&format!("UPDATE t SET id = id + 1 FROM {downwards} WHERE id = g"));
+        twins.run(&format!(
+            "MERGE INTO t USING {downwards} ON id = g + 1
+             WHEN MATCHED AND g > {last} / 2 THEN DELETE WHEN MATCHED THEN UPDATE SET id = id + 9"
+        ));
+        twins.run("TABLE t");
+        twins.run("ROLLBACK");
+    }
+    compare(&mut twins, "UPDATE t SET id = id + 1 FROM generate_series(2000, 1, -1) g WHERE id = g", "t")
+        .iter()
+        .for_each(|plan| assert_eq!(plan.total(LEFT), 2000, "{plan}"));
+}
+
+#[test]
+fn a_merge_draws_one_number_for_each_row_and_counts_those_it_skips() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t (n serial UNIQUE, id int, m int GENERATED ALWAYS AS IDENTITY);
+         INSERT INTO t (id) SELECT generate_series(1, 950);
+         CREATE TABLE s AS SELECT generate_series(1, 1000) AS id; ANALYZE t, s",
+    );
+    let merge = "MERGE INTO t USING s ON t.id = s.id";
+    let skipping = format!("{merge} WHEN MATCHED AND s.id > 600 THEN DELETE WHEN NOT MATCHED THEN DO NOTHING");
+    for plan in compare_batches(&mut twins, &skipping, "t") {
+        assert_eq!(plan.total("Tuples Skipped"), 600, "{plan}");
+    }
+    for action in ["NOT MATCHED THEN INSERT (id) VALUES (s.id)", "MATCHED THEN UPDATE SET n = DEFAULT"] {
+        twins.run(&format!("{merge} WHEN {action}"));
+        twins.run("SELECT count(*), sum(n), sum(m), currval('t_n_seq') FROM t");
+    }
+}
+
+#[test]
 fn batches_reach_partitions_of_any_kind() {
     let database = Database::create();
     let mut twins = database.twins();
