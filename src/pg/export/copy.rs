@@ -13,7 +13,7 @@ use pgrx::{PgBox, PgList};
 pub use super::copy_target::Target;
 use super::run_with_reader;
 use crate::pg::plan::hooks::is_plan_vectorized;
-use crate::pg::plan::{Node, PlanState, Raw};
+use crate::pg::plan::{Node, Plan, PlanState, Raw, expr, finished};
 use crate::pg::settings::with_settings;
 use crate::pg::storage::relation::{Descriptor, Relation};
 use crate::pg::{guard, sys};
@@ -190,8 +190,8 @@ unsafe fn run_query(query: *mut QueryDesc, run: impl FnOnce() + Copy) {
         let run = || pg_guard_ffi_boundary(run);
         let is_suited = (*query).operation == pg_sys::CmdType::CMD_SELECT
             && is_plan_vectorized(Node::wrap((*query).plannedstmt))
-            // An output could change the settings by which its row is written.
-            && !pg_sys::contain_volatile_functions((*(*(*query).planstate).plan).targetlist.cast());
+            // Such a function could change the settings by which its row is written.
+            && !finished::nodes(Node::wrap((*query).plannedstmt)).into_iter().flat_map(Plan::expressions).any(expr::is_volatile);
         let announced = ANNOUNCED.take().filter(|announced| announced.text == (*query).sourceText);
         let Some(Announced { statement, text, table }) = announced else { return run() };
         table.into_iter().for_each(Target::show_table);

@@ -24,6 +24,16 @@ pub fn plans(statement: Statement) -> Vec<Plan> {
     subplans.chain([statement.planTree()]).collect()
 }
 
+/// Those and all the nodes below them.
+pub fn nodes(statement: Statement) -> Vec<Plan> {
+    let (mut found, mut next) = (plans(statement), 0);
+    while let Some(&node) = found.get(next) {
+        found.extend(node.children());
+        next += 1;
+    }
+    found
+}
+
 pub fn is_jsonb(source: Expr) -> bool {
     datum::base_type(expr::type_of(source)) == pg_sys::JSONBOID
 }

@@ -280,6 +280,7 @@ unsafe extern "C-unwind" fn start_executor(query: *mut pg_sys::QueryDesc, flags:
                 (*statement).jitFlags = 0;
             }
             (chain().ours.starting)(Execution::wrap(query));
+            super::rechecks::stop_pruning_by_rows(Node::wrap(statement));
             call_previous!(chain().executor_start, query, flags)
                 .unwrap_or_else(|| pg_sys::standard_ExecutorStart(query, flags));
             (chain().ours.started)(Execution::wrap(query));

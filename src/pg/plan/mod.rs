@@ -26,6 +26,7 @@ pub mod paths;
 pub mod privileges;
 pub mod query;
 pub mod range_test;
+mod rechecks;
 pub mod scans;
 pub mod set_functions;
 pub mod set_operations;

@@ -33,9 +33,7 @@ impl PlanState {
     /// Whether a concurrent change can make the statement run parts of its plan again, for one row.
     pub fn may_be_rechecked(self) -> bool {
         // SAFETY: a running plan belongs to a statement.
-        let statement = unsafe { &*(*self.state).es_plannedstmt };
-        let only_adds = matches!(statement.commandType, pg_sys::CmdType::CMD_SELECT | pg_sys::CmdType::CMD_INSERT);
-        !only_adds || statement.hasModifyingCTE || !statement.rowMarks.is_null()
+        super::rechecks::are_possible(unsafe { Node::wrap((*self.state).es_plannedstmt) })
     }
 
     /// Whether a parameter that the node depends on has changed since it last started.
