@@ -81,7 +81,9 @@ fn a_subscriber_follows_its_publisher() {
     publishers.run(&format!("{}; {}", on_each("TRUNCATE $t"), insert("1, 3")));
     compare();
     source.session().wait_until("SELECT stream_txns > 0 FROM pg_stat_replication_slots WHERE slot_name = 'follower'");
-    assert!(!server.log().contains("ERROR"), "{}", server.log());
+    // The worker restarts to turn on two-phase commit, and the new one may come before the old one has gone.
+    let is_fault = |line: &&str| line.contains("ERROR") && !line.contains("active for PID");
+    assert_eq!(server.log().lines().find(is_fault), None);
 }
 
 /// What Citus does to move a shard: it copies the table and then follows its changes, while the writes go on.
