@@ -33,6 +33,14 @@ impl Workload {
         self.queries.iter().map(|sql| lab.time_query(&mut session, layout, sql)).collect()
     }
 
+    /// With indexes. A query is stopped after 10 s, and DuckDB's answer then stands in for heap's.
+    fn time_heap_with_limit(&self, lab: &mut Lab) -> Vec<f64> {
+        let mut duckdb = DuckDb::open(self.dataset, &lab.database);
+        self.queries.iter().for_each(|sql| lab.keep_spare_answer(sql, duckdb.rows(sql)));
+        lab.load_indexed(self.dataset, HEAP);
+        self.time(lab, HEAP, "SET statement_timeout = '10s'")
+    }
+
     fn time_duckdb(&self, lab: &Lab) -> Vec<f64> {
         let mut duckdb = DuckDb::open(self.dataset, &lab.database);
         self.queries.iter().map(|sql| duckdb.time(sql)).collect()
@@ -174,22 +182,19 @@ pub fn tpch(lab: &mut Lab, options: &Options) {
 pub fn models(lab: &mut Lab, options: &Options) {
     lab.report.heading("Queries of ORMs, BI tools and dbt");
     lab.report.paragraph(&format!(
-        "Ten of each, over TPC-H's tables and stacked views. {MEANS} Only heap has indexes, also on foreign keys."
+        "Ten of each, over TPC-H's tables and stacked views. {MEANS} Only heap has indexes, also on foreign keys, \
+         and it is stopped after 10 s."
     ));
     let workload = Workload::new(Dataset::Models { scale: options.scale }, options);
     lab.apart(|lab| {
         let [ours, duckdb] = workload.compare(lab, 0.7, |lab, layout| {
-            if layout == HEAP {
-                lab.load_indexed(workload.dataset, layout);
-            }
-            workload.time(lab, layout, "")
+            if layout == HEAP { workload.time_heap_with_limit(lab) } else { workload.time(lab, layout, "") }
         });
         workload.target_worst(lab, "÷ DuckDB with 10 ms added", damped_ratios(&ours, &duckdb), 2.5);
     });
 }
 
 pub fn tpcds(lab: &mut Lab, options: &Options) {
-    const HEAP_LIMIT: &str = "SET statement_timeout = '10s'";
     const LIMIT: &str = "SET statement_timeout = '60s'";
     if !tpcds::is_installed() {
         return eprintln!("DuckDB's tpcds extension is not installed, so TPC-DS is left out");
@@ -203,10 +208,7 @@ pub fn tpcds(lab: &mut Lab, options: &Options) {
     lab.apart(|lab| {
         let mut times = Vec::new();
         if workload.layouts[0] == HEAP {
-            let mut duckdb = DuckDb::open(workload.dataset, &lab.database);
-            workload.queries.iter().for_each(|sql| lab.keep_spare_answer(sql, duckdb.rows(sql)));
-            lab.load_indexed(workload.dataset, HEAP);
-            times.push((HEAP.name, workload.time(lab, HEAP, HEAP_LIMIT)));
+            times.push((HEAP.name, workload.time_heap_with_limit(lab)));
         }
         let ours = times.len();
         times.push((AO_COLUMN.name, workload.time(lab, AO_COLUMN, LIMIT)));
