@@ -41,6 +41,7 @@ enum Source {
     Tuples {
         reader: TupleReader,
         rows: usize,
+        most: usize,
     },
 }
 
@@ -64,10 +65,10 @@ impl BatchSource for Child {
         {
             self.source = Source::tuples(state);
         }
-        let batch = if let Source::Tuples { reader, rows } = &mut self.source {
+        let batch = if let Source::Tuples { reader, rows, most } = &mut self.source {
             let batch;
             (batch, self.is_done) = reader.read(*rows, BATCH_BYTES);
-            *rows = BATCH_ROWS.min(*rows * 4);
+            *rows = (*most).min(*rows * 4);
             Some(batch).filter(|batch| batch.len > 0)
         } else if matches!(&self.source, Source::Cte(reader) if reader.is_behind()) {
             // EXPLAIN ANALYZE has counted these rows.
@@ -94,6 +95,10 @@ impl Input for Child {
         if self.state.catch_up() {
             self.restart();
         }
+    }
+
+    fn read_singly(&mut self) {
+        self.source = Source::Tuples { reader: TupleReader::new(self.state), rows: 1, most: 1 };
     }
 
     fn request(&mut self, request: Request) -> bool {
@@ -135,7 +140,7 @@ impl Child {
                 relay.child.restart();
             }
             Source::Cte(reader) => reader.rewind(),
-            Source::Tuples { rows, .. } => *rows = FIRST_TUPLES,
+            Source::Tuples { rows, most, .. } => *rows = FIRST_TUPLES.min(*most),
         }
     }
 
@@ -146,7 +151,7 @@ impl Child {
 
 impl Source {
     fn tuples(state: PlanState) -> Self {
-        Self::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES }
+        Self::Tuples { reader: TupleReader::new(state), rows: FIRST_TUPLES, most: BATCH_ROWS }
     }
 
     fn without_tuples(state: PlanState) -> Option<Self> {

@@ -11,6 +11,9 @@ pub trait Input: BatchSource {
     /// Carries out the rescan that changed parameters call for, which would otherwise wait for the next batch.
     fn catch_up(&mut self);
 
+    /// From now on a batch is one row, and the plan computes no row before it is asked for.
+    fn read_singly(&mut self);
+
     /// Passes a request down, and says whether any node took it up.
     fn request(&mut self, request: Request) -> bool;
 

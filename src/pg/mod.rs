@@ -34,6 +34,7 @@ pub mod storage;
 mod sys;
 mod syscache;
 pub mod team;
+pub mod widening;
 
 pub use error::{Error, check_for_interrupts, guard};
 pub use storage::snapshot::{Snapshot, View};

@@ -33,6 +33,10 @@ const LOOKUPS: &[&str] = &[
     "SELECT id, (SELECT sum(id) FROM reading r WHERE repeat(name, 1) = lower(d.name) AND id % 7 = d.id % 7) FROM device d",
     "SELECT id, ARRAY(SELECT id FROM notes n WHERE n.k = d.k) FROM device d",
     "WITH r AS MATERIALIZED (SELECT * FROM reading) SELECT id, (SELECT avg(at) FROM r WHERE r.k = d.id) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.k IS NOT DISTINCT FROM d.k) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.k = d.k OR r.at = d.k AND r.id > 5 OR r.k = d.id) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.at IN (d.k, d.id, d.at) AND r.id <= d.at) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE r.at = ANY (d.ats)) FROM (SELECT *, ARRAY[k, id, k] AS ats FROM device OFFSET 0) d",
 ];
 
 #[test]
@@ -69,6 +73,72 @@ fn a_lookup_raises_only_the_errors_of_a_scan() {
         "WITH r AS MATERIALIZED (SELECT k, 1 / (id - 900) AS share FROM notes)
          SELECT id, (SELECT share FROM r WHERE r.k = d.id % 100 + 4 AND d.id > share - 5 LIMIT 1) FROM device d",
     );
+}
+
+/// Every row but the last is found, and the last fails.
+#[test]
+fn a_with_query_that_can_fail_is_indexed_as_far_as_it_is_read() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let first_share = |key: &str| {
+        format!(
+            "WITH r AS MATERIALIZED (SELECT nullif(id / 2, 77) AS k, id, 9000 / (2999 - id) AS share FROM notes)
+             SELECT id, (SELECT r.id + share FROM r WHERE r.k = {key} AND r.id % 4 >= d.id % 2 AND r.id > 0 LIMIT 1)
+             FROM (SELECT id, id * 37 % 1400 + 78 AS mixed, id + 77 AS rising, id * 2 + 77 AS far FROM device OFFSET 0) d"
+        )
+    };
+    for settings in ["RESET work_mem", "SET work_mem = '64kB'"] {
+        twins.run(settings);
+        for key in ["mixed", "rising"] {
+            assert!(run(&mut twins, &first_share(key)).node("AoLookup").number("Lookups") > 890);
+        }
+        assert!(twins.check(&first_share("far")).is_err());
+    }
+}
+
+#[test]
+fn dates_and_timestamps_are_looked_up_across_their_types() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "SET TimeZone = 'America/Sao_Paulo';
+         CREATE TABLE days AS SELECT i AS id, date '2017-09-01' + i AS day, date '2017-09-02' + i + i % 3 AS until FROM generate_series(1, 400) i;
+         INSERT INTO days VALUES (-1, 'infinity', 'infinity'), (-2, '-infinity', '2017-09-03'), (-3, '300000-01-01', 'infinity'), (-4, NULL, NULL);
+         CREATE TABLE moments AS SELECT id, local, local::timestamptz AS zoned
+         FROM generate_series(1, 2400) id, LATERAL (SELECT timestamp '2017-09-01' + id * interval '4 hours' AS local) m;
+         INSERT INTO moments VALUES (-1, 'infinity', 'infinity'), (-2, '294276-12-31 23:00', '294276-12-30'), (-3, '2017-10-15 00:30', '2017-10-15 01:30');
+         ANALYZE days, moments",
+    );
+    for condition in ["day = local", "zoned = day", "zoned >= day AND zoned < until", "day <= local AND local < until"]
+    {
+        for sql in [
+            format!("SELECT id, (SELECT sum(id) FROM days WHERE {condition}) FROM moments"),
+            format!("SELECT id, (SELECT sum(id) FROM moments WHERE {condition}) FROM days"),
+        ] {
+            assert!(run(&mut twins, &sql).node("AoLookup").number("Lookups") > 0, "{sql}");
+        }
+    }
+    let sql = "SELECT id, (SELECT sum(id) FROM moments b WHERE b.local = a.zoned) FROM moments a";
+    assert!(run(&mut twins, sql).node("AoLookup").number("Lookups") > 0);
+}
+
+#[test]
+fn an_equality_that_lets_nulls_match_is_hashed() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    for condition in [
+        "r.k IS NOT DISTINCT FROM d.k",
+        "(d.k = r.at OR r.at IS NULL AND d.k IS NULL)",
+        "r.k IS NOT DISTINCT FROM d.k AND r.name IS NOT DISTINCT FROM d.name",
+    ] {
+        for sql in [
+            format!("SELECT d.id, count(r.id), sum(r.id) FROM device d LEFT JOIN reading r ON {condition} GROUP BY 1"),
+            format!("SELECT id FROM device d WHERE NOT EXISTS (SELECT FROM reading r WHERE {condition})"),
+        ] {
+            twins.run_with_node("AoHashJoin", &sql);
+        }
+    }
+    twins.check("SELECT count(*) FROM device d FULL JOIN reading r ON r.k IS NOT DISTINCT FROM d.k").unwrap_err();
 }
 
 #[test]
@@ -153,6 +223,7 @@ fn a_join_on_a_range_looks_its_rows_up() {
         "JOIN rate r ON s.at >= since AND s.at < until",
         "LEFT JOIN rate r ON s.at BETWEEN since AND coalesce(until, 99999)",
         "LEFT JOIN rate r ON r.k = s.divisor AND since <= s.at AND until > s.at AND r.id % 9 > 0",
+        "LEFT JOIN rate r ON since = s.at OR until = s.at",
         "LEFT JOIN notes r ON r.id > s.at - 3 AND r.id <= s.at",
     ] {
         let plan = run(&mut twins, &format!("SELECT s.id, r.id FROM sale s {join}"));

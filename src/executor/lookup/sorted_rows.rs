@@ -10,8 +10,9 @@ use pgrx::pg_sys::{self, Oid};
 use crate::executor::sort::order::{RowOrder, SortKey};
 use crate::executor::sort::sorter::Sorter;
 use crate::pg::aggregate::placeholder;
-use crate::pg::plan::{Expr, List, expr, sorting};
-use crate::pg::team::{self, FilePlace, Team};
+use crate::pg::plan::{Expr, expr, sorting};
+use crate::pg::team::{FilePlace, Team};
+use crate::pg::widening::Widening;
 
 /// A lookup reads a whole page from the file. Memory holds one fence for each page.
 const PAGE_ROWS: usize = 256;
@@ -27,6 +28,8 @@ enum Page {
 /// Its batches have two more columns. The last is the hash. The one before is the row's reach, if rows are intervals: the
 /// greatest end so far among those of its hash, which rises as the starts do.
 pub(super) struct SortedRows {
+    order: Rc<RowOrder>,
+    memory: usize,
     sorter: Sorter,
     /// The column that searches may bound, whether it descends, and how its values are held.
     bounded: Option<(usize, bool, Kind)>,
@@ -39,27 +42,58 @@ pub(super) struct SortedRows {
     last_read: Option<(usize, Rc<Batch>)>,
 }
 
+/// What a stored value must meet, once it has been widened.
+#[derive(Clone)]
+pub(super) struct Limit {
+    pub comparison: Comparison,
+    pub widening: Widening,
+    pub value: Vector,
+}
+
+impl Limit {
+    /// `None` if the value cannot be compared here.
+    fn is_met_by(&self, stored: Scalar<'_>) -> Option<bool> {
+        let Comparison { relation, order } = self.comparison;
+        Some(relation.holds(order.compare(self.widening.value(stored), self.value.get(0))?))
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Limits {
+    /// Of the bounded column.
+    pub bounds: Vec<Limit>,
+    pub least_end: Option<Limit>,
+}
+
 pub(super) struct Search {
     hash: i64,
-    /// What the bounded column must meet.
-    limits: Vec<(Comparison, Vector)>,
-    least_end: Option<(Comparison, Vector)>,
+    limits: Limits,
     page: usize,
     /// The next row of that page, once the first has been found.
     row: Option<usize>,
 }
 
 impl SortedRows {
-    pub(super) fn new(order: &[SortKey], columns: List<Expr>) -> Self {
-        let columns: Vec<_> = columns.iter().chain([placeholder(pg_sys::INT8OID, Oid::INVALID); 2]).collect();
+    pub(super) fn new(order: &[SortKey], columns: impl Iterator<Item = Expr>, memory: usize) -> Self {
+        let columns: Vec<_> = columns.chain([placeholder(pg_sys::INT8OID, Oid::INVALID); 2]).collect();
         let by_hash = SortKey::ascending_integers(columns.len() - 1);
         let keys: Vec<_> = [by_hash].into_iter().chain(order.iter().copied()).collect();
         let bounded = |key: &SortKey| {
             (key.column, sorting::is_descending(key.operator), expr::value_type(columns[key.column]).kind())
         };
+        Self::empty(Rc::new(RowOrder::new(&keys, &columns)), order.first().map(bounded), memory)
+    }
+
+    pub(super) fn empty_like(&self) -> Self {
+        Self::empty(self.order.clone(), self.bounded, self.memory)
+    }
+
+    fn empty(order: Rc<RowOrder>, bounded: Option<(usize, bool, Kind)>, memory: usize) -> Self {
         Self {
-            sorter: Sorter::new(Rc::new(RowOrder::new(&keys, &columns)), team::hash_memory_limit()),
-            bounded: order.first().map(bounded),
+            sorter: Sorter::new(order.clone(), memory),
+            order,
+            memory,
+            bounded,
             pages: Vec::new(),
             fences: None,
             team: Team::alone(),
@@ -74,6 +108,12 @@ impl SortedRows {
             rows.columns.push(Vector { len: rows.len, data: Data::Int(Rc::new(hashes)), nulls: None });
             self.sorter.push(rows);
         }
+    }
+
+    /// Pushes all the rows of one that is complete, and like it.
+    pub(super) fn absorb(&mut self, mut other: Self) {
+        (0..).map_while(|number| other.page(number)).for_each(|page| self.sorter.push(Batch::clone(&page)));
+        other.clear();
     }
 
     /// Sorts the rows into pages, once the last has been pushed.
@@ -91,7 +131,7 @@ impl SortedRows {
                 start += page.len;
                 let last = Self::position(&page, self.bounded.map(|it| it.0), page.len - 1);
                 fences.iter_mut().zip(last).for_each(|(fence, value)| fence.push(value));
-                self.pages.push(if held_bytes < team::hash_memory_limit() {
+                self.pages.push(if held_bytes < self.memory {
                     // The copy keeps nothing else of the sort alive.
                     let mut copy = BatchBuffer::default();
                     copy.push(Batch { len: page.len, columns: page.columns.iter().map(Vector::flatten).collect() });
@@ -138,16 +178,16 @@ impl SortedRows {
         if hash != Scalar::Int(search.hash) {
             return Order::Int.compare(hash, Scalar::Int(search.hash));
         }
-        if let Some((comparison, limit)) = &search.least_end
-            && !comparison.relation.holds(comparison.order.compare(reach, limit.get(0))?)
+        if let Some(limit) = &search.limits.least_end
+            && !limit.is_met_by(reach)?
         {
             return Some(Ordering::Less);
         }
         let is_descending = self.bounded.is_some_and(|(_, is_descending, _)| is_descending);
         let mut place = Ordering::Equal;
-        for (comparison, limit) in &search.limits {
-            if !comparison.relation.holds(comparison.order.compare(value, limit.get(0))?) {
-                let is_too_small = matches!(comparison.relation, Relation::Greater | Relation::GreaterOrEqual);
+        for limit in &search.limits.bounds {
+            if !limit.is_met_by(value)? {
+                let is_too_small = matches!(limit.comparison.relation, Relation::Greater | Relation::GreaterOrEqual);
                 if is_too_small != is_descending {
                     return Some(Ordering::Less);
                 }
@@ -157,15 +197,10 @@ impl SortedRows {
         Some(place)
     }
 
-    pub(super) fn search(
-        &self,
-        hash: i64,
-        limits: Vec<(Comparison, Vector)>,
-        least_end: Option<(Comparison, Vector)>,
-    ) -> Search {
+    pub(super) fn search(&self, hash: i64, limits: Limits) -> Search {
         let fences = self.fences.as_ref().expect("all rows have come");
-        let has_null = limits.iter().chain(&least_end).any(|(_, limit)| limit.get(0) == Scalar::Null);
-        let mut search = Search { hash, limits, least_end, page: self.pages.len(), row: None };
+        let has_null = limits.bounds.iter().chain(&limits.least_end).any(|limit| limit.value.get(0) == Scalar::Null);
+        let mut search = Search { hash, limits, page: self.pages.len(), row: None };
         if !has_null {
             let place = |page: usize| self.place(&search, Self::position(fences, Some(0), page));
             search.page = first_where(0..fences.len, |page| place(page) != Some(Ordering::Less));

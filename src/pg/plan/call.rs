@@ -34,6 +34,10 @@ impl FunctionCall {
         Self { function, collation: Oid::INVALID, arguments: List::from_iter([argument]) }
     }
 
+    pub fn unnesting(array: Expr) -> Self {
+        Self::unary(pg_sys::F_UNNEST_ANYARRAY.into(), array)
+    }
+
     /// The one function that does the work of a cast to or from text.
     pub fn of_cast(cast: Node<pg_sys::CoerceViaIO>) -> Option<Self> {
         let is_text = |type_oid| matches!(type_oid, pg_sys::TEXTOID | pg_sys::VARCHAROID);

@@ -27,9 +27,10 @@ functions! {
     pub fn is_strict(operator: Oid) -> bool = op_strict;
     pub fn round_rows(rows: f64) -> f64 = clamp_row_est;
     pub fn base_rel(root: Root, index: i32) -> Rel = find_base_rel;
-    fn can_hash(operator: Oid, left_type: Oid) -> bool = op_hashjoinable;
+    pub fn can_hash(operator: Oid, left_type: Oid) -> bool = op_hashjoinable;
     fn add_join_paths(root: Root, rel: Rel, outer: Rel, inner: Rel, kind: u32, join: JoinInfo, clauses: List<Clause>) = add_paths_to_joinrel;
     fn is_subset(part: Relids, whole: Relids) -> bool = bms_is_subset;
+    fn tables_read(root: Root, expr: Expr) -> Relids = pull_varnos;
     fn pull_vars(expr: Expr, flags: i32) -> List<Expr> = pull_var_clause;
 }
 
@@ -127,6 +128,12 @@ pub fn argument_of(clause: Clause, first: Rel, second: Rel) -> Option<usize> {
     side_of(clause, first, second).filter(|_| clause.hashjoinoperator != Oid::INVALID)
 }
 
+/// If each of the operator's arguments reads one of the relations and nothing else, which is the first one's.
+pub fn argument_read_from(root: Root, operator: Node<pg_sys::OpExpr>, first: Rel, second: Rel) -> Option<usize> {
+    let [left, right] = operator.args().exactly()?.map(|argument| tables_read(root, argument));
+    side_among([Some(left?), Some(right?)], first, second)
+}
+
 /// Whether a merge join of the two relations can use the clause. It cannot use one whose sides equal a constant.
 pub fn can_merge(clause: Clause, first: Rel, second: Rel) -> bool {
     let varies = |class: Option<Class>| {
@@ -138,10 +145,11 @@ pub fn can_merge(clause: Clause, first: Rel, second: Rel) -> bool {
 }
 
 fn side_of(clause: Clause, first: Rel, second: Rel) -> Option<usize> {
-    let sides = [clause.left_relids(), clause.right_relids()];
-    (0..2).find(|&side| {
-        clause.can_join && is_subset(sides[side], first.relids()) && is_subset(sides[1 - side], second.relids())
-    })
+    side_among([clause.left_relids(), clause.right_relids()], first, second).filter(|_| clause.can_join)
+}
+
+fn side_among(sides: [Relids; 2], first: Rel, second: Rel) -> Option<usize> {
+    (0..2).find(|&side| is_subset(sides[side], first.relids()) && is_subset(sides[1 - side], second.relids()))
 }
 
 /// Whether a clause of an outer join tests its result, rather than deciding which rows match.

@@ -18,6 +18,7 @@ tagged! {
     Expr {
         Aggref: T_Aggref,
         AlternativeSubPlan: T_AlternativeSubPlan,
+        ArrayExpr: T_ArrayExpr,
         BoolExpr: T_BoolExpr,
         BooleanTest: T_BooleanTest,
         CaseExpr: T_CaseExpr,
@@ -91,6 +92,7 @@ type PathKeys = List<Node<pg_sys::PathKey>>;
 
 links! {
     AlternativeSubPlan { subplans: List<Node<pg_sys::SubPlan>> }
+    ArrayExpr { elements: List<Expr> }
     BoolExpr { args: List<Expr> }
     BooleanTest { arg: Expr }
     CaseExpr { arg: Option<Expr>, args: List<Node<pg_sys::CaseWhen>>, defresult: Expr }

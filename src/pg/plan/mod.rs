@@ -7,6 +7,7 @@ pub mod counters;
 pub mod custom_path;
 pub mod custom_state;
 pub mod environment;
+pub mod equalities;
 pub mod explain;
 pub mod expr;
 pub mod finished;

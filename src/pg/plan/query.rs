@@ -205,12 +205,22 @@ impl Cte {
 
 /// `COALESCE(count, 0)`.
 pub fn or_zero(count: Expr) -> Expr {
+    coalesce(count, zero())
+}
+
+pub(super) fn coalesce(value: Expr, fallback: Expr) -> Expr {
     let coalesce = Node::<pg_sys::CoalesceExpr>::zeroed();
     coalesce.update(|coalesce| {
-        (coalesce.coalescetype, coalesce.location) = (pg_sys::INT8OID, -1);
-        coalesce.args = List::from_iter([count, zero()]).raw();
+        (coalesce.coalescetype, coalesce.coalescecollid) = (expr::type_of(value), expr::collation_of(value));
+        (coalesce.args, coalesce.location) = (List::from_iter([value, fallback]).raw(), -1);
     });
     coalesce.base()
+}
+
+pub(super) fn null_test(value: Expr, kind: pg_sys::NullTestType::Type) -> Expr {
+    let test = Node::<pg_sys::NullTest>::zeroed();
+    test.update(|test| (test.arg, test.nulltesttype, test.location) = (value.raw(), kind, -1));
+    test.base()
 }
 
 /// The columns of a subquery that is being joined to a query.
@@ -250,14 +260,7 @@ impl Joined {
         // SAFETY: the set is null or live.
         let is_strict =
             unsafe { pg_sys::bms_is_member(self.index, pg_sys::find_nonnullable_rels(condition.unwrap_raw())) };
-        is_strict.then(|| {
-            let test = Node::<pg_sys::NullTest>::zeroed();
-            test.update(|test| {
-                (test.arg, test.nulltesttype) = (self.result(0).raw(), pg_sys::NullTestType::IS_NOT_NULL);
-                test.location = -1;
-            });
-            test.base()
-        })
+        is_strict.then(|| null_test(self.result(0), pg_sys::NullTestType::IS_NOT_NULL))
     }
 }
 

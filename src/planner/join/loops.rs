@@ -9,7 +9,7 @@ use crate::pg::plan::{Path, Rel, Root, joins, paths, sorting};
 /// Removes the loops that read their whole inner side for each row although an equality could be hashed or merged, and
 /// says whether there were any. A hash join costs little more even where both sides are as small as expected, and a merge
 /// join, which is all that `date = timestamp` allows, costs a sort.
-pub(super) fn remove_risky(root: Root, rel: Rel, inputs: &JoinInputs) -> bool {
+pub(super) fn remove_risky(root: Root, rel: Rel, inputs: &JoinInputs, has_our_join: bool) -> bool {
     let &JoinInputs { outer, inner, extra, .. } = inputs;
     let is_outer_join = !matches!(extra.sjinfo().jointype, pg_sys::JoinType::JOIN_INNER | pg_sys::JoinType::JOIN_SEMI);
     let clauses = || extra.restrictlist().iter().filter(|&it| !(is_outer_join && joins::tests_result(it, rel)));
@@ -20,7 +20,7 @@ pub(super) fn remove_risky(root: Root, rel: Rel, inputs: &JoinInputs) -> bool {
         is_enabled && clauses().any(|clause| joins::can_merge(clause, outer, inner))
     };
     let is_lateral = [rel, outer, inner].iter().any(|rel| !rel.lateral_relids.is_null());
-    if is_lateral || !joins::loops_enabled() || !(can_hash || can_merge()) {
+    if is_lateral || !joins::loops_enabled() || !(has_our_join || can_hash || can_merge()) {
         return false;
     }
     let is_risky = |path: Path| {

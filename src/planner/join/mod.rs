@@ -11,33 +11,44 @@ use pgrx::pg_sys::{self, JoinType};
 use super::statistics::overlap;
 use super::yields_batches;
 use crate::executor;
+use crate::executor::expression::can_fail;
 use crate::executor::join::{HashJoin, Settings};
 use crate::pg::keys;
 use crate::pg::plan::custom_path::NewPath;
 use crate::pg::plan::hooks::JoinInputs;
 use crate::pg::plan::joins::{self, Clause};
-use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, paths};
+use crate::pg::plan::{Expr, List, Node, Path, Rel, Root, equalities, expr, paths};
 
 /// An equality that can be hashed.
 #[derive(Clone, Copy)]
 struct Equality {
+    /// The clause that it is, or that it stands for together with another.
     clause: Clause,
+    operator: Node<pg_sys::OpExpr>,
     /// Which of its arguments is the probe side's.
     probe_argument: usize,
 }
 
 impl Equality {
-    fn of(clause: Clause, probe: Rel, build: Rel) -> Option<Self> {
-        let probe_argument = joins::argument_of(clause, probe, build)?;
-        let operator = clause.hashjoinoperator;
-        (joins::is_strict(operator) && keys::has_common_key(operator)).then_some(Self { clause, probe_argument })
+    fn new(clause: Clause, operator: Node<pg_sys::OpExpr>, probe_argument: usize) -> Option<Self> {
+        let is_usable = joins::is_strict(operator.opno) && keys::has_common_key(operator.opno);
+        is_usable.then_some(Self { clause, operator, probe_argument })
+    }
+
+    fn of(clause: Clause, &JoinInputs { outer, inner, .. }: &JoinInputs) -> Option<Self> {
+        Self::new(clause, clause.clause().cast()?, joins::argument_of(clause, outer, inner)?)
+    }
+
+    /// PostgreSQL would evaluate these keys only for some pairs of rows, so they must not be able to fail.
+    fn of_null_safe(root: Root, clause: Clause, inputs: &JoinInputs) -> Option<[Self; 2]> {
+        let [values, nulls] = equalities::of_null_safe(clause.clause()).filter(|_| !can_fail(clause.clause()))?;
+        let argument = joins::argument_read_from(root, values, inputs.outer, inputs.inner)?;
+        Some([Self::new(clause, values, argument)?, Self::new(clause, nulls, argument)?])
     }
 
     /// The probe side's key, then the build side's.
     fn keys(self) -> [Expr; 2] {
-        let arguments =
-            self.clause.clause().cast::<pg_sys::OpExpr>().and_then(|operator| operator.args().exactly::<2>());
-        let arguments = arguments.expect("a hashable clause has two arguments");
+        let arguments = self.operator.args().exactly::<2>().expect("a hashable clause has two arguments");
         [arguments[self.probe_argument], arguments[1 - self.probe_argument]]
     }
 }
@@ -57,8 +68,9 @@ struct Join {
 }
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
-    let had_risky_loops = loops::remove_risky(root, rel, inputs);
-    if offer_hash_joins(root, rel, inputs).is_none() {
+    let join = hash_join(root, rel, inputs);
+    let had_risky_loops = loops::remove_risky(root, rel, inputs, join.is_some());
+    if join.and_then(|join| offer_hash_joins(join, inputs)).is_none() {
         if had_risky_loops {
             joins::add_paths_without_loops(root, rel, inputs);
         }
@@ -67,8 +79,8 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
 }
 
 /// `None` if our join cannot do what is asked.
-fn offer_hash_joins(root: Root, rel: Rel, inputs: &JoinInputs) -> Option<()> {
-    let &JoinInputs { outer, inner, join_type, extra } = inputs;
+fn hash_join(root: Root, rel: Rel, inputs: &JoinInputs) -> Option<Join> {
+    let &JoinInputs { outer, inner, join_type, .. } = inputs;
     let is_unsupported = |side: Rel| joins::has_row_identity(side) || !expr::can_be_explained(side.reltarget().exprs());
     if !joins::hash_joins_enabled() || !rel.lateral_relids.is_null() || is_unsupported(outer) || is_unsupported(inner) {
         return None;
@@ -83,7 +95,12 @@ fn offer_hash_joins(root: Root, rel: Rel, inputs: &JoinInputs) -> Option<()> {
         // Later versions also ask for mirrored semi and anti joins, which are offered below for all versions.
         _ => return None,
     };
-    let join = Join::new(root, rel, kind, inputs)?;
+    Join::new(root, rel, kind, inputs)
+}
+
+/// `None` if the relation is left with no path that stands alone.
+fn offer_hash_joins(join: Join, inputs: &JoinInputs) -> Option<()> {
+    let (&JoinInputs { outer, inner, join_type, extra }, root, rel) = (inputs, join.root, join.rel);
     estimate::correct_rows(&join, inputs);
     let unique = |side: Rel| {
         let path = side.cheapest_total_path().filter(|path| path.param_info().is_none())?;
@@ -145,8 +162,11 @@ impl Join {
                 return None;
             } else if is_outer && joins::tests_result(clause, rel) {
                 filter.push(clause);
-            } else if let Some(equality) = Equality::of(clause, inputs.outer, inputs.inner) {
+            } else if let Some(equality) = Equality::of(clause, inputs) {
                 equalities.push(equality);
+            } else if let Some(both) = Equality::of_null_safe(root, clause, inputs).filter(|_| kind != JoinKind::Full) {
+                // PostgreSQL refuses a full join on nothing else.
+                equalities.extend(both);
             } else {
                 conditions.push(clause);
             }
@@ -154,7 +174,7 @@ impl Join {
         if equalities.is_empty() {
             return None;
         }
-        let keys = equalities.iter().map(|equality| equality.clause).collect();
+        let keys = equalities.chunk_by(|one, next| one.clause == next.clause).map(|same| same[0].clause).collect();
         let overlap: f64 = equalities.iter().map(|equality| overlap::factor(root, equality.keys())).fold(1.0, f64::max);
         let expected = (joins::selectivity(root, keys, inputs.outer, inputs.inner) * overlap).min(1.0);
         let key_selectivity = estimate::key_selectivity(root, &equalities).max(expected);
@@ -223,7 +243,7 @@ impl Join {
             parallel_workers: probe.parallel_workers,
             children: vec![probe, build],
             expressions: vec![
-                self.equalities.iter().map(|equality| equality.clause.clause()).collect(),
+                self.equalities.iter().map(|equality| equality.operator.base()).collect(),
                 self.conditions,
                 self.filter,
                 target.exprs(),

@@ -133,11 +133,13 @@ impl Generator {
         let mut conditions = Vec::new();
         if is_arbitrary {
             let column = self.any_column(&left.scope);
-            let other = self.column(&right.scope, column.kind).expect("a table has every type");
-            if kind == "FULL JOIN" || self.choices.percent(75) {
+            if kind == "FULL JOIN" {
+                let other = self.column(&right.scope, column.kind).expect("a table has every type");
                 conditions.push(format!("{} = {}", column.sql, other.sql));
+            } else if self.choices.percent(75) {
+                conditions.push(self.tie(&right.scope, &column, &left.scope));
             } else {
-                let end = self.column(&right.scope, column.kind).expect("a table has every type");
+                let [other, end] = [(); 2].map(|()| self.column_to_compare(&right.scope, column.kind));
                 let [above, below] = [[">", ">="], ["<", "<="]].map(|operators| self.choices.pick(&operators));
                 conditions.push(format!("{0} {above} {1} AND {0} {below} {2}", column.sql, other.sql, end.sql));
             }

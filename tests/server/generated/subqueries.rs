@@ -72,14 +72,13 @@ impl Generator {
             None => {
                 let references: Vec<Value> = outer.iter().filter(|value| value.is_reference()).cloned().collect();
                 let key = self.any_column(&references);
-                let other = self.column(&inner.scope, key.kind).expect("a table has every type");
-                vec![format!("{} = {}", other.sql, key.sql)]
+                vec![self.tie(&inner.scope, &key, &references)]
             }
         };
         while by_id.is_none() && conditions.len() < 3 && self.choices.percent(40) {
             let references: Vec<Value> = outer.iter().filter(|value| value.is_reference()).cloned().collect();
             let limit = self.any_column(&references);
-            let bounded = self.column(&inner.scope, limit.kind).expect("a table has every type");
+            let bounded = self.column_to_compare(&inner.scope, limit.kind);
             conditions.push(format!("{} {} {}", bounded.sql, self.choices.pick(&["<", "<=", ">", ">="]), limit.sql));
         }
         if self.choices.percent(25) {
@@ -88,6 +87,29 @@ impl Generator {
         }
         let body = format!("FROM {} WHERE {}", inner.sql, conditions.join(" AND "));
         Correlated { body, scope: inner.scope, has_one_row_at_most: by_id.is_some() }
+    }
+
+    /// One of a table's columns. Dates and timestamps compare across their types.
+    pub fn column_to_compare(&mut self, table: &[Value], kind: Type) -> Value {
+        const TIMES: [Type; 3] = [Type::Date, Type::Timestamp, Type::Zoned];
+        let kind = if TIMES.contains(&kind) { self.choices.pick(&TIMES) } else { kind };
+        self.column(table, kind).expect("a table has every type")
+    }
+
+    /// An equality between a table's column and `key`, in one of the ways that it is written. `others` are beside the key.
+    pub fn tie(&mut self, table: &[Value], key: &Value, others: &[Value]) -> String {
+        let (own, second) = (self.column_to_compare(table, key.kind).sql, self.column(others, key.kind));
+        let (kind, key, second) = (key.kind, &key.sql, &second.as_ref().unwrap_or(key).sql);
+        match self.choices.below(12) {
+            0 | 1 => format!("{own} IS NOT DISTINCT FROM {key}"),
+            2 => format!("({key} = {own} OR {own} IS NULL AND {key} IS NULL)"),
+            3 => format!("({own} = {key} OR {second} = {})", self.column_to_compare(table, kind).sql),
+            4 => format!("{own} IN ({key}, {second})"),
+            5 if kind == Type::Int => self
+                .column(others, Type::Array)
+                .map_or_else(|| format!("{own} = {key}"), |array| format!("{own} = ANY ({})", array.sql)),
+            _ => format!("{own} = {key}"),
+        }
     }
 
     /// An aggregate, or something computed from aggregates.

@@ -230,7 +230,11 @@ impl Builtin {
 
     /// How it compares its arguments as they are.
     pub fn comparison(&self, environment: &dyn Environment) -> Option<Comparison> {
-        let function = self.function(&Columns(2), environment).filter(|_| self.entry.converts_to.is_none());
-        function?.test().and_then(Test::as_comparison)
+        self.converted_comparison(environment).filter(|_| self.entry.converts_to.is_none())
+    }
+
+    /// The same once they have the type that the entry converts them to, if any.
+    pub fn converted_comparison(&self, environment: &dyn Environment) -> Option<Comparison> {
+        self.function(&Columns(2), environment)?.test().and_then(Test::as_comparison)
     }
 }

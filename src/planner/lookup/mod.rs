@@ -2,22 +2,22 @@
 //!
 //! In a subquery the path keeps the scan's cost, so that the planner still prefers whatever avoids running it for each row.
 
-use ao_vector::Kind;
-use ao_vector::functions::Relation;
+mod correlation;
+
 use pgrx::pg_sys::{self, NodeTag};
 
+use self::correlation::{Correlation, Outside};
 use super::costs::step;
 use super::join::in_test_order;
 use super::rewrite::infallible;
 use crate::executor;
 use crate::executor::expression::can_fail;
-use crate::executor::lookup::{Lookup, Settings};
+use crate::executor::lookup::{Lookup, Method, Settings};
 use crate::executor::sort::order::SortKey;
-use crate::pg::keys;
 use crate::pg::plan::custom_path::{self, Filters, NewPath};
 use crate::pg::plan::scans::{self, Parameters, Restriction};
 use crate::pg::plan::{
-    Expr, List, Node, Path, Rel, Root, Target, builtins, expr, grouping, joins, parameters, paths, sorting,
+    Expr, List, Node, Path, Rel, Root, Target, equalities, expr, grouping, joins, parameters, paths, sorting,
 };
 
 /// Sorting a row, and finding the rows for one set of parameters.
@@ -26,7 +26,12 @@ const LOOKUP_STEPS: f64 = 2000.0;
 
 /// Whether a condition of the relation reads the rows of a level above, or compares its rows with another table's.
 pub fn may_help(root: Root, rel: Rel) -> bool {
-    is_correlated(root, rel) || scans::movable_clauses(rel).nth(1).is_some()
+    let has_choice = |clause: Restriction| {
+        clause.clause().tag() == NodeTag::T_ScalarArrayOpExpr || equalities::alternatives(clause.clause()).len() > 1
+    };
+    is_correlated(root, rel)
+        || scans::movable_clauses(rel).nth(1).is_some()
+        || scans::movable_clauses(rel).any(has_choice)
 }
 
 fn is_correlated(root: Root, rel: Rel) -> bool {
@@ -37,9 +42,11 @@ fn is_correlated(root: Root, rel: Rel) -> bool {
 pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Option<()> {
     // PostgreSQL computes only the rows of a `WITH` query that are asked for, and a later one may raise an error.
     let reads_all = root.tuple_fraction <= 0.0 || root.parse().hasAggs || !root.sort_pathkeys().is_empty();
+    let cte = (entry.rtekind == pg_sys::RTEKind::RTE_CTE).then(|| scans::plain_cte(root, entry)).flatten();
+    let is_lazy = cte.is_some_and(|cte| !reads_all && !infallible::rows(cte));
     let is_full_scan = |path: &Path| match path.pathtype {
         NodeTag::T_SeqScan => true,
-        NodeTag::T_CteScan => scans::plain_cte(root, entry).is_some_and(|cte| reads_all || infallible::rows(cte)),
+        NodeTag::T_CteScan => cte.is_some(),
         _ => custom_path::capabilities(*path).is_some_and(|can| can.filters == Filters::Applies),
     };
     // A recheck of a locked row gives that row to only one scan of its table.
@@ -47,89 +54,24 @@ pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Op
     let scan = rel.pathlist().iter().filter(is_full_scan).find(|path| path.param_info().is_none() && !is_rechecked)?;
     let mut offered = Vec::new();
     // A partition gets no parameterized lookup: PostgreSQL could not translate its conditions for a partitionwise join.
-    for clause in scans::movable_clauses(rel).filter(|_| rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL) {
+    let may_join = rel.reloptkind == pg_sys::RelOptKind::RELOPT_BASEREL && !is_lazy;
+    for clause in scans::movable_clauses(rel).filter(|_| may_join) {
         let Some(joined) = scans::parameters(root, rel, Some(clause)).filter(|it| !offered.contains(it)) else {
             continue;
         };
         offered.push(joined);
-        if let Some(lookup) = over(root, scan, Some(joined)) {
+        if let Some(lookup) = over(root, scan, Some(joined), false) {
             paths::remove(rel, |path| path.param_info() == Some(joined) && is_full_scan(&path));
             paths::add(rel, lookup);
         }
     }
-    let lookup = is_correlated(root, rel).then(|| over(root, scan, None))??;
+    let lookup = is_correlated(root, rel).then(|| over(root, scan, None, is_lazy))??;
     paths::replace(rel, |path| (path == scan).then_some(lookup));
     Some(())
 }
 
-/// Tells what changes from one run of a scan to the next.
-struct Outside {
-    table: i32,
-    parameters: Vec<i32>,
-}
-
-impl Outside {
-    fn is_read_by(&self, source: Expr) -> bool {
-        parameters::reads_any(source, &self.parameters) || expr::vars(source).iter().any(|var| var.varno != self.table)
-    }
-
-    fn is_all_of(&self, source: Expr) -> bool {
-        expr::vars(source).iter().all(|var| var.varno != self.table)
-    }
-}
-
-/// A condition that compares an expression of the row with one from outside.
-#[derive(Clone, Copy)]
-struct Correlation {
-    clause: Restriction,
-    operator: Node<pg_sys::OpExpr>,
-    stored: Expr,
-    is_stored_first: bool,
-}
-
-impl Correlation {
-    fn of(clause: Restriction, outside: &Outside) -> Option<Self> {
-        let source = clause.clause();
-        let operator = source.cast::<pg_sys::OpExpr>().filter(|_| source.tag() == NodeTag::T_OpExpr)?;
-        let [left, right] = operator.args().exactly().filter(|_| !expr::has_subplan(source))?;
-        let is_stored_first = !outside.is_all_of(left);
-        let (stored, sought) = if is_stored_first { (left, right) } else { (right, left) };
-        // The index keeps the stored value from run to run, and an InitPlan's result may change between runs.
-        let is_of_row_alone = !outside.is_read_by(stored) && !parameters::reads_executor_value(stored);
-        let is_split = !outside.is_all_of(stored) && is_of_row_alone && outside.is_all_of(sought);
-        (is_split && joins::is_strict(operator.opno)).then_some(Self { clause, operator, stored, is_stored_first })
-    }
-
-    /// Whether it is a bound that asks for large stored values. `None` if it is no bound.
-    fn is_lower_bound(&self) -> Option<bool> {
-        let relation = builtins::comparison(self.operator.opno, self.operator.inputcollid)?.relation;
-        let is_greater = matches!(relation, Relation::Greater | Relation::GreaterOrEqual);
-        (!relation.is_equality()).then_some(is_greater == self.is_stored_first)
-    }
-
-    /// Whether it can test the end of an interval, when rows are sorted by their starts.
-    fn bounds_end(&self) -> bool {
-        self.is_lower_bound() == Some(true)
-            && expr::value_type(self.stored).kind() == Kind::Int
-            && !can_fail(self.stored)
-    }
-
-    fn is_equality(&self) -> bool {
-        joins::is_hashable(self.operator) && keys::has_common_key(self.operator.opno)
-    }
-
-    /// The column, if this bounds one in the order of its type and its collation.
-    fn bounded_column(&self) -> Option<Expr> {
-        let column = expr::without_relabeling(self.stored).cast::<pg_sys::Var>()?.base();
-        let is_own_order = self.operator.inputcollid == expr::collation_of(column)
-            && (self.stored == column || expr::type_of(self.stored) == pg_sys::TEXTOID)
-            && sorting::default_operators(expr::type_of(column))[0] != pg_sys::Oid::INVALID;
-        (self.is_lower_bound().is_some() && is_own_order).then_some(column)
-    }
-}
-
 /// A lookup that stands in for the full scan. `joined` has the conditions of a nested loop, if it is the inner side of one.
-fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
+fn over(root: Root, scan: Path, joined: Option<Parameters>, is_lazy: bool) -> Option<Path> {
     let rel = scan.parent();
     let outside = Outside { table: rel.relid as i32, parameters: root.outer_parameters() };
     let clauses = rel.baserestrictinfo().iter().chain(joined.into_iter().flat_map(|it| it.ppi_clauses().iter()));
@@ -143,21 +85,31 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
     };
     let is_steady = |clause: &Restriction| is_harmless(clause) && !varies(clause);
     let first_test = clauses.iter().find(|clause| !is_steady(clause)).copied();
-    let correlations = clauses.iter().filter(|clause| varies(clause) && scans::is_trusted(**clause, rel));
-    let correlations: Vec<_> = correlations.filter_map(|&clause| Correlation::of(clause, &outside)).collect();
-    let is_key =
-        |each: &&Correlation| each.is_equality() && (!can_fail(each.stored) || Some(each.clause) == first_test);
-    let equalities: Vec<_> = correlations.iter().filter(is_key).collect();
+    let usable = clauses.iter().copied().filter(|clause| varies(clause) && scans::is_trusted(*clause, rel));
+    let correlations: Vec<_> = usable.clone().flat_map(|clause| Correlation::all_of(clause, &outside)).collect();
+    let is_key = |each: &&Correlation| {
+        each.is_equality() && (!can_fail(each.stored) || Some(each.clause) == first_test && !is_lazy)
+    };
+    let keys: Vec<_> = correlations.iter().filter(is_key).collect();
+    // Each alternative's rows come together, and not in the table's order.
+    let may_choose = keys.is_empty() && !is_lazy && !keeps_any_rows(root);
+    let choice = usable.filter(|_| may_choose).find_map(|clause| Correlation::any_of(clause, &outside));
+    let (method, keys) = match &choice {
+        Some(alternatives) => (Method::AnyKey, alternatives.iter().collect()),
+        None => (if is_lazy { Method::Lazily } else { Method::AllKeys }, keys),
+    };
 
     let target = grouping::target_of(root, &columns);
-    let wanted_order = wanted_order(root, rel, target);
-    let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns)).unwrap_or_default();
+    let wanted_order = wanted_order(root, rel, target).filter(|_| method == Method::AllKeys);
+    let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns).filter(|_| !is_lazy));
+    let order = order.unwrap_or_default();
     let (bounds, end) =
         order.first().map(|&key| bounds_for(key, columns[key.column], &correlations)).unwrap_or_default();
     let bound_count = bounds.len() + usize::from(end.is_some());
     // A scan finds all but a narrow range, or the first rows of one, as fast. A hash join is faster on keys alone.
     let stops_early = wanted_order.is_some() && root.parse().limitCount().is_some();
-    if (equalities.is_empty() || joined.is_some()) && bound_count < if stops_early { 1 } else { 2 } {
+    let needs_bounds = keys.is_empty() || joined.is_some() && method == Method::AllKeys;
+    if needs_bounds && bound_count < if stops_early { 1 } else { 2 } {
         return None;
     }
 
@@ -170,10 +122,10 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
         direct = sorting::sort_path(root, direct.parent(), direct, pathkeys, -1.0);
     }
     let (rows, total_cost) = joined.map_or((scan.rows, scan.total_cost), |joined| per_loop(root, scan, joined));
-    let sources = |tests: &[&Correlation]| tests.iter().map(|each| each.clause.clause()).collect();
+    let sources = |tests: &[&Correlation]| tests.iter().map(|each| each.test).collect();
     let filter = clauses.iter().filter(|clause| !is_steady(clause)).map(|clause| clause.clause()).collect();
-    let first_key_can_fail =
-        equalities.first().is_some_and(|key| Some(key.clause) == first_test && !is_harmless(&key.clause));
+    let first_key_can_fail = method == Method::AllKeys
+        && keys.first().is_some_and(|key| Some(key.clause) == first_test && !is_harmless(&key.clause));
     Some(executor::path::<Lookup>(NewPath {
         rel,
         target: rel.reltarget(),
@@ -186,8 +138,8 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>) -> Option<Path> {
         parallel_safe: scan.parallel_safe && clauses.iter().all(|it| sorting::is_parallel_safe(root, it.clause())),
         parallel_workers: 0,
         children: vec![direct, source],
-        expressions: vec![sources(&equalities), sources(&[&bounds[..], end.as_slice()].concat()), filter],
-        settings: Settings { order, has_end: end.is_some(), first_key_can_fail },
+        expressions: vec![sources(&keys), sources(&[&bounds[..], end.as_slice()].concat()), filter],
+        settings: Settings { method, order, has_end: end.is_some(), first_key_can_fail },
     }))
 }
 
@@ -243,6 +195,9 @@ fn order_for_bounds(root: Root, correlations: &[Correlation], columns: &[Expr]) 
     let bounded = upper_bounds.chain(correlations).find_map(Correlation::bounded_column)?;
     let column = columns.iter().position(|&column| expr::equal(column, bounded))?;
     let operator = sorting::default_operators(expr::type_of(bounded))[0];
-    let keeps_any_rows = root.parse().limitCount().is_some() && root.parse().sortClause().is_empty();
-    (!keeps_any_rows).then(|| vec![SortKey { column, operator, nulls_first: false, equality: None }])
+    (!keeps_any_rows(root)).then(|| vec![SortKey { column, operator, nulls_first: false, equality: None }])
+}
+
+fn keeps_any_rows(root: Root) -> bool {
+    root.parse().limitCount().is_some() && root.parse().sortClause().is_empty()
 }
