@@ -34,5 +34,9 @@ extern "C-unwind" fn _PG_init() {
         executor::install();
         planner::install_hooks();
         export::install_hooks();
+        pg::import::install(pg::import::Callbacks {
+            is_enabled: planner::is_vectorization_enabled,
+            load: executor::write::copy::load,
+        });
     });
 }

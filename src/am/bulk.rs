@@ -6,9 +6,10 @@ use ao_format::table::{LockMode, Origin, Successor};
 use ao_vector::Batch;
 
 use super::decoding;
+use super::insert::AoInserts;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::{Decoded, Slot};
-use crate::pg::storage::table_am::Change;
+use crate::pg::storage::table_am::{Change, InsertOptions, Inserts};
 use crate::pg::storage::wait::WaitPolicy;
 use crate::pg::storage::{serializable, xact};
 use crate::storage::{self, RowHeader, RowNumber};
@@ -68,6 +69,13 @@ impl Bulk<'_> {
             self.announce(rows, done..done + count, first, |slot| decoding::inserted(self.relation, &[slot]));
             done += count;
         }
+    }
+
+    /// Inserts one row as `COPY` does, so that a table's first few go to the tail. It is counted.
+    pub fn insert_row(&self, slot: Slot) {
+        let options = InsertOptions { command: self.command, is_frozen: self.is_frozen, is_bulk: true };
+        AoInserts::insert(self.relation, &[slot], options);
+        self.index.inspect(|index| index(slot));
     }
 
     /// Deletes rows or, where `is_update` says so, replaces them by those of `versions` from `next` on, which keep their

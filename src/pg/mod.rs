@@ -1,8 +1,8 @@
 //! Safe wrappers of PostgreSQL, and every difference between its major versions.
 //!
 //! `storage/` serves the table access method, `ddl/`, `options/` and `convert/` the commands that define tables, and
-//! `plan/`, `aggregate/` and `team/` planning and execution, with `export/` for rows on their way out. The files
-//! beside them are for values, errors, memory and calls.
+//! `plan/`, `aggregate/` and `team/` planning and execution, with `import/` and `export/` for rows on their way in and
+//! out. The files beside them are for values, errors, memory and calls.
 
 pub mod access;
 pub mod aggregate;
@@ -21,6 +21,7 @@ pub mod extension;
 pub mod failure;
 mod function;
 mod hint;
+pub mod import;
 pub mod keys;
 pub mod options;
 pub mod out_of_memory;

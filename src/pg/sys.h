@@ -17,6 +17,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/storage_xlog.h"
 #include "catalog/toasting.h"
+#include "commands/copyfrom_internal.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "parser/parse_agg.h"
@@ -26,6 +27,7 @@
 #include "storage/predicate.h"
 #include "tcop/utility.h"
 #include "utils/datum.h"
+#include "utils/memutils.h"
 #include "utils/partcache.h"
 #include "utils/pg_locale.h"
 
@@ -35,3 +37,4 @@ static const int HEAP_UPDATE_BYTES = SizeOfHeapUpdate;
 static const int HEAP_DELETE_BYTES = SizeOfHeapDelete;
 static const int COMPRESSED_TUPLE_BYTES = TOAST_TUPLE_THRESHOLD;
 static const int LARGEST_TUPLE_BYTES = MaxHeapTupleSize;
+static const int LARGEST_MESSAGE_BYTES = PQ_LARGE_MESSAGE_LIMIT;

@@ -13,6 +13,7 @@ mod expressions;
 mod generated;
 mod harness;
 mod hidden_rows;
+mod import;
 mod joins;
 mod lifecycle;
 mod loader;

@@ -16,6 +16,7 @@ pub mod key;
 pub mod lines;
 pub mod mask;
 pub mod numeric;
+pub mod records;
 mod reshape;
 pub mod size;
 mod sorting;

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use ao_vector::{Batch, Vector};
+use ao_vector::Batch;
 use foldhash::HashMap;
 use pgrx::pg_sys::{CmdType, Oid};
 
 use super::actions::{self, Actions, Outcome, pick};
+use super::arrangement::Arrangement;
 use super::{FEW_ROWS, Statement};
 use crate::am::{self, Bulk};
 use crate::executor::expression::Filter;
@@ -26,8 +27,7 @@ pub struct Inserter {
 /// A table that stores rows.
 struct Leaf {
     table: Option<ResultTable>,
-    /// For a partition, where the root table has each of its columns.
-    sources: Option<Vec<Option<usize>>>,
+    arrangement: Arrangement,
     /// Whether something in its definition could tell in which order the statement's rows are written.
     sees_order: bool,
     /// Present for an AO table that takes batches.
@@ -40,27 +40,14 @@ impl Leaf {
         let relation = table.map_or(root, ResultTable::relation);
         let is_routed = relation.oid() != root.oid();
         let sees_order = table.is_some_and(|table| table.obstacle(CmdType::CMD_INSERT).is_some());
-        let (own, roots) = (relation.descriptor(), root.descriptor());
-        let source = |column| {
-            let name = own.name(column);
-            let mut candidates = (column.min(roots.columns())..roots.columns()).chain(0..roots.columns());
-            candidates.find(|&other| !own.is_dropped(column) && roots.name(other) == name)
-        };
         Self {
             table,
-            sources: is_routed.then(|| (0..own.columns()).map(source).collect()),
+            arrangement: Arrangement::new(root, relation),
             sees_order,
             constraints: (relation.is_ao() && !sees_order)
                 .then(|| actions::constraints(relation, is_routed, &statement.scope)),
             rows_seen: 0,
         }
-    }
-
-    /// Takes rows with the root table's columns.
-    fn arrange(&self, rows: Batch) -> Batch {
-        let Some(sources) = &self.sources else { return rows };
-        let column = |source: &Option<usize>| source.map_or(Vector::null(rows.len), |at| rows.columns[at].clone());
-        Batch { len: rows.len, columns: sources.iter().map(column).collect() }
     }
 }
 
@@ -134,7 +121,7 @@ impl Inserter {
             let leaf = self.leaves.get_mut(&leaf).expect("routing has met it");
             leaf.rows_seen += picked.len();
             let is_worthwhile = leaf.constraints.is_some() && (self.options.is_bulk || leaf.rows_seen > FEW_ROWS);
-            let own = is_worthwhile.then(|| leaf.arrange(pick(rows, &picked)));
+            let own = is_worthwhile.then(|| leaf.arrangement.apply(pick(rows, &picked)));
             // PostgreSQL raises the error for the first row that fails.
             let passes = |own: &Batch| {
                 let passing = leaf.constraints.as_mut().and_then(|constraints| constraints.select(own));

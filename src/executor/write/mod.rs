@@ -5,7 +5,9 @@
 //! wait, recheck and error is PostgreSQL's own. Until it is told where rows go, as in a recheck, it returns them all.
 
 mod actions;
+mod arrangement;
 mod changes;
+pub mod copy;
 mod inserts;
 mod window;
 

@@ -65,7 +65,7 @@ impl Drop for Enclosing {
 const IN_ORDER: [(&CStr, &CStr); 3] =
     [(c"max_parallel_workers_per_gather", c"0"), (c"enable_indexonlyscan", c"off"), (c"enable_seqscan", c"on")];
 
-/// Runs a `COPY` by `run`.
+/// Runs a `COPY … TO` by `run`.
 ///
 /// # Safety
 /// The arguments are those of PostgreSQL's utility hook. `run` may leave by a long jump.
@@ -77,7 +77,7 @@ pub(in crate::pg) unsafe fn run_statement(
     // SAFETY: by the caller's promise. Only a copy of the statement is changed.
     unsafe {
         let statement = (*planned).utilityStmt.cast::<CopyStmt>();
-        if (*statement).is_from || (*statement).is_program || !(chain().callbacks.is_enabled)() {
+        if (*statement).is_program || !(chain().callbacks.is_enabled)() {
             return run(planned);
         }
         guard(|| {

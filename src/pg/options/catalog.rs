@@ -261,6 +261,11 @@ impl Table {
         self.method().is_some_and(|method| super::orientation_of(&method).is_some())
     }
 
+    /// It may stay true after the last one is dropped.
+    pub fn has_triggers(&self) -> bool {
+        self.0.relhastriggers
+    }
+
     pub fn is_heap(&self) -> bool {
         self.0.relam == pg_sys::HEAP_TABLE_AM_OID
     }

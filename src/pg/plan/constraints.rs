@@ -60,8 +60,13 @@ impl Relation {
             .collect()
     }
 
+    /// The same but for `NOT NULL`, for a row that was not routed.
+    pub fn conditions(self) -> Vec<Expr> {
+        self.bounds().into_iter().chain(self.checks()).map(is_not_false).collect()
+    }
+
     /// What in the table's definition needs new rows one at a time, other than triggers.
-    pub(super) fn obstacle_to_batches(self) -> Option<&'static str> {
+    pub(in crate::pg) fn obstacle_to_batches(self) -> Option<&'static str> {
         let is_unusual =
             |check: Expr| expr::vars(check).iter().any(|var| var.varattno <= 0) || expr::is_volatile(check);
         if self.descriptor().attributes().iter().any(|column| column.attgenerated != 0) {

@@ -83,12 +83,23 @@ impl Interpreter {
 /// # Safety
 /// The context is live, and nothing uses those results any more.
 #[inline]
-pub(super) unsafe fn reset(context: *mut pg_sys::ExprContext) {
+pub(in crate::pg) unsafe fn reset(context: *mut pg_sys::ExprContext) {
     // SAFETY: the caller vouches for it.
     unsafe {
         let memory = (*context).ecxt_per_tuple_memory;
         if !(*memory).isReset || !(*memory).firstchild.is_null() {
             pg_sys::MemoryContextReset(memory);
+        }
+    }
+}
+
+/// # Safety
+/// The executor is running, and no row is being worked on.
+pub(in crate::pg) unsafe fn reset_row_memory(executor: *mut pg_sys::EState) {
+    // SAFETY: by the caller's promise.
+    unsafe {
+        if !(*executor).es_per_tuple_exprcontext.is_null() {
+            reset((*executor).es_per_tuple_exprcontext);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use pgrx::pg_sys::{self, CmdType, Oid, ffi::pg_guard_ffi_boundary};
 
+use super::interpreter::reset_row_memory;
 use super::{Expr, List, Node, Plan, PlanState, Raw, expr, links};
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
@@ -216,17 +217,6 @@ impl Modify {
             node.mt_merge_updated += tally.updated as f64;
             node.mt_merge_deleted += tally.deleted as f64;
         });
-    }
-}
-
-/// # Safety
-/// The executor is running, and no row is being worked on.
-unsafe fn reset_row_memory(executor: *mut pg_sys::EState) {
-    // SAFETY: by the caller's promise.
-    unsafe {
-        if !(*executor).es_per_tuple_exprcontext.is_null() {
-            super::interpreter::reset((*executor).es_per_tuple_exprcontext);
-        }
     }
 }
 

@@ -80,9 +80,14 @@ pub fn includes_ao_table(entry: Entry) -> bool {
 
 /// The entry's table, and those that inherit from it.
 fn tables_of(entry: Entry) -> List<Oid> {
+    with_descendants(entry.relid)
+}
+
+/// None of them is locked.
+pub fn with_descendants(table: Oid) -> List<Oid> {
     // SAFETY: a catalog lookup that returns a list of OIDs.
     unsafe {
-        let find = || sys::find_all_inheritors(entry.relid, pg_sys::NoLock as i32, std::ptr::null_mut());
+        let find = || sys::find_all_inheritors(table, pg_sys::NoLock as i32, std::ptr::null_mut());
         List::wrap(pg_sys::ffi::pg_guard_ffi_boundary(find))
     }
 }

@@ -14,7 +14,7 @@ use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::SystemColumns;
 use crate::pg::storage::{scan_nodes, swaps, xact};
 use crate::pg::sys;
-use crate::pg::{datum, ddl, export, guard};
+use crate::pg::{datum, ddl, export, guard, import};
 
 /// What the layers above do for this one.
 pub struct Callbacks {
@@ -169,6 +169,9 @@ unsafe extern "C-unwind" fn process_utility(
             next(planned, text, read_only, context, parameters, environment, destination, completion)
         };
         match tag {
+            T_CopyStmt if (*(*planned).utilityStmt.cast::<pg_sys::CopyStmt>()).is_from => {
+                import::run_statement(completion, || run(planned, read_only))
+            }
             T_CopyStmt => export::copy::run_statement(planned, text, |planned| run(planned, read_only)),
             _ => ddl::run_utility(planned, read_only, run),
         }

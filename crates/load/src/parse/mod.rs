@@ -5,18 +5,17 @@ mod copy_text;
 mod csv;
 mod fixed;
 pub mod json;
-mod marks;
 mod pieces;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
+use ao_marks::Marks;
 pub use binary::{MAX_BINARY_FIELD, put_text_field};
 pub use copy_text::{COPY_END_MARKER, COPY_NULL, escape_copy_text};
 pub use csv::Quoting;
 pub use fixed::FixedField;
-use marks::Marks;
 pub use pieces::{PIECE_BYTES, Piece, Pieces};
 
 #[derive(Clone, Debug)]

@@ -59,29 +59,55 @@ fn signed(text: &[u8]) -> (i64, &[u8]) {
     text.strip_prefix(b"-").map_or((1, text), |rest| (-1, rest))
 }
 
-fn whole_number(text: &[u8]) -> Option<i64> {
+#[inline]
+pub(super) fn whole_number(text: &[u8]) -> Option<i64> {
     let (sign, text) = signed(text);
     digits(text).map(|number| sign * number).or_else(|| {
         Some(sign * str::from_utf8(text).ok().filter(|text| !text.starts_with(['+', '-']))?.parse::<i64>().ok()?)
     })
 }
 
-fn decimal(text: &[u8]) -> Option<(i128, u8)> {
+/// Digits with at most one point between them, in one pass.
+#[inline]
+fn short_decimal(text: &[u8]) -> Option<(i64, u8)> {
+    (1..=18).contains(&text.len()).then_some(())?;
+    let (mut units, mut scale) = (0, 0);
+    for (at, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => units = 10 * units + i64::from(byte - b'0'),
+            b'.' if scale == 0 && at + 1 < text.len() => scale = text.len() - at - 1,
+            _ => return None,
+        }
+    }
+    Some((units, scale as u8))
+}
+
+#[inline]
+pub(super) fn decimal(text: &[u8]) -> Option<(i128, u8)> {
     let (sign, text) = signed(text);
-    let Some(point) = text.iter().position(|&byte| byte == b'.') else {
-        return Some(((sign * digits(text)?).into(), 0));
-    };
+    if let Some((units, scale)) = short_decimal(text) {
+        return Some(((sign * units).into(), scale));
+    }
+    let point = text.iter().position(|&byte| byte == b'.')?;
     let (whole, fraction, scale) = (digits(&text[..point])?, digits(&text[point + 1..])?, text.len() - point - 1);
     Some((i128::from(sign) * (i128::from(whole) * 10i128.pow(scale as u32) + i128::from(fraction)), scale as u8))
 }
 
-fn float(text: &[u8]) -> Option<f64> {
+#[inline]
+pub(super) fn float(text: &[u8]) -> Option<f64> {
     // Without an exponent, text this short can neither overflow nor underflow.
     let is_plain = text.len() < 100 && signed(text).1.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.');
     str::from_utf8(text).ok().filter(|_| is_plain)?.parse().ok()
 }
 
-fn boolean(text: &[u8]) -> Option<bool> {
+pub(super) fn single_float(text: &[u8]) -> Option<f64> {
+    // Rounding twice could give a neighbour.
+    let (double, single) = (float(text)?, str::from_utf8(text).ok()?.parse::<f32>().ok()?);
+    (single.is_normal() || double == 0.0).then_some(single.into())
+}
+
+#[inline]
+pub(super) fn boolean(text: &[u8]) -> Option<bool> {
     match text {
         b"true" | b"t" | b"1" => Some(true),
         b"false" | b"f" | b"0" => Some(false),
@@ -89,7 +115,8 @@ fn boolean(text: &[u8]) -> Option<bool> {
     }
 }
 
-fn uuid(text: &[u8]) -> Option<u128> {
+#[inline]
+pub(super) fn uuid(text: &[u8]) -> Option<u128> {
     let add = |value: u128, (at, &byte): (usize, &u8)| match at {
         8 | 13 | 18 | 23 if text.len() == 36 => (byte == b'-').then_some(value),
         _ => Some(value << 4 | u128::from(char::from(byte).to_digit(16)?)),
@@ -98,13 +125,15 @@ fn uuid(text: &[u8]) -> Option<u128> {
 }
 
 /// `YYYY-MM-DD`, which means the same under every `DateStyle`.
-fn date(text: &[u8]) -> Option<i64> {
+#[inline]
+pub(super) fn date(text: &[u8]) -> Option<i64> {
     let [_, _, _, _, b'-', _, _, b'-', _, _] = text else { return None };
     Civil::checked(digits(&text[..4])?, digits(&text[5..7])?, digits(&text[8..])?)
 }
 
 /// An ISO 8601 timestamp: its local time, and its offset if it has one.
-fn timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
+#[inline]
+pub(super) fn timestamp(text: &[u8]) -> Option<(i64, Option<i64>)> {
     let (day, rest) = text.split_at_checked(10)?;
     let day = date(day)? * MICROS_PER_DAY;
     let [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1, rest @ ..] = rest else {

@@ -4,9 +4,9 @@ use std::ffi::c_int;
 
 use pgrx::pg_sys::{self, BulkInsertStateData, TupleTableSlot};
 
-use crate::pg::guard;
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::slot::Slot;
+use crate::pg::{guard, import};
 
 #[derive(Clone, Copy)]
 pub struct InsertOptions {
@@ -58,12 +58,17 @@ unsafe extern "C-unwind" fn insert_many<I: Inserts>(
     flags: c_int,
     _: *mut BulkInsertStateData,
 ) {
+    // SAFETY: the backend has one thread.
+    let caller = unsafe { pg_sys::error_context_stack };
     guard(|| {
         // SAFETY: the relation is open, and there are `count` live slots.
         let (relation, slots): (_, Vec<_>) = unsafe {
             (Relation::new(relation), (0..count as usize).map(|index| Slot::new(*slots.add(index))).collect())
         };
-        I::insert(relation, &slots, InsertOptions::new(command, flags, true));
+        let options = InsertOptions::new(command, flags, true);
+        I::insert(relation, &slots, options);
+        // SAFETY: that was the stack when PostgreSQL called.
+        unsafe { import::note_stored_rows(caller, options) };
     });
 }
 
