@@ -9,7 +9,7 @@ use crate::codec::Codec;
 use crate::encoding::bitmap::{Bitmap, StoredFlags, Window};
 use crate::encoding::decimals::Decimals;
 use crate::encoding::floats::Floats;
-use crate::encoding::fsst::Symbols;
+use crate::encoding::fsst::{Search, SymbolTable};
 use crate::encoding::ints::Ints;
 use crate::encoding::layout::{Layout, Output};
 use crate::encoding::numbers::{Numbers, check_codes};
@@ -99,7 +99,9 @@ pub enum Needs {
 #[derive(Clone, Copy, Default)]
 pub struct Tables<'a> {
     pub numbers: &'a [i64],
-    pub symbols: Option<&'a Symbols>,
+    pub symbols: Option<&'a SymbolTable>,
+    /// For a probe's needle.
+    pub search: Option<&'a Search>,
     pub dictionary: Option<&'a Rc<Dictionary>>,
 }
 
@@ -309,12 +311,12 @@ impl Header {
             }
             Ok(Some(flags))
         };
-        let mut flags = match (probe, &self.values, tables.symbols) {
+        let mut flags = match (probe, &self.values, tables.search) {
             (Probe::IsNull, Values::AllNull, _) => return Ok(Some(Bitmap::uniform(rows.len(), true))),
             (Probe::IsNull, ..) => return Ok(nulls.or_else(|| Some(Bitmap::uniform(rows.len(), false)))),
             (Probe::IsNotNull, values, _) => Some(Bitmap::uniform(rows.len(), !matches!(values, Values::AllNull))),
-            (Probe::MayContain(needle), Values::Strings(strings), Some(symbols)) => {
-                Some(strings.flag(payload, symbols, rows, needle)?)
+            (Probe::MayContain(_), Values::Strings(strings), Some(search)) => {
+                Some(strings.flag(payload, tables.symbols, rows, search)?)
             }
             (Probe::Among(keys), Values::Ints(numbers), _) => numbers.ints.flag_runs(payload, rows, keys)?,
             (_, Values::Ints(numbers), _) => flag_numbers(numbers, 0)?,

@@ -9,13 +9,13 @@ use ao_vector::{Data, Dictionary, Kind, Scalar};
 use crate::block::{Item, Needs, Tables};
 use crate::codec::Codec;
 use crate::cursor::{Cursor, Prefetched, Scratch};
-use crate::encoding::fsst::Symbols;
+use crate::encoding::fsst::SymbolTable;
 use crate::encoding::numbers::UNKNOWN_CODE;
 use crate::footer::Record;
 use crate::payload::READ_COST_BYTES;
 use crate::selection::Selection;
 use crate::shelf::{Entry, Shelf};
-use crate::wire::{Wire, damage, ensure};
+use crate::wire::{damage, ensure};
 use crate::{BlockSummary, ColumnReport, Damage, Section, SlowSource, Source};
 
 /// What it costs to read one entry of a dictionary: its offsets, and then its bytes.
@@ -37,7 +37,7 @@ pub struct Column {
     pub record: Record,
     shelves: Vec<OnceCell<Shelf>>,
     numbers: OnceCell<Vec<i64>>,
-    symbols: Vec<OnceCell<Box<Symbols>>>,
+    symbols: Vec<OnceCell<SymbolTable>>,
     dictionary: OnceCell<Rc<Dictionary>>,
     /// What the reads of single entries of the dictionary have cost so far, in bytes.
     dictionary_spent: Cell<usize>,
@@ -52,7 +52,7 @@ impl Column {
             file_len,
             shelves: vec![OnceCell::new(); record.shelves.len()],
             numbers: OnceCell::new(),
-            symbols: vec![OnceCell::new(); record.symbols.len()],
+            symbols: record.symbols.iter().map(|_| OnceCell::new()).collect(),
             dictionary: OnceCell::new(),
             dictionary_spent: Cell::new(0),
             record,
@@ -112,14 +112,13 @@ impl Column {
         })
     }
 
-    fn symbols(&self, source: &mut dyn Source, table: usize) -> Result<&Symbols, Damage> {
+    fn symbols(&self, source: &mut dyn Source, table: usize) -> Result<&SymbolTable, Damage> {
         let cell = self.symbols.get(table).ok_or_else(|| damage("a block's symbol table is missing"))?;
-        let symbols = get_or_load(cell, || {
-            let symbols = Symbols::parse(Wire(&self.record.symbols[table].read(source, self.file_len)?))?;
-            self.count_memory(size_of::<Symbols>());
-            Ok(Box::new(symbols))
-        });
-        symbols.map(|symbols| &**symbols)
+        get_or_load(cell, || {
+            let symbols = SymbolTable::parse(&self.record.symbols[table].read(source, self.file_len)?)?;
+            self.count_memory(symbols.memory());
+            Ok(symbols)
+        })
     }
 
     pub fn open_dictionary(&self) -> Result<Cursor, Damage> {

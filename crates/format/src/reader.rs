@@ -8,6 +8,7 @@ use ao_vector::{Data, Scalar, Vector, VectorBuilder};
 use crate::block::{Item, MAX_SHARED_BLOCK_BYTES, Needs};
 use crate::column::Column;
 use crate::cursor::{Cursor, Scratch};
+use crate::encoding::fsst::{Search, SymbolTable};
 use crate::selection::Selection;
 use crate::wire::ensure;
 use crate::{Damage, Probe, Segment, Source};
@@ -40,11 +41,30 @@ impl Cursors {
     }
 }
 
+/// The latest searches, each with its column, the number of its table and its needle. A scan repeats them for each batch.
+#[derive(Default)]
+struct Searches(Vec<((usize, Needs), Vec<u8>, Search)>);
+
+impl Searches {
+    const REMEMBERED: usize = 16;
+
+    fn get(&mut self, place: (usize, Needs), table: &SymbolTable, needle: &[u8]) -> &Search {
+        let known = self.0.iter().position(|search| search.0 == place && search.1 == needle);
+        let index = known.unwrap_or_else(|| {
+            self.0.truncate(Self::REMEMBERED - 1);
+            self.0.insert(0, (place, needle.to_vec(), Search::new(table, needle)));
+            0
+        });
+        &self.0[index].2
+    }
+}
+
 /// Positions each column on its own, and keeps its current block.
 pub struct SegmentReader {
     segment: Rc<Segment>,
     cursors: Cursors,
     scratch: Scratch,
+    searches: Searches,
     dictionary_entry: Vec<u8>,
     document: Vec<u8>,
     /// Of all ranks, once finding them one by one has cost about as much.
@@ -62,6 +82,7 @@ impl SegmentReader {
             segment,
             cursors,
             scratch: Scratch::default(),
+            searches: Searches::default(),
             dictionary_entry: Vec::new(),
             document: Vec::new(),
             positions: Vec::new(),
@@ -143,7 +164,10 @@ impl SegmentReader {
             if is_split || !cursor.header.answers(probe) {
                 return Ok(None);
             }
-            let (block, tables) = (cursor.rows(), stored.tables(source, cursor.header.needs())?);
+            let (block, mut tables) = (cursor.rows(), stored.tables(source, cursor.header.needs())?);
+            if let (Probe::MayContain(needle), Some(table)) = (probe, tables.symbols) {
+                tables.search = Some(self.searches.get((column, cursor.header.needs()), table, needle));
+            }
             let here = (rows.start - block.start) as usize..(block.end.min(rows.end) - block.start) as usize;
             let Some(flags) = cursor.test(source, tables, here, probe, &mut self.scratch)? else { return Ok(None) };
             if passes.is_empty() {

@@ -179,8 +179,8 @@ impl Encoder {
         let is_left_to_codec = is_long && (has_codec || self.spec.compression == Compression::Auto);
         let suits_fsst = !is_left_to_codec && texts.size() <= MAX_SHARED_BLOCK_BYTES;
         match suits_fsst.then(|| self.fsst.compress(&texts)).flatten() {
-            Some((codes, table)) => strings::write(codes, Some(table), out),
-            None => strings::write(texts, None, out),
+            Some(compressed) => strings::write_compressed(compressed, out),
+            None => strings::write_plain(texts, out),
         }
     }
 

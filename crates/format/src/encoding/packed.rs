@@ -55,7 +55,7 @@ impl Frame {
         self.base.wrapping_add(field.wrapping_mul(self.factor) as i64)
     }
 
-    pub fn write(&self, values: &[i64], out: &mut Output) {
+    pub fn write(&self, values: &[impl Packable], out: &mut Output) {
         out.header.push(self.width | if self.factor == 1 { 0 } else { HAS_FACTOR });
         out.header.put_signed(self.base);
         if self.factor != 1 {
@@ -101,24 +101,40 @@ fn greatest_common_divisor(left: u64, right: u64) -> u64 {
     if right == 0 { left } else { greatest_common_divisor(right, left % right) }
 }
 
+pub trait Packable: Copy + Into<i64> {}
+
+impl<T: Copy + Into<i64>> Packable for T {}
+
 kernel! {
     /// `into` has eight bytes to spare.
-    fn pack(values: &[i64], frame: Frame, into: &mut [u8]) {
+    fn pack<T: Packable>(values: &[T], frame: Frame, into: &mut [u8]) {
         let divisor = Divisor::new(frame.factor);
-        let fields = values.iter().map(|value| divisor.quotient(value.wrapping_sub(frame.base) as u64));
-        if frame.width == 64 {
-            return into.as_chunks_mut().0.iter_mut().zip(fields).for_each(|(word, field)| *word = field.to_le_bytes());
-        }
-        let (mut word, mut filled, mut at) = (0u64, 0, 0);
-        for field in fields {
-            word |= field << filled;
-            filled += usize::from(frame.width);
-            into[at..at + 8].copy_from_slice(&word.to_le_bytes());
-            at += filled / 8;
-            word >>= filled & !7;
-            filled &= 7;
+        let field = |value: T| divisor.quotient(value.into().wrapping_sub(frame.base) as u64);
+        match frame.width {
+            64 => into.as_chunks_mut().0.iter_mut().zip(values).for_each(|(word, &value)| *word = field(value).to_le_bytes()),
+            ..=7 => pack_groups::<T, 8>(values, field, frame.width, into),
+            8..=14 => pack_groups::<T, 4>(values, field, frame.width, into),
+            15..=28 => pack_groups::<T, 2>(values, field, frame.width, into),
+            _ => pack_groups::<T, 1>(values, field, frame.width, into),
         }
     }
+}
+
+/// Each store waits for the one before, so it takes a `GROUP` of fields, which are together at most the widest.
+#[inline(always)]
+fn pack_groups<T: Copy, const GROUP: usize>(values: &[T], field: impl Fn(T) -> u64, width: u8, into: &mut [u8]) {
+    let (mut word, mut filled, mut at) = (0u64, 0, 0);
+    let mut store = |group: &[T]| {
+        word |= group.iter().rfold(0, |later, &value| later << width | field(value)) << filled;
+        filled += group.len() * usize::from(width);
+        into[at..at + 8].copy_from_slice(&word.to_le_bytes());
+        at += filled / 8;
+        word >>= filled & !7;
+        filled &= 7;
+    };
+    let (groups, rest) = values.as_chunks::<GROUP>();
+    groups.iter().for_each(|group| store(group));
+    store(rest);
 }
 
 /// Values in a frame, in a payload.
@@ -147,11 +163,29 @@ impl Packed {
         Frame { base: self.base, factor: self.factor, width: self.width }
     }
 
+    /// Where `rows` are in the payload.
+    #[inline]
+    pub fn bytes(&self, rows: &Range<usize>) -> Range<usize> {
+        let (first, end) = (self.frame().bits(rows.start), self.frame().bits(rows.end));
+        self.start as usize + first / 8..self.start as usize + end.div_ceil(8)
+    }
+
     /// The padded bytes that hold `rows`, and the bit of them at which the first starts.
     #[inline]
     fn fetch<'p>(&self, payload: &'p mut Payload, rows: &Range<usize>) -> (&'p [u8], usize) {
-        let (first, end) = (self.frame().bits(rows.start), self.frame().bits(rows.end));
-        (payload.padded(self.start as usize + first / 8..self.start as usize + end.div_ceil(8)), first % 8)
+        (payload.padded(self.bytes(rows)), self.frame().bits(rows.start) % 8)
+    }
+
+    /// [`Self::decode`] for a few rows.
+    #[inline]
+    pub fn values<'p>(
+        &self,
+        payload: &'p mut Payload,
+        rows: Range<usize>,
+    ) -> impl ExactSizeIterator<Item = i64> + use<'p> {
+        let frame = self.frame();
+        let (bytes, phase) = if frame.bits(rows.len()) == 0 { (&[0; 8][..], 0) } else { self.fetch(payload, &rows) };
+        (0..rows.len()).map(move |row| frame.value(field(bytes, phase + frame.bits(row), frame.width.max(1))))
     }
 
     #[inline]

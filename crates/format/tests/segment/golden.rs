@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use ao_format::{ColumnSpec, Compression, KeyColumn, Numbering, Orientation, Sought};
+use ao_vector::Kind;
 
 use crate::documents::{self, documents};
 use crate::harness::File;
+use crate::large_tables::golden_values;
 use crate::samples::{SAMPLES, Sample, Value};
 use crate::sorting::{check_rows, sort};
 
@@ -72,6 +74,14 @@ fn paths_and_wide_numerics_are_still_read() {
     columns.push(documents(300, 3));
     let names = check("paths.segment", Orientation::Column, &specs, &columns);
     assert!(names.contains("paths") && names.contains("scaled"), "{names:?}");
+}
+
+/// Version 2.
+#[test]
+fn a_large_symbol_table_is_still_read() {
+    let spec = ColumnSpec { compression: Compression::Zstd, ..ColumnSpec::new(Kind::Bytes) };
+    let names = check("large_table.segment", Orientation::Column, &[spec], &[golden_values()]);
+    assert!(names.contains("fsst12"), "{names:?}");
 }
 
 /// Version 2, with two zones of Bloom filters for each kind.

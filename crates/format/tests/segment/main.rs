@@ -7,6 +7,7 @@ mod documents;
 mod golden;
 mod harness;
 mod hidden;
+mod large_tables;
 mod prefetching;
 mod probes;
 mod samples;

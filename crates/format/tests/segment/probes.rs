@@ -58,25 +58,33 @@ pub fn random_probe(kind: Kind, values: &[Value], random: &mut Random) -> Probe 
     }
 }
 
+/// Returns whether the file answered a probe of more than NULLs.
+pub fn check_probes(file: &mut File, kind: Kind, values: &[Value], random: &mut Random) -> bool {
+    let (mut reader, mut has_answered) = (file.reader(), false);
+    for _ in 0..80 {
+        let (probe, start) = (random_probe(kind, values, random), random.below(values.len()));
+        let rows = start..values.len().min(start + random.pick(&[1, 3, 70, 2048]));
+        let answer = reader.test(&mut file.source, 0, start as u32..rows.end as u32, &probe).unwrap();
+        let Some(answer) = answer else { continue };
+        assert_eq!(answer.len(), rows.len());
+        for (row, answer) in rows.zip(answer) {
+            let may_err = answer && matches!(probe, Probe::MayContain(_)) && values[row] != Value::Null;
+            assert!(may_err || answer == passes(&probe, &values[row]), "row {row}: {probe:?}");
+        }
+        has_answered |= !matches!(probe, Probe::IsNull | Probe::IsNotNull);
+    }
+    has_answered
+}
+
 #[test]
 fn probes_agree_with_the_values() {
     let mut answering = Vec::new();
     for sample in SAMPLES {
+        println!("{}", sample.name);
         for null_percent in [0, 10, 90] {
             let (values, random) = (sample.values(9000, null_percent, 1), &mut Random(null_percent as u64));
             let mut file = File::of_column(ColumnSpec::new(sample.kind), &values);
-            for _ in 0..80 {
-                let (probe, start) = (random_probe(sample.kind, &values, random), random.below(9000));
-                let rows = start..9000.min(start + random.pick(&[1, 3, 70, 2048]));
-                let answer = file.reader().test(&mut file.source, 0, start as u32..rows.end as u32, &probe).unwrap();
-                let Some(answer) = answer else { continue };
-                assert_eq!(answer.len(), rows.len());
-                for (row, answer) in rows.zip(answer) {
-                    let may_err = answer && matches!(probe, Probe::MayContain(_)) && values[row] != Value::Null;
-                    assert!(may_err || answer == passes(&probe, &values[row]), "{}, row {row}: {probe:?}", sample.name);
-                }
-                answering.extend((!matches!(probe, Probe::IsNull | Probe::IsNotNull)).then_some(sample.name));
-            }
+            answering.extend(check_probes(&mut file, sample.kind, &values, random).then_some(sample.name));
         }
     }
     for name in

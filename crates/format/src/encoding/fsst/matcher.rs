@@ -1,17 +1,12 @@
 //! Compression: finds a long symbol at each position, without branches.
 
+use super::lanes::{self, Coder, Codes, FILLER, Step};
 use super::symbols::{ESCAPE, Symbol, Symbols};
 use crate::encoding::texts::Texts;
 
 /// A symbol of three bytes or more is found by a hash of the longest of these prefixes that it has.
 const PREFIXES: [u32; 2] = [3, 6];
 const SLOT_BITS: u32 = 12;
-
-/// The strings are compressed in this many parts at once, since each step of one part waits for the step before.
-const LANES: usize = 4;
-
-/// Stands in for the bytes past the end of a string, so no symbol of several bytes may contain it. UTF-8 never does.
-const FILLER: u8 = 0xff;
 
 pub struct Matcher {
     pub symbols: Symbols,
@@ -28,17 +23,6 @@ pub struct Matcher {
 #[inline(always)]
 fn slot(word: u64, prefix: u32) -> usize {
     (word.wrapping_mul(0x9e37_79b9_7f4a_7c15 << (64 - 8 * prefix)) >> (64 - SLOT_BITS)) as usize
-}
-
-/// A part of the strings that is being compressed.
-#[derive(Clone, Copy)]
-struct Lane {
-    /// In the text.
-    at: usize,
-    /// Among the strings that are not empty.
-    string: usize,
-    /// In the codes.
-    out: usize,
 }
 
 impl Matcher {
@@ -93,66 +77,22 @@ impl Matcher {
         best
     }
 
-    /// The codes of each string.
-    pub fn compress(&self, texts: &Texts) -> Texts {
-        const PAST_END: [u64; 9] = [!0, !0 << 8, !0 << 16, !0 << 24, !0 << 32, !0 << 40, !0 << 48, !0 << 56, 0];
-        let (text, mut bounds) = (texts.padded(), texts.offsets().to_vec());
-        bounds.dedup();
-        let firsts: [usize; LANES + 1] =
-            std::array::from_fn(|lane| bounds.partition_point(|&bound| (bound as usize) < texts.size() * lane / LANES));
-        // A byte takes at most two codes, so a lane that writes from twice its start never reaches the next.
-        let starts =
-            firsts.map(|string| Lane { at: bounds[string] as usize, string, out: 2 * bounds[string] as usize });
-        let mut codes = Vec::<u8>::with_capacity(2 * texts.size());
-        let mut ends = vec![0u32; bounds.len()];
-        let (out, noted) = (codes.as_mut_ptr(), ends.as_mut_ptr());
-        let step = |lane: &mut Lane| {
-            // SAFETY: the lane is within a string, since no symbol matches past the end of one. The text is padded.
-            unsafe {
-                let left = *bounds.get_unchecked(lane.string + 1) as usize - lane.at;
-                let word = u64::from_le(text.as_ptr().add(lane.at).cast::<u64>().read_unaligned());
-                let code = self.code(word | PAST_END[left.min(8)]);
-                out.add(lane.out).cast::<[u8; 2]>().write([code, word as u8]);
-                lane.out += 1 + usize::from(code == ESCAPE);
-                noted.add(lane.string).write(lane.out as u32);
-                let len = usize::from(self.steps[usize::from(code)]);
-                lane.at += len;
-                lane.string += usize::from(len == left);
-            }
-        };
-        let mut lanes: [Lane; LANES] = std::array::from_fn(|lane| starts[lane]);
-        let safe_steps =
-            |lanes: &[Lane]| lanes.iter().zip(&starts[1..]).map(|(lane, next)| (next.at - lane.at).div_ceil(8)).min();
-        while let Some(steps @ 1..) = safe_steps(&lanes) {
-            let [mut first, mut second, mut third, mut fourth] = lanes;
-            for _ in 0..steps {
-                step(&mut first);
-                step(&mut second);
-                step(&mut third);
-                step(&mut fourth);
-            }
-            lanes = [first, second, third, fourth];
-        }
-        for (lane, next) in lanes.iter_mut().zip(&starts[1..]) {
-            while lane.at < next.at {
-                step(lane);
-            }
-        }
+    pub fn compress(&self, texts: &Texts) -> Codes<u8> {
+        lanes::compress::<_, 4>(self, texts)
+    }
+}
 
-        let size = lanes.iter().zip(&starts).map(|(lane, start)| lane.out - start.out).sum::<usize>();
-        let mut joined = Vec::with_capacity(size + crate::payload::PADDING);
-        for (lane, start) in lanes.iter().zip(&starts) {
-            let gap = (start.out - joined.len()) as u32;
-            ends[start.string..lane.string].iter_mut().for_each(|end| *end -= gap);
-            // SAFETY: the lane wrote these codes.
-            joined.extend_from_slice(unsafe { std::slice::from_raw_parts(out.add(start.out), lane.out - start.out) });
+// SAFETY: a step is an escape and its byte, or a symbol that `add` took and that was compared with the word.
+unsafe impl Coder for Matcher {
+    type Code = u8;
+    const LONGEST: usize = 8;
+
+    #[inline(always)]
+    fn steps<const LANES: usize>(&self, words: &[u128; LANES], mut take: impl FnMut(usize, Step<u8>)) {
+        for (lane, &word) in words.iter().enumerate() {
+            let code = self.code(word as u64);
+            let len = self.steps[usize::from(code)].into();
+            take(lane, Step { codes: [code, word as u8], count: 1 + usize::from(code == ESCAPE), len });
         }
-        ends.insert(0, 0);
-        let mut string = 0;
-        let all_ends = texts.offsets().windows(2).map(|bounds| {
-            string += usize::from(bounds[0] != bounds[1]);
-            ends[string]
-        });
-        Texts::new(joined, all_ends)
     }
 }

@@ -12,6 +12,8 @@ use crate::wire::{Put, Wire, ensure};
 pub const ESCAPE: u8 = 255;
 pub const MAX_SYMBOLS: usize = ESCAPE as usize;
 
+pub const MALFORMED: &str = "a symbol table is malformed";
+
 /// One to eight bytes, from the lowest of `word`. The rest of it is zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Symbol {
@@ -75,7 +77,7 @@ impl Symbols {
         let mut symbols = Self::default();
         while !wire.0.is_empty() {
             let bytes = wire.bytes()?;
-            ensure(symbols.count < MAX_SYMBOLS && (1..=8).contains(&bytes.len()), "a symbol table is malformed")?;
+            ensure(symbols.count < MAX_SYMBOLS && (1..=8).contains(&bytes.len()), MALFORMED)?;
             let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
             symbols.push(Symbol { word, len: bytes.len() as u8 });
         }

@@ -35,9 +35,9 @@ pub fn train(sample: &Texts, effort: &Effort) -> Matcher {
     let mut counts = HashMap::<Symbol, u32, foldhash::fast::RandomState>::default();
     for (round, eighths) in effort.rounds.iter().copied().enumerate() {
         let compressed = matcher.compress(sample);
-        for string in (0..sample.len()).filter(|string| string % 8 < eighths) {
+        for (_, codes) in compressed.strings().enumerate().filter(|(string, _)| string % 8 < eighths) {
             let mut previous = None::<Symbol>;
-            for symbol in matcher.symbols.spell(compressed.get(string)) {
+            for symbol in matcher.symbols.spell(codes) {
                 *counts.entry(symbol).or_default() += 1;
                 // The last round only drops the symbols that went unused.
                 if let Some(previous) = previous.filter(|previous| previous.len < 8 && round + 1 < effort.rounds.len())
