@@ -166,7 +166,7 @@ fn large_files(lab: &mut Lab, options: &Options) -> f64 {
         lab.report.target(
             &format!("Loader: {table} into ao_column, speed against \\copy"),
             psql / into_ao,
-            Bound::AtLeast(1.7),
+            Bound::AtLeast(4.0),
         );
         most_memory = memory.max(most_memory);
     }

@@ -2,6 +2,7 @@
 
 mod churn;
 mod documents;
+mod exports;
 mod features;
 mod loader;
 mod logical;
@@ -63,6 +64,8 @@ pub enum Part {
     Models,
     /// jsonb by column, and numeric with no declared scale
     Documents,
+    /// COPY TO and pg_aoexport beside DuckDB
+    Exports,
     /// CREATE TABLE AS, INSERT, UPDATE, DELETE, MERGE and COPY FROM beside DuckDB
     Writes,
     /// Lookups, changes, index builds and ANALYZE
@@ -73,7 +76,7 @@ pub enum Part {
     Steady,
     /// WAL and write times under wal_level = logical, and a subscriber's backlog
     Logical,
-    /// Exports, sorts, windows, jsonb, wide tables, partitions, rewrites and cold reads
+    /// Dumps, sorts, windows, jsonb, wide tables, partitions, rewrites and cold reads
     Features,
 }
 
@@ -118,6 +121,7 @@ pub fn run(options: &Options) -> bool {
             Part::Tpcds => queries::tpcds,
             Part::Models => queries::models,
             Part::Documents => documents::run,
+            Part::Exports => exports::run,
             Part::Writes => writes::run,
             Part::Rows => rows::run,
             Part::Churn => churn::run,

@@ -29,7 +29,7 @@ pub fn sizes(lab: &mut Lab, options: &Options) {
             let label = format!("{}, {}", dataset.title(), layout.name);
             rows.push(row(&label, [bytes / 1e6, heap_bytes / bytes, time / 1000.0, time / heap_time]));
             if let Some((_, smaller)) =
-                [(AO_ROW, 2.5), (AO_COLUMN, 5.0), (ZSTD, 6.5)].iter().find(|(which, _)| *which == layout)
+                [(AO_ROW, 2.5), (AO_COLUMN, 7.0), (ZSTD, 6.5)].iter().find(|(which, _)| *which == layout)
             {
                 lab.report.target(&format!("{label}: times smaller than heap"), heap_bytes / bytes, AtLeast(*smaller));
             }

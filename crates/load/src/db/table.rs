@@ -54,6 +54,8 @@ pub struct Table {
     pub is_durable: bool,
     /// The OIDs of the tables that its foreign keys refer to.
     pub references: Vec<String>,
+    /// The OID of the table or of one of its partitions, if that is append-optimized.
+    pub ao_part: Option<u32>,
 }
 
 const TABLE: &str = "
@@ -64,7 +66,10 @@ const TABLE: &str = "
            array_to_string(ARRAY(SELECT confrelid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'), ' '),
            has_any_column_privilege(c.oid, 'INSERT'),
            current_setting('TimeZone') IN ('UTC', 'Etc/UTC', 'GMT', 'Etc/GMT'),
-           1.5::money::text LIKE '%1.5%'
+           1.5::money::text LIKE '%1.5%',
+           (SELECT min(part.oid) FROM pg_class part JOIN pg_am am ON am.oid = part.relam
+            WHERE am.amname IN ('ao_row', 'ao_column') AND part.relkind = 'r'
+              AND part.oid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))))
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = to_regclass($1)";
 
@@ -156,6 +161,7 @@ impl Table {
             columns: connection.query(COLUMNS, &[&table.text(0)])?.iter().map(column).collect(),
             is_durable: table.flag(4),
             references: table.text(5).split_whitespace().map(str::to_owned).collect(),
+            ao_part: table.optional(9).map(|_| table.number(9)),
         }))
     }
 

@@ -185,6 +185,10 @@ impl<'a> Writers<'a> {
         let (mut begin, mut commit) = (begin.to_owned(), commit.to_owned());
         // Deferred constraints would otherwise fail at the commit, when it is too late to set rows aside.
         begin += "; SET CONSTRAINTS ALL IMMEDIATE";
+        // Opening an AO table loads the library, which reads a COPY by columns only if it is there beforehand.
+        if let Some(oid) = self.scope.load.table.ao_part {
+            begin += &format!("; SELECT pg_catalog.pg_relation_size({oid})");
+        }
         if self.scope.load.load.disable_triggers {
             begin += "; SET LOCAL session_replication_role = replica";
             commit.insert_str(0, "SET LOCAL session_replication_role TO DEFAULT; ");
