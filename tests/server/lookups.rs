@@ -37,6 +37,9 @@ const LOOKUPS: &[&str] = &[
     "SELECT id, (SELECT sum(id) FROM reading r WHERE r.k = d.k OR r.at = d.k AND r.id > 5 OR r.k = d.id) FROM device d",
     "SELECT id, (SELECT sum(id) FROM reading r WHERE r.at IN (d.k, d.id, d.at) AND r.id <= d.at) FROM device d",
     "SELECT id, (SELECT sum(id) FROM reading r WHERE r.at = ANY (d.ats)) FROM (SELECT *, ARRAY[k, id, k] AS ats FROM device OFFSET 0) d",
+    "SELECT id, ARRAY(SELECT id FROM notes n WHERE n.k IN (d.k, d.id) OR n.id = d.at) FROM device d",
+    "SELECT id, (SELECT id FROM notes n WHERE n.k = d.k OR n.id = d.at OFFSET 2 LIMIT 1) FROM device d",
+    "SELECT id, (SELECT sum(id) FROM reading r WHERE divisor = d.id % 2 AND (r.k = d.k OR r.at = d.id)) FROM device d",
 ];
 
 #[test]
@@ -138,7 +141,51 @@ fn an_equality_that_lets_nulls_match_is_hashed() {
             twins.run_with_node("AoHashJoin", &sql);
         }
     }
-    twins.check("SELECT count(*) FROM device d FULL JOIN reading r ON r.k IS NOT DISTINCT FROM d.k").unwrap_err();
+    let full = "SELECT count(*), sum(r.id) FROM device d FULL JOIN reading r ON r.k IS NOT DISTINCT FROM d.k";
+    twins.check(full).unwrap_err();
+    twins.run_with_node("AoHashJoin", &format!("{full} AND r.divisor = d.id"));
+}
+
+#[test]
+fn a_join_that_cannot_be_hashed_looks_its_keys_up_whatever_the_estimates() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let [few_devices, few_notes] =
+        ["d", "n"].map(|table| format!("{table}.id % 1 = 0 AND {table}.id / 1 = {table}.id"));
+    twins.run("ANALYZE device, notes");
+    for join in ["JOIN", "LEFT JOIN"] {
+        let joined = format!("device d {join} notes n ON (n.k = d.k OR n.id = d.at) AND {few_notes}");
+        let plan = run(&mut twins, &format!("SELECT d.id, n.id FROM {joined} WHERE {few_devices}"));
+        assert!(plan.node("AoLookup").number("Lookups") > 0, "{plan}");
+    }
+    let plan = run(&mut twins, "SELECT d.id, n.id FROM device d JOIN notes n ON n.k + 1 IS NOT DISTINCT FROM d.k * 2");
+    assert!(plan.node("AoLookup").number("Lookups") > 0, "{plan}");
+}
+
+#[test]
+fn a_subquery_that_stops_early_tests_the_rows_that_a_scan_would() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run("CREATE TABLE r AS SELECT i AS id, (i <= 1000)::int AS z, 2000 - i AS w FROM generate_series(1, 2000) i");
+    for condition in ["id IN (x, x + 1000)", "w >= x AND w <= 2000 - x"] {
+        twins.run(&format!(
+            "SELECT count(*) FILTER (WHERE EXISTS (SELECT FROM r WHERE {condition} AND x / z > 0)) FROM generate_series(1, 900) x"
+        ));
+    }
+}
+
+#[test]
+fn a_lookup_follows_the_time_zone() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "SET TimeZone = 'UTC';
+         CREATE TABLE r USING heap AS SELECT i AS id, timestamp '2020-01-01' + i * interval '1h' AS at FROM generate_series(1, 2000) i;
+         CREATE TABLE d AS SELECT id, at::timestamptz FROM r WHERE id <= 900;
+         BEGIN; DECLARE c CURSOR FOR SELECT id, (SELECT id FROM r WHERE r.at = d.at) FROM d;
+         MOVE 300 IN c; SET TimeZone = 'Asia/Tokyo'; MOVE 500 IN c",
+    );
+    twins.run("FETCH 5 FROM c");
 }
 
 #[test]
@@ -202,6 +249,14 @@ fn an_equality_is_hashed_or_merged_whatever_the_estimates() {
         let plan = run(&mut twins, &sql);
         assert!(!plan.has("Nested Loop"), "{plan}");
     }
+    let plan = run(
+        &mut twins,
+        &format!(
+            "SELECT count(*) FROM {guessed} a JOIN device d ON d.id = a.id JOIN reading r ON r.id = a.at
+             WHERE r.divisor = 0 AND d.k < 9 OR r.divisor = 1 AND d.k > 200"
+        ),
+    );
+    assert!(!plan.has("Nested Loop"), "{plan}");
     twins.run(
         "CREATE TABLE days AS SELECT id, date '2000-01-01' + id % 2 AS day, timestamp '2000-01-01' + at * interval '1 day' AS at
          FROM reading; ANALYZE days",

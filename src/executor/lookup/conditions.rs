@@ -92,13 +92,15 @@ impl Key {
     }
 }
 
-/// For each of `len` rows, one hash of all these keys.
-pub(super) fn hashes(keys: &mut [Key], values: &[Vector], len: usize) -> Vec<i64> {
-    let mut hashes = vec![0; len];
+/// Adds these keys' values to the hash of each row.
+pub(super) fn mix(keys: &mut [Key], values: &[Vector], hashes: &mut [u64]) {
     for (Key { hasher, .. }, values) in keys.iter_mut().zip(values) {
         let normalized = hasher.normalize(values);
-        hasher.hash(&normalized, &mut hashes);
+        hasher.hash(&normalized, hashes);
     }
-    // Narrower integers sort faster.
+}
+
+/// Narrower integers sort faster.
+pub(super) fn narrowed(hashes: Vec<u64>) -> Vec<i64> {
     hashes.into_iter().map(|hash| (hash >> 32) as i64).collect()
 }

@@ -4,6 +4,7 @@
 //! is read into a [`SortedRows`] for about as long as the first has taken. So no estimate is needed, and the cost stays
 //! within a small factor of the better way's. The index only proposes rows: the plan's filter tests each of them.
 
+mod alternatives;
 mod conditions;
 mod growing_rows;
 mod sorted_rows;
@@ -12,12 +13,12 @@ use std::ffi::CStr;
 use std::time::{Duration, Instant};
 
 use ao_vector::functions::Comparison;
-use ao_vector::{Batch, Scalar, Vector, mask};
-use foldhash::HashSet;
+use ao_vector::{Batch, Vector, mask};
 use pgrx::pg_sys::{self, Oid};
 use serde::{Deserialize, Serialize};
 
-use self::conditions::{Key, Test, hashes};
+use self::alternatives::{MOST_SEARCHES, Merge};
+use self::conditions::{Key, Test, mix, narrowed};
 use self::growing_rows::{GrowingRows, Position};
 use self::sorted_rows::{Limit, Limits, Search, SortedRows};
 use super::counters::Counter;
@@ -29,7 +30,7 @@ use super::sort::order::SortKey;
 use crate::pg::aggregate::placeholder;
 use crate::pg::plan::custom_path::{ChosenPath, NodePlan};
 use crate::pg::plan::explain::Explain;
-use crate::pg::plan::{Expr, List, expr};
+use crate::pg::plan::{Expr, List, environment, expr};
 use crate::pg::team;
 use crate::pg::widening::Widening;
 
@@ -43,57 +44,45 @@ const PARTS_IN_MEMORY: usize = 8;
 static SCANS: Counter = Counter::Total(c"Scans");
 static LOOKUPS: Counter = Counter::Total(c"Lookups");
 
-/// The expressions beside it are the equalities, the bounds, and the conditions that the rows of either child must meet.
+/// The expressions beside it are the equalities that a row must all meet, those of which it must meet one, the bounds, and
+/// the conditions that the rows of either child must meet.
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
-    pub method: Method,
+    /// For rows that may raise an error when they are computed. A run gets the rows that are in the index, and then reads
+    /// on, one row at a time, for just as far as its parent asks.
+    pub is_lazy: bool,
     /// How the rows of one key are sorted. Bounds are of the first of these columns.
     pub order: Vec<SortKey>,
     /// Whether the last bound is of another value instead: the end of an interval that starts at that column.
     pub has_end: bool,
-    /// Whether the first equality can fail. PostgreSQL must then have had to test it for every row before we do.
-    pub first_key_can_fail: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Method {
-    /// A row must meet all the equalities.
-    AllKeys,
-    /// It must meet one of them, and is indexed for each.
-    AnyKey,
-    /// As `AllKeys`, for rows that may raise an error when they are computed. A run gets the rows that are in the index,
-    /// and then reads on, one row at a time, for just as far as its parent asks.
-    Lazily,
+    /// So many first equalities stand for a condition that can fail. PostgreSQL must have had to test it for every row
+    /// before we do.
+    pub fallible_keys: usize,
 }
 
 enum Phase {
     NotStarted,
     Scanning,
-    LookingUp(Searches),
+    LookingUp(Search),
+    Merging(Merge),
     Recalling(Position),
     /// With the hash that is sought.
     ReadingOn(i64),
 }
 
-#[derive(Default)]
-struct Searches {
-    waiting: Vec<i64>,
-    limits: Limits,
-    current: Option<Search>,
-    /// The numbers of the rows that have been proposed, where rows have them.
-    seen: HashSet<i64>,
-}
-
 pub struct Lookup {
     direct: Box<dyn Input>,
     source: Box<dyn Input>,
-    method: Method,
+    is_lazy: bool,
     keys: Vec<Key>,
-    /// Under [`Method::AnyKey`], the keys that rows are indexed by. With several, a last column numbers the rows.
+    alternatives: Vec<Key>,
+    /// The alternatives that a row is kept for, each together with the keys. A last column then numbers the rows.
     indexed: Vec<usize>,
     bounds: Vec<(Test, Comparison)>,
     has_end: bool,
-    first_key_can_fail: bool,
+    fallible_keys: usize,
+    /// The time zone under which the keys were computed.
+    zone: usize,
     rows: SortedRows,
     growing: GrowingRows,
     effort: Effort,
@@ -117,22 +106,25 @@ impl CustomScan for Lookup {
     type Settings = Settings;
 
     fn plan(path: ChosenPath<Settings>) -> NodePlan<Settings> {
-        let [equalities, bounds, filter] = path.expressions[..] else { unreachable!("a lookup has three lists") };
+        let [keys, alternatives, bounds, filter] = path.expressions[..] else {
+            unreachable!("a lookup has four lists")
+        };
         let source = path.children.get(1).expect("a lookup has two children");
         let columns = expr::of_entries(source.targetlist());
-        NodePlan { table: 0, columns, filter, expressions: vec![equalities, bounds], settings: path.settings }
+        NodePlan { table: 0, columns, filter, expressions: vec![keys, alternatives, bounds], settings: path.settings }
     }
 
-    fn begin(mut start: Start<'_>, Settings { method, order, has_end, first_key_can_fail }: Settings) -> Self {
+    fn begin(mut start: Start<'_>, Settings { is_lazy, mut order, has_end, fallible_keys }: Settings) -> Self {
         let tests = |sources: List<Expr>| sources.iter().map(|source| Test::new(source, start.scope));
-        let keys: Vec<_> = tests(start.expressions[0]).map(Key::new).collect();
-        let bounds = tests(start.expressions[1]).map(|bound| (bound.comparison(), bound)).map(|(how, it)| (it, how));
-        let is_first_alike = |&key: &usize| !keys[..key].iter().any(|earlier| earlier.is_stored_like(&keys[key]));
-        let indexed: Vec<_> = (0..keys.len()).filter(|key| method == Method::AnyKey && is_first_alike(key)).collect();
-        let number = (indexed.len() > 1).then(|| placeholder(pg_sys::INT8OID, Oid::INVALID));
-        let memory = team::hash_memory_limit() / if method == Method::Lazily { PARTS_IN_MEMORY } else { 1 };
+        let [keys, alternatives] = [0, 1].map(|list| Vec::from_iter(tests(start.expressions[list]).map(Key::new)));
+        let bounds = tests(start.expressions[2]).map(|bound| (bound.comparison(), bound)).map(|(how, it)| (it, how));
+        let is_first_alike = |&at: &usize| !alternatives[..at].iter().any(|it| it.is_stored_like(&alternatives[at]));
+        let indexed: Vec<_> = (0..alternatives.len()).filter(is_first_alike).collect();
+        let number = indexed.first().map(|_| placeholder(pg_sys::INT8OID, Oid::INVALID));
+        order.extend(number.map(|_| SortKey::ascending_integers(start.columns.len())));
+        let memory = team::hash_memory_limit() / if is_lazy { PARTS_IN_MEMORY } else { 1 };
         let rows = SortedRows::new(&order, start.columns.iter().chain(number), memory);
-        if method == Method::Lazily {
+        if is_lazy {
             start.inputs.iter_mut().for_each(|input| input.read_singly());
         }
         Self {
@@ -142,25 +134,30 @@ impl CustomScan for Lookup {
             growing: GrowingRows::new(rows.empty_like()),
             effort: Effort::default(),
             phase: Phase::NotStarted,
-            method,
+            zone: environment::session_zone(),
+            is_lazy,
             keys,
+            alternatives,
             indexed,
             has_end,
-            first_key_can_fail,
+            fallible_keys,
             rows,
         }
     }
 }
 
-/// Takes the first `keys.len()` columns off as the keys' values, and `bounds` more as the bounded ones. Returns the rows'
-/// hashes, the last bounded values, and the rows, without those that have a NULL there: the operators are strict.
-fn hashed(keys: &mut [Key], bounds: usize, mut rows: Batch) -> (Vec<i64>, Option<Vector>, Batch) {
-    let count = keys.len() + bounds;
+/// Takes one column off for the values of each of the keys, and `bounds` more for the bounded ones. Returns the rows' hashes,
+/// the last bounded values, and the rows, without those that have a NULL there: the operators are strict.
+fn hashed(keys: [&mut [Key]; 2], bounds: usize, mut rows: Batch) -> (Vec<i64>, Option<Vector>, Batch) {
+    let count = keys[0].len() + keys[1].len() + bounds;
     if let Some(nulls) = rows.columns[..count].iter().map(Vector::null_mask).fold(None, mask::union) {
         rows = rows.take(&mask::selection(&mask::not(&nulls)));
     }
+    let ([common, own], mut hashes) = (keys, vec![0; rows.len]);
     let mut tested: Vec<_> = rows.columns.drain(..count).collect();
-    (hashes(keys, &tested, rows.len), tested.pop(), rows)
+    mix(common, &tested, &mut hashes);
+    mix(own, &tested[common.len()..], &mut hashes);
+    (narrowed(hashes), tested.pop(), rows)
 }
 
 impl Lookup {
@@ -169,8 +166,8 @@ impl Lookup {
         if self.effort.portions.is_empty() {
             self.effort.portions.start(self.source.next_batch()?);
         }
-        let tests = self.keys.iter_mut().map(|key| &mut key.test).chain(self.bounds.iter_mut().map(|(test, _)| test));
-        let mut tests: Vec<_> = tests.collect();
+        let keys = self.keys.iter_mut().chain(&mut self.alternatives).map(|key| &mut key.test);
+        let mut tests: Vec<_> = keys.chain(self.bounds.iter_mut().map(|(test, _)| test)).collect();
         self.effort.portions.next(|rows| {
             let tested = tests.iter_mut().map(|test| test.stored.evaluate(rows, Mode::Raise));
             let columns = tested.chain(rows.columns.iter().cloned().map(Some)).collect::<Option<_>>()?;
@@ -179,27 +176,26 @@ impl Lookup {
     }
 
     fn index(&mut self, mut rows: Batch) {
-        let mut add = |keys: &mut [Key], rows| {
-            let (hashes, last, rows) = hashed(keys, self.bounds.len(), rows);
+        let common = self.keys.len();
+        let mut add = |alternative: &mut [Key], rows| {
+            let (hashes, last, rows) = hashed([&mut self.keys, alternative], self.bounds.len(), rows);
             self.rows.push(hashes, last.filter(|_| self.has_end), rows);
         };
-        if self.method != Method::AnyKey {
-            return add(&mut self.keys, rows);
+        if self.alternatives.is_empty() {
+            return add(&mut [], rows);
         }
-        if self.indexed.len() > 1 {
-            rows.columns.push(Vector::of_integers((self.effort.rows_read..).take(rows.len).collect()));
-            self.effort.rows_read += rows.len as i64;
-        }
-        let values: Vec<_> = rows.columns.drain(..self.keys.len()).collect();
-        for &key in &self.indexed {
-            let columns = [&values[key..=key], &rows.columns].concat();
-            add(&mut self.keys[key..=key], Batch { len: rows.len, columns });
+        rows.columns.push(Vector::of_integers((self.effort.rows_read..).take(rows.len).collect()));
+        self.effort.rows_read += rows.len as i64;
+        let values: Vec<_> = rows.columns.drain(..common + self.alternatives.len()).collect();
+        for &at in &self.indexed {
+            let columns = [&values[..common], &values[common + at..][..1], &rows.columns].concat();
+            add(&mut self.alternatives[at..=at], Batch { len: rows.len, columns });
         }
     }
 
     fn build_some(&mut self) {
         let effort = &self.effort;
-        if effort.runs < FREE_RUNS || (self.first_key_can_fail && !effort.has_scanned_all) {
+        if effort.runs < FREE_RUNS || (self.fallible_keys > 0 && !effort.has_scanned_all) {
             return;
         }
         let (began, allowance) = (Instant::now(), effort.scanning.saturating_mul(effort.runs) / EVEN_RUNS);
@@ -216,21 +212,28 @@ impl Lookup {
     fn sought_hashes(&mut self) -> Option<Vec<i64>> {
         let mut values = Vec::with_capacity(self.keys.len());
         for (position, key) in self.keys.iter_mut().enumerate() {
-            let is_reached = position == 0 && self.first_key_can_fail && !self.rows.is_empty();
+            let is_reached = position < self.fallible_keys && !self.rows.is_empty();
             values.push(key.test.sought(if is_reached { Mode::Raise } else { Mode::Probe })?);
         }
-        if self.method != Method::AnyKey {
-            return Some(hashes(&mut self.keys, &values, 1));
+        let mut common = [0];
+        mix(&mut self.keys, &values, &mut common);
+        let mut all = if self.alternatives.is_empty() { common.to_vec() } else { Vec::new() };
+        for alternative in self.alternatives.chunks_mut(1) {
+            let (values, start) = (alternative[0].test.sought(Mode::Probe)?, all.len());
+            all.resize(start + values.len, common[0]);
+            mix(alternative, &[values], &mut all[start..]);
         }
-        let of_key = |(key, values): (&mut [Key], &[Vector])| hashes(key, values, values[0].len);
-        let mut all: Vec<_> = self.keys.chunks_mut(1).zip(values.chunks(1)).flat_map(of_key).collect();
+        let mut all = narrowed(all);
         all.sort_unstable();
         all.dedup();
         Some(all)
     }
 
-    fn searches(&mut self) -> Option<Searches> {
-        let waiting = self.sought_hashes()?;
+    fn search(&mut self) -> Option<Phase> {
+        let hashes = self.sought_hashes().filter(|hashes| hashes.len() <= MOST_SEARCHES)?;
+        if !self.alternatives.is_empty() {
+            return Some(Phase::Merging(Merge::new(&self.rows, hashes)));
+        }
         let limit = |(bound, comparison): &mut (Test, Comparison)| {
             Some(Limit { comparison: *comparison, widening: bound.stored.widening, value: bound.sought(Mode::Probe)? })
         };
@@ -238,11 +241,11 @@ impl Lookup {
         // The index holds the ends widened.
         let least_end = bounds.pop_if(|_| self.has_end).flatten().map(|end| Limit { widening: Widening::None, ..end });
         let limits = Limits { bounds: bounds.into_iter().flatten().collect(), least_end };
-        Some(Searches { waiting, limits, ..Searches::default() })
+        Some(Phase::LookingUp(self.rows.search(hashes[0], limits)))
     }
 
     fn start_lookup(&mut self, node: &NodeContext) -> Option<Phase> {
-        if self.method == Method::Lazily {
+        if self.is_lazy {
             node.team.count_spill(self.growing.take_spilled_bytes());
             let hashes = (self.effort.runs >= FREE_RUNS).then(|| self.sought_hashes())??;
             return Some(Phase::Recalling(Position::first(hashes[0])));
@@ -251,7 +254,7 @@ impl Lookup {
             self.build_some();
             node.team.count_spill(self.rows.take_spilled_bytes());
         }
-        self.rows.is_complete().then(|| self.searches())?.map(Phase::LookingUp)
+        self.rows.is_complete().then(|| self.search())?
     }
 
     fn start(&mut self, node: &NodeContext) -> Phase {
@@ -275,25 +278,9 @@ impl Lookup {
 
     fn read_on(&mut self, sought: i64) -> Option<Batch> {
         let row = self.read_source()?;
-        let (hashes, _, row) = hashed(&mut self.keys, 0, row);
+        let (hashes, _, row) = hashed([&mut self.keys, &mut []], 0, row);
         hashes.first().inspect(|&&hash| self.growing.push(hash, row.clone()));
         Some(if hashes == [sought] { row } else { Batch::default() })
-    }
-}
-
-impl Searches {
-    fn next(&mut self, index: &mut SortedRows, is_numbered: bool) -> Option<Batch> {
-        let mut rows = loop {
-            if let Some(rows) = self.current.as_mut().and_then(|search| index.next(search)) {
-                break rows;
-            }
-            let hash = self.waiting.pop()?;
-            let limits = if self.waiting.is_empty() { std::mem::take(&mut self.limits) } else { self.limits.clone() };
-            self.current = Some(index.search(hash, limits));
-        };
-        let Some(numbers) = rows.columns.pop_if(|_| is_numbered) else { return Some(rows) };
-        let is_new = |&row: &u32| matches!(numbers.get(row as usize), Scalar::Int(number) if self.seen.insert(number));
-        Some(rows.take(&(0..rows.len as u32).filter(is_new).collect::<Vec<_>>()))
     }
 }
 
@@ -303,7 +290,8 @@ impl Operator for Lookup {
             self.phase = match &mut self.phase {
                 Phase::NotStarted => self.start(node),
                 Phase::Scanning => return self.scan(),
-                Phase::LookingUp(searches) => return searches.next(&mut self.rows, self.indexed.len() > 1),
+                Phase::LookingUp(search) => return self.rows.next(search),
+                Phase::Merging(merge) => return merge.next(&mut self.rows),
                 Phase::Recalling(position) => match self.growing.next(position) {
                     None => Phase::ReadingOn(position.hash()),
                     rows => return rows,
@@ -315,17 +303,21 @@ impl Operator for Lookup {
 
     fn rescan(&mut self) {
         self.phase = Phase::NotStarted;
+        let is_zone_new = std::mem::replace(&mut self.zone, environment::session_zone()) != self.zone;
         if self.source.has_changed_parameters() {
             self.source.catch_up();
-            self.end();
-            self.effort = Effort::default();
+        } else if is_zone_new {
+            self.source.rescan();
+        } else {
+            return;
         }
+        self.end();
+        self.effort = Effort::default();
     }
 
     fn explain(&self, explain: &Explain, _node: &NodeContext) {
         let (keys, bounds) = (self.keys.iter().map(|key| key.test.source), self.bounds.iter().map(|it| it.0.source));
-        let (alternatives, keys): (Vec<_>, Vec<_>) = keys.partition(|_| self.method == Method::AnyKey);
-        explain.expressions(c"Lookup by Any Of", alternatives);
+        explain.expressions(c"Lookup by Any Of", self.alternatives.iter().map(|key| key.test.source));
         explain.expressions(c"Lookup Cond", keys.into_iter().chain(bounds));
     }
 

@@ -43,7 +43,6 @@ pub(super) struct SortedRows {
 }
 
 /// What a stored value must meet, once it has been widened.
-#[derive(Clone)]
 pub(super) struct Limit {
     pub comparison: Comparison,
     pub widening: Widening,
@@ -58,7 +57,7 @@ impl Limit {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Limits {
     /// Of the bounded column.
     pub bounds: Vec<Limit>,
@@ -124,10 +123,7 @@ impl SortedRows {
             turn_ends_to_reaches(&mut sorted, &mut reach);
             let mut start = 0;
             while start < sorted.len {
-                let mut page = sorted.slice(start..sorted.len.min(start + PAGE_ROWS));
-                while !size::fit(&page.columns, PAGE_BYTES) {
-                    page = page.slice(0..page.len / 2);
-                }
+                let page = page_from(&sorted, start);
                 start += page.len;
                 let last = Self::position(&page, self.bounded.map(|it| it.0), page.len - 1);
                 fences.iter_mut().zip(last).for_each(|(fence, value)| fence.push(value));
@@ -224,6 +220,10 @@ impl SortedRows {
         Some(if start < end { Batch { len: end - start, columns: columns.collect() } } else { Batch::default() })
     }
 
+    pub(super) fn is_finished(&self, search: &Search) -> bool {
+        search.page == self.pages.len()
+    }
+
     fn page(&mut self, number: usize) -> Option<Rc<Batch>> {
         let (place, len) = match self.pages.get(number)? {
             Page::Held(page) => return Some(page.clone()),
@@ -237,6 +237,15 @@ impl SortedRows {
         });
         Some(page.clone())
     }
+}
+
+/// As many rows from `start` on as fit a page.
+pub(super) fn page_from(rows: &Batch, start: usize) -> Batch {
+    let mut page = rows.slice(start..rows.len.min(start + PAGE_ROWS));
+    while !size::fit(&page.columns, PAGE_BYTES) {
+        page = page.slice(0..page.len / 2);
+    }
+    page
 }
 
 /// `reach` is the hash and the reach of the row before these.

@@ -48,7 +48,7 @@ pub fn load(source: Source, destination: &Destination, options: InsertOptions) -
         }
     }
     pgrx::debug1!("COPY read {batched} rows in batches, and {single} one by one between them");
-    batched + single
+    batched + single - load.dropped
 }
 
 /// A table that stores rows.
@@ -91,6 +91,8 @@ struct Load<'a> {
     leaf_by_oid: HashMap<Oid, usize>,
     /// The leaves that have rows in the batch at hand.
     touched: Vec<usize>,
+    /// By triggers that partitions have got since the statement began.
+    dropped: u64,
 }
 
 impl<'a> Load<'a> {
@@ -108,6 +110,7 @@ impl<'a> Load<'a> {
             leaves: Vec::new(),
             leaf_by_oid: HashMap::default(),
             touched: Vec::new(),
+            dropped: 0,
         };
         if !root.is_partitioned() {
             load.leaf_of(destination.root());
@@ -134,7 +137,7 @@ impl<'a> Load<'a> {
         let (table, slot) = self.destination.route();
         let leaf = self.leaf_of(table);
         if !self.leaves[leaf].takes_batches {
-            self.destination.insert(table, slot);
+            self.dropped += u64::from(!self.destination.insert(table, slot));
             return None;
         }
         self.destination.check(table, slot);
@@ -261,6 +264,7 @@ impl<'a> Load<'a> {
             patch.rows.clear();
         }
         self.source.blame(self.source.line(), None);
+        self.touched.sort_unstable();
         for leaf in std::mem::take(&mut self.touched) {
             let leaf = &mut self.leaves[leaf];
             let rows = std::mem::take(&mut leaf.rows);

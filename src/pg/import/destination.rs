@@ -129,13 +129,18 @@ impl Destination {
         }
     }
 
-    /// Does all that an `INSERT` would with a routed row, for a partition that takes no batches.
-    pub fn insert(&self, table: ResultTable, slot: Slot) {
+    /// Does all that an `INSERT` would with a routed row, for a partition that takes no batches. False if a trigger
+    /// drops the row.
+    pub fn insert(&self, table: ResultTable, slot: Slot) -> bool {
         if !table.ri_FdwRoutine.is_null() {
             let message = format!("foreign table \"{}\" became a partition during COPY", table.relation().name());
             Error::new(PgSqlErrorCode::ERRCODE_T_R_SERIALIZATION_FAILURE, message).raise()
         }
         // SAFETY: the slot has a row of the table, which is an ordinary one with its indexes open.
-        unsafe { pg_sys::ExecSimpleRelationInsert(table.raw(), self.modify.ps.state, slot.raw()) }
+        unsafe {
+            (*slot.raw()).tts_tid.ip_posid = pg_sys::InvalidOffsetNumber;
+            pg_sys::ExecSimpleRelationInsert(table.raw(), self.modify.ps.state, slot.raw());
+            (*slot.raw()).tts_tid.ip_posid != pg_sys::InvalidOffsetNumber
+        }
     }
 }

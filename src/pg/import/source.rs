@@ -95,6 +95,14 @@ impl Source {
         let is_utf8 = unsafe { pg_sys::pg_get_client_encoding() } == pg_sys::pg_enc::PG_UTF8 as i32;
         let form = if self.state().opts.binary { Form::Binary { is_utf8 } } else { Form::Text };
         let attribute = &self.descriptor().attributes()[column];
+        // A column is converted ahead of the others, and a user's type could change the time zone in between.
+        let is_foreign = |other: usize| !builtins::is_builtin(self.descriptor().attributes()[other].atttypid);
+        if attribute.atttypid == pg_sys::TIMESTAMPTZOID
+            && form == Form::Text
+            && self.columns().into_iter().any(is_foreign)
+        {
+            return None;
+        }
         Some(FieldReader::new(
             builtins::known_type(attribute.atttypid)?,
             attribute.atttypmod,

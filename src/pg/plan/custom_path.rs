@@ -207,6 +207,13 @@ pub fn plan_name(plan: Plan) -> Option<&'static CStr> {
     plan.cast::<pg_sys::CustomScan>().map(|plan| unsafe { CStr::from_ptr((*plan.methods).CustomName) })
 }
 
+/// The expressions of a path for our node of that name.
+pub fn expressions_of(path: Path, name: &CStr) -> Option<Vec<List<Expr>>> {
+    let custom = path.cast::<pg_sys::CustomPath>().filter(|_| name_of(path) == Some(name))?;
+    // SAFETY: `create` made the path.
+    Some(unsafe { unpack::<serde::de::IgnoredAny>(custom.custom_private) }.1)
+}
+
 /// For a plan of ours. Settings of another kind of node raise an error.
 pub fn change_settings<S: Serialize + DeserializeOwned>(plan: Node<pg_sys::CustomScan>, change: impl FnOnce(&mut S)) {
     let is_ours = |name| REGISTERED.with_borrow(|names| names.contains(&name));

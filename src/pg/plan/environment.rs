@@ -158,6 +158,11 @@ impl Environment for Collation {
     }
 }
 
+/// Changes when the session's time zone does.
+pub fn session_zone() -> usize {
+    TimeZone(None).identity()
+}
+
 /// A zone, or whichever the session has. PostgreSQL never frees one.
 struct TimeZone(Option<*const pg_sys::pg_tz>);
 

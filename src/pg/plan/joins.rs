@@ -15,6 +15,7 @@ type Relids = Option<Node<pg_sys::Bitmapset>>;
 links! {
     JoinPathExtraData { restrictlist: List<Clause>, sjinfo: JoinInfo }
     PlannerInfo { join_info_list: List<JoinInfo> }
+    ParamPathInfo { ppi_req_outer: Relids }
     RelOptInfo { relids: Relids, indexlist: List<Node<pg_sys::IndexOptInfo>> }
     RestrictInfo { left_relids: Relids, right_relids: Relids, required_relids: Relids }
     RestrictInfo { left_ec: Option<Class>, right_ec: Option<Class> }
@@ -59,6 +60,12 @@ pub fn inner_side_of_loop(path: Path) -> Option<Path> {
     // SAFETY: a join has an inner side.
     let side = path.cast::<pg_sys::NestPath>().map(|join| unsafe { Path::wrap(join.jpath.innerjoinpath) })?;
     Some(side.cast::<pg_sys::MemoizePath>().map_or(side, |memoize| memoize.subpath()))
+}
+
+/// Those that a nested loop tests itself.
+pub fn clauses_of_loop(path: Path) -> List<Clause> {
+    // SAFETY: it is a list of clauses.
+    path.cast::<pg_sys::NestPath>().map(|join| unsafe { List::wrap(join.jpath.joinrestrictinfo) }).unwrap_or_default()
 }
 
 pub fn has_full_join(root: Root) -> bool {
@@ -115,7 +122,20 @@ pub fn add_paths_without_loops(root: Root, rel: Rel, inputs: &JoinInputs) {
     with_switch(&raw mut pg_sys::enable_nestloop, false, || add_paths_again(root, rel, inputs));
 }
 
-/// The same with merge joins, if the search leaves those out.
+/// The same with just these inner sides for its loops.
+pub fn add_loops_over(root: Root, rel: Rel, inputs: &JoinInputs, sides: Vec<Path>) {
+    let all = inputs.inner.cheapest_parameterized_paths;
+    inputs.inner.update(|inner| inner.cheapest_parameterized_paths = List::from_iter(sides).raw());
+    with_switch(&raw mut pg_sys::enable_material, false, || add_paths_again(root, rel, inputs));
+    inputs.inner.update(|inner| inner.cheapest_parameterized_paths = all);
+}
+
+/// Whether the path has parameters, and `outer` gives them all.
+pub fn is_parameterized_by(path: Path, outer: Rel) -> bool {
+    path.param_info().is_some_and(|info| is_subset(info.ppi_req_outer(), outer.relids()))
+}
+
+/// Has PostgreSQL offer its joins again with merge joins, if the search leaves those out.
 pub fn add_withheld_merges(root: Root, rel: Rel, inputs: &JoinInputs) {
     // SAFETY: it only reads a setting.
     if WITHOUT_MERGES.get() == Some(root) && !unsafe { pg_sys::enable_mergejoin } {

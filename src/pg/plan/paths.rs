@@ -18,6 +18,13 @@ pub fn add(rel: Rel, path: Path) {
     rank(rel, |rel| &mut rel.pathlist, add_or_free, path);
 }
 
+/// Enters it whatever it costs.
+pub fn keep(rel: Rel, path: Path) {
+    let mut paths: Vec<_> = rel.pathlist().iter().collect();
+    paths.insert(paths.partition_point(|other| other.total_cost <= path.total_cost), path);
+    rel.update(|rel| rel.pathlist = List::from_iter(paths).raw());
+}
+
 pub fn add_partial(rel: Rel, path: Path) {
     rank(rel, |rel| &mut rel.partial_pathlist, add_partial_or_free, path);
 }

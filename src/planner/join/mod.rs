@@ -73,6 +73,8 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
     if join.and_then(|join| offer_hash_joins(join, inputs)).is_none() {
         if had_risky_loops {
             joins::add_paths_without_loops(root, rel, inputs);
+        } else {
+            loops::prefer_lookups(root, rel, inputs);
         }
         merges::allow(root, rel, inputs);
     }
@@ -164,14 +166,14 @@ impl Join {
                 filter.push(clause);
             } else if let Some(equality) = Equality::of(clause, inputs) {
                 equalities.push(equality);
-            } else if let Some(both) = Equality::of_null_safe(root, clause, inputs).filter(|_| kind != JoinKind::Full) {
-                // PostgreSQL refuses a full join on nothing else.
+            } else if let Some(both) = Equality::of_null_safe(root, clause, inputs) {
                 equalities.extend(both);
             } else {
                 conditions.push(clause);
             }
         }
-        if equalities.is_empty() {
+        // PostgreSQL refuses a full join that has no plain equality.
+        if !equalities.iter().any(|it| kind != JoinKind::Full || it.operator.base() == it.clause.clause()) {
             return None;
         }
         let keys = equalities.chunk_by(|one, next| one.clause == next.clause).map(|same| same[0].clause).collect();

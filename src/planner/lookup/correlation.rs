@@ -55,7 +55,9 @@ impl Correlation {
     pub fn any_of(clause: Restriction, outside: &Outside) -> Option<Vec<Self>> {
         let key = |arm| {
             let implied = query::conjuncts(arm).into_iter().flat_map(|part| Self::implied(part, clause, outside));
-            implied.into_iter().find(|each| each.is_equality() && !can_fail(each.stored))
+            // A constant finds the same rows in every run, which is of use only if they all pass.
+            let narrows = |each: &Self| outside.is_read_by(each.test) == outside.is_read_by(arm);
+            implied.into_iter().find(|each| each.is_equality() && !can_fail(each.stored) && narrows(each))
         };
         let arms = equalities::alternatives(clause.clause());
         (1..=MOST_ALTERNATIVES).contains(&arms.len()).then(|| arms.into_iter().map(key).collect())?

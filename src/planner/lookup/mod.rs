@@ -12,7 +12,8 @@ use super::join::in_test_order;
 use super::rewrite::infallible;
 use crate::executor;
 use crate::executor::expression::can_fail;
-use crate::executor::lookup::{Lookup, Method, Settings};
+use crate::executor::lookup::{Lookup, Settings};
+use crate::executor::operator::CustomScan;
 use crate::executor::sort::order::SortKey;
 use crate::pg::plan::custom_path::{self, Filters, NewPath};
 use crate::pg::plan::scans::{self, Parameters, Restriction};
@@ -23,11 +24,16 @@ use crate::pg::plan::{
 /// Sorting a row, and finding the rows for one set of parameters.
 const BUILD_STEPS: f64 = 150.0;
 const LOOKUP_STEPS: f64 = 2000.0;
+/// Testing so many rows takes about as long as a lookup.
+const FEW_ROWS: f64 = 100.0;
 
 /// Whether a condition of the relation reads the rows of a level above, or compares its rows with another table's.
 pub fn may_help(root: Root, rel: Rel) -> bool {
     let has_choice = |clause: Restriction| {
-        clause.clause().tag() == NodeTag::T_ScalarArrayOpExpr || equalities::alternatives(clause.clause()).len() > 1
+        let condition = clause.clause();
+        condition.tag() == NodeTag::T_ScalarArrayOpExpr
+            || equalities::alternatives(condition).len() > 1
+            || equalities::of_null_safe(condition).is_some() && can_fail(condition)
     };
     is_correlated(root, rel)
         || scans::movable_clauses(rel).nth(1).is_some()
@@ -41,9 +47,8 @@ fn is_correlated(root: Root, rel: Rel) -> bool {
 
 pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Option<()> {
     // PostgreSQL computes only the rows of a `WITH` query that are asked for, and a later one may raise an error.
-    let reads_all = root.tuple_fraction <= 0.0 || root.parse().hasAggs || !root.sort_pathkeys().is_empty();
     let cte = (entry.rtekind == pg_sys::RTEKind::RTE_CTE).then(|| scans::plain_cte(root, entry)).flatten();
-    let is_lazy = cte.is_some_and(|cte| !reads_all && !infallible::rows(cte));
+    let is_lazy = cte.is_some_and(|cte| !reads_all(root) && !infallible::rows(cte));
     let is_full_scan = |path: &Path| match path.pathtype {
         NodeTag::T_SeqScan => true,
         NodeTag::T_CteScan => cte.is_some(),
@@ -62,12 +67,34 @@ pub fn add_paths(root: Root, rel: Rel, entry: Node<pg_sys::RangeTblEntry>) -> Op
         offered.push(joined);
         if let Some(lookup) = over(root, scan, Some(joined), false) {
             paths::remove(rel, |path| path.param_info() == Some(joined) && is_full_scan(&path));
-            paths::add(rel, lookup);
+            if has_keys(lookup) && rel.tuples > FEW_ROWS {
+                paths::keep(rel, lookup);
+            } else {
+                paths::add(rel, lookup);
+            }
         }
     }
     let lookup = is_correlated(root, rel).then(|| over(root, scan, None, is_lazy))??;
     paths::replace(rel, |path| (path == scan).then_some(lookup));
     Some(())
+}
+
+fn reads_all(root: Root) -> bool {
+    root.tuple_fraction <= 0.0 || root.parse().hasAggs || !root.sort_pathkeys().is_empty()
+}
+
+pub fn is_lookup(path: Path) -> bool {
+    custom_path::name_of(path) == Some(Lookup::NAME)
+}
+
+fn has_keys(path: Path) -> bool {
+    custom_path::expressions_of(path, Lookup::NAME).is_some_and(|lists| lists[..2].iter().any(|keys| !keys.is_empty()))
+}
+
+/// The lookups by keys that a nested loop could give the outer rows' values, unless the table is too small to need them.
+pub fn for_loops(outer: Rel, inner: Rel) -> Vec<Path> {
+    let suits = |&path: &Path| inner.tuples > FEW_ROWS && joins::is_parameterized_by(path, outer) && has_keys(path);
+    inner.pathlist().iter().filter(suits).collect()
 }
 
 /// A lookup that stands in for the full scan. `joined` has the conditions of a nested loop, if it is the inner side of one.
@@ -91,24 +118,28 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>, is_lazy: bool) -> Op
         each.is_equality() && (!can_fail(each.stored) || Some(each.clause) == first_test && !is_lazy)
     };
     let keys: Vec<_> = correlations.iter().filter(is_key).collect();
-    // Each alternative's rows come together, and not in the table's order.
-    let may_choose = keys.is_empty() && !is_lazy && !keeps_any_rows(root);
-    let choice = usable.filter(|_| may_choose).find_map(|clause| Correlation::any_of(clause, &outside));
-    let (method, keys) = match &choice {
-        Some(alternatives) => (Method::AnyKey, alternatives.iter().collect()),
-        None => (if is_lazy { Method::Lazily } else { Method::AllKeys }, keys),
-    };
-
     let target = grouping::target_of(root, &columns);
-    let wanted_order = wanted_order(root, rel, target).filter(|_| method == Method::AllKeys);
-    let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns).filter(|_| !is_lazy));
+    let wanted_order = wanted_order(root, rel, target).filter(|_| !is_lazy);
+    // Rows are indexed by alternatives only in the table's order.
+    let may_choose = !is_lazy && (keys.is_empty() || wanted_order.is_none());
+    let mut choices = usable.filter(|&clause| may_choose && keys.iter().all(|key| key.clause != clause));
+    let alternatives = choices.find_map(|clause| Correlation::any_of(clause, &outside)).unwrap_or_default();
+    let wanted_order = wanted_order.filter(|_| alternatives.is_empty());
+    // In another order, a parent that stops early would have other rows tested.
+    let fails_by_row = |clause: &Restriction| {
+        !is_harmless(clause) && !correlations.iter().any(|each| each.test == clause.clause() && !can_fail(each.stored))
+    };
+    let may_sort = !is_lazy && alternatives.is_empty() && (reads_all(root) || !clauses.iter().any(fails_by_row));
+    let order = wanted_order.clone().or_else(|| order_for_bounds(root, &correlations, &columns).filter(|_| may_sort));
     let order = order.unwrap_or_default();
     let (bounds, end) =
         order.first().map(|&key| bounds_for(key, columns[key.column], &correlations)).unwrap_or_default();
     let bound_count = bounds.len() + usize::from(end.is_some());
     // A scan finds all but a narrow range, or the first rows of one, as fast. A hash join is faster on keys alone.
     let stops_early = wanted_order.is_some() && root.parse().limitCount().is_some();
-    let needs_bounds = keys.is_empty() || joined.is_some() && method == Method::AllKeys;
+    let can_be_hashed = |key: &&Correlation| key.test == key.clause.clause() || !can_fail(key.clause.clause());
+    let needs_bounds =
+        alternatives.is_empty() && (keys.is_empty() || joined.is_some() && keys.iter().any(can_be_hashed));
     if needs_bounds && bound_count < if stops_early { 1 } else { 2 } {
         return None;
     }
@@ -124,8 +155,9 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>, is_lazy: bool) -> Op
     let (rows, total_cost) = joined.map_or((scan.rows, scan.total_cost), |joined| per_loop(root, scan, joined));
     let sources = |tests: &[&Correlation]| tests.iter().map(|each| each.test).collect();
     let filter = clauses.iter().filter(|clause| !is_steady(clause)).map(|clause| clause.clause()).collect();
-    let first_key_can_fail = method == Method::AllKeys
-        && keys.first().is_some_and(|key| Some(key.clause) == first_test && !is_harmless(&key.clause));
+    let is_fallible = |key: &&&Correlation| !is_lazy && Some(key.clause) == first_test && !is_harmless(&key.clause);
+    let fallible_keys = keys.iter().take_while(is_fallible).count();
+    let (alternatives, bounds) = (Vec::from_iter(&alternatives), [&bounds[..], end.as_slice()].concat());
     Some(executor::path::<Lookup>(NewPath {
         rel,
         target: rel.reltarget(),
@@ -138,8 +170,8 @@ fn over(root: Root, scan: Path, joined: Option<Parameters>, is_lazy: bool) -> Op
         parallel_safe: scan.parallel_safe && clauses.iter().all(|it| sorting::is_parallel_safe(root, it.clause())),
         parallel_workers: 0,
         children: vec![direct, source],
-        expressions: vec![sources(&keys), sources(&[&bounds[..], end.as_slice()].concat()), filter],
-        settings: Settings { method, order, has_end: end.is_some(), first_key_can_fail },
+        expressions: vec![sources(&keys), sources(&alternatives), sources(&bounds), filter],
+        settings: Settings { is_lazy, order, has_end: end.is_some(), fallible_keys },
     }))
 }
 
@@ -195,9 +227,6 @@ fn order_for_bounds(root: Root, correlations: &[Correlation], columns: &[Expr]) 
     let bounded = upper_bounds.chain(correlations).find_map(Correlation::bounded_column)?;
     let column = columns.iter().position(|&column| expr::equal(column, bounded))?;
     let operator = sorting::default_operators(expr::type_of(bounded))[0];
-    (!keeps_any_rows(root)).then(|| vec![SortKey { column, operator, nulls_first: false, equality: None }])
-}
-
-fn keeps_any_rows(root: Root) -> bool {
-    root.parse().limitCount().is_some() && root.parse().sortClause().is_empty()
+    let keeps_any_rows = root.parse().limitCount().is_some() && root.parse().sortClause().is_empty();
+    (!keeps_any_rows).then(|| vec![SortKey { column, operator, nulls_first: false, equality: None }])
 }

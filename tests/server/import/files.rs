@@ -136,10 +136,14 @@ impl Dialect {
         if quote != escape {
             inner = inner.replace(quote, &format!("{escape}{quote}")).replace("\\\\N", "\\N");
         }
-        format!(
-            "{quote}{inner}{quote}{}",
-            if is_rare { format!("{quote}{quote}").repeat(usize::from(quote != escape)) } else { String::new() }
-        )
+        match value.split_at_checked(1).filter(|(first, _)| first.as_bytes()[0].is_ascii_alphanumeric()) {
+            Some((first, _)) if rng.u32(..20) == 0 => format!("{first}{quote}{}{quote}", &inner[1..]),
+            Some((first, rest)) if rng.u32(..20) == 0 && rest.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                format!("{quote}{first}{quote}{rest}")
+            }
+            _ if is_rare && quote != escape => format!("{quote}{inner}{quote}{quote}{quote}"),
+            _ => format!("{quote}{inner}{quote}"),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use ao_tests::{Database, Twins};
+use ao_tests::{Database, Installation, Twins};
 
 use super::{Ending, compare, execute, send};
 
@@ -46,8 +46,8 @@ fn what_could_tell_the_difference_goes_row_by_row() {
         let (ending, batched) = load(&mut twins, &setup, &format!("COPY t (k, s) FROM STDIN {options}"));
         assert!(ending.is_ok() && (batched > 0) == is_batched, "{setup}: {ending:?}, {batched}");
     }
-    // Older majors refuse these options, as they do for heap.
-    for options in ["DEFAULT 'row 3'", "ON_ERROR ignore"] {
+    let newer = [(16, "DEFAULT 'row 3'"), (17, "ON_ERROR ignore")];
+    for (_, options) in newer.into_iter().filter(|(since, _)| Installation::current().major() >= *since) {
         let setup = "CREATE TABLE t (k int, s varchar(5) DEFAULT 'none')";
         assert_eq!(load(&mut twins, setup, &format!("COPY t FROM STDIN ({options})")).1, 0);
     }
@@ -133,12 +133,11 @@ fn progress_is_shown_and_a_load_can_be_given_up() {
     let (mut session, mut watcher, data) = (database.session(), database.session(), lines(ROWS));
     session.run(TABLE);
     let mut writer = session.client().copy_in("COPY t FROM STDIN").unwrap();
-    writer.write_all(&data).and_then(|()| writer.flush()).unwrap();
-    // The driver sends a message once it has the next.
-    writer.write_all(b"1").and_then(|()| writer.flush()).unwrap();
+    data.chunks(8192).for_each(|part| writer.write_all(part).and_then(|()| writer.flush()).unwrap());
+    // The driver may hold back the last of the data.
     watcher.wait_until(&format!(
-        "SELECT tuples_processed = {ROWS} AND bytes_processed - {} IN (0, 1) FROM pg_stat_progress_copy
-         WHERE datname = current_database()",
+        "SELECT tuples_processed BETWEEN 5000 AND {ROWS} AND bytes_processed BETWEEN 10 * tuples_processed AND {}
+         FROM pg_stat_progress_copy WHERE datname = current_database()",
         data.len()
     ));
     drop(writer);

@@ -1,5 +1,7 @@
 //! The records of the text and CSV formats.
 
+use std::ops::Range;
+
 use ao_marks::Marks;
 
 use super::{ESCAPED, End, FLAGS, NULL, Places, QUOTED, Stop};
@@ -55,17 +57,11 @@ impl Delimited {
             if byte == self.delimiter || byte == b'\n' {
                 to.set(column, first..end, 0)?;
             } else {
-                match self.quotes {
-                    Some(quotes) if end == first && byte == quotes.quote => {
-                        let (closing, flags) = self.skip_quoted(quotes, input, marks, first + 1, &mut lines)?;
-                        to.set(column, first + 1..closing, flags)?;
-                        end = closing + 1;
-                    }
-                    _ => {
-                        let flags = self.skip_escapes(input, marks, &mut end)?;
-                        to.set(column, first..end, flags)?;
-                    }
-                }
+                let flags = match self.quotes {
+                    Some(quotes) => self.skip_quotes(quotes, input, marks, (first, &mut end), &mut lines)?,
+                    None => Self::skip_escapes(input, marks, &mut end)?,
+                };
+                to.set(column, if flags == QUOTED { first + 1..end - 1 } else { first..end }, flags)?;
                 byte = byte_at(input, end)?;
             }
             (first, column) = (end + 1, column + 1);
@@ -80,48 +76,45 @@ impl Delimited {
         }
     }
 
-    /// Finds the closing quote.
+    /// Moves on from a mark in a CSV field, to the mark that ends it. `QUOTED` alone means one pair around a plain value.
     #[inline(always)]
-    fn skip_quoted(
+    fn skip_quotes(
         &self,
         Quotes { quote, escape }: Quotes,
         input: &[u8],
         marks: &mut Specials,
-        mut at: usize,
+        (first, at): (usize, &mut usize),
         lines: &mut u64,
-    ) -> Result<(usize, u32), Stop> {
-        let (counted, mut flags) = (if self.has_returns { b'\r' } else { b'\n' }, QUOTED);
+    ) -> Result<u32, Stop> {
+        let counted = if self.has_returns { b'\r' } else { b'\n' };
+        let (mut flags, mut is_inside) = (0, false);
         loop {
-            at = marks.next_from(at);
-            let byte = byte_at(input, at)?;
-            if byte == escape && [quote, escape].contains(&byte_at(input, at + 1)?) {
-                (at, flags) = (at + 1, QUOTED | ESCAPED);
+            let byte = byte_at(input, *at)?;
+            if is_inside && byte == escape && [quote, escape].contains(&byte_at(input, *at + 1)?) {
+                (*at, flags) = (*at + 1, flags | ESCAPED);
             } else if byte == quote {
-                return Ok((at, flags));
+                flags |= if is_inside || *at == first { QUOTED } else { QUOTED | ESCAPED };
+                is_inside = !is_inside;
+            } else if is_inside {
+                *lines += u64::from(byte == counted);
+            } else if byte != escape {
+                return Ok(if flags == QUOTED && input[*at - 1] != quote { QUOTED | ESCAPED } else { flags });
             }
-            *lines += u64::from(byte == counted);
-            at += 1;
+            *at = marks.next_from(*at + 1);
         }
     }
 
-    /// Moves on from a mark in a field without quotes, to one that is no escape.
+    /// The same in the text format.
     #[inline(always)]
-    fn skip_escapes(&self, input: &[u8], marks: &mut Specials, at: &mut usize) -> Result<u32, Stop> {
+    fn skip_escapes(input: &[u8], marks: &mut Specials, at: &mut usize) -> Result<u32, Stop> {
         let mut flags = 0;
-        loop {
-            *at += match (self.quotes, byte_at(input, *at)?) {
-                (Some(Quotes { quote, escape }), byte) if byte == escape && byte != quote => 1,
-                (None, b'\\') => match byte_at(input, *at + 1)? {
-                    b'0'..=b'7' | b'x' | b'.' | b'\n' | b'\r' => return Err(Stop::Unusual),
-                    _ => {
-                        flags = ESCAPED;
-                        2
-                    }
-                },
-                _ => return Ok(flags),
-            };
-            *at = marks.next_from(*at);
+        while byte_at(input, *at)? == b'\\' {
+            if matches!(byte_at(input, *at + 1)?, b'0'..=b'7' | b'x' | b'.' | b'\n' | b'\r') {
+                return Err(Stop::Unusual);
+            }
+            (*at, flags) = (marks.next_from(*at + 2), ESCAPED);
         }
+        Ok(flags)
     }
 
     /// Leaves each span of a column with its value's length or `NULL`. Values with escapes are added to the text.
@@ -141,34 +134,54 @@ impl Delimited {
                 continue;
             }
             if flags & ESCAPED != 0 {
-                *span = self.unescape(*span, text);
+                let (start, field) = (text.len(), span.start as usize..span.end());
+                match self.quotes {
+                    Some(quotes) => unquote(quotes, field, text),
+                    None => unescape(field, text),
+                }
+                *span = Span::default().part(start..text.len());
             }
             if forced.null && spells_null(*span, text) {
                 span.len = NULL;
             }
         }
     }
+}
 
-    fn unescape(&self, field: Span, text: &mut Vec<u8>) -> Span {
-        let (start, mut at) = (text.len(), field.start as usize);
-        let escape = self.quotes.map_or(b'\\', |quotes| quotes.escape);
-        while let Some(plain) = memchr::memchr(escape, &text[at..field.end()]) {
-            text.extend_from_within(at..at + plain);
-            // Neither a backslash nor a closing quote is the last byte of the text.
-            let (byte, width) = match (self.quotes, text[at + plain + 1]) {
-                (Some(quotes), next) if next != quotes.quote && next != escape => (escape, 1),
-                (None, b'b') => (0x08, 2),
-                (None, b'f') => (0x0c, 2),
-                (None, b'n') => (b'\n', 2),
-                (None, b'r') => (b'\r', 2),
-                (None, b't') => (b'\t', 2),
-                (None, b'v') => (0x0b, 2),
-                (_, next) => (next, 2),
-            };
-            text.push(byte);
-            at += plain + width;
+/// Adds the value of a CSV field to the text that has it.
+fn unquote(Quotes { quote, escape }: Quotes, mut field: Range<usize>, text: &mut Vec<u8>) {
+    let mut is_inside = false;
+    while let Some(plain) = memchr::memchr2(quote, escape, &text[field.clone()]) {
+        let at = field.start + plain;
+        text.extend_from_within(field.start..at);
+        field.start = at + 1;
+        // A field does not end inside quotes.
+        if is_inside && text[at] == escape && [quote, escape].contains(&text[at + 1]) {
+            text.push(text[at + 1]);
+            field.start += 1;
+        } else if text[at] == quote {
+            is_inside = !is_inside;
+        } else {
+            text.push(escape);
         }
-        text.extend_from_within(at..field.end());
-        Span::default().part(start..text.len())
     }
+    text.extend_from_within(field);
+}
+
+/// The same in the text format, where a field does not end with the backslash of an escape.
+fn unescape(mut field: Range<usize>, text: &mut Vec<u8>) {
+    while let Some(plain) = memchr::memchr(b'\\', &text[field.clone()]) {
+        text.extend_from_within(field.start..field.start + plain);
+        text.push(match text[field.start + plain + 1] {
+            b'b' => 0x08,
+            b'f' => 0x0c,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            b'v' => 0x0b,
+            other => other,
+        });
+        field.start += plain + 2;
+    }
+    text.extend_from_within(field);
 }

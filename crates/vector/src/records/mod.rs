@@ -12,7 +12,7 @@ pub use delimited::{Delimited, Forced, Quotes};
 
 use crate::{Bytes, Span, Vector};
 
-/// A run ends where PostgreSQL would store the rows that it holds, so that a duplicate key is found at the same moment.
+/// PostgreSQL's own limits on the rows that it holds. Among plain lines, a duplicate key is then found at the same moment.
 const MOST_ROWS: usize = 1000;
 const MOST_LINE_BYTES: usize = 65_535;
 /// PostgreSQL sets no such limit for the binary format.
