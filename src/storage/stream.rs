@@ -87,7 +87,7 @@ impl<'a> Stream<'a> {
         self.last.take_if(|last| last.number() != number);
         let locked = self.last.get_or_insert_with(|| {
             check_for_interrupts();
-            let locked = SharedPage::lock(self.relation, number);
+            let locked = SharedPage::lock_in_sequence(self.relation, number);
             if self.verify {
                 pages::expect(self.relation, &locked, PageKind::Data, self.entry.id);
             } else if !Page(locked.bytes()).is(PageKind::Data, self.entry.id, number) {

@@ -59,6 +59,8 @@ struct State {
     launcher: Launcher,
     node: OnceCell<RefCell<Box<dyn Executable>>>,
     is_sharing: bool,
+    /// In the leader, while the node shares memory.
+    parallel_context: *mut pg_sys::ParallelContext,
     cleanup: pg_sys::MemoryContextCallback,
 }
 
@@ -90,7 +92,7 @@ pub(super) fn create(launcher: Launcher) -> *mut pg_sys::Node {
     unsafe {
         let state = pg_sys::palloc(size_of::<State>()).cast::<State>();
         let cleanup = pg_sys::MemoryContextCallback { func: Some(drop_node), arg: state.cast(), ..Default::default() };
-        state.write(State { base, launcher, node: OnceCell::new(), is_sharing: false, cleanup });
+        state.write(State { base, launcher, node: OnceCell::new(), is_sharing: false, parallel_context: std::ptr::null_mut(), cleanup });
         pg_sys::MemoryContextRegisterResetCallback(pg_sys::CurrentMemoryContext, &raw mut (*state).cleanup);
         state.cast()
     }
@@ -223,6 +225,7 @@ unsafe extern "C-unwind" fn initialize_shared(
             node.counters().lead(memory.byte_add(counters_offset(&**node)).cast(), context);
             let space = SharedSpace::new(memory.byte_add(NODE_OFFSET).cast(), node.shared_bytes());
             node.share(Sharing::Initialize(space));
+            (*state.cast::<State>()).parallel_context = context;
             (*state.cast::<State>()).is_sharing = true;
         }
     })
@@ -264,13 +267,16 @@ unsafe extern "C-unwind" fn attach_shared(
 /// PostgreSQL also calls this after each fetch from a cursor, which shares nothing and must go on.
 unsafe extern "C-unwind" fn shut_down(state: *mut pg_sys::CustomScanState) {
     guard(|| {
-        // SAFETY: the state is ours.
+        // SAFETY: the state is ours. The Gather above is shut down next, and only then destroys its context.
         unsafe {
             if std::mem::take(&mut (*state.cast::<State>()).is_sharing) {
                 let mut node = node(state);
                 node.share(Sharing::Detach);
                 node.counters().publish();
                 node.team().shut_down();
+            }
+            if let Some(context) = std::mem::take(&mut (*state.cast::<State>()).parallel_context).as_mut() {
+                crate::pg::team::dismiss_workers(context);
             }
         }
     })

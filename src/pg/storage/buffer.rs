@@ -34,6 +34,38 @@ impl SharedPage {
         Self::read(relation, number, ReadBufferMode::RBM_NORMAL).locked(pg_sys::BUFFER_LOCK_SHARE)
     }
 
+    /// The same for a page that is read along with its neighbours. They tend to lie in neighbouring buffers, so a look
+    /// there often saves the search of PostgreSQL's table, which seldom is in the CPU's cache.
+    pub fn lock_in_sequence(relation: Relation, number: PageNumber) -> Self {
+        static DISTANCE: AtomicU32 = AtomicU32::new(0);
+        let guess = number.0.wrapping_add(DISTANCE.load(Ordering::Relaxed)) as pg_sys::Buffer;
+        let page = Self::pin_if_in(guess, relation, number)
+            .unwrap_or_else(|| Self::read(relation, number, ReadBufferMode::RBM_NORMAL));
+        DISTANCE.store((page.buffer as u32).wrapping_sub(number.0), Ordering::Relaxed);
+        page.locked(pg_sys::BUFFER_LOCK_SHARE)
+    }
+
+    #[inline]
+    fn pin_if_in(buffer: pg_sys::Buffer, relation: Relation, number: PageNumber) -> Option<Self> {
+        // SAFETY: the buffer is a shared one, whose descriptor is read only for a hint. PostgreSQL then checks its tag.
+        unsafe {
+            ((1..=pg_sys::NBuffers).contains(&buffer) && !relation.file_id().temporary).then_some(())?;
+            let descriptor = pg_sys::BufferDescriptors.add(buffer as usize - 1).cast::<pg_sys::BufferDesc>();
+            let state = AtomicU32::from_ptr((&raw mut (*descriptor).state).cast()).load(Ordering::Relaxed);
+            // This way of pinning does not count as a use, so it is for pages whose count is at its greatest.
+            let is_likely = (&raw const (*descriptor).tag.blockNum).read_volatile() == number.0
+                && state & pg_sys::BUF_USAGECOUNT_MASK == pg_sys::BM_MAX_USAGE_COUNT * pg_sys::BUF_USAGECOUNT_ONE;
+            #[cfg(not(from_pg16))]
+            let file = relation.data().rd_node;
+            #[cfg(from_pg16)]
+            let file = relation.data().rd_locator;
+            (is_likely && pg_sys::ReadRecentBuffer(file, MAIN_FORKNUM, number.0, buffer)).then(|| {
+                relation.count_buffer_hit();
+                Self { buffer, number, bytes: pg_sys::BufferGetPage(buffer).cast() }
+            })
+        }
+    }
+
     fn read(relation: Relation, number: PageNumber, mode: ReadBufferMode::Type) -> Self {
         // SAFETY: the relation is open, and a pinned buffer's page stays where it is.
         unsafe {

@@ -39,6 +39,25 @@ impl Relation {
         add!(self, t_tuples_returned, tuples_returned, rows);
     }
 
+    /// What `ReadBuffer` counts for a page in shared buffers, and `ReadRecentBuffer` does not.
+    pub(super) fn count_buffer_hit(self) {
+        add!(self, t_blocks_fetched, blocks_fetched, 1);
+        add!(self, t_blocks_hit, blocks_hit, 1);
+        // SAFETY: it only adds to a counter of this backend.
+        #[cfg(from_pg16)]
+        unsafe {
+            pg_sys::pgstat_count_io_op(
+                pg_sys::IOObject::IOOBJECT_RELATION,
+                pg_sys::IOContext::IOCONTEXT_NORMAL,
+                pg_sys::IOOp::IOOP_HIT,
+                #[cfg(from_pg18)]
+                1,
+                #[cfg(from_pg18)]
+                0,
+            );
+        }
+    }
+
     pub fn count_fetched_row(self) {
         add!(self, t_tuples_fetched, tuples_fetched, 1);
     }

@@ -3,6 +3,7 @@
 //! A node outside a parallel plan has a team of one, in private memory, and runs the same code. Nothing counts on a
 //! number of members: any process may come late, or never.
 
+mod departures;
 mod files;
 mod memory;
 mod waiting;
@@ -16,6 +17,7 @@ use pgrx::pg_sys;
 
 pub use super::shared_memory::Shareable;
 pub(crate) use super::shared_memory::shareable;
+pub(super) use departures::dismiss_workers;
 pub use files::FilePlace;
 pub use memory::Block;
 pub use waiting::{Stage, Tasks};

@@ -63,15 +63,16 @@ impl Bitmap {
         if let Some(keeps_all) = kept.as_uniform() {
             return self.words.iter_mut().for_each(|word| *word *= u64::from(keeps_all));
         }
-        let mut rank = 0;
-        for word in &mut self.words {
-            let mut rest = std::mem::take(word);
-            while rest != 0 {
-                *word |= u64::from(kept.contains(rank)) << rest.trailing_zeros();
-                rest &= rest - 1;
-                rank += 1;
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("popcnt") {
+            #[target_feature(enable = "bmi2,popcnt")]
+            fn wide(words: &mut [u64], kept: &[u64]) {
+                deposit_all(words, kept, |bits, places| std::arch::x86_64::_pdep_u64(bits, places));
             }
+            // SAFETY: the CPU has both features.
+            return unsafe { wide(&mut self.words, &kept.words) };
         }
+        deposit_all(&mut self.words, &kept.words, deposit_portably);
     }
 
     pub fn remove(&mut self, other: &Self) {
@@ -148,6 +149,26 @@ impl Bitmap {
             before += count_ones(group);
         }
     }
+}
+
+/// Replaces the set bits of the words, in order, with `bits`.
+#[inline(always)]
+fn deposit_all(words: &mut [u64], bits: &[u64], deposit: impl Fn(u64, u64) -> u64) {
+    let (mut rank, word_of) = (0, |index: usize| u128::from(bits.get(index).copied().unwrap_or(0)));
+    for word in words {
+        let next = (word_of(rank / 64) | word_of(rank / 64 + 1) << 64) >> (rank % 64);
+        rank += word.count_ones() as usize;
+        *word = deposit(next as u64, *word);
+    }
+}
+
+fn deposit_portably(mut bits: u64, mut places: u64) -> u64 {
+    let mut word = 0;
+    while places != 0 {
+        word |= (bits & 1) << places.trailing_zeros();
+        (bits, places) = (bits >> 1, places & (places - 1));
+    }
+    word
 }
 
 kernel! {
