@@ -92,7 +92,14 @@ pub(super) fn create(launcher: Launcher) -> *mut pg_sys::Node {
     unsafe {
         let state = pg_sys::palloc(size_of::<State>()).cast::<State>();
         let cleanup = pg_sys::MemoryContextCallback { func: Some(drop_node), arg: state.cast(), ..Default::default() };
-        state.write(State { base, launcher, node: OnceCell::new(), is_sharing: false, parallel_context: std::ptr::null_mut(), cleanup });
+        state.write(State {
+            base,
+            launcher,
+            node: OnceCell::new(),
+            is_sharing: false,
+            parallel_context: std::ptr::null_mut(),
+            cleanup,
+        });
         pg_sys::MemoryContextRegisterResetCallback(pg_sys::CurrentMemoryContext, &raw mut (*state).cleanup);
         state.cast()
     }
