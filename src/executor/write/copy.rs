@@ -19,6 +19,7 @@ use crate::executor::child;
 use crate::executor::expression::{Expression, Mode};
 use crate::pg::datum::ValueType;
 use crate::pg::import::{Destination, Source};
+use crate::pg::plan::index_backlog::IndexBacklog;
 use crate::pg::plan::modify::ResultTable;
 use crate::pg::storage::slot::Slot;
 use crate::pg::storage::table_am::InsertOptions;
@@ -47,6 +48,7 @@ pub fn load(source: Source, destination: &Destination, options: InsertOptions) -
             single += 1;
         }
     }
+    load.backlog.flush();
     pgrx::debug1!("COPY read {batched} rows in batches, and {single} one by one between them");
     batched + single - load.dropped
 }
@@ -81,6 +83,7 @@ struct Load<'a> {
     source: Source,
     destination: &'a Destination,
     options: InsertOptions,
+    backlog: IndexBacklog,
     types: Vec<ValueType>,
     /// For each field, its column.
     readers: Vec<(usize, Option<FieldReader>)>,
@@ -103,6 +106,7 @@ impl<'a> Load<'a> {
             source,
             destination,
             options,
+            backlog: IndexBacklog::new(destination.modify, super::memory_limit()),
             types: root.types(),
             readers: source.columns().into_iter().map(|column| (column, source.reader(column))).collect(),
             defaulted: source.defaulted_columns(),
@@ -137,6 +141,8 @@ impl<'a> Load<'a> {
         let (table, slot) = self.destination.route();
         let leaf = self.leaf_of(table);
         if !self.leaves[leaf].takes_batches {
+            // A trigger may search the table.
+            self.backlog.flush();
             self.dropped += u64::from(!self.destination.insert(table, slot));
             return None;
         }
@@ -290,7 +296,7 @@ impl<'a> Load<'a> {
     fn with_bulk(&self, table: ResultTable, before_indexing: &dyn Fn(), work: impl FnOnce(Bulk)) {
         let index = |slot| {
             before_indexing();
-            self.destination.modify.index(table, slot, false);
+            self.backlog.add(table, slot);
         };
         let InsertOptions { command, is_frozen, .. } = self.options;
         work(Bulk { relation: table.relation(), command, is_frozen, index: table.has_indexes().then_some(&index) });

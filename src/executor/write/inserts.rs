@@ -11,6 +11,7 @@ use super::arrangement::Arrangement;
 use super::{FEW_ROWS, Statement};
 use crate::am::{self, Bulk};
 use crate::executor::expression::Filter;
+use crate::pg::plan::index_backlog::IndexBacklog;
 use crate::pg::plan::modify::{Action, Modify, ResultTable, Tally};
 use crate::pg::storage::relation::Relation;
 use crate::pg::storage::table_am::InsertOptions;
@@ -20,6 +21,7 @@ pub struct Inserter {
     options: InsertOptions,
     /// Absent for a table that the statement has just made, and in a parallel worker.
     modify: Option<Modify>,
+    backlog: Option<IndexBacklog>,
     actions: Actions,
     leaves: HashMap<u32, Leaf>,
 }
@@ -64,6 +66,7 @@ impl Inserter {
             table,
             options,
             modify,
+            backlog: modify.map(|modify| IndexBacklog::new(modify, super::memory_limit())),
             actions: Actions::new(actions, columns, &statement.scope),
             leaves: HashMap::default(),
         }
@@ -88,6 +91,10 @@ impl Inserter {
             left.extend(unwritten.into_iter().map(|row| sources[row as usize]));
         }
         Some(())
+    }
+
+    pub fn complete_indexes(&self) {
+        self.backlog.iter().for_each(IndexBacklog::flush);
     }
 
     /// The rows for each leaf, by its OID.
@@ -131,8 +138,8 @@ impl Inserter {
                 unwritten.extend(picked);
                 continue;
             };
-            let indexed = self.modify.zip(leaf.table.filter(|table| table.has_indexes()));
-            let index = |slot| indexed.into_iter().for_each(|(modify, table)| modify.index(table, slot, false));
+            let indexed = self.backlog.as_ref().zip(leaf.table.filter(|table| table.has_indexes()));
+            let index = |slot| indexed.into_iter().for_each(|(backlog, table)| backlog.add(table, slot));
             let relation = leaf.table.map_or(root, ResultTable::relation);
             let InsertOptions { command, is_frozen, .. } = self.options;
             Bulk { relation, command, is_frozen, index: indexed.is_some().then_some(&index) }.insert(&own);

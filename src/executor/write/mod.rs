@@ -32,6 +32,7 @@ use crate::pg::plan::custom_state::{Executable, Launch, Sharing, with_node};
 use crate::pg::plan::explain::Explain;
 use crate::pg::plan::modify::{Action, Modify};
 use crate::pg::plan::new_table::{Execution, NewTable};
+use crate::pg::plan::sorting::work_memory;
 use crate::pg::plan::tuple_writer::TupleWriter;
 use crate::pg::plan::tuples::Slot;
 use crate::pg::plan::{Node, Plan, PlanState};
@@ -44,6 +45,11 @@ use crate::storage::{self, TAIL_ROWS};
 
 /// So many rows belong in the tail, where PostgreSQL's node sends them.
 const FEW_ROWS: usize = TAIL_ROWS as usize;
+
+/// For the rows that wait to be changed, and again for the index entries that wait.
+fn memory_limit() -> usize {
+    work_memory().clamp(1 << 20, 64 << 20)
+}
 
 static WRITTEN: Counter = Counter::ByProcess(c"Rows Written in Batches", c"Rows by Process");
 static LEFT: Counter = Counter::Total(c"Rows Written One by One");
@@ -234,6 +240,8 @@ impl Executable for Write {
         loop {
             crate::pg::check_for_interrupts();
             if let Some(row) = window.left.ready.pop_front() {
+                // A trigger may search the table.
+                inserter.iter().for_each(Inserter::complete_indexes);
                 self.statement.counters.add(&LEFT, 1);
                 return Some(output.write(&window.rows.columns, row as usize));
             }
@@ -244,6 +252,7 @@ impl Executable for Write {
                 output.start_batch();
             }
         }
+        inserter.iter().for_each(Inserter::complete_indexes);
         self.finish();
         None
     }

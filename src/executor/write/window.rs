@@ -10,12 +10,10 @@ use super::changes::{Changer, Found, Prepared};
 use super::inserts::Inserter;
 use crate::executor::input::Input;
 use crate::pg::plan::modify::{Modify, ResultTable};
-use crate::pg::plan::sorting::work_memory;
 use crate::pg::storage::tid;
 
 /// Rows that a join returns out of order share blocks, and pages of the visimap, only in such numbers.
 const MOST_ROWS: usize = 1 << 20;
-const MEMORY: std::ops::RangeInclusive<usize> = 1 << 20..=64 << 20;
 
 /// The tables whose rows a statement finds.
 pub struct Targets {
@@ -93,7 +91,7 @@ impl Window {
             let rows = input.next_batch()?;
             return Some(Self { insertions: (0..rows.len as u32).collect(), ..Self::new(rows) });
         };
-        let (mut buffer, limit) = (BatchBuffer::default(), work_memory().clamp(*MEMORY.start(), *MEMORY.end()));
+        let (mut buffer, limit) = (BatchBuffer::default(), super::memory_limit());
         buffer.push(input.next_batch()?);
         let most_rows = if targets.keeps_order { BATCH_ROWS } else { MOST_ROWS };
         while buffer.rows() < most_rows

@@ -13,6 +13,7 @@ pub mod expr;
 pub mod finished;
 pub mod grouping;
 pub mod hooks;
+pub mod index_backlog;
 pub mod interpreter;
 pub mod joins;
 mod levels;

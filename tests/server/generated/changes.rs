@@ -90,11 +90,13 @@ impl Generator {
             let outputs = values.iter().enumerate().map(|(at, value)| format!("{} AS c{at}", value.sql));
             format!("SELECT {} FROM {}{filter}", Vec::from_iter(outputs).join(", "), source.sql)
         });
-        let index = self.choices.pick(&["", "", "", "CREATE INDEX ON stored ((c0 IS NULL));"]);
+        let index =
+            self.choices.pick(&["", "", "CREATE INDEX ON stored (c0);", "CREATE INDEX ON stored ((c0 IS NULL));"]);
         [
             format!("CREATE TABLE stored AS {select}"),
             format!("{index} INSERT INTO stored {select}"),
             "TABLE stored".into(),
+            "SET LOCAL enable_seqscan = off; SELECT count(*) FROM stored WHERE c0 IS NOT NULL".into(),
         ]
         .map(Step::unordered)
         .into()

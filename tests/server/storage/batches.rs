@@ -123,6 +123,30 @@ fn batches_keep_indexes_and_statistics() {
 }
 
 #[test]
+fn index_entries_that_wait_all_arrive() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t (id int PRIMARY KEY, k int, name name, note text); SET work_mem = '1MB';
+         CREATE INDEX ON t (k DESC) INCLUDE (id); CREATE INDEX ON t (name, k); CREATE INDEX ON t (note);
+         CREATE TABLE s AS SELECT i AS id, nullif(i * 7919 % 1009, 3) AS k, ('n' || i % 77)::name AS name,
+             repeat(md5(i::text), CASE WHEN i % 500 = 0 THEN 60 ELSE 1 END) AS note FROM generate_series(1, 30000) i",
+    );
+    compare_batches(&mut twins, "INSERT INTO t TABLE s", "t");
+    twins.run("INSERT INTO t TABLE s");
+    let lines: String = (30001..60000).map(|id| format!("{id}\t{}\tn{}\t\\N\n", id % 999, id % 5)).collect();
+    twins.heap().copy_in("COPY t FROM STDIN", lines.as_bytes());
+    twins.ao().iter_mut().for_each(|session| _ = session.copy_in("COPY t FROM STDIN", lines.as_bytes()));
+    twins.run("SET enable_seqscan = off");
+    for condition in ["k >= 0", "k IS NULL", "k = 7", "name > ''", "name = 'n4' AND k < 500", "note > ''"] {
+        twins.run(&format!("SELECT count(*), sum(id) FROM t WHERE {condition}"));
+    }
+    let too_large = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 200) i)";
+    let insert = format!("INSERT INTO t SELECT -id, k, name, CASE WHEN id = 9000 THEN {too_large} END FROM s");
+    twins.ao().iter_mut().for_each(|session| assert_eq!(session.try_rows(&insert).unwrap_err().code, "54000"));
+}
+
+#[test]
 fn keys_change_in_the_order_of_the_plan() {
     let database = Database::create();
     let mut twins = database.twins();
@@ -195,6 +219,7 @@ fn batches_reach_partitions_of_any_kind() {
     twins.run(
         "CREATE FUNCTION count_rows() RETURNS trigger LANGUAGE plpgsql AS
              'BEGIN NEW.n := (SELECT count(*) FROM t WHERE id > 20000); RETURN NEW; END';
+         ALTER FUNCTION count_rows SET enable_seqscan = off; CREATE INDEX ON t (id);
          CREATE TABLE watched PARTITION OF t FOR VALUES FROM (-100) TO (0);
          CREATE TRIGGER counts BEFORE INSERT ON watched FOR EACH ROW EXECUTE FUNCTION count_rows()",
     );

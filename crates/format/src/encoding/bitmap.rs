@@ -308,3 +308,22 @@ fn listed_row(entry: &[u8; 2]) -> usize {
 fn group_word(groups: &[u8], word: usize) -> u64 {
     word_at(groups, word / GROUP_WORDS * GROUP_BYTES + 2 + word % GROUP_WORDS * 8)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keeping_flags_goes_by_their_ranks_on_any_cpu() {
+        for rows in [1, 63, 64, 65, 200, 2048] {
+            let flagged: Vec<usize> = (0..rows).filter(|row| row * row % 11 < 5).collect();
+            let ranks: Vec<usize> = (0..flagged.len()).filter(|rank| rank * rank % 7 != 2).collect();
+            let kept = Bitmap::of_rows(flagged.len(), ranks.iter().copied());
+            let [mut chosen, mut portable] = [(); 2].map(|()| Bitmap::of_rows(rows, flagged.iter().copied()));
+            chosen.keep_flags(&kept);
+            deposit_all(&mut portable.words, &kept.words, deposit_portably);
+            let expected = Bitmap::of_rows(rows, ranks.iter().map(|&rank| flagged[rank]));
+            assert_eq!([&chosen.words, &portable.words], [&expected.words; 2], "{rows} rows");
+        }
+    }
+}
