@@ -23,6 +23,9 @@ pub struct Bulk<'a> {
     pub index: Option<&'a dyn Fn(Slot)>,
 }
 
+/// Rows in turn, each in the slot of the one before.
+type Slots<'a> = &'a mut dyn ExactSizeIterator<Item = Slot>;
+
 /// Runs `body` with a function that puts one of the rows in a slot of the table.
 pub fn with_rows<R>(relation: Relation, rows: &Batch, body: impl FnOnce(&dyn Fn(usize) -> Slot) -> R) -> R {
     let descriptor = relation.descriptor();
@@ -43,18 +46,22 @@ impl Bulk<'_> {
     }
 
     /// Logs for decoding and indexes those of the `rows` that have been stored with numbers from `first` on.
-    fn announce(&self, rows: &Batch, stored: Range<usize>, first: RowNumber, mut log: impl FnMut(Slot)) {
+    fn announce(&self, rows: &Batch, stored: Range<usize>, first: RowNumber, log: impl FnOnce(Slots)) {
         if stored.is_empty() || (self.index.is_none() && !self.relation.is_logically_logged()) {
             return;
         }
         let origin = self.origin();
         with_rows(self.relation, rows, |slot_of| {
-            for (offset, slot) in (0u32..).zip(stored.map(slot_of)) {
-                let header = RowHeader { number: first.plus(offset), origin, mark: None };
+            let slots = stored.clone().map(|row| {
+                let header = RowHeader { number: first.plus((row - stored.start) as u32), origin, mark: None };
+                let slot = slot_of(row);
                 slot.identify(self.relation, header.number, header.system_columns());
-                log(slot);
-                self.index.inspect(|index| index(slot));
+                slot
+            });
+            if self.relation.is_logically_logged() {
+                log(&mut slots.clone());
             }
+            self.index.inspect(|index| slots.for_each(index));
         });
     }
 
@@ -66,7 +73,7 @@ impl Bulk<'_> {
             let (first, count) =
                 storage::append(self.relation, self.origin(), (rows, done..rows.len), is_anonymous, |_, room| room);
             serializable::check_write(self.relation, None);
-            self.announce(rows, done..done + count, first, |slot| decoding::inserted(self.relation, &[slot]));
+            self.announce(rows, done..done + count, first, |slots| decoding::inserted(self.relation, slots));
             done += count;
         }
     }
@@ -102,12 +109,13 @@ impl Bulk<'_> {
                 wanted => storage::append(relation, self.origin(), (versions, next..next + wanted), false, mark),
             };
             let of_kind = |kind: bool| (start..done).filter(move |&at| is_update[at] == kind).map(|at| rows[at]);
-            let (deleted, mut replaced) = (Vec::from_iter(of_kind(false)), of_kind(true));
+            let deleted = Vec::from_iter(of_kind(false));
             decoding::deleted(relation, &deleted);
-            self.announce(versions, next..next + updates, first, |slot| {
-                let row = replaced.next().expect("each version replaces a row");
-                let change = Change { relation, row, command, crosscheck: None, policy: WaitPolicy::Skip };
-                decoding::updated(change, LockMode::NoKeyExclusive, slot);
+            self.announce(versions, next..next + updates, first, |slots| {
+                for (slot, row) in slots.zip(of_kind(true)) {
+                    let change = Change { relation, row, command, crosscheck: None, policy: WaitPolicy::Skip };
+                    decoding::updated(change, LockMode::NoKeyExclusive, slot);
+                }
             });
             deleted.iter().for_each(|_| relation.count_delete());
             (0..updates).for_each(|_| relation.count_update());

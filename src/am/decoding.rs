@@ -49,7 +49,7 @@ fn with_old_rows(relation: Relation, rows: &[RowNumber], columns: &[usize], log:
 }
 
 #[inline]
-pub fn inserted(relation: Relation, slots: &[Slot]) {
+pub fn inserted(relation: Relation, slots: impl ExactSizeIterator<Item = Slot>) {
     if must_log(relation, "insert into", |actions| actions.pubinsert) {
         decoding::log_inserts(relation, slots);
     }

@@ -35,7 +35,7 @@ impl Inserts for AoInserts {
                 && (options.is_bulk || lifecycle::is_plain_insert(options.command)),
         };
         insert_all(relation, slots, origin, |slot| storage::insert(relation, origin, slot, route));
-        decoding::inserted(relation, slots);
+        decoding::inserted(relation, slots.iter().copied());
     }
 
     fn insert_speculatively(relation: Relation, slot: Slot, command: u32, speculative_token: u32) {
@@ -46,7 +46,7 @@ impl Inserts for AoInserts {
     fn settle_speculation(relation: Relation, slot: Slot, keep: bool) {
         storage::settle_speculation(relation, slot.row_number().expect("the slot's row was inserted"), keep);
         if keep {
-            decoding::inserted(relation, &[slot]);
+            decoding::inserted(relation, [slot].into_iter());
         } else {
             relation.count_delete();
         }

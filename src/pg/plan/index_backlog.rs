@@ -8,7 +8,6 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, IndexInfo, Tuplesortstate};
 
-use super::Raw;
 use super::interpreter::reset_row_memory;
 use super::modify::{Modify, ResultTable};
 use crate::pg::storage::slot::Slot;

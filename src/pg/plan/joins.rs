@@ -29,6 +29,7 @@ functions! {
     pub fn round_rows(rows: f64) -> f64 = clamp_row_est;
     pub fn base_rel(root: Root, index: i32) -> Rel = find_base_rel;
     pub fn can_hash(operator: Oid, left_type: Oid) -> bool = op_hashjoinable;
+    fn commutator(operator: Oid) -> Oid = get_commutator;
     fn add_join_paths(root: Root, rel: Rel, outer: Rel, inner: Rel, kind: u32, join: JoinInfo, clauses: List<Clause>) = add_paths_to_joinrel;
     fn is_subset(part: Relids, whole: Relids) -> bool = bms_is_subset;
     fn tables_read(root: Root, expr: Expr) -> Relids = pull_varnos;
@@ -154,12 +155,14 @@ pub fn argument_read_from(root: Root, operator: Node<pg_sys::OpExpr>, first: Rel
     side_among([Some(left?), Some(right?)], first, second)
 }
 
-/// Whether a merge join of the two relations can use the clause. It cannot use one whose sides equal a constant.
+/// Whether a merge join of the two relations can use the clause. It cannot use one whose sides equal a constant, and
+/// may have to swap them.
 pub fn can_merge(clause: Clause, first: Rel, second: Rel) -> bool {
     let varies = |class: Option<Class>| {
         std::iter::successors(class, |class| class.ec_merged()).last().is_some_and(|class| !class.ec_has_const)
     };
     !clause.mergeopfamilies.is_null()
+        && clause.clause().cast::<pg_sys::OpExpr>().is_some_and(|call| commutator(call.opno) != Oid::INVALID)
         && [clause.left_ec(), clause.right_ec()].into_iter().all(varies)
         && side_of(clause, first, second).is_some()
 }

@@ -61,11 +61,11 @@ impl Batch {
     }
 }
 
-pub fn log_inserts(relation: Relation, slots: &[Slot]) {
-    let mut batch = Batch::default();
-    for &slot in slots {
+pub fn log_inserts(relation: Relation, slots: impl ExactSizeIterator<Item = Slot>) {
+    let (mut batch, are_many) = (Batch::default(), slots.len() > 1);
+    for slot in slots {
         Tuple::with(relation, slot, |tuple| {
-            if slots.len() > 1 && tuple.size() + MULTI_INSERT_OVERHEAD <= MOST_BLOCK_DATA {
+            if are_many && tuple.size() + MULTI_INSERT_OVERHEAD <= MOST_BLOCK_DATA {
                 batch.push(relation, &tuple.whole());
             } else {
                 batch.flush(relation);
