@@ -23,6 +23,8 @@ const ROW_STEPS: f64 = 0.1;
 const TAIL_ROW_STEPS: f64 = 30.0;
 const NUMBER_STEPS: f64 = 1.0;
 const STRING_STEPS: f64 = 6.0;
+/// A string from a dictionary is tested by its code.
+const CODE_STEPS: f64 = 0.5;
 /// Handing a row to PostgreSQL for a condition that has no kernel.
 const INTERPRETER_STEPS: f64 = 50.0;
 /// The share of a column's decoding that is spent on its blocks, however few rows are picked from them.
@@ -159,7 +161,10 @@ impl Offer {
 
         let rows = self.rows(parameters);
         let read = self.rows_read(clauses).max(rows);
-        let steps = read * (ROW_STEPS + tested.iter().map(steps_of).sum::<f64>())
+        let is_coded = |var: &Var| read >= FEW_ROWS && statistics::has_few_values(self.root, var.base());
+        let to_test =
+            |var: &Var| if steps_of(var) > NUMBER_STEPS && is_coded(var) { CODE_STEPS } else { steps_of(var) };
+        let steps = read * (ROW_STEPS + tested.iter().map(to_test).sum::<f64>())
             + (rows + BLOCK_SHARE * (read.min(rows * BLOCK_ROWS) - rows)) * late.map(steps_of).sum::<f64>()
             + self.tail_rows * TAIL_ROW_STEPS;
         steps * step()

@@ -21,6 +21,8 @@ const TUPLE_STEPS: f64 = 3.0;
 const TUPLE_COLUMN_STEPS: f64 = 1.0;
 const INSERT_STEPS: f64 = 8.0;
 const STORED_BYTE_STEPS: f64 = 0.6;
+/// The kernel provides shared memory by small pages, and maps each into every process.
+const SHARED_BYTE_STEPS: f64 = 0.7;
 const LOOKUP_STEPS: f64 = 1.5;
 /// For each key that is not the join's only integer.
 const HASH_STEPS: f64 = 4.0;
@@ -82,7 +84,8 @@ pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> C
     let spills = table_bytes > team::hash_memory_limit() as f64 * processes;
     let spilling = |path| if spills { SPILLED_ROW_STEPS + SPILLED_BYTE_STEPS * row_bytes(path) } else { 0.0 };
 
-    let per_build_row = storing(build) + 3.0 * hashing + miss + spilling(build);
+    let publishing = if shares_table { SHARED_BYTE_STEPS * row_bytes(build) } else { 0.0 };
+    let per_build_row = storing(build) + publishing + 3.0 * hashing + miss + spilling(build);
     let sharing = if shares_table { SHARING_SHARE * paths::prices().parallel_setup } else { 0.0 };
     let building = as_batches(build)
         + evaluate(side_keys(1), build.rows)

@@ -12,6 +12,12 @@ use crate::pg::plan::{Expr, Root, expr, joins, scans, statistics};
 
 /// From this correlation on, the blocks of a column hardly overlap.
 const CLUSTERED: f64 = 0.99;
+/// With so few values, every block of a column has a dictionary.
+const FEW_VALUES: f64 = 1000.0;
+
+pub fn has_few_values(root: Root, column: Expr) -> bool {
+    statistics::distinct_values(root, column).is_some_and(|values| values <= FEW_VALUES)
+}
 
 /// Whether the column rises or falls through its table.
 pub fn is_clustered(root: Root, column: Expr) -> bool {
