@@ -37,8 +37,8 @@ const UNWRAPPED: &[&str] = &[
     "standard_(ExecutorStart|ExecutorRun|ExecutorFinish|ProcessUtility)",
 ];
 
-/// What `pg_locale_struct` holds besides the fields that are read.
-const OPAQUE: &str = "collate_methods|locale_t";
+/// What `pg_locale_struct` and `CopyFromStateData` hold besides the fields that are read.
+const OPAQUE: &str = "collate_methods|locale_t|CopyFromRoutine";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let is_chosen = |major: &u16| std::env::var_os(format!("CARGO_FEATURE_PG{major}")).is_some();

@@ -108,7 +108,13 @@ impl Destination {
             interpreter::reset_row_memory(self.modify.ps.state);
             let slot = match table.ri_PartitionTupleSlot {
                 own if own.is_null() => self.slot.raw(),
-                own => pg_sys::execute_attr_map_slot((*table.ri_RootToPartitionMap).attrMap, self.slot.raw(), own),
+                own => {
+                    #[cfg(from_pg16)]
+                    let map = pg_sys::ExecGetRootToChildMap(table.raw(), self.modify.ps.state);
+                    #[cfg(not(from_pg16))]
+                    let map = table.ri_RootToPartitionMap;
+                    pg_sys::execute_attr_map_slot((*map).attrMap, self.slot.raw(), own)
+                }
             };
             (*slot).tts_tableOid = table.oid();
             (table, Slot::new(slot))
