@@ -55,7 +55,7 @@ impl GrowingRows {
         self.parts.drain(kept..).for_each(|(part, _)| merged.absorb(part));
         let hashes = self.recent.iter().map(|&(hash, _)| hash).collect();
         self.recent.drain(..).for_each(|(_, row)| latest.push(row));
-        merged.push(hashes, None, latest.take_all());
+        merged.push(SortedRows::keyed(hashes, None, latest.take_all()));
         merged.complete();
         self.spilled_bytes += merged.take_spilled_bytes();
         self.parts.push((merged, rows));

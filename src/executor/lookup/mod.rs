@@ -1,12 +1,13 @@
 //! A scan under a correlated subquery or a nested loop that indexes itself once it has been run often enough.
 //!
 //! Its first child scans with the parameters' conditions, and serves the first runs. Its second scans without them, and
-//! is read into a [`SortedRows`] for about as long as the first has taken. So no estimate is needed, and the cost stays
+//! is read into an [`Index`] for about as long as the first has taken. So no estimate is needed, and the cost stays
 //! within a small factor of the better way's. The index only proposes rows: the plan's filter tests each of them.
 
 mod alternatives;
 mod conditions;
 mod growing_rows;
+mod index;
 mod sorted_rows;
 
 use std::ffi::CStr;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use self::alternatives::{MOST_SEARCHES, Merge};
 use self::conditions::{Key, Test, mix, narrowed};
 use self::growing_rows::{GrowingRows, Position};
+use self::index::Index;
 use self::sorted_rows::{Limit, Limits, Search, SortedRows};
 use super::counters::Counter;
 use super::expression::Mode;
@@ -83,7 +85,7 @@ pub struct Lookup {
     fallible_keys: usize,
     /// The time zone under which the keys were computed.
     zone: usize,
-    rows: SortedRows,
+    rows: Index,
     growing: GrowingRows,
     effort: Effort,
     phase: Phase,
@@ -141,7 +143,7 @@ impl CustomScan for Lookup {
             indexed,
             has_end,
             fallible_keys,
-            rows,
+            rows: Index::new(rows, memory),
         }
     }
 }
@@ -179,7 +181,7 @@ impl Lookup {
         let common = self.keys.len();
         let mut add = |alternative: &mut [Key], rows| {
             let (hashes, last, rows) = hashed([&mut self.keys, alternative], self.bounds.len(), rows);
-            self.rows.push(hashes, last.filter(|_| self.has_end), rows);
+            self.rows.push(SortedRows::keyed(hashes, last.filter(|_| self.has_end), rows));
         };
         if self.alternatives.is_empty() {
             return add(&mut [], rows);
@@ -231,8 +233,9 @@ impl Lookup {
 
     fn search(&mut self) -> Option<Phase> {
         let hashes = self.sought_hashes().filter(|hashes| hashes.len() <= MOST_SEARCHES)?;
+        self.rows.prepare(&hashes);
         if !self.alternatives.is_empty() {
-            return Some(Phase::Merging(Merge::new(&self.rows, hashes)));
+            return Some(Phase::Merging(Merge::new(&self.rows.sorted, hashes)));
         }
         let limit = |(bound, comparison): &mut (Test, Comparison)| {
             Some(Limit { comparison: *comparison, widening: bound.stored.widening, value: bound.sought(Mode::Probe)? })
@@ -241,7 +244,7 @@ impl Lookup {
         // The index holds the ends widened.
         let least_end = bounds.pop_if(|_| self.has_end).flatten().map(|end| Limit { widening: Widening::None, ..end });
         let limits = Limits { bounds: bounds.into_iter().flatten().collect(), least_end };
-        Some(Phase::LookingUp(self.rows.search(hashes[0], limits)))
+        Some(Phase::LookingUp(self.rows.sorted.search(hashes[0], limits)))
     }
 
     fn start_lookup(&mut self, node: &NodeContext) -> Option<Phase> {
@@ -252,9 +255,10 @@ impl Lookup {
         }
         if !self.rows.is_complete() {
             self.build_some();
-            node.team.count_spill(self.rows.take_spilled_bytes());
         }
-        self.rows.is_complete().then(|| self.search())?
+        let phase = self.rows.is_complete().then(|| self.search());
+        node.team.count_spill(self.rows.sorted.take_spilled_bytes());
+        phase?
     }
 
     fn start(&mut self, node: &NodeContext) -> Phase {
@@ -290,8 +294,8 @@ impl Operator for Lookup {
             self.phase = match &mut self.phase {
                 Phase::NotStarted => self.start(node),
                 Phase::Scanning => return self.scan(),
-                Phase::LookingUp(search) => return self.rows.next(search),
-                Phase::Merging(merge) => return merge.next(&mut self.rows),
+                Phase::LookingUp(search) => return self.rows.sorted.next(search),
+                Phase::Merging(merge) => return merge.next(&mut self.rows.sorted),
                 Phase::Recalling(position) => match self.growing.next(position) {
                     None => Phase::ReadingOn(position.hash()),
                     rows => return rows,

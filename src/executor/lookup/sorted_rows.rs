@@ -101,10 +101,16 @@ impl SortedRows {
         }
     }
 
-    pub(super) fn push(&mut self, hashes: Vec<i64>, ends: Option<Vector>, mut rows: Batch) {
+    /// The rows with their two further columns.
+    pub(super) fn keyed(hashes: Vec<i64>, ends: Option<Vector>, mut rows: Batch) -> Batch {
+        rows.columns.push(ends.unwrap_or(Vector::null(rows.len)));
+        rows.columns.push(Vector::of_integers(hashes));
+        rows
+    }
+
+    /// Takes what [`Self::keyed`] returns.
+    pub(super) fn push(&mut self, rows: Batch) {
         if rows.len > 0 {
-            rows.columns.push(ends.unwrap_or(Vector::null(rows.len)));
-            rows.columns.push(Vector { len: rows.len, data: Data::Int(Rc::new(hashes)), nulls: None });
             self.sorter.push(rows);
         }
     }

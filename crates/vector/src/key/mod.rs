@@ -6,7 +6,7 @@ mod numeric;
 use std::rc::Rc;
 
 use crate::functions::Order;
-use crate::{Bytes, BytesBuilder, Data, Dictionary, Scalar, Span, Vector, without_padding};
+use crate::{Bytes, Data, Dictionary, Scalar, Span, Vector, without_padding};
 
 pub use hash::{combine_hashes, hash_bytes, hash_int};
 
@@ -97,11 +97,7 @@ impl KeyHasher {
             }
             (KeyKind::Float, Data::Float(floats)) => Data::Int(Rc::new(floats.iter().map(float_bits).collect())),
             (KeyKind::PaddedBytes, Data::Bytes(strings)) => Data::Bytes(unpadded(strings)),
-            (KeyKind::Numeric, _) => {
-                let mut normalized = BytesBuilder::default();
-                (0..values.len).for_each(|row| numeric::push_normalized(values.get(row), &mut normalized));
-                Data::Bytes(normalized.finish())
-            }
+            (KeyKind::Numeric, _) => Data::Bytes(numeric::normalized(values)),
             _ => unreachable!("a key's values are not of its kind"),
         };
         Vector { len: values.len, data, nulls: values.nulls.clone() }

@@ -1,7 +1,7 @@
 //! The normal form of a `numeric`: its significant digits and their power of ten.
 
 use crate::numeric::Parts;
-use crate::{BytesBuilder, Scalar};
+use crate::{Bytes, BytesBuilder, Data, Decimal, Scalar, Vector};
 
 /// Digits that fit 64 bits take 16 bytes with their exponent. No other form has that length, and each starts with this.
 #[repr(u8)]
@@ -13,7 +13,20 @@ enum Tag {
     Special,
 }
 
-pub(super) fn push_normalized(value: Scalar<'_>, out: &mut BytesBuilder) {
+const NARROW_BYTES: usize = 16;
+
+pub(super) fn normalized(values: &Vector) -> Bytes {
+    if let Data::Decimal(Decimal { units, scale, .. }) = &values.data {
+        let forms: Vec<_> = units.iter().map(|&units| narrow_form(units, -i32::from(*scale))).collect();
+        let places = (0..values.len).map(|row| row * NARROW_BYTES..(row + 1) * NARROW_BYTES);
+        return Bytes::of_places(forms.into_flattened(), places);
+    }
+    let mut forms = BytesBuilder::default();
+    (0..values.len).for_each(|row| push_normalized(values.get(row), &mut forms));
+    forms.finish()
+}
+
+fn push_normalized(value: Scalar<'_>, out: &mut BytesBuilder) {
     match value {
         Scalar::Decimal { units, scale } => push_scaled(units, -i32::from(scale), out),
         Scalar::Bytes(payload) => push_payload(payload, out),
@@ -26,15 +39,18 @@ fn push_scaled(mut units: i128, mut exponent: i32, out: &mut BytesBuilder) {
         units /= 10;
         exponent += 1;
     }
-    let Ok(mut narrow) = i64::try_from(units) else {
+    let Ok(narrow) = i64::try_from(units) else {
         return out.push(&[&[Tag::Wide as u8][..], &exponent.to_le_bytes(), &units.to_le_bytes()].concat());
     };
-    while narrow % 10 == 0 && narrow != 0 {
-        narrow /= 10;
+    out.push(&narrow_form(narrow, exponent));
+}
+
+fn narrow_form(mut units: i64, mut exponent: i32) -> [u8; NARROW_BYTES] {
+    while units % 10 == 0 && units != 0 {
+        units /= 10;
         exponent += 1;
     }
-    let form = (if narrow == 0 { 0 } else { exponent as u128 }) << 64 | u128::from(narrow as u64);
-    out.push_with(|buffer| buffer.extend_from_slice(&form.to_le_bytes()));
+    ((if units == 0 { 0 } else { exponent as u128 }) << 64 | u128::from(units as u64)).to_le_bytes()
 }
 
 /// PostgreSQL stores no leading or trailing zero digits, so only the header differs between equal values.
