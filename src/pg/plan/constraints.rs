@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys::{self, ffi::pg_guard_ffi_boundary};
 
-use super::{Expr, List, Node, Raw, expr, functions, query};
+use super::{Expr, List, Node, Raw, domains, expr, functions, query};
 use crate::pg::storage::relation::Relation;
 use crate::pg::sys;
 
@@ -65,6 +65,11 @@ impl Relation {
         self.bounds().into_iter().chain(self.checks()).map(is_not_false).collect()
     }
 
+    /// Whether `test` holds for a constraint of a column's type.
+    pub(super) fn any_domain_check(self, test: impl Fn(Expr) -> bool) -> bool {
+        self.descriptor().attributes().iter().any(|column| domains::any_check(column.atttypid, &test))
+    }
+
     /// What in the table's definition needs new rows one at a time, other than triggers.
     pub(in crate::pg) fn obstacle_to_batches(self) -> Option<&'static str> {
         let is_unusual =
@@ -73,7 +78,9 @@ impl Relation {
             Some("a generated column")
         } else if self.has_exclusion_constraint() {
             Some("an exclusion constraint")
-        } else if self.checks().into_iter().chain(self.bounds()).any(is_unusual) {
+        } else if self.checks().into_iter().chain(self.bounds()).any(is_unusual)
+            || self.any_domain_check(expr::is_volatile)
+        {
             Some("a constraint that is volatile or reads a system column")
         } else {
             None

@@ -75,12 +75,16 @@ impl IndexBacklog {
         // SAFETY: by the caller's promise. The arrays hold the columns of any index.
         unsafe {
             let (info, executor) = (&*index.info, self.modify.ps.state);
+            let key_types =
+                std::slice::from_raw_parts((*index.relation).rd_opcintype, info.ii_NumIndexKeyAttrs as usize);
             let is_plain = info.ii_Am == pg_sys::BTREE_AM_OID
                 && info.ii_ReadyForInserts
                 && !info.ii_Unique
                 && info.ii_ExclusionOps.is_null()
                 && info.ii_Expressions.is_null()
-                && info.ii_Predicate.is_null();
+                && info.ii_Predicate.is_null()
+                // Their parts may turn out to have no order.
+                && !key_types.iter().any(|of| [pg_sys::ANYARRAYOID, pg_sys::RECORDOID].contains(of));
             let Some(sort) = is_plain.then(|| self.sort_of(index)).flatten() else { return false };
             let (mut values, mut nulls) = ([Datum::null(); MOST_COLUMNS], [false; MOST_COLUMNS]);
             let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());

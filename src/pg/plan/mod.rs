@@ -6,6 +6,7 @@ mod constraints;
 pub mod counters;
 pub mod custom_path;
 pub mod custom_state;
+mod domains;
 pub mod environment;
 pub mod equalities;
 pub mod explain;

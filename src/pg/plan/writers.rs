@@ -15,8 +15,6 @@ use crate::pg::storage::relation::Relation;
 
 functions! {
     fn parallel_hazard(query: Query) -> c_char = max_parallel_hazard;
-    fn kind_of_type(of: Oid) -> c_char = get_typtype;
-    fn element_of(of: Oid) -> Oid = get_element_type;
 }
 
 static PREVIOUS_HOOK: OnceLock<pg_sys::get_relation_info_hook_type> = OnceLock::new();
@@ -94,16 +92,13 @@ impl Relation {
 
     /// Whether all that an `INSERT` evaluates for the table's sake is fit for a worker.
     fn has_safe_definition(self) -> bool {
-        let may_have_checks =
-            |of: Oid| [pg_sys::TYPTYPE_DOMAIN, pg_sys::TYPTYPE_COMPOSITE].contains(&(kind_of_type(of) as u8));
-        let mut types = self.descriptor().attributes().iter().map(|column| column.atttypid);
         let constraints = Node::<pg_sys::Query>::zeroed();
         constraints.update(|query| {
             query.havingQual = List::from_iter(self.checks().into_iter().chain(self.bounds())).unwrap_raw()
         });
         !self.class().relhastriggers
             && self.obstacle_to_batches().is_none()
-            && !types.any(|of| may_have_checks(of) || may_have_checks(element_of(of)))
+            && !self.any_domain_check(|_| true)
             && parallel_hazard(constraints) as u8 == pg_sys::PROPARALLEL_SAFE
     }
 }

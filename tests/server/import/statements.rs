@@ -41,6 +41,7 @@ fn what_could_tell_the_difference_goes_row_by_row() {
         (false, format!("{parted} USING heap"), ""),
         (false, "CREATE TABLE t (k int, s text, twice int GENERATED ALWAYS AS (2 * k) STORED)".into(), ""),
         (false, "CREATE TABLE t (k int UNIQUE DEFERRABLE, s text)".into(), ""),
+        (false, "CREATE DOMAIN drawn AS int CHECK (random() < 2); CREATE TABLE t (k drawn, s text)".into(), ""),
         (false, TABLE.into(), "WHERE k % 3 = 0"),
     ] {
         let (ending, batched) = load(&mut twins, &setup, &format!("COPY t (k, s) FROM STDIN {options}"));
@@ -57,6 +58,15 @@ fn what_could_tell_the_difference_goes_row_by_row() {
         load(&mut twins, partition, "COPY t FROM STDIN").0.unwrap_err().1,
         "COPY t, line 15000: \"15000\trow 6\""
     );
+}
+
+#[test]
+fn an_index_key_without_an_order_fails_at_its_line() {
+    let database = Database::create();
+    let setup = "CREATE TABLE t (k int, s text, parts json[] DEFAULT '{1}'); CREATE INDEX ON t (k, parts);
+                 INSERT INTO t VALUES (3000)";
+    let (_, context) = load(&mut database.twins(), setup, "COPY t (k, s) FROM STDIN").0.unwrap_err();
+    assert!(context.starts_with("COPY t, line 3000"), "{context}");
 }
 
 #[test]

@@ -269,6 +269,33 @@ fn explain_says_why_rows_are_written_one_by_one() {
 }
 
 #[test]
+fn a_volatile_domain_sees_each_earlier_row() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run(
+        "CREATE TABLE t (id int); CREATE INDEX ON t (id);
+         CREATE FUNCTION is_seen(int) RETURNS bool LANGUAGE plpgsql SET enable_seqscan = off AS
+             'BEGIN RETURN $1 IS NULL OR EXISTS (SELECT FROM t WHERE id = $1); END';
+         CREATE DOMAIN link AS int CHECK (is_seen(VALUE)); CREATE DOMAIN narrower AS link CHECK (VALUE >= 0);
+         CREATE TYPE pair AS (one link, other int); CREATE TYPE span AS RANGE (subtype = link);
+         CREATE TABLE s AS SELECT id, id - 1 AS earlier FROM generate_series(1, 3000) id; INSERT INTO t VALUES (0); ANALYZE s",
+    );
+    for (of, value) in [
+        ("link", "earlier"),
+        ("narrower", "earlier"),
+        ("link[]", "ARRAY[earlier]"),
+        ("pair", "ROW(earlier, 0)::pair"),
+        ("span_multirange", "format('{[%s,)}', earlier)::span_multirange"),
+    ] {
+        twins.run(&format!("ALTER TABLE t ADD parent {of}"));
+        for plan in compare(&mut twins, &format!("INSERT INTO t SELECT id, {value} FROM s"), "t") {
+            assert!(plan.node("AoWrite")[OBSTACLE].to_string().contains("volatile"), "{plan}");
+        }
+        twins.run("ALTER TABLE t DROP parent");
+    }
+}
+
+#[test]
 fn large_rows_are_written_in_smaller_batches() {
     let database = Database::create();
     let mut twins = database.twins();
