@@ -49,6 +49,41 @@ impl VectorBuilder {
         self.len += 1;
     }
 
+    /// Pushes the given rows of a flat vector.
+    pub(crate) fn extend(&mut self, flat: &Vector, rows: &[u32]) {
+        let rows = rows.iter().map(|&row| row as usize);
+        match (&mut self.values, &flat.data, &flat.nulls) {
+            (Values::Float(own), Data::Float(values), None) => own.extend(rows.clone().map(|row| values[row])),
+            (Values::Decimal(own, scales), Data::Decimal(Decimal { units, scale, shown: None }), None)
+                if *scale <= numeric::MAX_SCALE =>
+            {
+                own.extend(rows.clone().map(|row| i128::from(units[row])));
+                scales.resize(own.len(), *scale);
+            }
+            _ => return rows.for_each(|row| self.push(flat.get(row))),
+        }
+        self.len += rows.len();
+    }
+
+    /// A copy of the given rows. `kind` is the builder's own.
+    pub(crate) fn take(&self, kind: Kind, rows: &[u32]) -> Vector {
+        fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
+        }
+        let values = match &self.values {
+            Values::Float(values) if self.nulls.is_empty() => Values::Float(pick(values, rows)),
+            Values::Decimal(units, scales) if self.nulls.is_empty() => {
+                Values::Decimal(pick(units, rows), pick(scales, rows))
+            }
+            _ => {
+                let mut taken = Self::with_capacity(kind, rows.len());
+                rows.iter().for_each(|&row| taken.push(self.get(row as usize)));
+                return taken.finish();
+            }
+        };
+        Self { len: rows.len(), values, nulls: Vec::new() }.finish()
+    }
+
     fn push_null(&mut self) {
         self.nulls.resize(self.len, false);
         self.nulls.push(true);

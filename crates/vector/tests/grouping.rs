@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ao_vector::accumulate::{Builtin, Output, Overflow};
-use ao_vector::group::{GroupIndex, KeyColumn};
+use ao_vector::group::{GroupIndex, KeyColumn, NO_GROUP};
 use ao_vector::grouping::{Aggregate, Grouping, Partitions};
 use ao_vector::key::{ForeignKey, KeyHasher, KeyKind};
 use ao_vector::{Batch, BytesBuilder, Data, Dictionary, Kind, Scalar, Vector, VectorBuilder, numeric};
@@ -71,6 +71,12 @@ impl ForeignKey for LastDigit {
 fn keys_with_one_hash_stay_apart() {
     let values = vector(Kind::Int, [1, 3, 11, 2, 13, 5, 100_000_012].map(Scalar::Int));
     assert_eq!(groups_of(Kind::Int, KeyKind::Foreign(Rc::new(LastDigit)), values), [0, 1, 0, 3, 1, 5, 3]);
+
+    let batch = |values: [i64; 4]| Batch { len: 4, columns: vec![vector(Kind::Int, values.map(Scalar::Int))] };
+    let column = KeyColumn { kind: Kind::Int, equality: Some(KeyKind::Foreign(Rc::new(LastDigit))) };
+    let mut index = GroupIndex::new(&[column], 0);
+    let known = index.insert(&batch([1, 3, 2, 1])).of_each_row();
+    assert_eq!(index.find(&batch([13, 5, 12, 21])), [known[1], NO_GROUP, known[2], known[0]]);
 }
 
 fn builtin(name: &str, argument: &str) -> Builtin {

@@ -6,6 +6,8 @@ pub(super) mod infallible;
 mod set_operations;
 mod shared_ctes;
 
+use std::collections::VecDeque;
+
 use pgrx::pg_sys;
 
 use super::costs::small_input_rows;
@@ -50,7 +52,7 @@ fn rewritten(statement: Query, apply: fn(Query)) -> Query {
     copy
 }
 
-/// Tries each rewrite on top of those that have paid.
+/// Tries each rewrite on top of those that have paid. One that did not pay gets another try when a later one has.
 fn cheapest(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     let applies = |rewrite: &Rewrite, form| any_query(form, &mut |query| (rewrite.applies)(query));
     if !REWRITES.iter().any(|rewrite| applies(rewrite, statement)) {
@@ -58,7 +60,8 @@ fn cheapest(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement
     }
     let (mut form, mut best) = (query::copy(statement), planner(statement));
     let cost = |plan: Statement| plan.planTree().total_cost;
-    for rewrite in &REWRITES {
+    let (mut pending, mut declined) = (VecDeque::from_iter(&REWRITES), Vec::new());
+    while let Some(rewrite) = pending.pop_front() {
         let is_possible = hooks::is_plan_vectorized(best) && applies(rewrite, form);
         let Some(gain) = (rewrite.required_gain)(form, cost(best)).filter(|_| is_possible) else { continue };
         let rewritten = rewritten(form, rewrite.apply);
@@ -66,6 +69,9 @@ fn cheapest(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement
         // A table that drops out of the plan would have its privileges unchecked.
         if cost(other) * gain < cost(best) && hooks::has_tables_of(other, best) {
             (form, best) = (rewritten, other);
+            pending.extend(declined.drain(..));
+        } else {
+            declined.push(rewrite);
         }
     }
     best

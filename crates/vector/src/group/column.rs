@@ -85,7 +85,7 @@ impl Column {
             self.nulls.resize(self.len(), false);
             self.nulls.extend(rows.iter().map(|&row| nulls[row as usize]));
         }
-        let rows = rows.iter().map(|&row| row as usize);
+        let (positions, rows) = (rows, rows.iter().map(|&row| row as usize));
         match (&mut self.values, &flat.data) {
             (Values::Int(stored), Data::Int(values)) => stored.extend(rows.map(|row| values[row])),
             (Values::Bytes(spans, buffer), Data::Bytes(values)) => {
@@ -95,7 +95,7 @@ impl Column {
             }
             (Values::Int(stored), Data::Null) => stored.extend(rows.map(|_| 0)),
             (Values::Bytes(spans, _), Data::Null) => spans.extend(rows.map(|_| Span::default())),
-            (Values::Other(_, stored), _) => rows.for_each(|row| stored.push(flat.get(row))),
+            (Values::Other(_, stored), _) => stored.extend(flat, positions),
             _ => unreachable!("a key's values are not of its kind"),
         }
     }
@@ -148,11 +148,7 @@ impl Column {
                 spans: Rc::new(positions.clone().map(|group| spans[group]).collect()),
                 buffer: buffer.clone(),
             }),
-            Values::Other(kind, values) => {
-                let mut taken = VectorBuilder::with_capacity(*kind, groups.len());
-                positions.for_each(|group| taken.push(values.get(group)));
-                return taken.finish();
-            }
+            Values::Other(kind, values) => return values.take(*kind, groups),
         };
         let nulls = (!self.nulls.is_empty()).then(|| positions.map(|group| self.is_null(group)).collect::<Vec<_>>());
         Vector { len: groups.len(), data, nulls: nulls.filter(|nulls| nulls.contains(&true)).map(Rc::new) }

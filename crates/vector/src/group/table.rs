@@ -132,10 +132,9 @@ impl Table {
         let (columns, hashes) = self.hash(keys);
         let flat: Vec<_> = columns.iter().map(Vector::flatten).collect();
         self.reserve(keys.len);
-        let Found { mut groups, added, matched } = self.probe(&hashes);
+        let Found { mut groups, added, matched } = self.probe::<true>(&hashes);
         self.append(&flat, &hashes, &added);
-        let mut compared = self.keys.iter().zip(&self.columns).zip(&flat);
-        if compared.all(|(((key, _), column), values)| column.all_equal(key.kind(), values, &matched, &groups)) {
+        if self.all_equal(&flat, &matched, &groups) {
             return groups;
         }
         for row in matched {
@@ -155,11 +154,20 @@ impl Table {
             return vec![NO_GROUP; keys.len];
         }
         let (columns, hashes) = self.hash(keys);
-        hashes
-            .into_iter()
-            .enumerate()
-            .map(|(row, hash)| group_in(self.slots[self.search(&columns, row, hash)]))
-            .collect()
+        let flat: Vec<_> = columns[..self.keys.len()].iter().map(Vector::flatten).collect();
+        let Found { mut groups, matched, .. } = self.probe::<false>(&hashes);
+        if !self.all_equal(&flat, &matched, &groups) {
+            for row in matched.into_iter().map(|row| row as usize) {
+                groups[row] = group_in(self.slots[self.search(&flat, row, hashes[row])]);
+            }
+        }
+        groups
+    }
+
+    /// Whether each of these rows has the key of its group.
+    fn all_equal(&self, flat: &[Vector], rows: &[u32], groups: &[u32]) -> bool {
+        let mut compared = self.keys.iter().zip(&self.columns).zip(flat);
+        compared.all(|(((key, _), column), values)| column.all_equal(key.kind(), values, rows, groups))
     }
 
     fn append(&mut self, flat: &[Vector], hashes: &[u64], rows: &[u32]) {
@@ -192,8 +200,9 @@ impl Table {
         }
     }
 
-    /// Tries one slot for every row, then the next slot for those that met another hash, and so on.
-    fn probe(&mut self, hashes: &[u64]) -> Found {
+    /// Tries one slot for every row, then the next slot for those that met another hash, and so on. Unless it `ADDS`, a
+    /// row with a new hash gets [`NO_GROUP`].
+    fn probe<const ADDS: bool>(&mut self, hashes: &[u64]) -> Found {
         let (rows, first_new, shift) = (hashes.len(), self.len() as u32, self.shift());
         let slots = self.slots.as_mut_slice();
         let mask = slots.len() - 1;
@@ -212,8 +221,10 @@ impl Table {
                 let hash = hashes[row as usize];
                 let slot = &mut slots[(start(hash) + step) & mask];
                 let is_new = *slot == 0;
-                *slot = select_unpredictable(is_new, slot_for(hash, first_new + added_count as u32), *slot);
-                let is_settled = holds_hash(*slot, hash);
+                if ADDS {
+                    *slot = select_unpredictable(is_new, slot_for(hash, first_new + added_count as u32), *slot);
+                }
+                let is_settled = is_new | holds_hash(*slot, hash);
                 groups[row as usize] = group_in(*slot);
                 added[added_count] = row;
                 added_count += usize::from(is_new);
