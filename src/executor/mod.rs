@@ -24,6 +24,7 @@ pub mod sort;
 mod spool;
 pub mod top_n;
 pub mod unnest;
+pub mod unpivot;
 pub mod window;
 pub mod write;
 
@@ -42,6 +43,7 @@ pub fn install() {
     provider::register::<top_n::per_group::TopPerGroup>();
     provider::register::<window::Window>();
     provider::register::<unnest::Unnest>();
+    provider::register::<unpivot::Unpivot>();
     crate::pg::plan::custom_path::register_interposed::<write::Write>();
     ao_vector::interrupts::check_with(crate::pg::check_for_interrupts);
     keep_batch_memory();

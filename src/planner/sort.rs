@@ -56,15 +56,20 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
 
 /// The relation's rows as batches in one process, if they are worth sorting so.
 pub(super) fn serial_input(root: Root, rel: Rel) -> Option<Path> {
-    (root.parse().rowMarks.is_null() && sorting::is_enabled()).then_some(())?;
+    root.parse().rowMarks.is_null().then_some(())?;
     // A Gather of batches may have beaten their serial path.
     let gathered = || {
         let partial = cheapest_batches(rel.partial_pathlist())?;
         Some(grouping::gather(root, rel, partial, partial.rows * paths::parallel_divisor(partial.parallel_workers)))
     };
-    let input = cheapest_batches(rel.pathlist()).or_else(gathered)?;
-    (input.rows >= small_input_rows() && input.pathtarget().width <= MOST_ROW_BYTES && passes_rows_through(input))
-        .then_some(input)
+    cheapest_batches(rel.pathlist()).or_else(gathered).filter(|&input| is_worthwhile(input))
+}
+
+pub(super) fn is_worthwhile(input: Path) -> bool {
+    sorting::is_enabled()
+        && input.rows >= small_input_rows()
+        && input.pathtarget().width <= MOST_ROW_BYTES
+        && passes_rows_through(input)
 }
 
 #[derive(Clone, Copy)]

@@ -4,13 +4,13 @@ use ao_vector::Scalar;
 use pgrx::pg_sys::{self, UpperRelationKind};
 
 use super::costs::step;
-use super::sort::Offer;
-use super::{cheapest_batches, passes_rows_through};
+use super::sort::{self, Offer};
+use super::{cheapest_batches, passes_rows_through, yields_batches};
 use crate::executor;
 use crate::executor::sort::order::SortKey;
 use crate::executor::top_n::{Settings, TopN};
 use crate::pg::plan::custom_path::NewPath;
-use crate::pg::plan::hooks::UpperInputs;
+use crate::pg::plan::hooks::{self, UpperInputs};
 use crate::pg::plan::{Expr, List, Path, Rel, Root, expr, grouping, paths, sorting};
 
 const STARTUP_STEPS: f64 = 2000.0;
@@ -37,13 +37,21 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &UpperInputs) -> Option<()> {
     let offer = |input| path(root, rel, input, counts, wanted);
 
     if let Some(serial) = cheapest_batches(inputs.input.pathlist()).and_then(offer) {
-        paths::add(rel, sorting::ordered(root, rel, serial));
+        add_sorted(root, rel, serial);
     }
     let partial =
         cheapest_batches(inputs.input.partial_pathlist()).and_then(offer).filter(|path| path.parallel_safe)?;
     let gathered = grouping::gather(root, rel, partial, partial.rows * f64::from(partial.parallel_workers + 1));
-    paths::add(rel, sorting::ordered(root, rel, gathered));
+    add_sorted(root, rel, gathered);
     Some(())
+}
+
+fn add_sorted(root: Root, rel: Rel, candidates: Path) {
+    // A cursor over PostgreSQL's Sort can move backwards.
+    let is_ours = yields_batches(candidates) && sort::is_worthwhile(candidates) && !hooks::may_be_cursor(root);
+    let sorted = is_ours.then(|| Offer { root, rel }.sort(candidates, root.parse().sortClause(), &[], false)).flatten();
+    let with_target = |sorted| sorting::with_final_target(root, rel, sorted);
+    paths::add(rel, sorted.map_or_else(|| sorting::ordered(root, rel, candidates), with_target));
 }
 
 fn estimate(root: Root, count: Expr) -> f64 {

@@ -22,6 +22,7 @@ mod manual;
 mod memory;
 mod options;
 mod packaging;
+mod pairs;
 mod planning;
 mod regex;
 mod regress;

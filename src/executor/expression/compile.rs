@@ -10,7 +10,7 @@ use super::call::{Call, Distinct, NullIf};
 use super::choice::{Case, Coalesce, Extreme, Operand, Results};
 use super::failure::{can_fail, failure_of_call};
 use super::in_list::InList;
-use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted};
+use super::leaves::{Backed, Column, Fixed, INTERPRETER_COST, Interpreted, SUBQUERY_COST};
 use super::logic;
 use super::membership::HashedSubquery;
 use super::per_entry::PerEntry;
@@ -19,7 +19,7 @@ use super::term::{Term, Traits};
 use crate::executor::scan::uses::cast_of_path;
 use crate::pg::plan::call::{FunctionCall, element_type_of};
 use crate::pg::plan::environment::Collation;
-use crate::pg::plan::{Expr, List, Node, builtins, expr, state};
+use crate::pg::plan::{Expr, List, Node, builtins, expr, quantifiers, state};
 
 /// PostgreSQL evaluates a deeper expression whole. Compiling looks at each part once for every level above it.
 const MOST_LEVELS: usize = 100;
@@ -67,12 +67,18 @@ impl<'a> Compiler<'a> {
         let keeps_state = |part: Expr| {
             part.cast::<pg_sys::SubPlan>().is_some_and(|plan| plan.subLinkType != pg_sys::SubLinkType::EXPR_SUBLINK)
         };
-        if source.tag() == NodeTag::T_OpExpr && !expr::any(source, keeps_state) {
+        if matches!(source.tag(), NodeTag::T_OpExpr | NodeTag::T_SubPlan) && !expr::any(source, keeps_state) {
             return Backed::term(self.term(source), source, self.scope);
         }
+        let completed = |parts: List<Expr>| parts.iter().map(|part| self.complete(part)).collect::<Vec<_>>();
+        if let Some(case) = source.cast::<pg_sys::CaseExpr>().filter(|case| case.arg().is_none()) {
+            let conditions = completed(case.args().iter().map(|arm| arm.expr()).collect());
+            let results = Results::Terms(completed(results_of(case)));
+            return Case::term(None, conditions, results, expr::value_type(source).kind());
+        }
         let Some(subquery) = HashedSubquery::of(source, self.scope) else { return self.interpreted(source) };
-        let operand = self.complete(subquery.operand);
-        subquery.term(operand, self.scope)
+        let operands = completed(subquery.operands());
+        subquery.term(operands, self.scope)
     }
 
     fn term(&self, source: Expr) -> Term {
@@ -124,7 +130,7 @@ impl<'a> Compiler<'a> {
         let traits = Traits {
             columns: self.scope.columns(source),
             can_fail: can_fail(source),
-            cost: INTERPRETER_COST,
+            cost: if expr::has_subplan(source) { SUBQUERY_COST } else { INTERPRETER_COST },
             is_interpreted: true,
         };
         let form = Interpreted::new(source, self.scope, traits.can_fail);
@@ -154,6 +160,11 @@ impl<'a> Compiler<'a> {
             NodeTag::T_CaseExpr => self.case(source.cast()?)?,
             NodeTag::T_CoalesceExpr => self.coalesce(source.cast::<pg_sys::CoalesceExpr>()?.args()),
             NodeTag::T_MinMaxExpr => self.extreme(source.cast()?)?,
+            NodeTag::T_RowCompareExpr => {
+                let rows =
+                    source.cast::<pg_sys::RowCompareExpr>().filter(|rows| rows.largs().len() < MOST_LEVELS / 2)?;
+                self.term(quantifiers::by_columns(rows).filter(|&columns| !can_fail(columns))?)
+            }
             _ => return None,
         })
     }
@@ -228,7 +239,7 @@ impl<'a> Compiler<'a> {
                 (Some(Operand { term: self.term(operand), column }), conditions)
             }
         };
-        let results: List<_> = source.args().iter().map(|arm| arm.result()).chain([source.defresult()]).collect();
+        let results = results_of(source);
         let results = match results.iter().map(literal).collect::<Option<Vec<_>>>() {
             Some(literals) => Results::Literals(Dictionary::new(Vector::concat(&literals))),
             None => Results::Terms(self.terms(results)),
@@ -279,6 +290,10 @@ fn unconverted(source: Expr) -> Option<FunctionCall> {
 /// Whether an array stands for any number of arguments of any types, as in `concat(VARIADIC list)`.
 fn is_variadic_any(call: Node<pg_sys::FuncExpr>) -> bool {
     call.funcvariadic && unconverted(call.base()).is_none()
+}
+
+fn results_of(case: Node<pg_sys::CaseExpr>) -> List<Expr> {
+    case.args().iter().map(|arm| arm.result()).chain([case.defresult()]).collect()
 }
 
 fn literal(source: Expr) -> Option<Vector> {

@@ -12,6 +12,7 @@ use crate::pg::plan::interpreter::Interpreter;
 use crate::pg::plan::{Expr, expr};
 
 pub const INTERPRETER_COST: u32 = 100;
+pub const SUBQUERY_COST: u32 = 1000;
 
 pub struct Column(pub usize);
 

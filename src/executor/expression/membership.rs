@@ -7,45 +7,56 @@ use pgrx::pg_sys;
 use super::term::{Form, Term, Traits};
 use super::{BatchSource, Mode, Scope};
 use crate::pg::plan::interpreter::Interpreter;
-use crate::pg::plan::{Expr, Node, PlanState, expr, joins};
+use crate::pg::plan::{Expr, List, Node, PlanState, equalities, expr, joins, query};
 use crate::pg::{keys, team};
 
 const LOOKUP_COST: u32 = 8;
 
-/// A subquery of one column that the planner wants hashed, and whose rows stay the same for the whole statement.
+/// A subquery that the planner wants hashed, and whose rows stay the same for the whole statement.
 pub struct HashedSubquery {
     source: Expr,
-    equality: Node<pg_sys::OpExpr>,
+    /// One for each column.
+    equalities: Vec<Node<pg_sys::OpExpr>>,
     plan: PlanState,
     is_two_valued: bool,
-    pub operand: Expr,
 }
 
 impl HashedSubquery {
     pub fn of(source: Expr, scope: &Scope) -> Option<Self> {
         let subplan = source.cast::<pg_sys::SubPlan>().filter(|subplan| subplan.useHashTable)?;
-        let equality = subplan.testexpr()?.cast::<pg_sys::OpExpr>()?;
-        let [operand, output] = equality.args().exactly()?;
-        let plan = scope.node.subplan_state(subplan);
-        let is_suitable = expr::without_relabeling(output).tag() == pg_sys::NodeTag::T_Param
-            && plan.plan().extParam.is_null()
-            && joins::is_strict(equality.opno)
-            && keys::has_common_key(equality.opno)
-            && !expr::is_volatile(operand);
-        is_suitable.then_some(Self { source, equality, plan, is_two_valued: subplan.unknownEqFalse, operand })
+        let equalities: Vec<_> =
+            query::conjuncts(subplan.testexpr()?).into_iter().map(equalities::as_operator).collect::<Option<_>>()?;
+        let is_key = |equality: &Node<pg_sys::OpExpr>| {
+            equality.args().exactly().is_some_and(|[operand, output]| {
+                expr::without_relabeling(output).tag() == pg_sys::NodeTag::T_Param
+                    && joins::is_strict(equality.opno)
+                    && keys::has_common_key(equality.opno)
+                    && !expr::is_volatile(operand)
+            })
+        };
+        let (plan, is_two_valued) = (scope.node.subplan_state(subplan), subplan.unknownEqFalse);
+        // With several columns, whether a NULL makes the answer unknown depends on the other columns.
+        let is_suitable =
+            plan.plan().extParam.is_null() && equalities.iter().all(is_key) && (is_two_valued || equalities.len() == 1);
+        is_suitable.then_some(Self { source, equalities, plan, is_two_valued })
     }
 
-    pub fn term(self, operand: Term, scope: &Scope) -> Term {
+    pub fn operands(&self) -> List<Expr> {
+        self.equalities.iter().filter_map(|equality| equality.args().get(0)).collect()
+    }
+
+    pub fn term(self, operands: Vec<Term>, scope: &Scope) -> Term {
         // Compiling it for PostgreSQL is what makes the subplan known to the node, and so to EXPLAIN.
         Interpreter::new(self.source, scope.node);
-        let equality = keys::key_kind(self.equality.opno, self.equality.inputcollid, expr::type_of(self.operand));
-        let column = KeyColumn { kind: expr::value_type(self.operand).kind(), equality: Some(equality) };
-        let values = GroupIndex::new(&[column], team::hash_memory_limit());
-        let traits = Traits::of([&operand]).adding(true, LOOKUP_COST);
-        traits.term(Membership {
-            operand,
+        let column = |(equality, operand): (&Node<pg_sys::OpExpr>, Expr)| KeyColumn {
+            kind: expr::value_type(operand).kind(),
+            equality: Some(keys::key_kind(equality.opno, equality.inputcollid, expr::type_of(operand))),
+        };
+        let columns: Vec<_> = self.equalities.iter().zip(self.operands().iter()).map(column).collect();
+        Traits::of(&operands).adding(true, LOOKUP_COST).term(Membership {
+            operands,
             unread: Some((scope.open_subquery)(self.plan)),
-            values,
+            values: GroupIndex::new(&columns, team::hash_memory_limit()),
             has_null: false,
             is_two_valued: self.is_two_valued,
         })
@@ -53,7 +64,7 @@ impl HashedSubquery {
 }
 
 struct Membership {
-    operand: Term,
+    operands: Vec<Term>,
     /// The subquery, until the first row needs it.
     unread: Option<Box<dyn BatchSource>>,
     values: GroupIndex,
@@ -67,9 +78,9 @@ impl Membership {
         // The same plan serves the scan of each partition.
         subquery.rescan();
         while let Some(mut batch) = subquery.next_batch() {
-            batch.columns.truncate(1);
+            batch.columns.truncate(self.operands.len());
             self.has_null |= batch.columns[0].null_mask().is_some_and(|nulls| nulls.contains(&true));
-            self.values.insert(&batch);
+            self.values.add(&batch);
         }
     }
 }
@@ -90,14 +101,15 @@ impl Form for Membership {
         if self.values.is_empty() {
             return Some(Truth::new(vec![false; batch.len], None));
         }
-        let Some(operand) = self.operand.values(batch, mode) else {
+        let Some(columns) = self.operands.iter_mut().map(|it| it.values(batch, mode)).collect::<Option<Vec<_>>>()
+        else {
             // The operand's values are too large for one vector.
             let halves = [0..batch.len / 2, batch.len / 2..batch.len];
             let [first, second] = halves.map(|rows| self.values(&batch.slice(rows), mode));
             return Some(Truth::of(&Vector::concat(&[first?, second?])));
         };
-        let nulls = operand.null_mask();
-        let groups = self.values.find(&Batch { len: batch.len, columns: vec![operand] });
+        let nulls = columns.iter().map(Vector::null_mask).fold(None, mask::union);
+        let groups = self.values.find(&Batch { len: batch.len, columns });
         let found: Vec<bool> = groups.iter().map(|&group| group != NO_GROUP).collect();
         let unknown = self.has_null.then(|| mask::not(&found).into());
         let truth = Truth::new(found, mask::union(nulls, unknown));

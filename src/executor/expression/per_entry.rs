@@ -6,7 +6,7 @@ use std::rc::Rc;
 use ao_vector::functions::min_max;
 use ao_vector::{Batch, Data, Dictionary, Kind, MOST_RESULT_BYTES, Scalar, Truth, Vector, VectorBuilder, mask};
 
-use super::leaves::INTERPRETER_COST;
+use super::leaves::{INTERPRETER_COST, SUBQUERY_COST};
 use super::probing::Probing;
 use super::statistics::{Blocks, Outcomes, ValueRange};
 use super::term::{Form, Term, Traits, sparse_batch};
@@ -21,6 +21,7 @@ const SMALL_DICTIONARY: usize = 4096;
 const MOST_REMEMBERED_BYTES: usize = 16 << 20;
 /// What PostgreSQL has computed is remembered for integers, such as dates, within a range of this size.
 const RANGE_ENTRIES: usize = 1 << 16;
+const SUBQUERY_RANGE_ENTRIES: usize = 1 << 20;
 const UNKNOWN: u32 = u32::MAX;
 
 pub struct PerEntry {
@@ -35,7 +36,7 @@ pub struct PerEntry {
 #[derive(Clone, Copy, PartialEq)]
 enum Entries {
     OfDictionary(u64),
-    /// [`RANGE_ENTRIES`] integers from this one on.
+    /// The integers from this one on.
     Integers(i64),
 }
 
@@ -80,15 +81,16 @@ impl PerEntry {
             return None;
         }
         let (least, greatest) = min_max(values);
-        let holds = |first: i64| first <= least && greatest.abs_diff(first) < RANGE_ENTRIES as u64;
+        let entries = if self.inner.cost >= SUBQUERY_COST { SUBQUERY_RANGE_ENTRIES } else { RANGE_ENTRIES };
+        let holds = |first: i64| first <= least && greatest.abs_diff(first) < entries as u64;
         let known = self.scope.shared.caches.borrow().get(self.slot).and_then(|cache| Some(cache.as_ref()?.entries));
         let first = match known {
             Some(Entries::Integers(first)) if holds(first) => first,
-            _ => Some(least.saturating_sub(RANGE_ENTRIES as i64 / 4)).filter(|&first| holds(first))?,
+            _ => Some(least.saturating_sub(entries as i64 / 4)).filter(|&first| holds(first))?,
         };
         let codes = Rc::new(values.iter().map(|value| value.abs_diff(first) as u32).collect());
         let mut cache = Cache::of(&self.scope, self.slot, Entries::Integers(first), batch.len);
-        cache.used_entries(&mut self.inner, self.kind, (&codes, RANGE_ENTRIES), batch, mode)
+        cache.used_entries(&mut self.inner, self.kind, (&codes, entries), batch, mode)
     }
 }
 

@@ -290,7 +290,7 @@ impl Operator for HashJoin {
 
     fn explain(&self, explain: &Explain, _node: &NodeContext) {
         explain.text(c"Join Type", self.context.spec.kind.name());
-        explain.expressions(c"Hash Cond", self.equalities.iter());
+        explain.expressions(c"Hash Cond", self.equalities.iter().filter(|&equality| !expr::vars(equality).is_empty()));
         explain.expressions(c"Join Filter", self.conditions.iter());
         if let Some(report) = &self.report {
             explain.text(c"Table", report.method);

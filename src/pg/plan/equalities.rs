@@ -16,13 +16,18 @@ fn operands(condition: Expr, kind: BoolExprType::Type) -> Option<List<Expr>> {
     condition.cast::<pg_sys::BoolExpr>().filter(|it| it.boolop == kind).map(|it| it.args())
 }
 
-fn operator(number: Oid, collation: Oid, arguments: [Expr; 2]) -> Operator {
+pub(super) fn operator(number: Oid, collation: Oid, arguments: [Expr; 2]) -> Operator {
     let node = Operator::zeroed();
     node.update(|node| {
         (node.opno, node.opfuncid, node.opresulttype) = (number, expr::operator_function(number), pg_sys::BOOLOID);
         (node.inputcollid, node.args, node.location) = (collation, List::from_iter(arguments).raw(), -1);
     });
     node
+}
+
+/// `0 = 0`.
+pub fn always_true() -> Operator {
+    operator(pg_sys::Int4EqualOperator.into(), Oid::INVALID, [0, 0].map(super::set_operations::integer))
 }
 
 /// The conditions of which one must hold for this one to. Those of `x = ANY (ARRAY[…])` are `x = element`.

@@ -41,6 +41,7 @@ tagged! {
         RangeTblFunction: T_RangeTblFunction,
         RangeTblRef: T_RangeTblRef,
         RelabelType: T_RelabelType,
+        RowCompareExpr: T_RowCompareExpr,
         RowExpr: T_RowExpr,
         ScalarArrayOpExpr: T_ScalarArrayOpExpr,
         SetOperationStmt: T_SetOperationStmt,

@@ -27,6 +27,7 @@ mod order_inputs;
 pub mod parameters;
 pub mod paths;
 pub mod privileges;
+pub mod quantifiers;
 pub mod query;
 pub mod range_test;
 mod rechecks;

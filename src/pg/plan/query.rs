@@ -126,6 +126,11 @@ pub struct Grouping {
 }
 
 impl Grouping {
+    pub(super) fn of_booleans() -> Self {
+        let equality = pg_sys::BooleanEqualOperator.into();
+        Self { equality, ordering: ordering_operator(equality, true) }
+    }
+
     /// For the values of one argument of `operator`.
     pub fn of(operator: Node<pg_sys::OpExpr>, argument: usize) -> Option<Self> {
         let values = operator.args().get(argument)?;

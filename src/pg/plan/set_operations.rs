@@ -4,7 +4,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::grouping::GroupClause;
 use super::query::{self, Query};
-use super::{Expr, List, Node, Raw, functions, links};
+use super::{Expr, List, Node, Raw, expr, functions, links};
 
 pub type SetOperation = Node<pg_sys::SetOperationStmt>;
 
@@ -77,7 +77,7 @@ impl SetOperation {
     }
 }
 
-fn integer(value: usize) -> Expr {
+pub(super) fn integer(value: usize) -> Expr {
     // SAFETY: the arguments describe an `integer`.
     unsafe { Expr::wrap(pg_sys::makeConst(pg_sys::INT4OID, -1, Oid::INVALID, 4, value.into(), false, true)) }
 }
@@ -93,14 +93,19 @@ fn entry(value: Expr, number: usize) -> Node<pg_sys::TargetEntry> {
 fn any_equals(column: Expr, value: usize) -> Expr {
     let (arguments, form) = (List::from_iter([column, integer(value)]), pg_sys::CoercionForm::COERCE_EXPLICIT_CALL);
     let test = call(pg_sys::F_INT4EQ.into(), pg_sys::BOOLOID, arguments, Oid::INVALID, Oid::INVALID, form);
-    let any = Node::<pg_sys::Aggref>::zeroed();
-    any.update(|any| {
-        (any.aggfnoid, any.aggtype, any.aggkind) = (pg_sys::F_BOOL_OR.into(), pg_sys::BOOLOID, b'n' as _);
-        (any.aggargtypes, any.args) =
-            (List::from_iter([pg_sys::BOOLOID]).raw(), List::from_iter([entry(test, 1)]).raw());
-        (any.aggno, any.aggtransno, any.location) = (-1, -1, -1);
+    aggregate(pg_sys::F_BOOL_OR.into(), test, Oid::INVALID)
+}
+
+/// A call of an aggregate whose result has the type of its one argument.
+pub(super) fn aggregate(function: Oid, argument: Expr, collation: Oid) -> Expr {
+    let (call, of) = (Node::<pg_sys::Aggref>::zeroed(), expr::type_of(argument));
+    call.update(|call| {
+        (call.aggfnoid, call.aggtype, call.aggkind) = (function, of, b'n' as _);
+        (call.aggargtypes, call.args) = (List::from_iter([of]).raw(), List::from_iter([entry(argument, 1)]).raw());
+        (call.inputcollid, call.aggcollid) = (collation, collation);
+        (call.aggno, call.aggtransno, call.location) = (-1, -1, -1);
     });
-    any.base()
+    call.base()
 }
 
 impl Query {

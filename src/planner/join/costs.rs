@@ -7,8 +7,9 @@ use ao_vector::join::{Index, JoinKind};
 use pgrx::pg_sys;
 
 use super::Join;
+use crate::executor::expression::has_kernels;
 use crate::pg::plan::custom_path::Filters;
-use crate::pg::plan::{Expr, Path, custom_path, expr, joins, paths};
+use crate::pg::plan::{Expr, List, Path, custom_path, expr, joins, paths};
 use crate::pg::team;
 use crate::planner::costs::{BATCH_DISCOUNT, relay_saving, step};
 use crate::planner::yields_batches;
@@ -70,10 +71,11 @@ pub(super) fn as_batches(path: Path) -> f64 {
 pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> Cost {
     let keys: Vec<[Expr; 2]> = join.equalities.iter().map(|equality| equality.keys()).collect();
     let hashing = if matches!(keys[..], [[key, _]] if is_integer(key)) { 0.0 } else { HASH_STEPS * keys.len() as f64 };
-    let evaluate = |exprs, rows: f64| {
+    let evaluate = |exprs: List<Expr>, rows: f64| {
         let cost = paths::evaluation_cost(join.root, exprs);
-        // A subquery runs row by row, at its full price.
-        cost.startup + rows * cost.per_tuple * if exprs.iter().any(expr::has_subplan) { 1.0 } else { BATCH_DISCOUNT }
+        // What runs row by row has its full price. Without keys, that is all of the cost.
+        let is_row_by_row = |source| expr::has_subplan(source) || (keys.is_empty() && !has_kernels(source));
+        cost.startup + rows * cost.per_tuple * if exprs.iter().any(is_row_by_row) { 1.0 } else { BATCH_DISCOUNT }
     };
     let side_keys = |side: usize| keys.iter().map(|keys| keys[side]).collect();
 
@@ -104,6 +106,7 @@ pub(super) fn of(join: &Join, probe: Path, build: Path, shares_table: bool) -> C
 
     let pairs = match join.kind {
         JoinKind::Semi | JoinKind::Anti if join.conditions.is_empty() => 0.0,
+        _ if keys.is_empty() => probe.rows * table_rows,
         JoinKind::Semi | JoinKind::Anti => probe.rows * matches_per_row.min(2.0),
         JoinKind::RightSemi | JoinKind::RightAnti if join.conditions.is_empty() => {
             probe.rows * matches_per_row.min(1.0)

@@ -54,7 +54,7 @@ fn may_remove(rel: Rel, inputs: &JoinInputs) -> bool {
     joins::loops_enabled() && [rel, inputs.outer, inputs.inner].iter().all(|rel| rel.lateral_relids.is_null())
 }
 
-fn reads_all(side: Path) -> bool {
+pub(super) fn reads_all(side: Path) -> bool {
     side.param_info().is_none() || custom_path::capabilities(side).is_some_and(|it| it.filters == Filters::Applies)
 }
 

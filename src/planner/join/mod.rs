@@ -2,6 +2,7 @@
 
 mod costs;
 mod estimate;
+mod keyless;
 mod loops;
 pub mod merges;
 
@@ -58,6 +59,7 @@ struct Join {
     root: Root,
     rel: Rel,
     kind: JoinKind,
+    /// Without any, the node is given one that every pair meets.
     equalities: Vec<Equality>,
     /// The other clauses that decide which rows match.
     conditions: List<Expr>,
@@ -68,7 +70,10 @@ struct Join {
 }
 
 pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
-    let join = hash_join(root, rel, inputs);
+    let (join, keyless) = match hash_join(root, rel, inputs) {
+        Some(join) if join.equalities.is_empty() => (None, Some(join)),
+        join => (join, None),
+    };
     let had_risky_loops = loops::remove_risky(root, rel, inputs, join.is_some());
     if join.and_then(|join| offer_hash_joins(join, inputs)).is_none() {
         if had_risky_loops {
@@ -77,6 +82,7 @@ pub fn add_paths(root: Root, rel: Rel, inputs: &JoinInputs) {
             loops::prefer_lookups(root, rel, inputs);
         }
         merges::allow(root, rel, inputs);
+        keyless.filter(|join| keyless::is_suitable(join, inputs)).and_then(|join| offer_hash_joins(join, inputs));
     }
 }
 
@@ -173,7 +179,7 @@ impl Join {
             }
         }
         // PostgreSQL refuses a full join that has no plain equality.
-        if !equalities.iter().any(|it| kind != JoinKind::Full || it.operator.base() == it.clause.clause()) {
+        if kind == JoinKind::Full && !equalities.iter().any(|it| it.operator.base() == it.clause.clause()) {
             return None;
         }
         let keys = equalities.chunk_by(|one, next| one.clause == next.clause).map(|same| same[0].clause).collect();
@@ -232,6 +238,8 @@ impl Join {
             return;
         }
         let target = self.rel.reltarget();
+        let mut keys: Vec<_> = self.equalities.iter().map(|it| (it.operator.base(), it.probe_argument)).collect();
+        keys.extend(keys.is_empty().then(|| (equalities::always_true().base(), 0)));
         let path = executor::path::<HashJoin>(NewPath {
             rel: self.rel,
             target,
@@ -245,14 +253,14 @@ impl Join {
             parallel_workers: probe.parallel_workers,
             children: vec![probe, build],
             expressions: vec![
-                self.equalities.iter().map(|equality| equality.operator.base()).collect(),
+                keys.iter().map(|&(operator, _)| operator).collect(),
                 self.conditions,
                 self.filter,
                 target.exprs(),
             ],
             settings: Settings {
                 kind: self.kind,
-                probe_arguments: self.equalities.iter().map(|equality| equality.probe_argument).collect(),
+                probe_arguments: keys.iter().map(|&(_, argument)| argument).collect(),
                 expected_table_bytes: cost.table_bytes,
                 probe_columns: 0,
             },

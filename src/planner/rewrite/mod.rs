@@ -2,6 +2,7 @@
 
 mod cte_filters;
 mod decorrelate;
+mod extremes;
 pub(super) mod infallible;
 mod set_operations;
 mod shared_ctes;
@@ -26,7 +27,7 @@ struct Rewrite {
     required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-const REWRITES: [Rewrite; 3] = [decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
+const REWRITES: [Rewrite; 4] = [extremes::REWRITE, decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
 
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     // Rewrites change which cursors can move backwards, and which have a current row.

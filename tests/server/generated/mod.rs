@@ -39,7 +39,7 @@ const PLAN_SAMPLING: u64 = 4;
 const EXPECTED_NODES: &[&str] =
     &["AoAggregate", "AoHashJoin", "AoLookup", "AoMemo", "AoScan", "AoSort", "AoWindow", "Gather", "WindowAgg"];
 /// A short run may not meet these.
-const RARE_NODES: &[&str] = &["AoCte", "AoTopPerGroup", "AoUnnest", "AoWrite"];
+const RARE_NODES: &[&str] = &["AoCte", "AoTopPerGroup", "AoUnnest", "AoUnpivot", "AoWrite"];
 const ICU_DATABASE: &str = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US' LOCALE 'C.UTF-8'";
 
 #[test]

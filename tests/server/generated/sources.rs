@@ -64,6 +64,7 @@ impl Generator {
             48..53 => self.set_operation(),
             53..56 => self.shared_cte(),
             56..61 => self.projection(depth),
+            61..63 if self.choices.percent(40) => self.unpivoted(),
             61..63 => self.elements(),
             _ if self.choices.percent(20) => self.long_chain(),
             _ => self.recodings(),
@@ -107,6 +108,18 @@ impl Generator {
         Source::new(sql, [table.scope, vec![element]].concat(), [table.identity, vec![position]].concat())
     }
 
+    /// A table, with a row for each of some lists of its values.
+    fn unpivoted(&mut self) -> Source {
+        let (table, alias) = (self.table(&["medium", "small", "parted", "secured"]), self.alias());
+        let kind = self.any_column(&table.scope).kind;
+        let list = |number: usize| format!("({number}, {})", self.expression(&table.scope, kind, number % 2));
+        let lists = Vec::from_iter((1..=3).map(list)).join(", ");
+        let [number, value] =
+            [("number", Type::Small), ("value", kind)].map(|(name, kind)| Value::new(format!("{alias}.{name}"), kind));
+        let sql = format!("{} CROSS JOIN LATERAL (VALUES {lists}) {alias} (number, value)", table.sql);
+        Source::new(sql, [table.scope, vec![value]].concat(), [table.identity, vec![number]].concat())
+    }
+
     fn union(&mut self) -> Source {
         let [first, second] = [["medium", "parted"], ["small", "on_heap"]].map(|names| self.table(&names));
         let (alias, filter) = (self.alias(), self.filter(&first));
@@ -136,6 +149,8 @@ impl Generator {
             if kind == "FULL JOIN" {
                 let other = self.column(&right.scope, column.kind).expect("a table has every type");
                 conditions.push(format!("{} = {}", column.sql, other.sql));
+            } else if self.choices.percent(10) {
+                conditions.push(self.condition(&[&left.scope[..], &right.scope].concat()));
             } else if self.choices.percent(75) {
                 conditions.push(self.tie(&right.scope, &column, &left.scope));
             } else {

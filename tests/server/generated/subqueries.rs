@@ -181,7 +181,20 @@ impl Generator {
         let correlated = format!("FROM {} WHERE {}", inner.sql, conditions.join(" AND "));
         let negation = self.choices.pick(&["", "NOT "]);
         match self.choices.below(if self.correlated < MOST_CORRELATED { 4 } else { 2 }) {
+            0 if self.choices.percent(25) => format!("CASE WHEN EXISTS (SELECT {correlated}) THEN {negation}true END"),
             0 => format!("{negation}EXISTS (SELECT {correlated})"),
+            1 if self.choices.percent(50) => {
+                let [(a, x), (b, y)] = [(); 2].map(|()| self.comparable_pair(&outer.scope, &inner.scope));
+                let rows = format!("FROM {}{}", inner.sql, self.filter(&inner));
+                let operator = self.choices.pick(&["<", "<=", ">", ">="]);
+                match self.choices.pick(&["ANY", "ALL", "IN", "ROW"]) {
+                    "IN" => format!("(({a}, {b}) {negation}IN (SELECT {x}, {y} {rows}) OR {a} IS NULL)"),
+                    "ROW" => {
+                        format!("{negation}EXISTS (SELECT FROM {} WHERE ({a}, {b}) {operator} ({x}, {y}))", inner.sql)
+                    }
+                    quantifier => format!("{negation}{a} {operator} {quantifier} (SELECT {x} {rows})"),
+                }
+            }
             1 => {
                 let (left, right) = self.comparable_pair(&outer.scope, &inner.scope);
                 format!("{left} {negation}IN (SELECT {right} FROM {}{})", inner.sql, self.filter(&inner))
