@@ -21,7 +21,7 @@ fn tables(database: &Database) -> Twins {
 fn a_join_without_an_equality_runs_on_batches() {
     let database = Database::create();
     let mut twins = tables(&database);
-    let in_band = "price >= low AND price < high";
+    let in_band = "abs(price - low) < high - low";
     for settings in SETTINGS {
         twins.run(settings);
         for sql in [
@@ -55,11 +55,11 @@ fn any_and_all_compare_with_one_value() {
     ] {
         for test in ["< ANY", ">= ANY", "> ALL", "<= ALL"] {
             let test = format!("{operand} {test} (SELECT {values})");
-            let sql = format!("SELECT {test}, count(*) FROM sale WHERE id % 8 = 0 GROUP BY 1");
+            let sql = format!("SELECT {test}, count(*) FROM sale WHERE id < 2500 GROUP BY 1");
             twins.run(&sql);
             let plan = twins.ao_column().explain(&sql).to_string();
             assert!(values.contains("name") || plan.contains("max(") || plan.contains("min("), "{sql}\n{plan}");
-            twins.run(&format!("SELECT count(*) FROM sale WHERE id % 8 = 0 AND {test}"));
+            twins.run(&format!("SELECT count(*) FROM sale WHERE id < 2500 AND {test}"));
         }
     }
     twins.run("SELECT count(*) FROM sale WHERE name COLLATE \"C\" > ALL (SELECT name FROM sale WHERE name < 'n2')");

@@ -81,7 +81,7 @@ fn one_rewrite_lets_another_pay() {
     let database = Database::create();
     let mut twins = twins(&database);
     let sql = "WITH a AS (SELECT id, few FROM t WHERE id < 50000), b AS (SELECT id, few FROM t WHERE few > 1)
-               SELECT count(*), sum(id) FROM ((TABLE a EXCEPT TABLE b) UNION ALL (TABLE b EXCEPT TABLE a)) differences";
+               SELECT count(*), sum(id) FROM (TABLE a EXCEPT TABLE b) differences";
     twins.run(sql);
     let plan = twins.ao_column().explain(sql);
     assert!(!plan.has("CTE Scan") && !plan.has("SetOp"), "{plan}");

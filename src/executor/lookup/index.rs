@@ -76,6 +76,7 @@ pub(super) struct Index {
 }
 
 impl Index {
+    /// With no `memory`, it sorts all rows from the start.
     pub fn new(sorted: SortedRows, memory: usize) -> Self {
         Self { stage: Stage::Collecting(BatchBuffer::default()), memory, sorted }
     }

@@ -126,6 +126,7 @@ impl CustomScan for Lookup {
         order.extend(number.map(|_| SortKey::ascending_integers(start.columns.len())));
         let memory = team::hash_memory_limit() / if is_lazy { PARTS_IN_MEMORY } else { 1 };
         let rows = SortedRows::new(&order, start.columns.iter().chain(number), memory);
+        let has_keys = !(keys.is_empty() && alternatives.is_empty());
         if is_lazy {
             start.inputs.iter_mut().for_each(|input| input.read_singly());
         }
@@ -143,7 +144,7 @@ impl CustomScan for Lookup {
             indexed,
             has_end,
             fallible_keys,
-            rows: Index::new(rows, memory),
+            rows: Index::new(rows, if has_keys { memory } else { 0 }),
         }
     }
 }

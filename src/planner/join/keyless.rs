@@ -20,7 +20,7 @@ pub(super) fn is_suitable(join: &Join, &JoinInputs { outer, inner, extra, .. }: 
     // A nested loop would not reach the pairs after a first match, or after the last row that is asked for.
     let tests_all =
         matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Right) && reads_all_rows(join.root);
-    outer.rows >= small_input_rows()
+    outer.rows * inner.rows >= small_input_rows()
         && outer.pathlist().iter().any(yields_batches)
         && !extra.restrictlist().iter().any(has_key)
         // An index or a lookup avoids quadratic time, whatever the estimates say.
