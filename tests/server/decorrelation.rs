@@ -34,12 +34,34 @@ fn subqueries_become_joins() {
         "SELECT (SELECT min(name) FROM child WHERE k = p.k), (SELECT sum(v) FROM child WHERE k = p.id) FROM parent p",
         "SELECT name, count(*) FROM parent p WHERE k > (SELECT min(v) FROM child WHERE k = p.k) GROUP BY name",
         "SELECT * FROM parent WHERE id IN (SELECT k FROM parent p WHERE id > (SELECT sum(v) FROM child WHERE k = p.k))",
+        "SELECT name, sum((SELECT count(*) FROM child WHERE k = p.k)) FILTER (WHERE id > 3), max(k) FROM parent p GROUP BY name",
         "SELECT k, (SELECT max(c.v) FROM child c JOIN parent q ON q.id = c.v WHERE c.k = b.k)
          FROM parent a LEFT JOIN (SELECT k FROM parent WHERE id < 50) b USING (k)",
     ] {
         twins.run(sql);
         assert!(!has_subplan(&mut twins, sql), "{sql}");
     }
+}
+
+#[test]
+fn lateral_aggregates_become_joins() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let totals = "LATERAL (SELECT count(*) AS n, coalesce(sum(price), 0) AS paid, max(v) AS top, 7 AS seven FROM child WHERE k = p.k)";
+    for from in [
+        format!("parent p, {totals} x"),
+        format!("parent p LEFT JOIN {totals} x ON true"),
+        format!("parent p LEFT JOIN {totals} x ON x.top > p.id % 12"),
+        format!("parent p, {totals} w, {totals} x WHERE w.n = 0"),
+        format!("parent q LEFT JOIN (parent p JOIN {totals} x ON n > 0) ON p.id = q.k"),
+        format!("parent q LEFT JOIN parent p ON p.id = q.k + 100 CROSS JOIN {totals} x"),
+    ] {
+        let sql = format!("SELECT p.id, x.*, x FROM {from} ORDER BY 1, 2");
+        twins.run(&sql);
+        let plan = twins.ao_column().explain(&sql);
+        assert!(!plan.has("AoLookup"), "{sql}\n{plan}");
+    }
+    twins.run(&format!("SELECT p.id, x.* FROM parent p, parent q JOIN {totals} x ON q.id = x.top ORDER BY 1"));
 }
 
 #[test]

@@ -26,6 +26,7 @@ mod node;
 mod order_inputs;
 pub mod parameters;
 pub mod paths;
+pub mod places;
 pub mod privileges;
 pub mod quantifiers;
 pub mod query;

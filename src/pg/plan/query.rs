@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_char};
 use ao_vector::{Scalar, numeric};
 use pgrx::pg_sys::{self, Oid};
 
+use super::places::Place;
 use super::{Expr, List, Node, Raw, expr, functions, links};
 use crate::pg::options::catalog::Table;
 use crate::pg::sys;
@@ -332,22 +333,21 @@ impl Query {
         self.update(|query| (query.targetList, query.groupClause) = (entries.raw(), clauses.raw()));
     }
 
-    /// Left-joins the whole `FROM` clause to a subquery that reads nothing from outside itself.
-    pub fn left_join(self, subquery: Query, name: &CStr) -> Joined {
+    /// Left-joins the tables at a place of the `FROM` clause to a subquery that reads nothing from outside itself.
+    pub fn left_join(self, place: Place, subquery: Query, name: &CStr) -> Joined {
         let jointype = pg_sys::JoinType::JOIN_LEFT;
         let index = self.add_subquery(subquery, name);
         let no_columns = alias(c"unnamed_join", List::default());
         let join_index = self.add_entry(|entry| {
             (entry.rtekind, entry.jointype, entry.eref) = (pg_sys::RTEKind::RTE_JOIN, jointype, no_columns);
         });
-        let (left, right) = (Node::<pg_sys::FromExpr>::zeroed(), reference(index));
-        left.update(|left| left.fromlist = self.jointree().fromlist().raw());
+        let (left, right) = (place.tables(), reference(index));
         let join = Node::<pg_sys::JoinExpr>::zeroed();
         join.update(|join| {
             (join.jointype, join.rtindex, join.larg, join.rarg) =
                 (jointype, join_index, left.unwrap_raw(), right.unwrap_raw());
         });
-        self.jointree().update(|from| from.fromlist = List::from_iter([join]).raw());
+        place.replace(join.base());
         Joined { join, index, subquery }
     }
 

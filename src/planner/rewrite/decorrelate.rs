@@ -4,7 +4,7 @@
 //! `LEFT JOIN (SELECT k, avg(x) FROM t WHERE p GROUP BY k) g ON g.k = outer.k`. A row finds at most one group, and
 //! none gives the NULL that the aggregate would. The join computes groups that no row asks for, so nothing in them may
 //! be able to fail. `f` may be anything, so it must see no such group: it reads `CASE WHEN g.k = outer.k THEN g.avg END`,
-//! which the planner cannot move below the join.
+//! which the planner cannot move below the join. A `LATERAL` subquery of that form becomes one row of such values.
 
 use ao_vector::accumulate::Growth;
 use pgrx::pg_sys;
@@ -12,6 +12,8 @@ use pgrx::pg_sys;
 use super::Rewrite;
 use super::infallible::{self, Plain};
 use crate::executor::expression::part_can_fail;
+use crate::pg::plan::expr::Step;
+use crate::pg::plan::places::{Lateral, Place};
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
 use crate::pg::plan::{Expr, Node, builtins, expr, grouping, state};
 
@@ -19,6 +21,7 @@ pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
 
 fn applies(query: Query) -> bool {
     replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part, query).is_some()))
+        || next_lateral(query).is_some()
 }
 
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
@@ -29,10 +32,7 @@ fn required_gain(statement: Query, _cost: f64) -> Option<f64> {
 }
 
 fn accepts_joins(query: Query) -> bool {
-    query.hasSubLinks
-        && query.commandType == pg_sys::CmdType::CMD_SELECT
-        && query.rowMarks.is_null()
-        && query.setOperations.is_null()
+    query.commandType == pg_sys::CmdType::CMD_SELECT && query.rowMarks.is_null() && query.setOperations.is_null()
 }
 
 /// Any named portal can be the target of `WHERE CURRENT OF`, which does not look below a join.
@@ -58,12 +58,52 @@ fn has_plain_outputs(query: Query) -> bool {
 }
 
 fn replaceable_exprs(query: Query) -> impl Iterator<Item = Expr> {
-    let outputs = query.targetList().iter().map(|entry| entry.expr()).filter(move |_| has_plain_outputs(query));
-    outputs.chain(query.jointree().quals()).filter(move |_| accepts_joins(query))
+    let mut found = Vec::new();
+    if query.hasSubLinks && accepts_joins(query) {
+        for output in expr::of_entries(query.targetList()).iter() {
+            expr::walk(output, |part, _| {
+                let is_found = reads_rows(part, query);
+                found.extend(is_found.then_some(part));
+                if is_found { Step::Skip } else { Step::Enter }
+            });
+        }
+        found.extend(query.jointree().quals());
+    }
+    found.into_iter()
+}
+
+/// Whether a part of an output is computed from the rows of the `FROM` clause.
+fn reads_rows(part: Expr, query: Query) -> bool {
+    has_plain_outputs(query)
+        || part.cast::<pg_sys::Aggref>().is_some_and(|call| call.agglevelsup == 0 && call.aggdirectargs.is_null())
+}
+
+/// The planner computes the outputs of such a row wherever it needs them, so those must not be able to fail.
+fn next_lateral(query: Query) -> Option<(Lateral, Correlated)> {
+    let can_fail = |output: Expr| {
+        expr::walk(output, |part, _| match part.cast::<pg_sys::Aggref>() {
+            Some(_) => Step::Skip,
+            None if part_can_fail(part) => Step::Stop,
+            None => Step::Enter,
+        })
+    };
+    accepts_joins(query).then(|| Lateral::all_in(query))?.into_iter().find_map(|lateral| {
+        let correlated = Correlated::of_subquery(lateral.subquery, query)?;
+        let outer_columns = correlated.correlations.iter().flat_map(|each| expr::vars(each.argument(1 - each.inner)));
+        let is_in_reach = outer_columns.into_iter().all(|column| lateral.place.has_table(column.varno));
+        (is_in_reach && !correlated.outputs().any(can_fail)).then_some((lateral, correlated))
+    })
 }
 
 fn apply(query: Query) {
     if !accepts_joins(query) {
+        return;
+    }
+    while let Some((lateral, correlated)) = next_lateral(query) {
+        let groups = correlated.join_at(lateral.place, query);
+        lateral.select_only(|output| correlated.value_of(output, &groups));
+    }
+    if !query.hasSubLinks {
         return;
     }
     let mut conditions = Vec::new();
@@ -87,9 +127,8 @@ fn apply(query: Query) {
         conditions.push(replaced);
     }
     query.set_conditions(conditions.into_iter().collect());
-    if has_plain_outputs(query) {
-        query.map_outputs(|output| expr::replace(output, |part| Some(Correlated::of(part, query)?.join_to(query).0)));
-    }
+    let joined = |source| expr::replace(source, |part| Some(Correlated::of(part, query)?.join_to(query).0));
+    query.map_outputs(|output| expr::replace(output, |part| reads_rows(part, query).then(|| joined(part))));
 }
 
 /// The conditions of `WHERE`. One subquery's may guard another's, and joins run in any order, so those become one.
@@ -150,7 +189,6 @@ struct Correlated {
     correlations: Vec<Correlation>,
     /// The conditions that do not depend on the parent's row.
     conditions: Vec<Expr>,
-    output: Expr,
     aggregates: Vec<Expr>,
 }
 
@@ -158,7 +196,10 @@ impl Correlated {
     fn of(expr: Expr, parent: Query) -> Option<Self> {
         let link =
             expr.cast::<pg_sys::SubLink>().filter(|link| link.subLinkType == pg_sys::SubLinkType::EXPR_SUBLINK)?;
-        let subquery = link.subselect();
+        Self::of_subquery(link.subselect(), parent)
+    }
+
+    fn of_subquery(subquery: Query, parent: Query) -> Option<Self> {
         if !is_one_aggregate_row(subquery) {
             return None;
         }
@@ -170,46 +211,61 @@ impl Correlated {
                 None => return None,
             }
         }
-        let [output] = expr::of_entries(subquery.targetList()).exactly()?;
-        let mut aggregates = Vec::new();
-        expr::any(output, |part| {
-            aggregates.extend(part.cast::<pg_sys::Aggref>());
-            false
-        });
+        let (outputs, mut aggregates) = (expr::of_entries(subquery.targetList()), Vec::new());
+        for output in outputs.iter() {
+            expr::any(output, |part| {
+                aggregates.extend(part.cast::<pg_sys::Aggref>());
+                false
+            });
+        }
         let is_sound = !correlations.is_empty()
             && aggregates.iter().all(|&aggregate| infallible::aggregate(aggregate))
-            && expr::vars(output).iter().all(|var| var.varlevelsup == 0)
-            && !expr::is_volatile(output)
+            && outputs.iter().flat_map(expr::vars).all(|var| var.varlevelsup == 0)
+            && !outputs.iter().any(expr::is_volatile)
             && infallible::tables(subquery);
         let aggregates = aggregates.into_iter().map(Node::base).collect();
-        is_sound.then_some(Self { subquery, correlations, conditions, output, aggregates })
+        is_sound.then_some(Self { subquery, correlations, conditions, aggregates })
     }
 
-    /// Joins the groups to `parent`, and returns what takes the subquery's place.
-    fn join_to(self, parent: Query) -> (Expr, Joined) {
-        let Self { subquery, correlations, conditions, output, aggregates } = self;
-        let keys: Vec<_> = correlations.iter().map(|each| (each.argument(each.inner), each.grouping)).collect();
-        let groups = query::copy(subquery);
-        groups.set_conditions(conditions.into_iter().collect());
-        groups.regroup(&keys, &aggregates);
+    fn outputs(&self) -> impl Iterator<Item = Expr> {
+        expr::of_entries(self.subquery.targetList()).iter()
+    }
 
-        let joined = parent.left_join(groups, c"correlated");
-        let conditions = |key: &dyn Fn(usize) -> Expr| {
-            let condition = |(position, each): (usize, &Correlation)| {
-                let mut arguments = [key(position), query::lifted(each.argument(1 - each.inner))];
-                arguments.rotate_left(each.inner);
-                query::with_arguments(each.equality, arguments)
-            };
-            query::conjunction(correlations.iter().enumerate().map(condition).collect())
+    /// Joins the groups of a scalar subquery to `parent`, and returns what takes its place.
+    fn join_to(self, parent: Query) -> (Expr, Joined) {
+        let groups = self.join_at(Place::all_of(parent), parent);
+        (self.value_of(self.outputs().next().expect("it has one output"), &groups), groups)
+    }
+
+    fn join_at(&self, place: Place, parent: Query) -> Joined {
+        let keys: Vec<_> = self.correlations.iter().map(|each| (each.argument(each.inner), each.grouping)).collect();
+        let groups = query::copy(self.subquery);
+        groups.set_conditions(self.conditions.iter().copied().collect());
+        groups.regroup(&keys, &self.aggregates);
+        let joined = parent.left_join(place, groups, c"correlated");
+        joined.set_condition(self.matches(|position| joined.column(position).base()));
+        joined
+    }
+
+    /// Whether a group is the parent row's, given its keys.
+    fn matches(&self, key: impl Fn(usize) -> Expr) -> Expr {
+        let condition = |(position, each): (usize, &Correlation)| {
+            let mut arguments = [key(position), query::lifted(each.argument(1 - each.inner))];
+            arguments.rotate_left(each.inner);
+            query::with_arguments(each.equality, arguments)
         };
-        joined.set_condition(conditions(&|position| joined.column(position).base()));
-        let value = expr::replace(output, |part| {
-            let value = joined.result(keys.len() + aggregates.iter().position(|&aggregate| aggregate == part)?);
-            let value = grouping::only_when(conditions(&|position| joined.result(position)), value);
+        query::conjunction(self.correlations.iter().enumerate().map(condition).collect())
+    }
+
+    /// One of the outputs, as the parent computes it from the joined groups.
+    fn value_of(&self, output: Expr, groups: &Joined) -> Expr {
+        expr::replace(output, |part| {
+            let position = self.aggregates.iter().position(|&aggregate| aggregate == part)?;
+            let value = groups.result(self.correlations.len() + position);
+            let value = grouping::only_when(self.matches(|key| groups.result(key)), value);
             let is_count = builtins::aggregate(part.cast::<pg_sys::Aggref>()?.aggfnoid)?.entry.growth == Growth::Count;
             Some(if is_count { query::or_zero(value) } else { value })
-        });
-        (value, joined)
+        })
     }
 }
 
