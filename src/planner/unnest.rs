@@ -61,7 +61,7 @@ pub fn add_join_paths(root: Root, rel: Rel, &JoinInputs { outer, inner, join_typ
             (Source::Lists(lists), added)
         }
     };
-    may_read_ahead(root).then_some(())?;
+    (may_read_ahead(root) && !joins::is_inside_exists(root, rel)).then_some(())?;
     let clauses: Vec<_> = inner.baserestrictinfo().iter().chain(extra.restrictlist().iter()).collect();
     // One-time filters need a node of their own.
     clauses.iter().all(|clause| !clause.pseudoconstant).then_some(())?;

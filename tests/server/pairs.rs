@@ -39,6 +39,9 @@ fn a_join_without_an_equality_runs_on_batches() {
         }
     }
     twins.run("SELECT count(*) FROM sale WHERE EXISTS (SELECT FROM band WHERE 1000 / (40 - low) + sale.id > 0)");
+    twins.run("SELECT count(*) FROM sale WHERE EXISTS (SELECT FROM band WHERE id <= sale.id AND 90 / (9 - id) > 0)");
+    let earlier = "SELECT count(*) FROM sale a WHERE EXISTS (SELECT FROM sale b WHERE b.id <= a.id)";
+    assert!(!twins.ao_column().explain(earlier).has("AoHashJoin"));
     twins.check("SELECT count(*) FROM sale s, band b WHERE s.id / (40 - low) > 0").unwrap_err();
 }
 
@@ -63,6 +66,13 @@ fn any_and_all_compare_with_one_value() {
         }
     }
     twins.run("SELECT count(*) FROM sale WHERE name COLLATE \"C\" > ALL (SELECT name FROM sale WHERE name < 'n2')");
+    twins.run(
+        "CREATE SEQUENCE drawn;
+         CREATE TABLE word AS SELECT id, (ARRAY['a', 'B'])[id % 2 + 1] COLLATE \"en-x-icu\" AS s FROM sale; ANALYZE word",
+    );
+    twins.run("SELECT count(*) FROM word WHERE id <= 100 AND s ~>=~ ALL (SELECT s FROM word)");
+    twins.run("SELECT count(*) FROM sale WHERE id <= 50 AND nextval('drawn') > ALL (SELECT id % 30 FROM sale)");
+    twins.run("SELECT currval('drawn')");
     twins.run("SELECT count(*) FROM sale WHERE id > ANY (SELECT -1 / (20000 - id) FROM sale)");
 }
 
@@ -101,6 +111,7 @@ fn lateral_values_repeat_batches() {
     twins.check(&format!("SELECT sum(a) {failing}")).unwrap_err();
     twins.run("SET max_parallel_workers_per_gather = 0");
     twins.run(&format!("SELECT a {failing} LIMIT 4"));
+    twins.run(&format!("SELECT count(*) FROM band WHERE EXISTS (SELECT {failing} WHERE a + b < low)"));
 }
 
 #[test]

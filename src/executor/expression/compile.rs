@@ -163,6 +163,7 @@ impl<'a> Compiler<'a> {
             NodeTag::T_RowCompareExpr => {
                 let rows =
                     source.cast::<pg_sys::RowCompareExpr>().filter(|rows| rows.largs().len() < MOST_LEVELS / 2)?;
+                // An operand that compares rows too counts as one that can fail, so the copies do not multiply.
                 self.term(quantifiers::by_columns(rows).filter(|&columns| !can_fail(columns))?)
             }
             _ => return None,

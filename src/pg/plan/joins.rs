@@ -248,3 +248,12 @@ pub fn has_row_identity(rel: Rel) -> bool {
     let vars = rel.reltarget().exprs().iter().filter_map(Expr::cast::<pg_sys::Var>);
     vars.into_iter().any(|var| var.varno == pg_sys::ROWID_VAR)
 }
+
+/// Whether the relation lies within the inner side of a semi or anti join, of which a nested loop may read only a part.
+pub fn is_inside_exists(root: Root, rel: Rel) -> bool {
+    root.join_info_list().iter().any(|join| {
+        // SAFETY: the sets are live.
+        let is_inside = unsafe { pg_sys::bms_is_subset(rel.relids, join.syn_righthand) };
+        is_inside && [pg_sys::JoinType::JOIN_SEMI, pg_sys::JoinType::JOIN_ANTI].contains(&join.jointype)
+    })
+}

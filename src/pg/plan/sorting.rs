@@ -71,6 +71,15 @@ pub fn default_operators(type_oid: Oid) -> [Oid; 2] {
     [entry.lt_opr, entry.gt_opr]
 }
 
+/// Whether an operator compares in the order by which a type is sorted by default.
+pub fn follows_default_order(operator: Oid, type_oid: Oid) -> bool {
+    // SAFETY: catalog lookups. Entries of the type cache are never freed.
+    unsafe {
+        let entry = pg_sys::lookup_type_cache(type_oid, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32);
+        pg_sys::op_in_opfamily(operator, (*entry).btree_opf)
+    }
+}
+
 pub fn is_enabled() -> bool {
     // SAFETY: it only reads a setting.
     unsafe { pg_sys::enable_sort }

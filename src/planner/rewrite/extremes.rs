@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, SubLinkType};
 
 use super::{Rewrite, gain_if_large, infallible};
 use crate::pg::plan::query::Query;
-use crate::pg::plan::{Expr, Node, builtins, equalities, expr, quantifiers};
+use crate::pg::plan::{Expr, Node, builtins, equalities, expr, quantifiers, sorting};
 
 pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain: gain_if_large };
 
@@ -56,6 +56,9 @@ fn quantified(link: Node<pg_sys::SubLink>) -> Option<Quantified> {
     let types = [operand, value].map(expr::type_of);
     let is_integer = |of| [pg_sys::INT2OID, pg_sys::INT4OID, pg_sys::INT8OID].contains(&of);
     let is_sound = (types[0] == types[1] || types.into_iter().all(is_integer))
+        && sorting::follows_default_order(test.opno, types[1])
+        // PostgreSQL evaluates it again for each row of the subquery.
+        && !expr::is_volatile(operand)
         && !subquery.hasAggs
         && subquery.cteList().is_empty()
         && subquery.has_no_other_clauses()
