@@ -47,11 +47,12 @@ fn subqueries_become_joins() {
 fn lateral_aggregates_become_joins() {
     let database = Database::create();
     let mut twins = tables(&database);
-    let totals = "LATERAL (SELECT count(*) AS n, coalesce(sum(price), 0) AS paid, max(v) AS top, 7 AS seven FROM child WHERE k = p.k)";
+    let totals =
+        "LATERAL (SELECT count(*) AS n, coalesce(sum(price), 0) AS paid, max(v) AS top FROM child WHERE k = p.k)";
     for from in [
         format!("parent p, {totals} x"),
         format!("parent p LEFT JOIN {totals} x ON true"),
-        format!("parent p LEFT JOIN {totals} x ON x.top > p.id % 12"),
+        format!("parent p LEFT JOIN {totals} x ON x.top > p.id"),
         format!("parent p, {totals} w, {totals} x WHERE w.n = 0"),
         format!("parent q LEFT JOIN (parent p JOIN {totals} x ON n > 0) ON p.id = q.k"),
         format!("parent q LEFT JOIN parent p ON p.id = q.k + 100 CROSS JOIN {totals} x"),
@@ -62,6 +63,48 @@ fn lateral_aggregates_become_joins() {
         assert!(!plan.has("AoLookup"), "{sql}\n{plan}");
     }
     twins.run(&format!("SELECT p.id, x.* FROM parent p, parent q JOIN {totals} x ON q.id = x.top ORDER BY 1"));
+}
+
+#[test]
+fn conditions_on_a_lateral_subquery_still_guard_others() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    let totals = |more| format!("LATERAL (SELECT count(*) n, max(v) top {more} FROM child WHERE k = p.k) x");
+    let (plain, with_constant) = (totals(""), totals(", 0 z, coalesce(7, min(v)) seven"));
+    for sql in [
+        format!("SELECT count(*) FROM parent p, {plain} WHERE (n > 5 OR top > 5) AND 100 / n > 1"),
+        format!("SELECT count(*) FROM parent p JOIN {plain} ON p.id / n > 1 AND n IN (18, 19, 20, 21, 22, 23)"),
+        format!(
+            "SELECT count(*) FROM (SELECT n, top, 100 / n r FROM parent p, {plain}) s WHERE (n > 5 OR top > 5) AND r > 1"
+        ),
+        format!("SELECT n FROM parent p, {plain} GROUP BY n, top HAVING (n > 5 OR top > 5) AND 100 / n > 1"),
+        format!("SELECT count(CASE WHEN n > 1000 THEN 1 / z END) FROM parent p, {with_constant}"),
+        format!("SELECT count(*) FROM child p LEFT JOIN {with_constant} ON true WHERE p.k = seven"),
+    ] {
+        twins.run(&sql);
+    }
+}
+
+#[test]
+fn an_unused_aggregate_needs_its_privilege() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    twins.run("GRANT SELECT (k) ON child TO pg_monitor");
+    twins.run("DO $$ BEGIN EXECUTE format('GRANT USAGE ON SCHEMA %I TO pg_monitor', current_schema); END $$");
+    twins.run("SET ROLE pg_monitor");
+    let sql = "SELECT count(*) FROM child a, LATERAL (SELECT max(v) FROM child WHERE k = a.k) x";
+    assert_eq!(twins.check(sql).unwrap_err().code, "42501");
+}
+
+#[test]
+fn a_sorted_subquery_keeps_its_order() {
+    let database = Database::create();
+    let mut twins = tables(&database);
+    twins.run("CREATE TABLE many AS SELECT i % 5000 AS k, i AS v FROM generate_series(1, 10000) i; ANALYZE many");
+    let (sorted, top) = ("(SELECT * FROM parent ORDER BY id DESC) s", "(SELECT max(v) FROM many WHERE k = s.id)");
+    twins.run(&format!("SELECT array_agg({top}) FROM {sorted}"));
+    twins.run(&format!("SELECT array_agg(max) FROM {sorted}, LATERAL {top} x"));
+    twins.run(&format!("SELECT array_agg(id) FROM {sorted} WHERE id < {top}"));
 }
 
 #[test]

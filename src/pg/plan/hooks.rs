@@ -107,8 +107,13 @@ pub fn is_plan_vectorized(statement: Statement) -> bool {
     has_flag(statement.relationOids)
 }
 
-/// Whether a plan depends on every table that another does.
+/// Whether a plan depends on every table that another does, and checks the same privileges.
 pub fn has_tables_of(statement: Statement, other: Statement) -> bool {
+    #[cfg(from_pg16)]
+    // SAFETY: both are lists of nodes.
+    if !unsafe { pg_sys::list_difference(other.permInfos, statement.permInfos) }.is_null() {
+        return false;
+    }
     // SAFETY: both are lists of OIDs.
     unsafe { pg_sys::list_difference_oid(other.relationOids, statement.relationOids).is_null() }
 }

@@ -1,6 +1,6 @@
 //! The query levels of the statement being planned.
 
-use super::query::Query;
+use super::query::{self, Query};
 use super::{Expr, List, Node, Plan, Raw, Root, expr, links};
 use pgrx::pg_sys;
 
@@ -62,6 +62,22 @@ impl Query {
         let entries = self.targetList().iter().chain(self.returningList().iter()).map(|entry| entry.expr());
         // SAFETY: the field is null or a node.
         let from = unsafe { Option::<Expr>::wrap(self.jointree) };
-        entries.chain(from).chain(self.havingQual())
+        let keys_of = |entry| (1..).map_while(move |number| query::grouping_key(entry, number));
+        entries.chain(from).chain(self.havingQual()).chain(self.rtable().iter().flat_map(keys_of))
+    }
+
+    /// The conditions of `WHERE` and `ON`, and those of `HAVING` that the planner can move there.
+    pub fn row_conditions(self) -> Vec<Expr> {
+        let mut clauses = Vec::from_iter(self.havingQual());
+        // SAFETY: the field is null or a node.
+        if let Some(from) = unsafe { Option::<Expr>::wrap(self.jointree) } {
+            expr::any(from, |part| {
+                clauses.extend(part.cast::<pg_sys::FromExpr>().and_then(|from| from.quals()));
+                clauses.extend(part.cast::<pg_sys::JoinExpr>().and_then(|join| join.quals()));
+                false
+            });
+        }
+        let is_of_rows = |&condition: &Expr| !expr::any(condition, |part| part.tag() == pg_sys::NodeTag::T_Aggref);
+        clauses.into_iter().flat_map(query::conjuncts).filter(is_of_rows).collect()
     }
 }

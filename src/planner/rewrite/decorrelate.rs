@@ -4,7 +4,7 @@
 //! `LEFT JOIN (SELECT k, avg(x) FROM t WHERE p GROUP BY k) g ON g.k = outer.k`. A row finds at most one group, and
 //! none gives the NULL that the aggregate would. The join computes groups that no row asks for, so nothing in them may
 //! be able to fail. `f` may be anything, so it must see no such group: it reads `CASE WHEN g.k = outer.k THEN g.avg END`,
-//! which the planner cannot move below the join. A `LATERAL` subquery of that form becomes one row of such values.
+//! which the planner cannot move below the join.
 
 use ao_vector::accumulate::Growth;
 use pgrx::pg_sys;
@@ -13,7 +13,7 @@ use super::Rewrite;
 use super::infallible::{self, Plain};
 use crate::executor::expression::part_can_fail;
 use crate::pg::plan::expr::Step;
-use crate::pg::plan::places::{Lateral, Place};
+use crate::pg::plan::places::Place;
 use crate::pg::plan::query::{self, Grouping, Joined, Query};
 use crate::pg::plan::{Expr, Node, builtins, expr, grouping, state};
 
@@ -21,18 +21,27 @@ pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
 
 fn applies(query: Query) -> bool {
     replaceable_exprs(query).any(|expr| expr::any(expr, |part| Correlated::of(part, query).is_some()))
-        || next_lateral(query).is_some()
 }
 
 /// How many times cheaper the rewritten statement must be. A join shuffles rows that would have come in the order of
 /// the outer table, which SQL allows, but which is not worth it for a few outer rows.
-fn required_gain(statement: Query, _cost: f64) -> Option<f64> {
+pub(super) fn required_gain(statement: Query, _cost: f64) -> Option<f64> {
     let keeps_order = statement.sortClause.is_null() && has_plain_outputs(statement);
     (!may_have_current_row(statement)).then_some(if keeps_order { 10.0 } else { 1.0 })
 }
 
-fn accepts_joins(query: Query) -> bool {
-    query.commandType == pg_sys::CmdType::CMD_SELECT && query.rowMarks.is_null() && query.setOperations.is_null()
+pub(super) fn accepts_joins(query: Query) -> bool {
+    query.commandType == pg_sys::CmdType::CMD_SELECT
+        && query.rowMarks.is_null()
+        && query.setOperations.is_null()
+        && !reads_sorted_rows(query)
+}
+
+/// Users sort in a subquery for an aggregate, a window or a `LIMIT` above it, and a join would lose that order.
+fn reads_sorted_rows(query: Query) -> bool {
+    state::check_stack_depth();
+    let mut sources = query.rtable().iter().filter_map(|entry| entry.subquery());
+    sources.any(|source| !source.sortClause.is_null() || reads_sorted_rows(source))
 }
 
 /// Any named portal can be the target of `WHERE CURRENT OF`, which does not look below a join.
@@ -78,32 +87,8 @@ fn reads_rows(part: Expr, query: Query) -> bool {
         || part.cast::<pg_sys::Aggref>().is_some_and(|call| call.agglevelsup == 0 && call.aggdirectargs.is_null())
 }
 
-/// The planner computes the outputs of such a row wherever it needs them, so those must not be able to fail.
-fn next_lateral(query: Query) -> Option<(Lateral, Correlated)> {
-    let can_fail = |output: Expr| {
-        expr::walk(output, |part, _| match part.cast::<pg_sys::Aggref>() {
-            Some(_) => Step::Skip,
-            None if part_can_fail(part) => Step::Stop,
-            None => Step::Enter,
-        })
-    };
-    accepts_joins(query).then(|| Lateral::all_in(query))?.into_iter().find_map(|lateral| {
-        let correlated = Correlated::of_subquery(lateral.subquery, query)?;
-        let outer_columns = correlated.correlations.iter().flat_map(|each| expr::vars(each.argument(1 - each.inner)));
-        let is_in_reach = outer_columns.into_iter().all(|column| lateral.place.has_table(column.varno));
-        (is_in_reach && !correlated.outputs().any(can_fail)).then_some((lateral, correlated))
-    })
-}
-
 fn apply(query: Query) {
-    if !accepts_joins(query) {
-        return;
-    }
-    while let Some((lateral, correlated)) = next_lateral(query) {
-        let groups = correlated.join_at(lateral.place, query);
-        lateral.select_only(|output| correlated.value_of(output, &groups));
-    }
-    if !query.hasSubLinks {
+    if !query.hasSubLinks || !accepts_joins(query) {
         return;
     }
     let mut conditions = Vec::new();
@@ -184,7 +169,7 @@ impl Correlation {
 }
 
 /// A subquery that can be decorrelated.
-struct Correlated {
+pub(super) struct Correlated {
     subquery: Query,
     correlations: Vec<Correlation>,
     /// The conditions that do not depend on the parent's row.
@@ -199,7 +184,7 @@ impl Correlated {
         Self::of_subquery(link.subselect(), parent)
     }
 
-    fn of_subquery(subquery: Query, parent: Query) -> Option<Self> {
+    pub(super) fn of_subquery(subquery: Query, parent: Query) -> Option<Self> {
         if !is_one_aggregate_row(subquery) {
             return None;
         }
@@ -227,17 +212,18 @@ impl Correlated {
         is_sound.then_some(Self { subquery, correlations, conditions, aggregates })
     }
 
-    fn outputs(&self) -> impl Iterator<Item = Expr> {
-        expr::of_entries(self.subquery.targetList()).iter()
+    pub(super) fn outer_columns(&self) -> impl Iterator<Item = Node<pg_sys::Var>> {
+        self.correlations.iter().flat_map(|each| expr::vars(each.argument(1 - each.inner)))
     }
 
     /// Joins the groups of a scalar subquery to `parent`, and returns what takes its place.
     fn join_to(self, parent: Query) -> (Expr, Joined) {
         let groups = self.join_at(Place::all_of(parent), parent);
-        (self.value_of(self.outputs().next().expect("it has one output"), &groups), groups)
+        let output = self.subquery.targetList().get(0).expect("it has one output");
+        (self.value_of(output.expr(), &groups), groups)
     }
 
-    fn join_at(&self, place: Place, parent: Query) -> Joined {
+    pub(super) fn join_at(&self, place: Place, parent: Query) -> Joined {
         let keys: Vec<_> = self.correlations.iter().map(|each| (each.argument(each.inner), each.grouping)).collect();
         let groups = query::copy(self.subquery);
         groups.set_conditions(self.conditions.iter().copied().collect());
@@ -258,7 +244,7 @@ impl Correlated {
     }
 
     /// One of the outputs, as the parent computes it from the joined groups.
-    fn value_of(&self, output: Expr, groups: &Joined) -> Expr {
+    pub(super) fn value_of(&self, output: Expr, groups: &Joined) -> Expr {
         expr::replace(output, |part| {
             let position = self.aggregates.iter().position(|&aggregate| aggregate == part)?;
             let value = groups.result(self.correlations.len() + position);

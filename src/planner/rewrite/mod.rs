@@ -4,6 +4,7 @@ mod cte_filters;
 mod decorrelate;
 mod extremes;
 pub(super) mod infallible;
+mod laterals;
 mod set_operations;
 mod shared_ctes;
 
@@ -27,7 +28,8 @@ struct Rewrite {
     required_gain: fn(Query, f64) -> Option<f64>,
 }
 
-const REWRITES: [Rewrite; 4] = [extremes::REWRITE, decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
+const REWRITES: [Rewrite; 5] =
+    [extremes::REWRITE, laterals::REWRITE, decorrelate::REWRITE, shared_ctes::REWRITE, set_operations::REWRITE];
 
 pub fn plan(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement {
     // Rewrites change which cursors can move backwards, and which have a current row.
