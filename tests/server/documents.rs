@@ -196,6 +196,25 @@ fn paths_come_from_their_columns_and_skip_blocks() {
 }
 
 #[test]
+fn repeated_documents_are_not_computed_row_by_row() {
+    let database = Database::create();
+    let mut twins = database.twins();
+    twins.run("SET max_parallel_workers_per_gather = 0");
+    for size in ["id % 5000", "id % 100", "CASE WHEN id > 3 * 8192 THEN id ELSE id % 100 END"] {
+        twins.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t AS
+             SELECT nullif(jsonb_build_object('kind', 'k' || id % 20, 'size', {size}), '{{\"kind\": \"k1\", \"size\": 1}}') AS doc
+             FROM generate_series(1, 3 * 8192 + 600) id"
+        ));
+        let sql = "SELECT doc ->> 'kind', sum((doc -> 'size')::int) FROM t GROUP BY 1";
+        twins.run(sql);
+        twins.run("SELECT count(doc), sum(hashtext(doc::text)) FROM t");
+        let plan = twins.ao_column().explain_analyze(sql);
+        assert!(plan.total("Row-by-Row Evaluations") < 1000, "{size}\n{plan}");
+    }
+}
+
+#[test]
 fn paths_pass_through_joins_partitions_changes_and_the_tail() {
     let database = Database::create();
     let mut twins = database.twins();

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use ao_vector::jsonb::{Type, Value, for_each_pair};
 use foldhash::fast::FixedState;
-use hashbrown::HashMap;
+use hashbrown::HashSet;
 
 use crate::documents::{MOST_DEPTH, ROOT, Tree};
 
@@ -82,14 +82,10 @@ impl Survey {
     }
 }
 
-/// Whether a quarter of the bytes are in documents that come once. If not, a dictionary of whole ones does better.
+/// Whether the distinct documents have an eighth of the bytes. If not, a dictionary of whole ones does better.
 fn vary(documents: &[(u32, &[u8])]) -> bool {
-    let mut lone_bytes = HashMap::with_capacity_and_hasher(documents.len(), FixedState::default());
-    for (_, document) in documents {
-        lone_bytes
-            .entry(FixedState::default().hash_one(document))
-            .and_modify(|bytes| *bytes = 0)
-            .or_insert(document.len());
-    }
-    4 * lone_bytes.values().sum::<usize>() >= documents.iter().map(|(_, document)| document.len()).sum()
+    let mut seen = HashSet::with_capacity_and_hasher(documents.len(), FixedState::default());
+    let all = || documents.iter().map(|(_, document)| document);
+    let distinct = all().filter(|document| seen.insert(FixedState::default().hash_one(document)));
+    8 * distinct.map(|document| document.len()).sum::<usize>() >= all().map(|document| document.len()).sum()
 }

@@ -99,6 +99,12 @@ impl SegmentReader {
     ) -> Result<Vector, Damage> {
         let segment = self.segment().clone();
         let Some(tree) = segment.tree(column) else { return self.read_stored(source, column, rows, picked) };
+        let types = tree.nodes[ROOT].column(Holding::Types).expect("every node has types");
+        let types = self.read_stored(source, types, rows.clone(), picked)?;
+        // Rows from before the file's first split are whole, and keep their dictionary this way.
+        if (0..types.len).all(|row| matches!(types.get(row), Scalar::Int(UNSPLIT))) {
+            return self.read_stored(source, column, rows, picked);
+        }
         let mut tree = tree.pruned(paths, &segment, source)?;
         let columns = tree.renumber();
         if let (true, Some(rest)) = (tree.nodes[ROOT].children.is_empty(), tree.nodes[ROOT].column(Holding::Containers))
