@@ -46,6 +46,8 @@ impl Role {
 pub struct WorkTables {
     pub table: Oid,
     pub copy: Oid,
+    /// The copy's, which it must not name while it is a TOAST table.
+    row_type: Oid,
     pub log: Oid,
     /// Each of the table's indexes, with its copy.
     pub indexes: Vec<(Oid, Oid)>,
@@ -81,8 +83,9 @@ impl WorkTables {
         configure(copy);
         let with_copy = |index| (index, Relation::with(copy, |copy| create_index(copy, index)));
         let indexes = indexes_of(table).into_iter().map(with_copy).collect();
-        update_class(copy, |class| class.relkind = pg_sys::RELKIND_TOASTVALUE as _);
-        Self { table: table.oid(), copy, log, indexes }
+        let row_type = Relation::with(copy, |copy| copy.class().reltype);
+        update_class(copy, |class| (class.relkind, class.reltype) = (pg_sys::RELKIND_TOASTVALUE as _, Oid::INVALID));
+        Self { table: table.oid(), copy, row_type, log, indexes }
     }
 
     /// Makes the copy a plain table for this transaction, and locks all that the swap will touch against maintenance.
@@ -91,7 +94,9 @@ impl WorkTables {
     pub fn open(&self) {
         lock(self.copy, Strength::Maintenance);
         self.relations_to_swap().into_iter().for_each(|relation| lock(relation, Strength::Maintenance));
-        update_class(self.copy, |class| class.relkind = pg_sys::RELKIND_RELATION as _);
+        update_class(self.copy, |class| {
+            (class.relkind, class.reltype) = (pg_sys::RELKIND_RELATION as _, self.row_type)
+        });
     }
 
     /// Those that others may have open, the table first.
