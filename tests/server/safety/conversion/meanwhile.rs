@@ -243,6 +243,7 @@ fn a_dump_and_a_publication_show_nothing_of_it() {
         pause(&database, "convert_indexed", CONVERT, || {
             assert_eq!(describe(&mut session), before);
             session.run("SET LOCAL lock_timeout = '30s'; SELECT pg_total_relation_size(oid) FROM pg_class");
+            assert_eq!(session.number("SELECT count(*) FROM pg_class WHERE relkind = 't' AND reltype <> 0"), 0);
             // A dump that has its snapshot, and has yet to lock the table.
             dumper.run("SET application_name = pg_dump; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
             scope.spawn(move || {
