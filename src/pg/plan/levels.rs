@@ -62,8 +62,7 @@ impl Query {
         let entries = self.targetList().iter().chain(self.returningList().iter()).map(|entry| entry.expr());
         // SAFETY: the field is null or a node.
         let from = unsafe { Option::<Expr>::wrap(self.jointree) };
-        let keys_of = |entry| (1..).map_while(move |number| query::grouping_key(entry, number));
-        entries.chain(from).chain(self.havingQual()).chain(self.rtable().iter().flat_map(keys_of))
+        entries.chain(from).chain(self.havingQual()).chain(self.rtable().iter().flat_map(query::grouping_keys))
     }
 
     /// The conditions of `WHERE` and `ON`, and those of `HAVING` that the planner can move there.

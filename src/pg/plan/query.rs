@@ -110,6 +110,10 @@ pub fn grouping_key(_entry: Entry, _number: i16) -> Option<Expr> {
     None
 }
 
+pub fn grouping_keys(entry: Entry) -> impl Iterator<Item = Expr> {
+    (1..).map_while(move |number| grouping_key(entry, number))
+}
+
 /// Whether a `numeric` constant is a finite number of at most 38 digits.
 pub fn is_short_decimal(constant: Node<pg_sys::Const>) -> bool {
     let mut scratch = Vec::new();

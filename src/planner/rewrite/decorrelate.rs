@@ -132,10 +132,12 @@ fn conditions_in_order(query: Query) -> Vec<Expr> {
 fn runs_subquery_for_each_row(condition: Expr) -> bool {
     let negation = condition.cast::<pg_sys::BoolExpr>().filter(|not| not.boolop == pg_sys::BoolExprType::NOT_EXPR);
     let bare = negation.and_then(|not| not.args().get(0)).unwrap_or(condition).cast::<pg_sys::SubLink>();
-    let is_correlated =
-        |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| query::reads_level(link.subselect(), 1));
     bare.is_none_or(|link| link.subLinkType != pg_sys::SubLinkType::EXISTS_SUBLINK)
-        && expr::any(condition, is_correlated)
+        && has_correlated_subquery(condition)
+}
+
+pub(super) fn has_correlated_subquery(source: Expr) -> bool {
+    expr::any(source, |part| part.cast::<pg_sys::SubLink>().is_some_and(|link| query::reads_level(link.subselect(), 1)))
 }
 
 /// An equality between a column of the subquery and one of its parent.

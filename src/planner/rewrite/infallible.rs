@@ -37,7 +37,7 @@ pub(super) fn is_plain_table(entry: Node<pg_sys::RangeTblEntry>) -> bool {
 pub fn rows(query: Query) -> bool {
     state::check_stack_depth();
     let is_plain = |entry: Node<pg_sys::RangeTblEntry>| {
-        let keys: Vec<_> = (1..).map_while(|number| query::grouping_key(entry, number)).collect();
+        let keys: Vec<_> = query::grouping_keys(entry).collect();
         let is_safe_grouping = !keys.is_empty() && keys.into_iter().all(expression);
         is_plain_table(entry) || is_safe_grouping || entry.subquery().is_some_and(rows)
     };

@@ -10,7 +10,7 @@ use super::decorrelate::{self, Correlated};
 use super::infallible::{self, Plain};
 use crate::executor::expression::can_fail;
 use crate::pg::plan::places::Lateral;
-use crate::pg::plan::query::{self, Query};
+use crate::pg::plan::query::Query;
 use crate::pg::plan::{Expr, Node, expr, state};
 
 pub(super) const REWRITE: Rewrite = Rewrite { applies, apply, required_gain };
@@ -58,12 +58,10 @@ fn may_need_order_of_conditions(query: Query) -> bool {
         let source = || query.rtable().get(var.varno as usize - 1)?.subquery();
         var.varlevelsup > 0 || is_stored(var) || source().is_some_and(returns_aggregates)
     };
-    let is_correlated =
-        |part: Expr| part.cast::<pg_sys::SubLink>().is_some_and(|link| query::reads_level(link.subselect(), 1));
     let is_at_risk = |condition: Expr| {
         let mut columns = expr::vars(condition).into_iter();
         if can_fail(condition) {
-            !columns.all(is_stored) || expr::any(condition, is_correlated)
+            !columns.all(is_stored) || decorrelate::has_correlated_subquery(condition)
         } else {
             !columns.all(is_safe_to_read)
         }

@@ -65,8 +65,10 @@ fn cheapest(statement: Query, planner: &dyn Fn(Query) -> Statement) -> Statement
     let cost = |plan: Statement| plan.planTree().total_cost;
     let (mut pending, mut declined) = (VecDeque::from_iter(&REWRITES), Vec::new());
     while let Some(rewrite) = pending.pop_front() {
-        let is_possible = hooks::is_plan_vectorized(best) && applies(rewrite, form);
-        let Some(gain) = (rewrite.required_gain)(form, cost(best)).filter(|_| is_possible) else { continue };
+        if !(hooks::is_plan_vectorized(best) && applies(rewrite, form)) {
+            continue;
+        }
+        let Some(gain) = (rewrite.required_gain)(form, cost(best)) else { continue };
         let rewritten = rewritten(form, rewrite.apply);
         let other = planner(query::copy(rewritten));
         // A table that drops out of the plan would have its privileges unchecked.
